@@ -1,0 +1,1 @@
+"""Bottom-up population maps with intervals."""

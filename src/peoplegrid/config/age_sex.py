@@ -1,0 +1,7 @@
+"""The config section for age and sex."""
+
+from peoplegrid.config.base import Section
+
+
+class AgeSex(Section):
+    pass

@@ -1,0 +1,115 @@
+"""Config sections for the model and its validation."""
+
+import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from peoplegrid.config.base import Section
+
+
+class Normal(Section):
+    mean: float
+    """The expected value."""
+    sd: float = Field(ge=0)
+    """Its standard deviation."""
+
+
+class Priors(Section):
+    """Scales are on the log of density. One that is left out takes the preset's value."""
+
+    intercept: Normal | None = None
+    """Normal prior of the overall log density."""
+    slope: PositiveFloat | None = None
+    """Standard deviation of the slopes (textbook), or half-normal scale of their shrinkage (default)."""
+    group_sd: PositiveFloat | None = None
+    """Upper bound (textbook) or half-normal scale (default) of the spread between types and between regions."""
+    sigma: PositiveFloat | None = None
+    """Upper bound (textbook) or typical value (default) of the residual standard deviation."""
+    field_sd: PositiveFloat | None = None
+    """Typical standard deviation of each scale of the spatial field."""
+
+
+class Sampler(Section):
+    chains: int = Field(4, ge=2, le=64)
+    """Markov chains."""
+    warmup: int | None = Field(None, ge=20, le=100_000)
+    """Warm-up iterations of each chain. By default the preset decides."""
+    samples: int | None = Field(None, ge=10, le=100_000)
+    """Kept iterations of each chain. By default the preset decides."""
+    retries: int = Field(2, ge=0, le=4)
+    """How often a fit that fails its checks is repeated with smaller steps and longer chains."""
+
+
+class Model(Section):
+    preset: Literal["default", "textbook"] = "default"
+    """`textbook` is the model as WorldPop teaches it, for reproducing published work."""
+    covariates: list[str] | None = None
+    """The covariates to use. By default, all."""
+    spatial: bool = True
+    """Use the spatial field where clusters have coordinates (default preset)."""
+    calibrate: bool = True
+    """Scale each draw to the survey's weighted total (default preset)."""
+    sigma_by: Literal["none", "type", "region", "type_and_region"] | None = None
+    """Groups with their own residual variance; `region` is the largest level. By default `type`; textbook: `none`."""
+    priors: Priors = Priors()
+    """Priors that replace the preset's."""
+    sampler: Sampler = Sampler()
+    """Settings of Stan's sampler."""
+
+
+class Validation(Section):
+    folds: int = Field(5, ge=0, le=100)
+    """Random folds, unless `survey.fold` names a column of them. 0 turns validation off."""
+    leave_out: str | None = None
+    """A level of `regions`: each of its regions is also predicted from all the others."""
+    variants: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Model] = {}
+    """Other models to compare with `model` on the same folds, by name."""
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("one fold leaves nothing to train on: use 2 or more, or 0 for no validation")
+        if "main" in self.variants:
+            raise ValueError("`main` is the name of the mapped model: give the variant another name")
+        if self.folds == 0 and self.variants:
+            raise ValueError("variants are compared on folds: set `folds` to 2 or more")
+        return self
+
+
+class Coverage(Section):
+    mean: float = Field(gt=0, le=1.5)
+    """The share of people that the source is expected to have counted, such as 0.9."""
+    sd: float = Field(ge=0, le=0.5)
+    """Its standard deviation, such as 0.03. 0 if it is known exactly."""
+
+
+def decimal_year(value: object) -> object:
+    """Turn a date, or its ISO spelling, into a year with a fraction. Numbers pass through."""
+    if isinstance(value, str) and value.count("-") == 2:
+        value = datetime.date.fromisoformat(value)
+    if isinstance(value, datetime.date):
+        start = datetime.date(value.year, 1, 1).toordinal()
+        return value.year + (value.toordinal() - start) / (datetime.date(value.year + 1, 1, 1).toordinal() - start)
+    return value
+
+
+Year = Annotated[float, BeforeValidator(decimal_year), Field(ge=1800, le=2300)]
+
+
+class Rate(Section):
+    mean: float = Field(ge=-0.5, le=0.5)
+    """Growth in a year, such as 0.025 for 2.5%."""
+    sd: float = Field(ge=0, le=0.5)
+    """Its standard deviation, such as 0.005."""
+
+
+class Projection(Section):
+    target: Year
+    """The date of the map: 2027-07-01, or a year with a fraction (2027 is 1 January)."""
+    surveyed: Year | None = None
+    """The date of all clusters, unless `survey.date` names a column."""
+    growth: Rate | None = None
+    """The growth rate of every region that has none of its own."""
+    regions: dict[str, Rate] = {}
+    """Growth rates by region: a name at the largest level, or a path such as `North/Kano`."""

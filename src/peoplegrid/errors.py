@@ -1,0 +1,21 @@
+"""Errors that a user can mend. Interfaces print their message and no traceback."""
+
+
+class PeoplegridError(Exception):
+    """The message names the cause and the remedy."""
+
+
+class ConfigError(PeoplegridError):
+    """The config is unreadable or contradicts itself."""
+
+
+class InputError(PeoplegridError):
+    """An input file, row or feature cannot be used."""
+
+
+class FitError(PeoplegridError):
+    """Stan could not be set up, or its draws cannot be trusted."""
+
+
+class ResultsError(PeoplegridError):
+    """A results folder is missing, incomplete or cannot be written."""

@@ -1,0 +1,1 @@
+"""From a prepared survey to posterior draws, in Stan."""

@@ -1,0 +1,1 @@
+"""From posterior draws to the store and the rasters."""

@@ -1,0 +1,1 @@
+"""Predictions of held-out clusters, and their scores."""
