@@ -1,0 +1,33 @@
+"""The user's cache of downloads and unpacked archives."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def entry(kind: str, *identity: object) -> Path:
+    """The folder for one thing. Its name is a hash, so that it gives no credentials away."""
+    root = os.environ.get("PEOPLEGRID_CACHE") or platformdirs.user_cache_dir("peoplegrid")
+    return Path(root).absolute() / kind / hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the one writer of an entry."""
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        yield
+
+
+def sha256_of(path: Path) -> str:
+    """The hash of a file, or of the files of a folder in order."""
+    if path.is_dir():
+        return hashlib.sha256("".join(map(sha256_of, sorted(path.iterdir()))).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
