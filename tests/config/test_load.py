@@ -1,0 +1,94 @@
+import pytest
+
+from peoplegrid.config.load import load_config
+from peoplegrid.errors import ConfigError
+
+BASE = "survey: {path: clusters.csv}\nexposure: {path: buildings.tif}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, overrides=None, encoding="utf-8"):
+        (tmp_path / "config.yaml").write_text(text, encoding=encoding)
+        return load_config(tmp_path / "config.yaml", overrides)
+
+    return load
+
+
+def test_paths_are_relative_to_the_file_and_urls_are_kept(load, tmp_path):
+    config = load(
+        BASE + "grid: {mastergrid: ../grid.tif}\nzones: {ward: {path: 'https://example.org/w.gpkg'}}\n"
+        "covariates: {height: {path: [a.tif, b.tif], divide_by: {path: c.tif}}}"
+    )
+    assert config.output == str(tmp_path / "results")
+    assert config.survey.path == str(tmp_path / "clusters.csv")
+    assert config.grid.mastergrid.path == str(tmp_path.parent / "grid.tif")
+    assert config.zones["ward"].path == "https://example.org/w.gpkg"
+    assert config.covariates["height"].path == [str(tmp_path / "a.tif"), str(tmp_path / "b.tif")]
+    assert config.covariates["height"].divide_by.path == str(tmp_path / "c.tif")
+
+
+def test_the_field_and_not_yaml_decides_the_type(load):
+    config = load(
+        "name: NO\nseed: 010\nexposure: {column: 1.10}\nmodel: {spatial: no, priors: {slope: 1e-1}}\n"
+        "survey: {path: a.csv, id: on, count: 2020-01-01, where: {code: [01, 1_0, 12:30]}}\n"
+        "sources: {01: {mean: .9, sd: 0}, 1: {mean: 1, sd: 0}}\nprojection: {target: 2027-01-01}\nsettlement: null"
+    )
+    assert (config.name, config.seed, config.exposure.column) == ("NO", 10, "1.10")
+    assert (config.model.spatial, config.model.priors.slope) == (False, 0.1)
+    assert (config.survey.id, config.survey.count) == ("on", "2020-01-01")
+    assert config.survey.where == {"code": ["01", "1_0", "12:30"]}
+    assert list(config.sources) == ["01", "1"]
+    assert config.projection.target == 2027
+    assert config.settlement is None
+
+
+def test_merge_keys_and_overrides(load):
+    text = BASE + "model: &main {preset: textbook, spatial: no}\nvalidation: {variants: {b: {<<: *main, spatial: yes}}}"
+    config = load(text, {"model": {"spatial": True}, "seed": 4})
+    assert (config.validation.variants["b"].preset, config.validation.variants["b"].spatial) == ("textbook", True)
+    assert (config.model.preset, config.model.spatial, config.seed) == ("textbook", True, 4)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows(load, encoding):
+    assert load(BASE.replace("\n", "\r\n") + "name: Côte", encoding=encoding).name == "Côte"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("covariate: {}", "line 3: `covariate` is not a config key. Did you mean `covariates`?"),
+        ("covariates:\n  x:\n    colum: x", "line 5: `covariates.x.colum` is not a config key. Did you mean `column`?"),
+        ("validation: {variants: {a: {priors: {Slopes: 1}}}}", "Did you mean `slope`?"),
+        ("seed: 1\nseed: 2", "`seed` is given twice, on lines 3 and 4"),
+        ("regions: {path: a.gpkg}", "line 3: `regions.levels` is missing"),
+        ("predict: {draws: many}", "line 3: `predict.draws`: it should be a valid integer"),
+        ("settlement: type.tif", "`settlement`: it should hold keys, as in `{path: ...}`"),
+        ("seed:", "`seed`: it is empty"),
+        ("validation: {folds: 1}", "`validation`: one fold leaves nothing to train on"),
+        ("model:\n\tpreset: default", "line 4, is not valid YAML"),
+        ("a: &a [*a]", "Check its aliases"),
+        ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(20)), "Check its aliases"),
+    ],
+)
+def test_mistakes_are_named(load, text, message):
+    with pytest.raises(ConfigError) as error:
+        load(BASE + text)
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize("rest", ["', colour: red}}", "'}", "' x}}"])
+def test_messages_do_not_repeat_a_password(load, rest):
+    with pytest.raises(ConfigError) as error:
+        load(BASE + "zones: {a: {path: 'https://me:hunter2@example.org/a.gpkg" + rest)
+    assert "hunter2" not in str(error.value)
+
+
+def test_missing_empty_and_binary_files(load, tmp_path):
+    with pytest.raises(ConfigError, match="No such file"):
+        load_config(tmp_path / "none.yaml")
+    with pytest.raises(ConfigError, match="holds no"):
+        load("# nothing")
+    with pytest.raises(ConfigError, match="UTF-8"):
+        load("name: Côte", encoding="cp1252")
