@@ -38,9 +38,15 @@ STATISTICS = {  # Stan's names and ArviZ's
 }
 
 
+class _Variables(dict[str, np.ndarray]):
+    def __missing__(self, name: str) -> np.ndarray:
+        """Stan writes no column for a variable of size zero."""
+        return np.empty((*next(iter(self.values())).shape[:2], 0))
+
+
 @dataclass(frozen=True)
 class Sampled:
-    chains: dict[str, np.ndarray]  # (chain, iteration, ...); every trailing axis of a zero-size variable is 0
+    chains: dict[str, np.ndarray]  # (chain, iteration, ...); a variable of size zero reads as (chain, iteration, 0)
     sample_stats: dict[str, np.ndarray]  # (chain, iteration), under ArviZ's names
     diagnostics: dict[str, Any]
     draws: int
@@ -134,11 +140,8 @@ def _run(model: cmdstanpy.CmdStanModel, **settings: Any) -> tuple[dict[str, np.n
                 f"Stan stopped without draws. Check the survey for extreme values, and that {Path(folder).parent} "
                 f"has free space. It said: {reason}"
             ) from error
-    chains = {name: variable.extract_reshape(table) for name, variable in fit.metadata.stan_vars.items()}
-    declared = model.src_info()
-    for block in ("parameters", "transformed parameters", "generated quantities"):
-        for name, about in declared.get(block, {}).items():  # Stan writes no column for a zero-size variable
-            chains.setdefault(name, np.empty(table.shape[:2] + (0,) * about["dimensions"]))
+    variables = fit.metadata.stan_vars.items()
+    chains = _Variables({name: variable.extract_reshape(table) for name, variable in variables})
     stats = {ours: table[:, :, fit.column_names.index(stans)].copy() for stans, ours in STATISTICS.items()}
     return chains, stats | {"diverging": stats["diverging"] > 0}
 
