@@ -35,7 +35,7 @@ _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+["<']?([^\s">']+).*$""", re.MULTI
 
 
 def compiled(model: str | Path, checked: bool = False) -> "CmdStanModel":
-    """The model stan/<name>.stan, or any Stan file. `checked` keeps index checks: it compiles faster and runs slowly."""
+    """The model stan/<name>.stan, or any Stan file. `checked` keeps index checks, and runs slowly."""
     from cmdstanpy import CmdStanModel
 
     return CmdStanModel(exe_file=executable(model, checked))

@@ -1,0 +1,18 @@
+# The demo: a generated island. Its true population is in ../demo/inputs/truth.
+name: demo_population_v1_0
+output: ../demo/results
+seed: 1
+survey: {path: ../demo/inputs/clusters.gpkg, id: id, count: population}
+exposure: {path: ../demo/inputs/buildings.tif}
+covariates:
+  night_lights: {path: ../demo/inputs/night_lights.tif}
+  building_size: {path: ../demo/inputs/building_size.tif}
+  road_distance: {path: ../demo/inputs/road_distance.tif}
+  elevation: {path: ../demo/inputs/elevation.tif}
+settlement: {path: ../demo/inputs/settlement.tif}  # 1 hamlet, 2 village, 3 town
+regions: {path: ../demo/inputs/wards.gpkg, levels: [province, district]}
+age_sex: {}  # the survey's columns f0, f1, f5 ... m80
+validation: {folds: 3}
+zones:
+  province: {path: ../demo/inputs/wards.gpkg, id: province}
+  district: {path: ../demo/inputs/wards.gpkg, id: district}

@@ -1,0 +1,1 @@
+"""A generated island country whose true population is known."""
