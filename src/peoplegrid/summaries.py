@@ -1,5 +1,6 @@
 """The columns in which draws of people are summarised, for zones and for held-out clusters alike."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,22 @@ def quantile_column(probability: float) -> str:
     return "q" + f"{probability:.10f}"[2:].rstrip("0").ljust(2, "0")
 
 
+def draws_needed(probability: float, n_draws: int) -> int:
+    """The fewest draws that make up a probability."""
+    return max(1, math.ceil(round(probability * n_draws, 6)))
+
+
+def quantile(ordered: np.ndarray, probability: float) -> np.ndarray:
+    """For rows of sorted draws, the smallest that is not exceeded with this probability."""
+    return ordered[:, draws_needed(probability, ordered.shape[1]) - 1].copy()
+
+
 def summarise(expected: np.ndarray, people: np.ndarray, quantiles: Sequence[float] = QUANTILES) -> pd.DataFrame:
     """Summarise rows of draws. The mean comes from expected counts, so it adds up exactly across zones."""
-    columns = {"mean": expected.mean(axis=1, dtype=np.float64), "sd": people.std(axis=1, ddof=1)}
-    values = np.quantile(people, quantiles, axis=1, method="inverted_cdf")
-    return pd.DataFrame(columns | {quantile_column(p): value for p, value in zip(quantiles, values, strict=True)})
+    return pd.DataFrame(summary_columns(expected, np.sort(people, axis=1), quantiles))
+
+
+def summary_columns(expected: np.ndarray, ordered: np.ndarray, quantiles: Sequence[float]) -> dict[str, np.ndarray]:
+    """The columns of `summarise`, from draws of people that are already sorted."""
+    columns = {"mean": expected.mean(axis=1, dtype=np.float64), "sd": ordered.std(axis=1, ddof=1)}
+    return columns | {quantile_column(probability): quantile(ordered, probability) for probability in quantiles}

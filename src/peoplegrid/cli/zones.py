@@ -1,0 +1,89 @@
+"""Count the people in any zones, with intervals."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN = 200  # rows of the terminal table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", metavar="RESULTS", help="the results folder of a run")
+    parser.add_argument(
+        "features", metavar="FEATURES", help="a vector file, a table with coordinates or a raster of ids"
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="write .csv, .xlsx, .gpkg, .geojson or .parquet"
+    )
+
+    add = parser.add_argument_group("zones", argument_default=argparse.SUPPRESS).add_argument
+    add("--id", metavar="COLUMN", help="features that share an id form one zone")
+    add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
+    add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
+    add("--max-distance", metavar="METRES", type=float, help="end those catchments at this distance")
+    add("--group", nargs="+", action="extend", help="count age-sex groups, such as under5 or f15_49")
+
+    add = parser.add_argument_group("summaries", argument_default=argparse.SUPPRESS).add_argument
+    add("--quantiles", metavar="P", nargs="+", type=float, help="the quantile columns, such as 0.1 0.5 0.9")
+    add("--level", metavar="P", type=float, help="add an interval that holds this probability, such as 0.9")
+    add("--interval", choices=["equal", "hdi", "at_least", "at_most"], help="equal tails, the shortest, or one-sided")
+    add("--above", metavar="N", help="add the probability of more people than this number or column")
+    add("--below", metavar="N", help="add the probability of fewer people than this number or column")
+    add("--cost-too-many", metavar="COST", type=float, help="the cost of planning for one person too many")
+    add("--cost-too-few", metavar="COST", type=float, help="that of one too few; the two add the number to plan for")
+
+    add = parser.add_argument_group("reading FEATURES", argument_default=argparse.SUPPRESS).add_argument
+    add("--layer", help="the layer or sheet of a file that has several")
+    add("--crs", help="the coordinate system of a file that states none, such as EPSG:32633")
+    add("--encoding", help="that of a text table that is not UTF-8, such as cp1252")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, where a table leaves it open")
+    add("--x", metavar="COLUMN", help="longitudes or eastings, if the name is unusual")
+    add("--y", metavar="COLUMN", help="latitudes or northings, if the name is unusual")
+    add("--wkt", metavar="COLUMN", help="shapes as well-known text, if the name is unusual")
+
+
+def run(args: argparse.Namespace) -> int:
+    import peoplegrid
+    from peoplegrid.errors import InputError
+    from peoplegrid.query.formats import check_format, write_table
+    from peoplegrid.query.options import READING, Question
+
+    if args.output:
+        check_format(args.output)
+        if args.output.exists() and Path(args.features).exists() and args.output.samefile(args.features):
+            raise InputError(f"{args.output} is the input, and would be overwritten. Give the output another name.")
+    options = {name: value for name, value in vars(args).items() if name in (*Question.model_fields, *READING)}
+    table = peoplegrid.open(args.results).aggregate(args.features, **options)
+    if args.output:
+        write_table(table, args.output)
+        print(f"Wrote {len(table):,} {'row' if len(table) == 1 else 'rows'} to {args.output}")
+    else:
+        print(as_text(table))
+    return int(len(table) > 0 and table["mean"].isna().all())
+
+
+def as_text(table: "pd.DataFrame") -> str:
+    """Our own columns of the first rows, aligned."""
+    shown = table.loc[: SHOWN - 1, :"note"]
+    columns = []
+    for name, values in shown.items():
+        if name in ("id", "group", "note"):
+            cells, align = ["".join(filter(str.isprintable, value)) for value in values], str.ljust
+        else:
+            form = (
+                ".1%"
+                if name.startswith("p_") or name.endswith("_share")
+                else ",.1f"
+                if name in ("mean", "sd")
+                else ",.0f"
+            )
+            cells, align = [format(value, form).replace("nan%", "-").replace("nan", "-") for value in values], str.rjust
+        width = max(map(len, [name, *cells]))
+        columns.append([align(cell, width) for cell in [name, *cells]])
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    if len(table) > SHOWN:
+        lines.append(f"... and {len(table) - SHOWN:,} more rows. Write them all with -o FILE.")
+    return "\n".join(lines)

@@ -1,0 +1,150 @@
+"""Joint draws of the people in zones, a bounded chunk at a time."""
+
+import itertools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import shapely
+from tqdm import tqdm
+
+from peoplegrid import ages
+from peoplegrid.coverage import Runs, cover
+from peoplegrid.errors import InputError
+from peoplegrid.predict.generator import Selection
+from peoplegrid.predict.store import Store
+
+T = TypeVar("T")
+CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
+CHUNK_DRAWS = 1_000_000  # zones × groups × draws
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A chunk of zones. One that lies outside the mapped area has NaN for its draws."""
+
+    zones: slice
+    expected: np.ndarray  # (zones, groups, draws)
+    people: np.ndarray  # the same with count noise
+    mapped_share: np.ndarray  # of each zone's area
+    extrapolated_share: np.ndarray  # of each zone's expected people
+
+
+class Drawer:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.shares = ages.Shares.load(store.folder / "age_sex") if (store.folder / "age_sex").is_dir() else None
+
+    def each_chunk(self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int) -> list[T]:
+        """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
+        chosen, chunks = self._bands_of(groups), self._chunks(areas, len(groups))
+        if len(chunks) == 1:
+            return [use(self._draw(areas, chunks[0], chosen))]
+        with tqdm(total=len(areas), unit="zone", delay=2, disable=None, leave=False) as progress:
+
+            def work(chunk: slice) -> T:
+                made = use(self._draw(areas, chunk, chosen))
+                progress.update(chunk.stop - chunk.start)
+                return made
+
+            with ThreadPoolExecutor(threads) as pool:
+                return list(pool.map(work, chunks))
+
+    def _bands_of(self, groups: list[str]) -> np.ndarray:
+        """Which bands make up each group, (groups, bands)."""
+        if self.shares is not None:
+            return np.array([ages.select(self.shares.bands, group) for group in groups])
+        if any(ages.parse_band(group) != ages.parse_band("all") for group in groups):
+            raise InputError("These results have no age or sex. Add `age_sex` to the config and run again.")
+        return np.ones((len(groups), 1), bool)
+
+    def _chunks(self, areas: np.ndarray, n_groups: int) -> list[slice]:
+        grid = self.store.grid
+        west, south, east, north = np.nan_to_num(shapely.bounds(areas)).T
+        boxed = ((east - west) / grid.cell_width + 1) * ((north - south) / grid.cell_height + 1)
+        cells = np.minimum(boxed, len(self.store.cells.row)) + 10 * shapely.get_num_coordinates(areas)
+        load = np.maximum(cells / CHUNK_CELLS, n_groups * self.store.recipe.n_draws / CHUNK_DRAWS)
+        edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
+        return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+    def _draw(self, all_areas: np.ndarray, chunk: slice, chosen: np.ndarray) -> Drawn:
+        store, areas = self.store, all_areas[chunk]
+        runs = cover(store.grid, areas)
+        selection = store.locate(runs, len(areas))
+        mapped = self._mapped_share(areas, runs)
+        parts, first_part, units = self._split(selection)
+        by_part = store.expected(parts)
+        expected = np.zeros((len(areas), len(chosen), store.recipe.n_draws))
+        people, seeds = np.zeros_like(expected), self._seeds(areas, selection)
+        for zone in np.flatnonzero(np.diff(first_part)):
+            own = slice(first_part[zone], first_part[zone + 1])
+            expected[zone] = total = by_part[own].sum(axis=0)
+            people[zone] = count = np.random.default_rng(seeds[zone]).poisson(total)
+            if self.shares is not None and not chosen.all():
+                expected[zone], people[zone] = self.shares.divide(chosen, units[own], by_part[own], count, seeds[zone])
+        extrapolated = self._extrapolated_share(selection)
+        unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
+        expected[unknown] = people[unknown] = extrapolated[unknown] = np.nan
+        return Drawn(chunk, expected, people, mapped, extrapolated)
+
+    def _split(self, selection: Selection) -> tuple[Selection, np.ndarray, np.ndarray]:
+        """Each zone's cells by unit of age-sex shares: the parts, each zone's first part, and each part's unit."""
+        if self.shares is None:
+            settled = np.diff(selection.first) > 0
+            parts = Selection(selection.cell, selection.weight, np.unique(selection.first))
+            return parts, np.append(0, np.cumsum(settled)), np.zeros(len(parts), np.int64)
+        n_units = len(self.shares.values)
+        key = selection.owner * n_units + self.shares.units.ravel()[self.store.cells.group[selection.cell]]
+        order = np.argsort(key, kind="stable")
+        key = key[order]
+        first = np.flatnonzero(np.diff(key, prepend=-1))
+        parts = Selection(selection.cell[order], selection.weight[order], np.append(first, len(key)))
+        return parts, np.searchsorted(key[first] // n_units, np.arange(len(selection) + 1)), key[first] % n_units
+
+    def _seeds(self, areas: np.ndarray, selection: Selection) -> list[list[int]]:
+        """Seeds of count noise, from what a zone covers and where its centre is, however its outline was written."""
+        centres = shapely.bounds(shapely.centroid(areas))
+        place = np.nan_to_num(self.store.grid.position(centres[:, 0], centres[:, 1])).clip(-1e9, 1e9)
+        mixed = (selection.cell + 1) * 0x2545F4914F6CDD1D  # wraps around
+        covered = _sums((mixed ^ (mixed >> 29)) * np.rint(selection.weight * 1024).astype(np.int64), selection)
+        keys = np.column_stack([covered, *np.rint(place * 1024).astype(np.int64)]).view(np.uint64)
+        return [[self.store.about["seed"], *key] for key in keys.tolist()]
+
+    def _extrapolated_share(self, selection: Selection) -> np.ndarray:
+        people = selection.weight * self.store.mean[selection.cell]
+        total = _sums(people, selection)
+        return _sums(people * self.store.extrapolated[selection.cell], selection) / np.where(total > 0, total, 1)
+
+    def _mapped_share(self, areas: np.ndarray, runs: Runs) -> np.ndarray:
+        grid = self.store.grid
+        size = shapely.area(areas) / (grid.cell_width * grid.cell_height)
+        inside = np.bincount(runs.owner, runs.share * self._mapped_cells(runs.row, runs.start, runs.stop), len(areas))
+        specks = size < 1e-4  # their shares of a cell are mostly rounding error
+        row, col = np.floor(grid.position(*shapely.get_coordinates(shapely.centroid(areas[specks])).T))
+        col, row = col.clip(-1, grid.width), row.clip(-1, grid.height)
+        share = inside / np.where(specks, 1, size)
+        share[specks] = self._mapped_cells(row, col, col + 1) * ((col >= 0) & (col < grid.width))
+        return np.where(share > 1 - 1e-6, 1, share)
+
+    def _mapped_cells(self, row: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """How many cells of each stretch of a row are mapped."""
+        line = row * float(self.store.grid.width)
+        return np.interp(line + stop, *self._mapped_before) - np.interp(line + start, *self._mapped_before)
+
+    @cached_property
+    def _mapped_before(self) -> tuple[np.ndarray, np.ndarray]:
+        """With the rows laid end to end: the ends of the mapped stretches, and the mapped cells before each end."""
+        mapped = self.store.mapped
+        ends = np.column_stack([mapped.start, mapped.stop]) + mapped.row[:, None] * float(self.store.grid.width)
+        after = np.cumsum(mapped.stop - mapped.start, dtype=float)
+        return ends.ravel(), np.column_stack([after - (mapped.stop - mapped.start), after]).ravel()
+
+
+def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:
+    """The sum of each set's values."""
+    sums, filled = np.zeros(len(selection), values.dtype), np.diff(selection.first) > 0
+    sums[filled] = np.add.reduceat(values, selection.first[:-1][filled])
+    return sums

@@ -1,0 +1,99 @@
+"""From whatever a user hands over to valid features: a file, a raster of ids, a frame, shapes or GeoJSON."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyproj
+import shapely
+
+from peoplegrid.config.layers import Source
+from peoplegrid.errors import InputError
+from peoplegrid.inputs import formats
+from peoplegrid.inputs.columns import Origin
+from peoplegrid.inputs.earth import LONLAT, parse_crs
+from peoplegrid.inputs.locate import locate
+from peoplegrid.inputs.vectors import no_coordinates, read_features, repair, with_geometry
+
+
+def as_features(zones: Any, id_column: str | None, source: Source) -> gpd.GeoDataFrame:
+    """Valid features, as `read_features` gives them. `source` says how to read them, such as their `crs`."""
+    if isinstance(zones, str | os.PathLike):
+        zones = source.model_copy(update={"path": os.fspath(zones)})
+    if isinstance(zones, Source):
+        return _read(zones, id_column)
+    frame = _as_frame(zones)
+    if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        frame = frame.reset_index()
+    labels = frame.index if frame.index.is_unique and isinstance(zones, pd.DataFrame | pd.Series) else None
+    frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1) if labels is None else labels)
+    frame.attrs = {"origin": Origin("the input", "feature", source.decimal)}
+    frame = with_geometry(frame, source)
+    if not isinstance(frame, gpd.GeoDataFrame):
+        raise no_coordinates(frame)
+    return repair(frame)
+
+
+def _read(source: Source, id_column: str | None) -> gpd.GeoDataFrame:
+    files = locate(source) if source.paths[0].lower().split("?")[0].endswith(formats.RASTERS) else []
+    if not files:
+        return read_features(source, [id_column] if id_column else [])
+    from peoplegrid.query.id_raster import outline_ids
+
+    return repair(outline_ids(files, source, id_column or "id"))
+
+
+def _as_frame(zones: Any) -> pd.DataFrame:
+    if isinstance(zones, gpd.GeoSeries):
+        return gpd.GeoDataFrame(geometry=zones)
+    if isinstance(zones, pd.DataFrame):
+        return zones
+    if isinstance(zones, Mapping):
+        return from_geojson(zones)
+    shapes = list(zones) if isinstance(zones, list | tuple | np.ndarray) else [zones]
+    if not shapely.is_valid_input(np.fromiter(shapes, object)).all():
+        raise InputError("Zones must be a path, a GeoDataFrame, shapely shapes or GeoJSON.")
+    return gpd.GeoDataFrame(geometry=shapes, crs=LONLAT)
+
+
+def from_geojson(content: Any) -> gpd.GeoDataFrame:
+    """Parsed GeoJSON: a collection, a feature or a bare geometry. An unreadable geometry becomes None."""
+    kind = content.get("type") if isinstance(content, Mapping) else None
+    if kind == "FeatureCollection":
+        features = content.get("features")
+    elif kind == "Feature":
+        features = [content]
+    else:
+        features = [{"geometry": content}] if kind and content.keys() & {"coordinates", "geometries"} else None
+    if not isinstance(features, list):
+        raise InputError("This is not GeoJSON. Give a FeatureCollection, a Feature or a geometry.")
+    features = [feature if isinstance(feature, Mapping) else {} for feature in features]
+    shapes = gpd.array.from_shapely(np.fromiter((_shape(feature.get("geometry")) for feature in features), object))
+    return gpd.GeoDataFrame(pd.DataFrame(map(_attributes, features)), geometry=shapes, crs=_stated_crs(content))
+
+
+def _shape(geometry: Any) -> shapely.Geometry | None:
+    try:
+        return shapely.geometry.shape(geometry)
+    except Exception:  # shapely raises whatever the first odd value causes
+        return None
+
+
+def _attributes(feature: Mapping) -> dict[str, Any]:
+    given = feature.get("properties")
+    found = ({"id": feature["id"]} if "id" in feature else {}) | dict(given if isinstance(given, Mapping) else {})
+    return {
+        "input_geometry" if name == "geometry" else name: json.dumps(value) if isinstance(value, list | dict) else value
+        for name, value in found.items()
+    }
+
+
+def _stated_crs(content: Mapping) -> pyproj.CRS:
+    """GeoJSON is in longitude and latitude, but GIS programs still write other systems with an EPSG code."""
+    stated = re.search(r'EPSG[:/0.]*(\d{4,6})"', json.dumps(content.get("crs")), re.IGNORECASE)
+    return parse_crs(f"EPSG:{stated[1]}" if stated else LONLAT)

@@ -1,0 +1,101 @@
+"""Writing a table of zones as a file."""
+
+import itertools
+import re
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+
+from peoplegrid.errors import InputError, ResultsError
+from peoplegrid.files import atomic
+from peoplegrid.grid import Grid
+from peoplegrid.inputs.earth import LONLAT
+from peoplegrid.inputs.vectors import to_grid
+from peoplegrid.query.results import free_names
+
+SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
+SHEET_ROWS = 2**20 - 1
+_FORMULA = re.compile(r"(?![+-]?[\d.,]+\Z)\s*[=+@-]|[\t\r]")
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path.name} is not a format that can be written. End it in {', '.join(SUFFIXES)}.")
+
+
+def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
+    """Write the format that the suffix names. CSV and xlsx leave the shapes out."""
+    check_format(path)
+    suffix, plain = path.suffix.lower(), pd.DataFrame(table.drop(columns="geometry"))
+    try:
+        with atomic(path) as scratch:
+            scratch.touch()  # so that every format fails alike in a folder that cannot be written
+            if suffix == ".csv":
+                _write_csv(plain, scratch)
+            elif suffix == ".xlsx":
+                _write_xlsx(plain, scratch)
+            elif suffix == ".gpkg":
+                _write_geopackage(table, scratch, path.stem)
+            elif suffix == ".geojson":
+                options = {"RFC7946": "YES", "COORDINATE_PRECISION": "10", "WRITE_NAME": "NO"}
+                in_lonlat(table).to_file(scratch, driver="GeoJSON", layer_options=options)
+            else:
+                _one_type_a_column(table).to_parquet(scratch, index=False)
+    except OSError as error:
+        raise ResultsError(
+            f"{path} cannot be written ({error.strerror}). Close it, or choose another place."
+        ) from error
+
+
+def in_lonlat(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """The table in longitude and latitude, with long edges bent as they should be."""
+    return to_grid(table, Grid(LONLAT, -180, 90, 1, 1, 180, 360))
+
+
+def _as_text(value: object) -> object:
+    """A leading apostrophe stops a spreadsheet from running a name as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        table[name] = table[name].astype(object).map(_as_text)
+    table.rename(columns=_as_text).to_csv(path, index=False, float_format="%.15g")
+
+
+def _write_xlsx(table: pd.DataFrame, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(table) > SHEET_ROWS:
+        raise InputError(f"A worksheet holds {SHEET_ROWS:,} rows, and there are {len(table):,}. Write a .csv file.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("zones")
+    sheet.freeze_panes = "B2"
+
+    def cell(value: object) -> object:
+        if pd.isna(value) is True or (isinstance(value, str) and not value):
+            return None
+        if isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(value)))
+        text.data_type = "s"
+        return text
+
+    for row in itertools.chain([table.columns], table.astype(object).itertuples(index=False)):
+        sheet.append([cell(value) for value in row])
+    book.save(path)
+
+
+def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
+    own = dict(zip(("FID", "GEOMETRY_NAME"), free_names(["fid", "geom"], table.columns, "gpkg"), strict=True))
+    path.unlink()
+    table.to_file(
+        path, driver="GPKG", layer=re.sub(r"^(?i:gpkg|sqlite_)", r"_\g<0>", layer), layer_options=own, index=False
+    )
+
+
+def _one_type_a_column(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    mixed = [name for name, column in table.items() if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")]
+    return table.astype({name: "string" for name in mixed if name != "geometry"})

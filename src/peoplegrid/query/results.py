@@ -1,0 +1,175 @@
+"""A results folder, and the questions that it answers. Every interface asks through this class."""
+
+import logging
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from peoplegrid.config.layers import Source
+from peoplegrid.errors import ResultsError
+from peoplegrid.inputs.columns import numbers
+from peoplegrid.inputs.problems import some
+from peoplegrid.layout import Layout
+from peoplegrid.predict.store import Store
+from peoplegrid.query.draws import Drawer, Drawn
+from peoplegrid.query.features import as_features
+from peoplegrid.query.options import Question, Zoning, split_options
+from peoplegrid.query.statistics import statistics
+from peoplegrid.query.zones import Zones, make_zones
+
+if TYPE_CHECKING:
+    import xarray
+
+log = logging.getLogger(__name__)
+OUTSIDE = "outside the mapped area"
+
+
+def open_results(path: str | os.PathLike[str]) -> "Results":
+    layout = Layout(Path(path).expanduser().absolute())
+    if not layout.root.is_dir():
+        raise ResultsError(f"{path} is not a folder. Name the results folder of a run.")
+    return Results(layout)
+
+
+class Results:
+    """The results of one run. It writes nothing, and threads may share it.
+
+    `zones` is the path of a vector file, a table with coordinates or a raster of ids; a GeoDataFrame, GeoSeries or
+    DataFrame; or shapely shapes or GeoJSON in longitude and latitude. Options are the fields of `options.Question`, and
+    the keys that say how to read a file, such as `layer` and `crs`.
+    """
+
+    def __init__(self, layout: Layout, threads: int | None = None) -> None:
+        self.layout, self.store = layout, Store(layout.store)
+        self.name: str = self.store.about["name"]
+        self.threads = threads or min(4, os.cpu_count() or 1)
+        self._drawer = Drawer(self.store)
+
+    def __repr__(self) -> str:
+        return f"<peoplegrid results {self.name} in {self.layout.root}>"
+
+    @property
+    def bands(self) -> list[str]:
+        """The age-sex bands, if the run has any. As `group`, they give a pyramid."""
+        return [band.name for band in self._drawer.shares.bands] if self._drawer.shares else []
+
+    @property
+    def groups(self) -> list[str]:
+        """The age-sex groups that have rasters. Any other group of whole bands can be asked for too."""
+        return self._drawer.shares.groups if self._drawer.shares else []
+
+    def aggregate(self, zones: Any, id: str | None = None, **options: Any) -> gpd.GeoDataFrame:
+        """Summaries of the people in each zone, with its attributes and shape."""
+        question, source = split_options(Question, options | {"id": id})
+        return self._summarise(self._zones(zones, question, source), question)
+
+    def total(self, **options: Any) -> gpd.GeoDataFrame:
+        """The same summaries of the whole mapped area."""
+        grid = self.store.grid
+        whole = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
+        return self.aggregate(whole, **options).assign(mapped_share=1.0, note="")
+
+    def draws(self, zones: Any, id: str | None = None, *, expected: bool = False, **options: Any) -> "xarray.DataArray":
+        """Joint draws of people, zone × draw, or zone × group × draw for a list of groups.
+
+        `expected` leaves out count noise, so that the parts of a zone add up to it in every draw.
+        """
+        import xarray
+
+        zoning, source = split_options(Zoning, options | {"id": id})
+        made = self._zones(zones, zoning, source)
+        values = np.empty((len(made.ids), len(zoning.groups), self.store.recipe.n_draws))
+
+        def keep(drawn: Drawn) -> np.ndarray:
+            values[drawn.zones] = drawn.expected if expected else drawn.people
+            return drawn.mapped_share
+
+        mapped = np.concatenate(self._drawer.each_chunk(made.areas, zoning.groups, keep, self.threads))
+        coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
+        array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else "people")
+        array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", _notes(made, mapped)))
+        return array if isinstance(zoning.group, list) else array.isel(group=0, drop=True)
+
+    @property
+    def rasters(self) -> dict[str, Path]:
+        """The GeoTIFFs on the run's own grid, by layer: mean, lower, upper, uncertainty and any others."""
+        prefix = self.layout.raster(self.name).stem
+        found = (path for path in sorted(self.layout.rasters.glob("*.tif")) if path.stem.startswith(prefix))
+        return {path.stem.removeprefix(prefix).lstrip("_") or "mean": path for path in found}
+
+    @cached_property
+    def grid(self) -> "xarray.Dataset":
+        """The rasters as one lazy dataset with rioxarray's CRS and transform. Cells that are not mapped are NaN."""
+        import rioxarray
+        import xarray
+
+        if "mean" not in self.rasters:
+            raise ResultsError(f"{self.layout.rasters} has no rasters of {self.name}. Copy the whole results folder.")
+        layers: dict[str, Any] = {
+            name: rioxarray.open_rasterio(path, masked=True, chunks={"x": 2048, "y": 2048})
+            for name, path in self.rasters.items()
+        }
+        own = {name: layer for name, layer in layers.items() if layer.shape[1:] == self.store.grid.shape}
+        return xarray.Dataset({name: layer.squeeze("band", drop=True) for name, layer in own.items()})
+
+    def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
+        return make_zones(as_features(zones, zoning.id, source), self.store.grid, zoning)
+
+    def _summarise(self, zones: Zones, question: Question) -> gpd.GeoDataFrame:
+        n_groups, n_draws = len(question.groups), self.store.recipe.n_draws
+        thresholds = {
+            side: numbers(zones.attributes, value) if isinstance(value, str) else np.full(len(zones.ids), value)
+            for side, value in (("above", question.above), ("below", question.below))
+            if value is not None
+        }
+
+        def describe(drawn: Drawn) -> dict[str, np.ndarray]:
+            own = {side: values[drawn.zones].repeat(n_groups) for side, values in thresholds.items()}
+            return statistics(drawn.expected.reshape(-1, n_draws), drawn.people.reshape(-1, n_draws), question, own) | {
+                "mapped_share": drawn.mapped_share.repeat(n_groups),
+                "extrapolated_share": drawn.extrapolated_share.repeat(n_groups),
+            }
+
+        chunks = self._drawer.each_chunk(zones.areas, question.groups, describe, self.threads)
+        zone = np.arange(len(zones.ids)).repeat(n_groups)
+        columns: dict[str, Any] = {"id": zones.ids[zone]}
+        if question.group is not None:
+            columns["group"] = question.groups * len(zones.ids)
+        columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        columns["note"] = _notes(zones, columns["mapped_share"][::n_groups])[zone]
+        attributes = zones.attributes.iloc[zone].reset_index(drop=True)
+        attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
+        table = pd.concat([pd.DataFrame(columns), attributes], axis=1)
+        table.attrs = {}
+        return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
+
+
+def _notes(zones: Zones, mapped: np.ndarray) -> np.ndarray:
+    """The zones' own notes, and a word on those that the map does not cover."""
+    notes = zones.notes.copy()
+    for zone in np.flatnonzero(mapped < 0.999):
+        share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
+        said = f"{share} of its area is mapped" if mapped[zone] else OUTSIDE
+        notes[zone] = f"{notes[zone]}; {said}" if notes[zone] else said
+    if (mapped == 0).any():
+        hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
+        log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
+    return notes
+
+
+def free_names(names: Iterable[object], taken: Iterable[str], prefix: str = "input") -> list[str]:
+    """Column names that differ from those taken, in any letter case: the user's `mean` becomes `input_mean`."""
+    used, free = {name.lower() for name in taken}, []
+    for name in map(str, names):
+        while name.lower() in used:
+            name = f"{prefix}_{name}"
+        used.add(name.lower())
+        free.append(name)
+    return free

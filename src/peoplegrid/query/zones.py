@@ -1,0 +1,130 @@
+"""From features to zones: one id, one area on the grid, and the attributes that its features share."""
+
+import logging
+from dataclasses import dataclass
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from peoplegrid.grid import Grid
+from peoplegrid.inputs.columns import find_column, has_column, numbers, origin, text
+from peoplegrid.inputs.problems import some
+from peoplegrid.inputs.vectors import buffer_metres, mend, to_grid
+from peoplegrid.query.catchments import nearest_areas
+from peoplegrid.query.options import MAX_METRES, Zoning
+
+log = logging.getLogger(__name__)
+LINE, POLYGON = 1, 2  # dimensions
+
+
+@dataclass(frozen=True)
+class Zones:
+    ids: np.ndarray  # text
+    areas: np.ndarray  # polygons in the grid's CRS; None where the note says why
+    notes: np.ndarray  # text, empty where all is well
+    attributes: pd.DataFrame
+    geometry: gpd.GeoSeries  # to hand back, in the user's CRS
+
+
+def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
+    """Zones in the order in which their ids first appear. A bad feature is noted and costs no other zone."""
+    about, crs = origin(features), features.crs
+    ids, id_column = _ids(features, zoning.id)
+    if zoning.nearest:
+        features = nearest_areas(features, grid, zoning.max_distance)
+    elif zoning.buffer:
+        features = buffer_metres(features, _metres(features, zoning.buffer))
+    areas = _areas(features, grid)
+
+    zone, names = pd.factorize(ids)
+    notes = np.full(len(names), "", object)
+    missing = shapely.is_missing(areas)
+    usable = np.bincount(zone, ~missing, len(names)) > 0
+    for position in np.flatnonzero(missing):
+        label, z = features.index[position], zone[position]
+        problem = about.faults.get(label, "it has no area")
+        if len(notes[z]) < 500:
+            notes[z] += f"{'; ' * bool(notes[z])}{about.unit} {label}{' is left out' * int(usable[z])}: {problem}"
+    if missing.any():
+        log.warning("%s: %s", about.name, some(notes[notes != ""]))
+
+    shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
+    areas, shown = (_merge(shapes, zone, len(names)) for shapes in (areas, shown))
+    attributes = pd.DataFrame(features.drop(columns="geometry"))
+    if id_column is not None and id_column.strip().lower() == "id":
+        attributes = attributes.drop(columns=id_column)
+    return Zones(np.asarray(names, object), areas, notes, _shared(attributes, zone), gpd.GeoSeries(shown, crs=crs))
+
+
+def _ids(features: gpd.GeoDataFrame, column: str | None) -> tuple[np.ndarray, str | None]:
+    """Each feature's zone id, and the column that it came from. Unasked, a column `id` serves if it tells all apart."""
+    about = origin(features)
+    if column is not None:
+        ids = text(features, column)
+        ids[ids == ""] = [f"{about.unit} {label} (no id)" for label in features.index[ids == ""]]
+        return ids, find_column(features, column)
+    if has_column(features, "id") and len(set(ids := text(features, "id")) - {""}) == len(ids):
+        return ids, find_column(features, "id")
+    labels = range(1, len(features) + 1) if about.unit == "row" else features.index  # a title must not shift ids
+    return np.array([str(label) for label in labels], object), None
+
+
+def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> float | np.ndarray:
+    """The buffer of each feature. One without a usable buffer loses its geometry, in place."""
+    if not isinstance(buffer, str):
+        return buffer
+    metres = numbers(features, buffer, strict=False)
+    bad = ~((metres >= 0) & (metres <= MAX_METRES))
+    origin(features).faults |= dict.fromkeys(features.index[bad], f"`{buffer}` is not 0 to {MAX_METRES:,} metres")
+    features.loc[bad, "geometry"] = None
+    return metres
+
+
+def _areas(features: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
+    """Polygons in the grid's CRS. A point stands for its cell."""
+    shapes = to_grid(features, grid).geometry.to_numpy().copy()
+    kind = shapely.get_type_id(shapes)
+    single = (kind == shapely.GeometryType.POINT) & ~shapely.is_empty(shapes)
+    shapes[single] = _cells(shapes[single], grid)
+    mixed = (kind == shapely.GeometryType.MULTIPOINT) | (kind == shapely.GeometryType.GEOMETRYCOLLECTION)
+    for position in np.flatnonzero(mixed & (shapely.get_dimensions(shapes) != LINE)):
+        parts = shapely.get_parts(shapely.union_all(shapes[position]))
+        polygons = parts[shapely.get_dimensions(parts) == POLYGON]
+        shapes[position] = shapely.union_all(polygons if len(polygons) else _cells(parts, grid))
+    lines = features.index[shapely.get_dimensions(shapes) == LINE]
+    origin(features).faults |= dict.fromkeys(lines, "a line has no area, so give it a buffer")
+    return np.where((shapely.get_dimensions(shapes) == POLYGON) & ~shapely.is_empty(shapes), shapes, None)
+
+
+def _cells(points: np.ndarray, grid: Grid) -> np.ndarray:
+    row, col = np.floor(grid.position(*shapely.get_coordinates(points).T))
+    west, north = grid.centre(row - 0.5, col - 0.5)
+    east, south = grid.centre(row + 0.5, col + 0.5)
+    return shapely.box(west, south, east, north)
+
+
+def _merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
+    """The union of each zone's shapes, so that an overlap counts once."""
+    if n_zones == len(shapes):
+        return shapes
+    mend(shapes)
+    groups = np.split(shapes[np.argsort(zone, kind="stable")], np.cumsum(np.bincount(zone))[:-1])
+    merged = np.array([group[0] if len(group) == 1 else shapely.union_all(group) for group in groups], object)
+    return np.where(shapely.is_empty(merged), None, merged)
+
+
+def _shared(attributes: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:
+    """Each zone's attributes, where its features agree. Columns that describe the features and not the zones go."""
+    first = np.unique(zone, return_index=True)[1]
+    shared = attributes.iloc[first].reset_index(drop=True)
+    if len(first) == len(zone):
+        return shared
+    merged, columns = np.bincount(zone) > 1, []
+    for position in range(shared.shape[1]):
+        codes = pd.factorize(attributes.iloc[:, position].astype(str))[0]
+        agree = np.bincount(zone, codes != codes[first][zone]) == 0
+        if agree[merged].any() or merged.mean() < 0.5:
+            columns.append(shared.iloc[:, position].where(agree))
+    return pd.concat([shared.iloc[:, :0], *columns], axis=1)
