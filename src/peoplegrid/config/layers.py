@@ -119,12 +119,12 @@ class Focal(Section):
 
 
 class Quantity(Layer):
-    """A layer of numbers. Its steps run in this order: classes, measure, missing, focal, divide_by, log."""
+    """A layer of numbers. Its steps run in this order: classes, missing, measure, focal, divide_by, log."""
 
     measure: Literal["count", "area", "mean_area", "sum", "mean", "distance"] | None = None
     """What a cell holds. Of features: their `count` (the default), their `area` or `mean_area` in m², the `sum` or
     `mean` of `attribute`, or the `distance` in metres to the nearest. Of a raster: the `sum`, which conserves counts
-    (the default for exposure), or the `mean` (the default otherwise)."""
+    (the default for exposure), the `mean` (the default otherwise), or the `area` in m² of its `classes`."""
     classes: list[float] | None = None
     """Take the share of each cell that the raster gives one of these values."""
     missing: Literal["unknown", "zero"] = "unknown"
@@ -134,7 +134,7 @@ class Quantity(Layer):
     divide_by: "Quantity | None" = None
     """Divide by another layer. Where that is zero, the ratio is unknown."""
     log: bool | Literal["plus_one"] = False
-    """Take the natural log, which is unknown at zero and below; `plus_one` takes log(1 + x)."""
+    """Take the natural log, with the layer's smallest positive value in place of zero; `plus_one` takes log(1 + x)."""
 
     @model_validator(mode="after")
     def _steps_have_input(self) -> Self:
@@ -257,3 +257,5 @@ class KnownTotals(FileSource):
     """The column of people. An area where it is empty was not counted."""
     se: str | None = None
     """The column of standard errors. Totals without one are exact."""
+    add_parts: bool = False
+    """Features that share an id each hold the count of their own part, instead of repeating the area's total."""

@@ -10,6 +10,7 @@ from peoplegrid.errors import InputError
 from peoplegrid.grid import Grid
 
 LONLAT = "EPSG:4326"
+TURNS = (0, -360, 360)  # shifts of longitude that leave a place where it is
 RADIUS, FLATTENING = 6_378_137.0, 1 / 298.257223563  # of WGS 84
 ECCENTRICITY2 = FLATTENING * (2 - FLATTENING)
 
@@ -81,9 +82,34 @@ def geocentric(x: np.ndarray, y: np.ndarray, crs: object) -> np.ndarray:
     return np.stack([ring * np.cos(lon), ring * np.sin(lon), normal * (1 - ECCENTRICITY2) * np.sin(lat)], axis=-1)
 
 
-def unit_lengths(x: np.ndarray, y: np.ndarray, crs: object) -> tuple[np.ndarray, np.ndarray]:
-    """The true metres in one unit of x, and in one of y, at these places."""
+def _unit_steps(x: np.ndarray, y: np.ndarray, crs: object) -> tuple[np.ndarray, np.ndarray]:
     step = 1e-5 if parse_crs(crs).is_geographic else 1.0
     here = geocentric(x, y, crs)
-    east, south = geocentric(x + step, y, crs), geocentric(x, y - step, crs)
-    return np.linalg.norm(east - here, axis=-1) / step, np.linalg.norm(south - here, axis=-1) / step
+    return (geocentric(x + step, y, crs) - here) / step, (geocentric(x, y - step, crs) - here) / step
+
+
+def _nominal(metres: np.ndarray) -> np.ndarray:
+    """A projection as true as UTM is taken at its word, so that 500 m is five cells of 100 m."""
+    return np.where(np.abs(metres - 1) < 0.003, 1.0, metres)
+
+
+def unit_lengths(x: np.ndarray, y: np.ndarray, crs: object) -> tuple[np.ndarray, np.ndarray]:
+    """The true metres in one unit of x, and in one of y, at these places."""
+    east, south = _unit_steps(x, y, crs)
+    return _nominal(np.linalg.norm(east, axis=-1)), _nominal(np.linalg.norm(south, axis=-1))
+
+
+def unit_area(x: np.ndarray, y: np.ndarray, crs: object) -> np.ndarray:
+    """The true square metres in one square unit at these places."""
+    return _nominal(np.linalg.norm(np.cross(*_unit_steps(x, y, crs)), axis=-1))
+
+
+def cell_metres(grid: Grid, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The true width and height of cells in these rows, at the middle column."""
+    east, south = unit_lengths(*grid.centre(rows, np.full(len(rows), grid.width / 2)), grid.crs)
+    return east * grid.cell_width, south * grid.cell_height
+
+
+def cells_in(metres: float, grid: Grid) -> int:
+    """How many cells a distance can span, anywhere on the grid."""
+    return int(np.ceil(metres / np.nanmin(cell_metres(grid, np.linspace(0, grid.height - 1, 9)))))

@@ -15,8 +15,8 @@ from peoplegrid.config.layers import Source
 from peoplegrid.errors import InputError, PeoplegridError
 from peoplegrid.inputs import formats
 from peoplegrid.inputs.columns import Origin, cell_text, labels, matching, origin, select
+from peoplegrid.inputs.locate import File, locate
 from peoplegrid.inputs.problems import redact, some
-from peoplegrid.inputs.pull import File, locate
 
 SEPARATORS = "\t;|,"  # of two that fit equally well, the first is the less likely to be part of a value
 HEAD = 60  # rows in which the header is looked for
@@ -128,6 +128,10 @@ def vector_layers(file: File, source: Source) -> list[str]:
     """The layers to read: one, or all the folders of a KML file."""
     import pyogrio
 
+    if file.suffix == ".shp":
+        with file.path.open("rb") as stream:  # GDAL reads the lost shapes as empty ones
+            if 2 * int.from_bytes(stream.read(28)[24:]) > file.path.stat().st_size:
+                raise InputError(f"{file.name} is truncated. Download or export it again.")
     layers = pyogrio.list_layers(file.path)
     spatial = [name for name, kind in layers if kind]
     if file.suffix in (".kml", ".kmz") and spatial and not source.layer:

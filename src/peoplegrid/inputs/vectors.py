@@ -15,9 +15,9 @@ from peoplegrid.errors import InputError
 from peoplegrid.grid import Grid
 from peoplegrid.inputs import formats
 from peoplegrid.inputs.columns import find_column, has_column, numbers, origin
-from peoplegrid.inputs.earth import LONLAT, bounds_in, move, parse_crs, unwrap
+from peoplegrid.inputs.earth import LONLAT, TURNS, bounds_in, move, parse_crs, unwrap
+from peoplegrid.inputs.locate import locate
 from peoplegrid.inputs.problems import some
-from peoplegrid.inputs.pull import locate
 from peoplegrid.inputs.tables import as_source, combine, read_file
 
 WKT_NAMES = ("geometry", "wkt", "geom", "the_geom", "wkt_geom")
@@ -26,7 +26,7 @@ XY_NAMES = (
     ("x", "y"),
     ("easting", "northing"),
 )
-LONGEST_EDGE = 50_000  # metres; a longer edge is split before it is projected, since it bends
+LONGEST_EDGE = 2_000  # metres; a longer edge is split before it is projected, since it bends
 FAR = 25  # degrees from a grid, past which its projection cannot be trusted
 
 
@@ -145,7 +145,8 @@ def to_grid(features: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoDataFrame:
         if features.crs.is_geographic and not crs.is_geographic:
             _trim_far_parts(shapes, grid)
         longest = LONGEST_EDGE / (111_000 if features.crs.is_geographic else 1)
-        long = shapely.length(shapes) > longest
+        points, owner = shapely.get_coordinates(shapes, return_index=True)
+        long = np.unique(owner[1:][(np.hypot(*np.diff(points, axis=0).T) > longest) & (np.diff(owner) == 0)])
         shapes[long] = shapely.segmentize(shapes[long], longest)
         shapes = move(shapes, features.crs, crs)
         points, owner = shapely.get_coordinates(shapes, return_index=True)
@@ -161,7 +162,7 @@ def to_grid(features: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoDataFrame:
 @functools.lru_cache
 def _surroundings(grid: Grid) -> shapely.Geometry:
     west, south, east, north = bounds_in(grid, LONLAT)
-    turns = np.array([-360, 0, 360])
+    turns = np.array(TURNS)
     return shapely.union_all(shapely.box(west - FAR + turns, south - FAR, east + FAR + turns, north + FAR))
 
 

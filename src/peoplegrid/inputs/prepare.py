@@ -1,0 +1,166 @@
+"""The prepare stage: every layer onto one grid, and the survey's clusters onto its cells."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from tqdm import tqdm
+
+from peoplegrid.config import Config
+from peoplegrid.errors import InputError
+from peoplegrid.inputs import pieces
+from peoplegrid.inputs.cells import Sampler, Settled, scan
+from peoplegrid.inputs.gather import Inputs, gather
+from peoplegrid.inputs.manifest import write_manifest
+from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.inputs.problems import Findings, some
+from peoplegrid.inputs.pull import unmapped_layers
+from peoplegrid.inputs.windows import bands, covered_keys, heaviest
+from peoplegrid.layout import Layout
+
+log = logging.getLogger(__name__)
+
+GDAL_CACHE = 400 * 2**20  # bytes; GDAL's default grows with the machine
+
+
+def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
+    """Write `layout.prepared` and the manifest, or raise an error that lists every problem."""
+    findings = Findings()
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
+        inputs = gather(config, findings, threads)
+        findings.raise_errors()
+        prepared = build(config, inputs, findings, threads)
+    for note in prepared.notes:
+        log.warning(note)
+    write_manifest(config, layout)
+    prepared.save(layout.prepared)
+
+
+def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Prepared:
+    assert inputs.clusters
+    grid = inputs.study and inputs.study.grid
+    settled = _settled(config, inputs, findings, threads)
+    keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
+    links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
+    if inputs.columns.exposure is not None:
+        if settled:
+            with findings.collect():
+                pieces.compare_exposure(links, inputs.columns.exposure, findings)
+        links = pieces.with_exposure(links, inputs.columns.exposure)
+
+    # Layers are also taken at the centre of each cluster that has no settled cell.
+    centres = np.unique(links.key[links.key >= 0])
+    at = np.searchsorted(keys, centres)
+    is_new = np.append(keys, -1)[at] != centres
+    keys, exposure = np.insert(keys, at[is_new], centres[is_new]), np.insert(exposure, at[is_new], 0)
+    cell = np.where(links.key >= 0, np.searchsorted(keys, links.key), -1)
+    sampler = inputs.study and Sampler(inputs.study, keys, exposure, findings, threads, settled is not None)
+    on_cells, on_links, labels = _layers(config, inputs, sampler, links, cell, findings)
+
+    width = grid.width if grid else 1
+    row, col = (np.where(links.key >= 0, part, -1).astype(np.int32) for part in np.divmod(links.key, width))
+    every = Pieces(row, col, links.exposure.astype(np.float32), **on_links, cluster=links.cluster, share=links.share)
+    survey = Survey(_cluster_table(inputs, every), every.take(every.exposure > 0))
+    _note_survey(survey, labels, findings)
+    findings.raise_errors()
+    if not settled or unmapped_layers(config):
+        return Prepared(labels, survey, grid if inputs.shapes is not None else None, None, None, findings.warnings)
+    row, col = (part.astype(np.int32) for part in np.divmod(keys, width))
+    cells = Cells(row, col, exposure, **on_cells)
+    cells = cells.take(exposure > 0) if is_new.any() else cells
+    return Prepared(labels, survey, grid, cells, settled.mapped, findings.warnings)
+
+
+def _settled(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Settled | None:
+    if not inputs.study or not inputs.exposure:
+        return None
+    settled = scan(inputs.exposure, inputs.study, bands(inputs.study.grid), threads)
+    if not len(settled.keys):
+        raise InputError("`exposure` is zero or unknown in every cell of the study area. Check its `band` and extent.")
+    if (
+        settled.n_unknown
+        and config.exposure.missing == "unknown"
+        and (config.grid or settled.n_mapped == len(settled.keys))
+    ):
+        findings.warn(
+            f"`exposure` is unknown in {settled.n_unknown:,} cells, which are left unmapped. If nodata means that "
+            "there are no buildings, set `exposure.missing: zero`."
+        )
+    return settled
+
+
+def _stand_in_cells(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    """Without a map of exposure, layers are taken evenly over each cluster."""
+    keys = np.empty(0, np.int64)
+    if inputs.study and inputs.shapes is not None and (inputs.covariates or inputs.categories):
+        keys = covered_keys(inputs.study.grid, inputs.shapes)
+    return keys, np.ones(len(keys), np.float32)
+
+
+def _layers(
+    config: Config, inputs: Inputs, sampler: Sampler | None, links: pieces.Links, cell: np.ndarray, findings: Findings
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Labels]:
+    """Covariates, types and regions of the sampler's cells and of the links. `cell` is each link's cell, or -1."""
+    sizes = len(sampler.keys) if sampler else 0, len(cell)
+    on_cells, on_links = (
+        {
+            "covariates": np.zeros((n, len(config.covariates)), np.float32),
+            "type": np.zeros(n, np.int32),
+            "region": np.zeros(n, np.int32),
+        }
+        for n in sizes
+    )
+    for index, name in enumerate(tqdm(config.covariates, "covariates", delay=2, disable=None)):
+        with findings.collect():
+            mapped = np.full(len(cell), np.nan)
+            if sampler and name in inputs.covariates:
+                on_cells["covariates"][:, index] = values = sampler.covariate(name, inputs.covariates[name])
+                mapped[cell >= 0] = values[cell[cell >= 0]]
+            column = inputs.columns.covariates.get(name)
+            on_links["covariates"][:, index] = pieces.piece_numbers(name, links, mapped, column, findings)
+    paths: dict[str, list[tuple[str, ...]]] = {"type": [("all",)], "region": [()]}
+    for key, name in (("type", "settlement"), ("region", "regions")):
+        if getattr(config, name):
+            with findings.collect():
+                coded = (
+                    sampler.categories(name, inputs.categories[name]) if sampler and name in inputs.categories else None
+                )
+                codes, on_links[key], paths[key] = pieces.piece_codes(
+                    name, links, cell, coded, getattr(inputs.columns, name), findings
+                )
+                on_cells[key] = on_cells[key] if codes is None else codes
+    findings.raise_errors()
+    levels = config.regions.levels if config.regions else []
+    regions = [[*path, *path[-1:] * (len(levels) - len(path))] for path in paths["region"]]
+    return on_cells, on_links, Labels([path[0] for path in paths["type"]], levels, regions, list(config.covariates))
+
+
+def _cluster_table(inputs: Inputs, every: Pieces) -> pd.DataFrame:
+    assert inputs.clusters
+    table, weight = inputs.clusters.table, every.exposure * every.share
+    shapes = np.full(len(table), None) if inputs.shapes is None else inputs.shapes
+    x, y = shapely.bounds(shapely.centroid(shapes))[:, :2].T
+    codes = {key: heaviest(every.cluster, getattr(every, key), weight, len(table)) for key in ("type", "region")}
+    return pd.DataFrame(table).assign(exposure=np.bincount(every.cluster, weight), **codes, x=x, y=y)
+
+
+def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:
+    clusters = survey.clusters
+    bare = clusters[clusters["exposure"] == 0]
+    if len(bare) == len(clusters):
+        findings.errors.append("No cluster has any exposure. Check that the survey and `exposure` cover one place.")
+    elif not clusters["count"].any():
+        findings.errors.append("No cluster has any people. Check that `count` names the right column.")
+    elif len(bare):
+        people = bare["count"].sum()
+        findings.warn(
+            f"{len(bare):,} clusters have no mapped exposure ({some(bare['id'])}). They are kept, and hold {people:,} "
+            f"people, {people / clusters['count'].sum():.1%} of those counted."
+        )
+    for name, values in zip(labels.covariates, survey.pieces.covariates.T, strict=True):
+        if len(values) and np.ptp(values) <= 1e-6 * np.abs(values).max():
+            findings.warn(
+                f"`{name}` is constant ({values[0]:.6g}) over the clusters, so nothing can be learned from it."
+            )
