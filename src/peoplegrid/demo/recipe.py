@@ -60,7 +60,7 @@ class Recipe:
 
 
 def generate(folder: Path, recipe: Recipe) -> Path:
-    """Make `folder`/inputs and a config, and return the config's path. What is already there is kept, edits included."""
+    """Make `folder`/inputs and a config, and return its path. What is already there is kept, edits included."""
     inputs, config = folder / "inputs", folder / "config.yaml"
     if (inputs / MARKER).exists():
         made = read_json(inputs / MARKER)["recipe"]

@@ -1,0 +1,45 @@
+# Each target sets up what it needs in .venv. CmdStan is installed on first use.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-slow test-slurm test-qgis lint docs
+
+demo: $(VENV)/installed
+	$(BIN)/peoplegrid demo demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -m slow
+
+# As root, with Debian's slurmctld, slurmd, slurm-client and munge.
+test-slurm: $(VENV)/installed-dev
+	tests/runner/one-node-slurm $(BIN)/pytest -m slurm
+
+# With Debian's python3-qgis.
+test-qgis: $(VENV)/installed-dev
+	$(BIN)/pytest -m qgis
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/installed
+	$(BIN)/python -m peoplegrid.config.reference docs/config.md
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
+	touch $@ $(VENV)/installed

@@ -1,0 +1,5 @@
+import sys
+
+from peoplegrid.cli import main
+
+sys.exit(main())

@@ -1,0 +1,55 @@
+"""The `peoplegrid` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import logging
+import sys
+
+from peoplegrid.console import show_messages
+from peoplegrid.errors import PeoplegridError
+
+log = logging.getLogger(__name__)
+
+COMMANDS = {
+    "demo": "generate a small country and map it",
+    "init": "write a commented config",
+    "check": "check every input, without fitting",
+    "run": "fit, validate, map and report",
+    "zones": "count the people in any shapes",
+    "serve": "serve a map and a JSON API",
+    "export": "copy the results for publication, without the survey",
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print("peoplegrid", version("peoplegrid"))
+        parser.exit()
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser("peoplegrid", description="Bottom-up population maps with intervals.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv or ["--help"])
+    show_messages()
+    try:
+        return args.run(args)
+    except PeoplegridError as error:
+        log.error("%s", error)
+    except OSError as error:
+        if not error.filename:
+            raise
+        log.error("%s cannot be used: %s.", error.filename, error.strerror)
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,39 @@
+"""`peoplegrid demo`"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from peoplegrid.demo.recipe import Recipe, generate, true_total
+
+_HELP = {
+    "size": "cells along each side of the grid",
+    "clusters": "clusters in the survey",
+    "covariates": "covariates, up to 10",
+    "seed": "another seed gives another country",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("demo"), metavar="DIR", help="by default, demo")
+    for name, default in asdict(Recipe()).items():
+        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{_HELP[name]} ({default})")
+
+
+def run(args: argparse.Namespace) -> int:
+    from peoplegrid.runner.launch import run_workflow
+
+    path = generate(args.folder, Recipe(**{name: getattr(args, name) for name in _HELP}))
+    results = Path(run_workflow(path, []).output)
+
+    import peoplegrid
+
+    total = peoplegrid.open(results).total().iloc[0]
+    mean, lower, upper = total[["mean", "q025", "q975"]]
+    print(
+        f"\nEstimate    {mean:>11,.0f} people, with a 95% interval of {lower:,.0f} to {upper:,.0f}\n"
+        f"True total  {true_total(args.folder):>11,}\n\n"
+        f"Report   {results / 'report.html'}\nRasters  {results / 'rasters'}\nZones    {results / 'zones'}\n"
+        f"Config   {path.absolute()}"
+    )
+    return 0

@@ -1,0 +1,1 @@
+"""What the Snakemake workflow needs around the stages: what is stale, locks, jobs and their timings."""

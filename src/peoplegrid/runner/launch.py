@@ -1,0 +1,109 @@
+"""Running the workflow from Python, with Snakemake's own account of it kept to a log."""
+
+import contextlib
+import io
+import logging
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from peoplegrid.config import Config
+from peoplegrid.config.load import load_config
+from peoplegrid.console import Redacted
+from peoplegrid.errors import ConfigError, PeoplegridError
+from peoplegrid.runner.run import Run
+from peoplegrid.runner.steps import REPORT
+from peoplegrid.shipped import WORKFLOW
+
+log = logging.getLogger(__name__)
+
+PROFILES = WORKFLOW / "profiles"
+_ONLY_CORES = re.compile(r"((--cores|-c|--jobs|-j)[ =]?(\d+|all))?")
+
+
+def run_workflow(path: Path, options: list[str]) -> Config:
+    """Bring a config's results up to date. `options` are Snakemake's."""
+    # Snakemake takes longer to import than it takes to see that there is nothing to do.
+    parsed = None if _ONLY_CORES.fullmatch(" ".join(options)) else _parse(options)
+    config = load_config(path, parsed and _overrides(parsed[1]))
+    with Run(config) as run:
+        if parsed is None and run.is_finished:
+            log.info("Nothing to do: the results in %s are up to date.", run.root)
+            return config
+        _execute(run, *(parsed or _parse(options)))
+    return config
+
+
+def _parse(options: list[str]) -> tuple[Any, Any]:
+    from snakemake.cli import get_profile_dir, parse_args
+
+    options = [
+        word for option in options for word in (option.split("=", 1) if option[:10] == "--profile=" else [option])
+    ]
+    for index in range(1, len(options)):
+        if options[index - 1 : index + 1] == ["--profile", "slurm"] and get_profile_dir("slurm") is None:
+            options[index] = str(PROFILES / "slurm")
+    ours = ["--snakefile", str(WORKFLOW / "Snakefile"), "--workflow-profile", str(PROFILES / "default")]
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(said):
+            parser, args = parse_args(ours + options)
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        reason = said.getvalue().strip().rpartition("error: ")[2]
+        raise ConfigError(f"Snakemake refused the options: {reason}\n`snakemake --help` lists them.") from None
+    if args.configfile or args.directory:
+        raise ConfigError("--configfile and --directory do not apply: the config is the first argument.")
+    if args.cores is None and args.jobs is None and args.executor in (None, "local"):
+        args.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return parser, args
+
+
+def _overrides(args: Any) -> dict[str, Any]:
+    from snakemake.cli import parse_config
+
+    try:
+        return parse_config(args.config)
+    except ValueError as error:
+        raise ConfigError(f"--config takes key=value: {error}") from None
+
+
+def _execute(run: Run, parser: Any, args: Any) -> None:
+    from snakemake.cli import args_to_api
+    from snakemake.logging import logger
+
+    is_quiet = not (args.dryrun or args.verbose or args.printshellcmds or args.lint or args.list_rules or args.report)
+    errors: list[str] = []
+    submitted = args.executor not in (None, "local")
+
+    def divert(record: logging.LogRecord) -> bool:
+        """Keep Snakemake's errors for later. On a cluster, the ids of submitted jobs are worth seeing."""
+        if record.levelno >= logging.ERROR and not hasattr(record, "jobid"):
+            errors.append(Redacted().format(record))
+        return submitted and "has been submitted" in record.getMessage()
+
+    def quieten(record: logging.LogRecord) -> bool:
+        # Snakemake replaces its handlers as it starts, so they are found when a message passes.
+        for handler in logger.handlers:
+            if is_quiet and not isinstance(handler, logging.FileHandler):
+                handler.addFilter(divert)
+        return True
+
+    logger.addFilter(quieten)
+    try:
+        with contextlib.chdir(run.root):
+            succeeded = args_to_api(args, parser)
+    except OSError:
+        with run.writing():
+            raise
+    finally:
+        logger.removeFilter(quieten)
+    if not succeeded:
+        stopped = "A job was stopped from outside, perhaps for want of memory or time."
+        others = [error for error in errors if "At least one job" not in error and "Exiting because" not in error]
+        raise PeoplegridError(f"{run.failure() or chr(10).join(others[-3:]) or stopped}\n{run.advice()}")
+    if is_quiet and (run.root / REPORT).exists():
+        print(f"The results are in {run.root}. Start with {REPORT}.", file=sys.stderr)

@@ -1,0 +1,76 @@
+"""One run at a time in a results folder. The system frees a lock when its holder dies, so none is ever stale.
+
+The run holds `run.lock`, and writes its token there. Its jobs share `jobs.lock`, and stop when the token changes.
+"""
+
+import fcntl
+import os
+import secrets
+import socket
+import time
+from pathlib import Path
+from typing import IO
+
+from peoplegrid.errors import ResultsError
+from peoplegrid.runner.ledger import STATE
+
+PATIENCE = 30  # seconds for the jobs of a killed run to stop
+
+
+def claim(root: Path, patience: float = PATIENCE) -> tuple[IO[str], str]:
+    """Return the lock, which is held until it is closed, and the token for this run's jobs."""
+    (root / STATE).mkdir(parents=True, exist_ok=True)
+    file = (root / STATE / "run.lock").open("a+")
+    try:
+        if not _lock(file, fcntl.LOCK_EX):
+            raise ResultsError(
+                f"Another run is at work in {root} ({holder(root).partition(';')[0] or 'just starting'}). "
+                "Wait for it, stop it, or set `output` in the config to another folder."
+            )
+        token = f"process {os.getpid()} on {socket.gethostname()}; {secrets.token_hex(8)}"
+        file.truncate(0)
+        os.write(file.fileno(), token.encode())
+        os.fsync(file.fileno())
+        _wait_for_jobs(root, patience)
+    except BaseException:
+        file.close()
+        raise
+    return file, token
+
+
+def join(root: Path, token: str) -> IO[str]:
+    """Keep new runs out for as long as the returned file is open."""
+    file = (root / STATE / "jobs.lock").open("a+")
+    if not _lock(file, fcntl.LOCK_SH) or holder(root) != token:
+        file.close()
+        raise ResultsError("This job belongs to a run that has ended, so it does nothing.")
+    return file
+
+
+def holder(root: Path) -> str:
+    """The token of the latest run."""
+    try:
+        return (root / STATE / "run.lock").read_text()
+    except FileNotFoundError:
+        return ""
+
+
+def _wait_for_jobs(root: Path, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    with (root / STATE / "jobs.lock").open("a+") as jobs:
+        while not _lock(jobs, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise ResultsError(f"Jobs of an earlier run are still at work in {root}. Stop them, and run again.")
+            time.sleep(0.1)
+
+
+def _lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise ResultsError(
+            f"The file system cannot lock {file.name} ({error.strerror}). Set `output` to a folder on another one."
+        ) from error
+    return True

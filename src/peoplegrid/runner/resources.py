@@ -1,0 +1,50 @@
+"""Memory, time and batches for a cluster's jobs, from the size of their inputs."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from peoplegrid.config import Config
+from peoplegrid.inputs.pull import local_files, sources
+from peoplegrid.runner.steps import HERE
+
+Estimate = Callable[..., int]
+
+
+def megabytes(*paths: Path) -> float:
+    return sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
+
+
+def input_megabytes(section: object) -> float:
+    return megabytes(*{file for _, source in sources(section) for file in local_files(source)})
+
+
+def batches(config: Config, is_local: bool) -> int:
+    """Jobs that share the tiles. Compressed, a million settled cells take about 2 MB of exposure."""
+    if config.predict.batches:
+        return config.predict.batches
+    if is_local or config.predict.scheduler or config.predict.jobqueue:
+        return 1
+    return min(32, max(2, math.ceil(input_megabytes(config.exposure) / 2)))
+
+
+def needs(
+    size: Callable[[Any], float], memory: tuple[float, float], minutes: tuple[float, float]
+) -> dict[str, Estimate]:
+    """A rule's resources. `memory` in MB and `minutes` are each a base and a rate per MB of size; a retry doubles them."""
+
+    def estimate(base: float, rate: float) -> Estimate:
+        return lambda wildcards, input, attempt: math.ceil((base + rate * size(input)) * 2 ** (attempt - 1))
+
+    return {"mem_mb": estimate(*memory), "runtime": estimate(*minutes)}
+
+
+def prepared(part: str, scale: float = 1) -> Callable[[Any], float]:
+    """The size of the prepared `cells` or `pieces`."""
+
+    def size(input: Any) -> float:
+        Path(input.prepared).stat()  # while this is missing, Snakemake puts the estimate off
+        return scale * megabytes(HERE.prepared / part)
+
+    return size

@@ -1,0 +1,108 @@
+"""The library call behind each rule. Each imports only what it needs, since every job is a new process."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from peoplegrid.config import Config
+from peoplegrid.files import write_json
+from peoplegrid.layout import Layout
+from peoplegrid.runner.steps import COMPILED, FOLD_NAMES
+
+
+class Task(NamedTuple):
+    stage: str  # in timings.csv
+    title: str  # may name the rule's wildcards
+    call: Callable[..., None]  # takes the config, the layout, the threads and the wildcards
+
+
+TASKS: dict[str, Task] = {}
+
+
+def _task(rule: str, stage: str, title: str) -> Callable[[Callable[..., None]], None]:
+    return lambda call: TASKS.update({rule: Task(stage, title, call)})
+
+
+@_task("compile", "compile", "")
+def _compile(config: Config, layout: Layout, threads: int, model: str) -> None:
+    from peoplegrid.model.toolchain import executable
+
+    (layout.root / COMPILED / model).write_text(str(executable(model)), encoding="utf-8")
+
+
+@_task("prepare", "prepare", "Bringing the inputs onto one grid")
+def _prepare(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.inputs.prepare import prepare
+
+    prepare(config, layout, threads)
+
+
+@_task("fit", "sample", "Fitting the model")
+def _fit(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.model.fit import fit
+
+    fit(config, layout, threads)
+
+
+@_task("fit_age_sex", "age_sex", "Fitting shares of age and sex")
+def _fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.model.age_sex import fit_age_sex
+
+    fit_age_sex(config, layout, threads)
+
+
+@_task("plan", "predict", "Applying the fit to the settled cells")
+def _plan(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.predict.plan import plan
+
+    plan(config, layout)
+
+
+@_task("predict", "predict", "Predicting tiles, batch {batch} of {batches}")
+def _predict(config: Config, layout: Layout, threads: int, batch: str, batches: str) -> None:
+    from peoplegrid.predict.tiles import predict_batch
+
+    predict_batch(config, layout, int(batch) - 1, int(batches), threads)
+
+
+@_task("assemble", "predict", "Writing the rasters and the store")
+def _assemble(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.predict.assemble import assemble
+
+    assemble(config, layout, threads)
+
+
+@_task("aggregate", "aggregate", "Totalling the zones '{key}'")
+def _aggregate(config: Config, layout: Layout, threads: int, key: str) -> None:
+    from peoplegrid.query.tables import write_zones
+
+    write_zones(config, layout, key, threads)
+
+
+@_task("split", "validate", "")
+def _split(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.validate.folds import fold_names
+
+    write_json(layout.root / FOLD_NAMES, fold_names(config, layout))
+
+
+@_task("fit_fold", "validate", "Validating the model '{variant}' on {fold}")
+def _fit_fold(config: Config, layout: Layout, threads: int, variant: str, fold: str) -> None:
+    from peoplegrid.validate.folds import run_fold
+
+    run_fold(config, layout, variant, fold, threads)
+
+
+@_task("score", "validate", "Scoring the held-out predictions")
+def _score(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.validate.tables import write_tables
+
+    write_tables(config, layout)
+
+
+@_task("report", "report", "Writing the report")
+def _report(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.inputs.manifest import write_manifest
+    from peoplegrid.report.page import write_report
+
+    write_manifest(config, layout)
+    write_report(config, layout)
