@@ -29,7 +29,7 @@ def _absolute(path: str, base: Path) -> str:
 
 class Source(Section):
     path: str | list[str] | None = None
-    """A file, an http(s) or cloud-storage URL, a file inside a zip (`data.zip/roads.shp`), a glob, or a list of these."""
+    """A file, an http(s) or cloud-storage URL, a file inside a zip (`data.zip/roads.shp`), a glob, or a list."""
     sha256: Sha256 | list[Sha256] | None = None
     """The expected hash of each path (of the zip, for a file inside one)."""
     layer: str | None = None
@@ -48,7 +48,7 @@ class Source(Section):
     """A table's column of latitudes or northings. Usual names are found without it."""
     wkt: str | None = None
     """A table's column of shapes as well-known text. Usual names are found without it."""
-    where: dict[str, str | list[str]] = {}
+    where: dict[str, str | list[str]] = Field(default={})
     """Keep only the rows that have this value, or one of these values, in each column: `{survey: 1}`."""
 
     @property

@@ -99,8 +99,7 @@ class Batches:
         is_text, is_parquet = file.suffix in formats.TEXT, file.suffix in formats.PARQUET
         stream = _text_batches if is_text else _parquet_batches if is_parquet else _vector_batches
         with reading(file):
-            for frame in stream(file, source, wanted):
-                yield frame
+            yield from stream(file, source, wanted)
 
 
 def _needed(names: list[str], file: File, source: Source, wanted: list[str], coordinates: bool) -> list[str]:

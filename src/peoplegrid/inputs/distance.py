@@ -19,7 +19,7 @@ FARTHEST = 1_000_000  # metres from the grid, past which a layer is taken to be 
 
 
 class Distance:
-    """A Field. Outlines are cut into segments no longer than a cell, and their ends are searched in three dimensions."""
+    """A Field. Outlines are cut into segments no longer than a cell, whose ends are searched in three dimensions."""
 
     def __init__(self, batches: Batches, grid: Grid, reach: int) -> None:
         self.grid, self.reach = grid, reach

@@ -1,7 +1,7 @@
 """The file types that are read, by suffix."""
 
 TEXT = (".csv", ".tsv", ".txt", ".tab")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".geoparquet", ".pq")
 TABLES = (*TEXT, *WORKBOOKS, *PARQUET, ".dta")
 VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".geojsonl", ".kml", ".kmz", ".fgb", ".gml", ".gdb", ".sqlite", ".gpx")

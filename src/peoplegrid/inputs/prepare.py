@@ -13,7 +13,6 @@ from peoplegrid.errors import InputError
 from peoplegrid.inputs import pieces
 from peoplegrid.inputs.cells import Sampler, Settled, scan
 from peoplegrid.inputs.gather import Inputs, gather
-from peoplegrid.inputs.manifest import write_manifest
 from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.pull import unmapped_layers
@@ -26,15 +25,14 @@ GDAL_CACHE = 400 * 2**20  # bytes; GDAL's default grows with the machine
 
 
 def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
-    """Write `layout.prepared` and the manifest, or raise an error that lists every problem."""
+    """Write `layout.prepared`, or raise an error that lists every problem."""
     findings = Findings()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
         inputs = gather(config, findings, threads)
         findings.raise_errors()
         prepared = build(config, inputs, findings, threads)
     for note in prepared.notes:
-        log.warning(note)
-    write_manifest(config, layout)
+        log.info(note)
     prepared.save(layout.prepared)
 
 

@@ -12,7 +12,7 @@ SHOWN = 5  # examples in one message
 
 def redact(text: str) -> str:
     """Drop the user, password and query, where tokens live, from every URL in the text."""
-    text = re.sub(r"(?<=://)[^\s/\"]*@", "", text)
+    text = re.sub(r"(?<=://)(?:[^\s/:\"]*:(?!\d+/)[^\s\"?]*|[^\s/\"]*)@", "", text)
     return re.sub(r"(://[^\s?\"']*)\?[^\s\"']*[^\s\"':,.)]", r"\1", text)
 
 

@@ -108,7 +108,7 @@ def _interpolate(nodes: np.ndarray, row: int, step: int, out: np.ndarray) -> Non
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _west_of(x0: float, y0: float, x1: float, y1: float) -> float:
-    """The area of the unit square west of an edge, signed by the edge's direction. A ring's edges sum to its overlap."""
+    """The area of the unit square west of an edge, signed by the edge's direction. A ring's sum is its overlap."""
     start, end = min(max(y0, 0.0), 1.0), min(max(y1, 0.0), 1.0)
     if start == end:
         return 0.0

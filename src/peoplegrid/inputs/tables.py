@@ -140,7 +140,7 @@ def vector_layers(file: File, source: Source) -> list[str]:
 
 
 def _sheet_rows(file: File, source: Source) -> list[list[str]]:
-    sheets = pd.read_excel(file.path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    sheets = pd.read_excel(file.path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
     sheet = sheets[choose([name for name, cells in sheets.items() if cells.size], file, source)]
     return [[_sheet_text(value, source.decimal) for value in row] for row in sheet.to_numpy()]
 
