@@ -11,7 +11,7 @@ from peoplegrid.config.base import Section
 class Normal(Section):
     mean: float
     """The expected value."""
-    sd: float = Field(ge=0)
+    sd: PositiveFloat
     """Its standard deviation."""
 
 
@@ -21,11 +21,11 @@ class Priors(Section):
     intercept: Normal | None = None
     """Normal prior of the overall log density."""
     slope: PositiveFloat | None = None
-    """Standard deviation of the slopes (textbook), or half-normal scale of their shrinkage (default)."""
+    """Standard deviation of the slopes (textbook), or its typical value (default)."""
     group_sd: PositiveFloat | None = None
-    """Upper bound (textbook) or half-normal scale (default) of the spread between types and between regions."""
+    """Upper bound (textbook) or typical value (default) of the standard deviation between regions."""
     sigma: PositiveFloat | None = None
-    """Upper bound (textbook) or typical value (default) of the residual standard deviation."""
+    """Upper bound of the residual standard deviation (textbook), or a cell's typical coefficient of variation (default)."""
     field_sd: PositiveFloat | None = None
     """Typical standard deviation of each scale of the spatial field."""
 
@@ -113,3 +113,11 @@ class Projection(Section):
     """The growth rate of every region that has none of its own."""
     regions: dict[str, Rate] = {}
     """Growth rates by region: a name at the largest level, or a path such as `North/Kano`."""
+    local_sd: float = Field(0.01, ge=0, le=0.5)
+    """How much the yearly growth of a smallest region may differ from the rate that is given for it."""
+
+    @model_validator(mode="after")
+    def _has_rates(self) -> Self:
+        if self.growth is None and not self.regions:
+            raise ValueError("give `growth`, such as {mean: 0.025, sd: 0.005}, or rates for all `regions`")
+        return self

@@ -1,6 +1,8 @@
 """The whole config."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.base import Section
@@ -53,3 +55,24 @@ class Config(Section):
     """Map another date than the survey's."""
     zones: dict[str, Zones] = {}
     """Sets of zones to total, by name."""
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        source, date = (self.survey.source, self.survey.date) if self.survey else (None, None)
+        if source and not self.sources:
+            raise ValueError(
+                "the level of population is not identified: `survey.source` lets every source miss people, and "
+                "`sources` gives no coverage. Give at least one, such as {mean: 0.9, sd: 0.03}"
+            )
+        if len(self.sources) > 1 and not source:
+            raise ValueError("with several `sources`, set `survey.source` to the column that names each cluster's")
+        if self.projection and bool(date) == (self.projection.surveyed is not None):
+            raise ValueError("give the survey's date once: as the column `survey.date`, or as `projection.surveyed`")
+        if date and not self.projection:
+            raise ValueError("`survey.date` needs a `projection` with a target date and growth rates")
+        if self.validation.leave_out not in (None, *(self.regions.levels if self.regions else [])):
+            raise ValueError("`validation.leave_out` must be one of `regions.levels`")
+        for model in (self.model, *self.validation.variants.values()):
+            if unknown := [name for name in model.covariates or [] if name not in self.covariates]:
+                raise ValueError(f"a model lists {', '.join(unknown)}, which `covariates` does not define")
+        return self

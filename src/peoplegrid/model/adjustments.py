@@ -1,0 +1,115 @@
+"""What stands between the people on the map and those that a cluster counted: undercount, and growth over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from peoplegrid.config import Config
+from peoplegrid.config.model import Coverage, Projection, Rate
+from peoplegrid.errors import ConfigError
+from peoplegrid.inputs.columns import label_key
+from peoplegrid.inputs.prepared import Labels, Prepared
+from peoplegrid.model.terms import Table, Term, group_keys
+
+UNKNOWN_COVERAGE = Coverage(mean=1, sd=0.5)  # of a source that is tied to the others only through the survey
+EXACT = 1e-6  # the sd that stands for none
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """Defined by the config and by the whole survey's sources and dates, never by its counts."""
+
+    labels: Labels
+    sources: dict[str, Coverage]
+    rates: dict[str, Rate]
+    rate_of_region: np.ndarray
+    projection: Projection | None
+    reference: float  # the date that the fitted densities refer to
+
+    def terms(self) -> list[Term]:
+        """Log coverage by source, and log growth a year by rate."""
+        terms = []
+        priors: dict[Table, dict[str, tuple[float, float]]] = {
+            "source": {f"log_coverage[{name}]": (prior.mean, prior.sd) for name, prior in self.sources.items()},
+            "growth": {f"log_growth[{name}]": (1 + prior.mean, prior.sd) for name, prior in self.rates.items()},
+        }
+        for table, named in priors.items():
+            factor, sd = np.reshape(list(named.values()), (-1, 2)).T
+            terms.append(Term(table, table, np.eye(len(sd)), np.maximum(sd / factor, EXACT), np.log(factor), [*named]))
+        return terms
+
+    def loadings(self, clusters: pd.DataFrame) -> dict[Table, sparse.csr_array]:
+        n = len(clusters)
+        source, growth = np.ones((n, len(self.sources))), np.zeros((n, len(self.rates)))
+        if "source" in clusters:
+            source *= clusters.source.map(label_key).to_numpy()[:, None] == [label_key(name) for name in self.sources]
+        if self.rates and "date" in clusters:
+            growth[np.arange(n), self.rate_of_region[clusters.region]] = clusters.date - self.reference
+        return {"source": sparse.csr_array(source), "growth": sparse.csr_array(growth)}
+
+    def counted(self, clusters: pd.DataFrame, source: np.ndarray, growth: np.ndarray) -> np.ndarray:
+        """People counted in each cluster for each person there at the reference date, (clusters, draws)."""
+        loadings = self.loadings(clusters)
+        return np.asarray(np.exp(loadings["source"] @ source + loadings["growth"] @ growth))
+
+    def to_target(self, growth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Log growth of each group from the reference date to the map's, (groups or 1, draws)."""
+        if self.projection is None:
+            return np.zeros((1, growth.shape[1]))
+        yearly = growth[np.tile(self.rate_of_region, len(self.labels.types))]
+        depths = range(1, len(self.labels.levels) + 1)
+        for depth in depths:
+            keys = group_keys(self.labels, False, depth)
+            drift = rng.standard_normal((keys.max() + 1, growth.shape[1]))
+            yearly = yearly + self.projection.local_sd / np.sqrt(len(depths)) * drift[keys]
+        return np.asarray(yearly * (self.projection.target - self.reference))
+
+
+def adjustments(config: Config, prepared: Prepared) -> Adjustments:
+    clusters, projection = prepared.survey.clusters, config.projection
+    rates, rate_of_region, reference = {}, np.zeros(0, int), 0.0
+    if projection is not None:
+        rates, rate_of_region = _rates(projection, prepared.labels)
+        reference = float(clusters.date.mean()) if "date" in clusters else projection.surveyed or 0.0
+    sources = _sources(config.sources, clusters, prepared.labels)
+    return Adjustments(prepared.labels, sources, rates, rate_of_region, projection, reference)
+
+
+def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels) -> dict[str, Coverage]:
+    if "source" not in clusters:
+        return priors
+    names = {label_key(name): name for name in sorted(clusters.source.unique())}
+    if unused := [name for name in priors if label_key(name) not in names]:
+        raise ConfigError(f"`sources` names {', '.join(unused)}, but the survey has only {', '.join(names.values())}.")
+    known = {label_key(name): prior for name, prior in priors.items()}
+    source = clusters.source.map(label_key)
+    region = group_keys(labels, False, 1)[clusters.region]
+    for key, name in names.items():
+        if key not in known and not np.isin(region[source == key], region[source.isin(known)]).any():
+            raise ConfigError(
+                f"The level of population is not identified where the source '{name}' counted: it has no coverage in "
+                "`sources` and shares no region with a source that has, so its undercount cannot be told from low "
+                "density. Give its coverage, such as {mean: 0.9, sd: 0.05}."
+            )
+    return {name: known.get(key, UNKNOWN_COVERAGE) for key, name in names.items()}
+
+
+def _rates(projection: Projection, labels: Labels) -> tuple[dict[str, Rate], np.ndarray]:
+    """The rates, and which each smallest region takes: that of its longest named path."""
+    rates = ({"all": projection.growth} if projection.growth else {}) | projection.regions
+    rate_of_region = np.full(len(labels.regions), 0 if projection.growth else -1)
+    paths = [label_key("/".join(path)) + "/" for path in labels.regions]
+    for name in sorted(projection.regions, key=len):
+        within = [path.startswith(label_key(name) + "/") for path in paths]
+        if not any(within):
+            example = "/".join(labels.regions[0]) or "none, as the config has no `regions`"
+            raise ConfigError(f"`projection.regions` names '{name}', which is no region. An example is: {example}.")
+        rate_of_region[within] = list(rates).index(name)
+    if (rate_of_region < 0).any():
+        lacking = "/".join(labels.regions[rate_of_region.argmin()])
+        raise ConfigError(
+            f"The region '{lacking}' has no growth rate. Add it, or set `projection.growth` for the rest."
+        )
+    return rates, rate_of_region

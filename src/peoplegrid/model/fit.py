@@ -1,0 +1,129 @@
+"""The fit stage: from a prepared survey to the folder model/."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from peoplegrid.config import Config
+from peoplegrid.config.model import Model
+from peoplegrid.files import atomic, write_json
+from peoplegrid.inputs.prepared import Prepared, Survey
+from peoplegrid.layout import Layout
+from peoplegrid.model.adjustments import adjustments
+from peoplegrid.model.default import Default
+from peoplegrid.model.design import Design
+from peoplegrid.model.posterior import Posterior
+from peoplegrid.model.sampling import Sampled, sample, summary_table, write_draws
+from peoplegrid.model.textbook import Textbook
+from peoplegrid.model.toolchain import compiled
+from peoplegrid.model.weights import ratio_estimate, unmapped_share
+
+log = logging.getLogger(__name__)
+
+PRESETS: dict[str, type[Design]] = {"default": Default, "textbook": Textbook}
+PRIOR_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Fit:
+    design: Design
+    sampled: Sampled
+    posterior: Posterior
+
+
+def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey) -> Design:
+    by_settlement = [name for name, covariate in config.covariates.items() if covariate.by_settlement]
+    return PRESETS[model.preset](model, by_settlement, prepared, survey, adjustments(config, prepared))
+
+
+def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
+    rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
+    sampled = sample(
+        compiled(design.program),
+        design.data,
+        sampler=sampler,
+        warmup=design.warmup,
+        samples=design.samples,
+        seed=seed,
+        threads=threads,
+        draws=draws,
+        inits=[design.inits(rng) for _ in range(sampler.chains)],
+    )
+    thinned = {name: sampled.thinned(name) for name in design.prior((), rng)}
+    return Fit(design, sampled, design.posterior(thinned, rng))
+
+
+def fit(config: Config, layout: Layout, threads: int) -> None:
+    prepared = Prepared.load(layout.prepared)
+    design = make_design(config, config.model, prepared, prepared.survey)
+    fitted = fit_design(design, config.seed, config.predict.draws, threads)
+    rng = np.random.default_rng([config.seed, 2])
+    named = design.parameters(fitted.sampled.chains, rng)
+    prior = design.prior((PRIOR_DRAWS,), rng)
+    with atomic(layout.model) as folder:
+        fitted.posterior.save(folder / "posterior")
+        design.posterior(prior, rng).save(folder / "prior")
+        summary_table(named).to_csv(folder / "summary.csv", index=False)
+        _quantile_table(design.parameters(prior, rng)).to_csv(folder / "priors.csv", index=False)
+        _effect_table(fitted.posterior, design).to_csv(folder / "effects.csv", index=False)
+        _write_draws(folder / "draws.nc", named, fitted.sampled)
+        write_json(folder / "diagnostics.json", fitted.sampled.diagnostics)
+        write_json(folder / "survey.json", _survey_facts(prepared, fitted))
+
+
+def _quantile_table(named: dict[str, np.ndarray]) -> pd.DataFrame:
+    rows = [(name, *np.quantile(values, [0.025, 0.5, 0.975])) for name, values in named.items()]
+    return pd.DataFrame(rows, columns=["parameter", "q025", "q50", "q975"])
+
+
+def _effect_table(posterior: Posterior, design: Design) -> pd.DataFrame:
+    """Each layer's effect on log density over its surveyed range, with the others at their means."""
+    signals, rows = posterior.signals, []
+    for j, name in enumerate(signals.names(design.labels.covariates)[: len(signals.column)]):
+        values = np.linspace(*signals.surveyed[j], 41)
+        effect = signals.effect_of(j, posterior.draws.effect, np.interp(values, signals.value[j], signals.score[j]))
+        for kind, draws in zip(design.labels.types, effect, strict=True):
+            columns = (values, draws.mean(axis=1), *np.quantile(draws, [0.025, 0.975], axis=1))
+            rows += [(name, kind, *row) for row in zip(*columns, strict=True)]
+    return pd.DataFrame(rows, columns=["covariate", "type", "value", "mean", "q025", "q975"])
+
+
+def _write_draws(path: Path, named: dict[str, np.ndarray], sampled: Sampled) -> None:
+    """`slope[x1]` becomes the variable `slope` at the coordinate `x1`."""
+    families: dict[str, dict[str, np.ndarray]] = {}
+    variables = {name: values for name, values in named.items() if "[" not in name}
+    for name, values in named.items():
+        if "[" in name:
+            family, label = name[:-1].split("[", 1)
+            families.setdefault(family + "_by_group" * (family in variables), {})[label] = values
+    variables |= {family: np.stack(list(members.values()), axis=-1) for family, members in families.items()}
+    coords = {f"{family}_of": list(members) for family, members in families.items()}
+    write_draws(path, variables, coords, {family: [f"{family}_of"] for family in families}, sampled.sample_stats)
+
+
+def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
+    """Totals over the survey, and the design-based estimate for the map's date to set beside the model's."""
+    clusters, adjust, draws = prepared.survey.clusters, fitted.design.adjust, fitted.posterior.draws
+    count = clusters["count"].to_numpy(float)
+    facts: dict[str, object] = {
+        "clusters": len(clusters),
+        "people": count.sum(),
+        "empty_clusters": int((count == 0).sum()),
+        "unmapped_share": unmapped_share(clusters),
+        "design_based": None,
+    }
+    if facts["unmapped_share"]:
+        log.warning(
+            "%.1f%% of the survey's people live where the exposure layer shows nothing. Totals include them, "
+            "spread over the settled cells.",
+            100 * unmapped_share(clusters),
+        )
+    if prepared.cells is not None:
+        growth = adjust.to_target(draws.growth, np.random.default_rng(0)).mean(axis=1)
+        growth = np.resize(growth, len(prepared.labels.regions))[clusters.region]
+        people = count / adjust.counted(clusters, draws.source, draws.growth).mean(axis=1) * np.exp(growth)
+        facts["design_based"] = ratio_estimate(clusters, people, float(prepared.cells.exposure.sum(dtype=float)))
+    return facts

@@ -1,0 +1,53 @@
+"""A quick penalised regression that the default model is built around.
+
+A cluster's expected count is the sum over its cells of exposure × exp(linear predictor). Around the pilot's fit, the log
+of that sum is linear in the coefficients up to second-order terms, with each cell weighted by its share of the cluster's
+people. So Stan sees one row for each cluster, however many cells it has.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from peoplegrid.inputs.prepared import Pieces
+from peoplegrid.model.signals import KNOTS, Signals
+from peoplegrid.model.terms import Loadings, Term
+
+STEPS = 6
+TAILS = 5  # degrees of freedom of the residuals, so that near-empty clusters do not steer the fit
+
+
+@dataclass(frozen=True)
+class Pilot:
+    effect: np.ndarray  # (types, signals, knots)
+    level: np.ndarray  # (types,)
+    log_density: np.ndarray  # of each piece
+    precision: np.ndarray  # of each cluster's log density around the fit
+
+
+def fit_pilot(
+    pieces: Pieces, count: np.ndarray, signals: Signals, scores: np.ndarray, effects: list[Term], type_sd: np.ndarray
+) -> Pilot:
+    """Gauss-Newton steps for the terms of `effects` at their typical scales, an intercept, and levels by type."""
+    n_types, mass = len(type_sd), pieces.exposure * pieces.share
+    basis = np.hstack([term.basis for term in effects])
+    sd = np.concatenate([[100], type_sd, *(np.full(term.basis.shape[1], term.sd) for term in effects)])
+    observed, noise = np.log(count + 0.5), 1 / (count + 0.5)
+    log_density, precision = np.zeros(len(mass)), (count > 0) / (0.3 + noise)
+    for _ in range(STEPS):
+        loadings = Loadings(pieces, mass * np.exp(log_density))
+        types = loadings.on(pieces.type, n_types).toarray()
+        x = np.column_stack([np.ones(len(count)), types, loadings.on_effects(signals, scores, n_types) @ basis])
+        y = observed - np.log(loadings.total) + loadings.mean(log_density)
+        hessian = x.T * precision @ x
+        solve = linalg.inv(hessian + np.diag(sd**-2.0), assume_a="pos")
+        coefficients = solve @ (x.T @ (precision * y))
+        level = coefficients[0] + coefficients[1 : 1 + n_types]
+        effect = (basis @ coefficients[1 + n_types :]).reshape(n_types, len(signals), KNOTS)
+        log_density = level[pieces.type] + signals.total_effect(effect, scores, pieces.type)
+        leverage = np.minimum(precision * ((x @ solve) * x).sum(axis=1), 0.9)
+        squares = ((y - x @ coefficients) / (1 - leverage)) ** 2  # of residuals, each left out of its own fit
+        variance = max(np.median(squares[count > 0]) / 0.455 - np.median(noise[count > 0]), 0.01) + noise
+        precision = (count > 0) * (TAILS + 1) / (TAILS * variance + squares)
+    return Pilot(effect, level, log_density, (count > 0) / variance)

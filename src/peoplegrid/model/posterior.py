@@ -1,0 +1,72 @@
+"""A fit as prediction needs it. Both presets take this form."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from peoplegrid.files import Arrays
+from peoplegrid.inputs.prepared import Cells
+from peoplegrid.model.signals import Signals
+
+
+@dataclass(frozen=True)
+class Frame(Arrays):
+    """What is settled before sampling, from the survey's layout and the pilot regression."""
+
+    contrast_effect: np.ndarray  # (types, signals, knots): with `contrast_level`, gives a cell's contrast
+    contrast_level: np.ndarray  # (types,)
+    contrast_range: np.ndarray  # (2,)
+    size_range: np.ndarray  # (3,): lowest, typical and highest log exposure of a surveyed cell
+    cell_exposure: np.ndarray  # (): if a cluster without geometry stands for cells of the map, their typical exposure
+    variance_group: np.ndarray  # (groups,)
+    surveyed_type: np.ndarray  # bool (types,)
+    patch_shift: np.ndarray  # (): log2 of a patch's side in cells
+    mean_one: np.ndarray  # (): whether a cell's noise has mean one, or else median one
+
+    def contrast(self, signals: Signals, scores: np.ndarray, types: np.ndarray) -> np.ndarray:
+        total = self.contrast_level[types] + signals.total_effect(self.contrast_effect, scores, types)
+        return np.clip(total, *self.contrast_range)
+
+    def size(self, cells: Cells) -> np.ndarray:
+        low, typical, high = self.size_range
+        return np.asarray(np.clip(np.log(cells.exposure), low, high) - typical)
+
+    def concentration(self, cells: Cells) -> np.ndarray:
+        """1 for a cell; for a cluster without geometry, one over the number of cells that it stands for."""
+        return np.where(cells.row < 0, np.minimum(1, self.cell_exposure / cells.exposure), 1)
+
+
+@dataclass(frozen=True)
+class Draws(Arrays):
+    """Tables of draws; the draw is the last axis unless stated."""
+
+    effect: np.ndarray  # (types, signals, knots, draws)
+    level: np.ndarray  # (groups, draws)
+    contrast: np.ndarray  # (groups, draws)
+    source: np.ndarray  # (sources, draws): log coverage
+    growth: np.ndarray  # (rates, draws): log growth a year
+    node_key: np.ndarray  # (nodes,), sorted
+    node: np.ndarray  # (nodes, draws)
+    field_sd: np.ndarray  # (2, scales, draws)
+    log_cv: np.ndarray  # (variance groups, draws): log coefficient of variation of a typical cell's noise
+    log_cv_slopes: np.ndarray  # (2,): its mean slopes on size and on contrast
+    unusual: np.ndarray  # (3, draws): the probit of a patch being unusual; the mean and sd of its log factor then
+    emptiness: np.ndarray  # (groups or 0, draws): the probit of a patch being empty
+    emptiness_slopes: np.ndarray  # (signals,): its mean slopes on the scores
+
+
+@dataclass(frozen=True)
+class Posterior:
+    signals: Signals
+    frame: Frame
+    draws: Draws
+
+    def save(self, folder: Path) -> None:
+        for name, part in vars(self).items():
+            part.save(folder / name)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Signals.load(folder / "signals"), Frame.load(folder / "frame"), Draws.load(folder / "draws"))

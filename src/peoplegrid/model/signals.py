@@ -1,0 +1,147 @@
+"""Covariates on the scales that the model uses. The scales are learned from the survey and stored with the fit.
+
+A signal is a scaled covariate, the scaled log exposure, or the product of two of those. Its effect on log density is
+piecewise linear between KNOTS knots, so an effect is a table of values by settlement type, signal and knot.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from peoplegrid.files import Arrays
+from peoplegrid.inputs.prepared import Cells
+
+KNOTS = 7
+EXPOSURE = -1  # stands for log exposure in `Signals.column`
+_SCORES = np.linspace(-3, 3, 31)
+
+
+def weighted_quantiles(values: np.ndarray, weight: np.ndarray, probabilities: np.ndarray | list[float]) -> np.ndarray:
+    return np.quantile(values, probabilities, weights=weight, method="inverted_cdf")
+
+
+def mean_and_sd(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """The sd is infinite for values that do not vary, so that standardising turns them into zeros."""
+    mean = np.average(values, weights=weight)
+    sd = np.sqrt(np.average((values - mean) ** 2, weights=weight))
+    return float(mean), float(sd) if sd > 1e-6 * abs(mean) + 1e-30 else np.inf
+
+
+def raw_values(cells: Cells, column: int) -> np.ndarray:
+    return np.log(cells.exposure) if column == EXPOSURE else cells.covariates[:, column]
+
+
+@dataclass(frozen=True)
+class Signals(Arrays):
+    column: np.ndarray  # (layers,): the covariate behind each signal that is not a product
+    surveyed: np.ndarray  # (layers, 2): the range that the survey saw, in the user's units
+    value: np.ndarray  # (layers, points): values, rising, and...
+    score: np.ndarray  # ...their scores. Past the last point a score stays the same.
+    pairs: np.ndarray  # (products, 2): the layers whose scores are multiplied
+    knots: np.ndarray  # (signals, KNOTS), rising
+
+    def __len__(self) -> int:
+        return len(self.knots)
+
+    @classmethod
+    def bounded(cls, pieces: Cells, weight: np.ndarray, columns: list[int]) -> Self:
+        """Scores halfway between the standardised value and the normal score of its rank, flat outside the survey.
+
+        Values alone let a few extreme cells set a slope; ranks alone bend an effect that is truly linear.
+        """
+        values, scores, knots = [], [], []
+        for column in columns:
+            raw = raw_values(pieces, column).astype(np.float64)
+            points = weighted_quantiles(raw, weight, ndtr(_SCORES))
+            points[[0, -1]] = raw.min(), raw.max()
+            _, tie = np.unique(points, return_inverse=True)
+            mean, sd = mean_and_sd(raw, weight)
+            score = (np.bincount(tie, _SCORES) / np.bincount(tie))[tie] + np.clip((points - mean) / sd, -4, 4)
+            centre, spread = mean_and_sd(np.interp(raw, points, score), weight)
+            values.append(points)
+            scores.append((score - centre) / spread * np.isfinite(sd))
+            knots.append(_knots(np.interp(raw, points, scores[-1]), weight))
+        value = np.reshape(values, (len(columns), len(_SCORES)))
+        return cls(
+            np.array(columns, int),
+            value[:, [0, -1]],
+            value,
+            np.reshape(scores, value.shape),
+            np.empty((0, 2), int),
+            np.reshape(knots, (len(columns), KNOTS)),
+        )
+
+    @classmethod
+    def linear(cls, pieces: Cells, cluster_means: np.ndarray, columns: list[int]) -> Self:
+        """Covariates standardised over clusters, with no bound."""
+        reach = np.array([-1e6, 1e6])
+        means, raw = cluster_means[:, columns], pieces.covariates[:, columns].astype(np.float64)
+        n = len(means)
+        mean, sd = np.reshape([mean_and_sd(x, np.ones(n)) for x in means.T], (len(columns), 2)).T[:, :, None]
+        varies = np.isfinite(sd)
+        return cls(
+            np.array(columns, int),
+            np.column_stack([raw.min(axis=0), raw.max(axis=0)]),
+            mean + np.where(varies, sd * np.sqrt(n / (n - 1)), 1) * reach,
+            varies * reach,
+            np.empty((0, 2), int),
+            np.tile(np.linspace(-3, 3, KNOTS), (len(columns), 1)),
+        )
+
+    def with_products(self, pairs: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Self:
+        knots = [_knots(scores[a] * scores[b], weight) for a, b in pairs]
+        return replace(self, pairs=pairs, knots=np.vstack([self.knots, *knots]))
+
+    def scores(self, cells: Cells) -> np.ndarray:
+        """Float32 (signals, cells)."""
+        scores = np.empty((len(self), len(cells.row)), np.float32)
+        for j, column in enumerate(self.column):
+            scores[j] = np.interp(raw_values(cells, column), self.value[j], self.score[j])
+        for j, (a, b) in enumerate(self.pairs, len(self.column)):
+            scores[j] = np.clip(scores[a] * scores[b], self.knots[j, 0], self.knots[j, -1])
+        return scores
+
+    def outside(self, cells: Cells) -> np.ndarray:
+        """Which cells have a value that the survey did not reach."""
+        outside = np.zeros(len(cells.row), bool)
+        for column, (low, high) in zip(self.column, self.surveyed, strict=True):
+            raw, slack = raw_values(cells, column), 1e-6 * (high - low)
+            outside |= (raw < low - slack) | (raw > high + slack)
+        return outside
+
+    def between(self, signal: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The knot below each score, and how far the score is towards the next; past the ends the line goes on."""
+        knots = self.knots[signal].astype(scores.dtype)
+        below = np.zeros(len(scores), np.intp)
+        for knot in knots[1:-1]:
+            below += scores > knot
+        return below, (scores - knots[below]) / np.diff(knots)[below]
+
+    def effect_of(self, signal: int, table: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Draws of one signal's effect, (types, scores, draws), from a (types, signals, knots, draws) table."""
+        below, part = self.between(signal, scores)
+        return table[:, signal, below] * (1 - part[:, None]) + table[:, signal, below + 1] * part[:, None]
+
+    def total_effect(self, table: np.ndarray, scores: np.ndarray, types: np.ndarray) -> np.ndarray:
+        """Each cell's sum of effects, from a (types, signals, knots) table."""
+        total = np.zeros(len(types))
+        for j in range(len(self)):
+            below, part = self.between(j, scores[j])
+            values, at = table[:, j].ravel(), types * KNOTS + below
+            total += values[at] + np.diff(values)[at] * part
+        return total
+
+    def names(self, covariates: list[str]) -> list[str]:
+        layers = ["log_exposure" if column == EXPOSURE else covariates[column] for column in self.column]
+        return layers + [f"{layers[a]}*{layers[b]}" for a, b in self.pairs]
+
+
+def _knots(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Halfway between even steps in score and even steps in rank."""
+    low, high = float(scores.min()), float(scores.max())
+    if high - low < 1e-4:
+        return low + np.linspace(0, 1, KNOTS)
+    inner = weighted_quantiles(scores, weight, np.linspace(0, 1, KNOTS)[1:-1])
+    return (np.concatenate([[low], inner, [high]]) + np.linspace(low, high, KNOTS)) / 2

@@ -1,0 +1,82 @@
+"""The linear predictor as a list of terms.
+
+Prediction reads tables: effects by type, signal and knot; levels by group; values by lattice node. A cluster's
+*loadings* say how much of each table entry it takes, and a term's *basis* maps its coefficients onto a table.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from peoplegrid.inputs.prepared import Labels, Pieces
+from peoplegrid.model.signals import KNOTS, Signals
+
+Table = Literal["effect", "level", "contrast", "source", "growth", "node"]
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    table: Table
+    basis: np.ndarray | sparse.sparray  # (table entries, coefficients)
+    sd: float | np.ndarray  # of the prior; for a term whose scale is learned, its typical value
+    mean: float | np.ndarray = 0.0
+    labels: list[str] = field(default_factory=list)  # of the coefficients that the summary lists
+
+
+def group_codes(types: np.ndarray, regions: np.ndarray, labels: Labels) -> np.ndarray:
+    return (types * len(labels.regions) + regions).astype(np.int32)
+
+
+def group_keys(labels: Labels, by_type: bool, depth: int) -> np.ndarray:
+    """For every group, a code for its settlement type (if `by_type`) and its region `depth` levels down."""
+    codes: dict[tuple[str, ...], int] = {}
+    region = np.array([codes.setdefault(tuple(path[:depth]), len(codes)) for path in labels.regions])
+    return (np.arange(len(labels.types))[:, None] * by_type * len(codes) + region).ravel()
+
+
+def indicators(keys: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(keys)), (np.arange(len(keys)), keys)))
+
+
+def variance_groups(labels: Labels, sigma_by: str) -> np.ndarray:
+    return group_keys(labels, "type" in sigma_by, int("region" in sigma_by))
+
+
+def slope_basis(signals: Signals, n_types: int, which: list[int], by_type: bool = False) -> np.ndarray:
+    """One straight line for each signal in `which`, or for each of those signals and each type."""
+    lines = np.eye(len(signals))[:, None, which] * signals.knots[:, :, None]  # (signals, knots, lines)
+    types = np.eye(n_types) if by_type else np.ones((n_types, 1))
+    return np.einsum("tu,jkl->tjklu", types, lines).reshape(n_types * len(signals) * KNOTS, len(which) * types.shape[1])
+
+
+class Loadings:
+    """Averages over the pieces of each cluster, weighted by each piece's share of the cluster's expected people."""
+
+    def __init__(self, pieces: Pieces, mass: np.ndarray) -> None:
+        self.pieces = pieces
+        self.total = np.bincount(pieces.cluster, mass)
+        self.share = mass / self.total[pieces.cluster]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.pieces.cluster, self.share * values)
+
+    def on(self, entry: np.ndarray, n_entries: int, times: np.ndarray | float = 1.0) -> sparse.csr_array:
+        """(clusters, entries), where each piece loads `times` on its `entry`. Both may be (several, pieces)."""
+        value, cluster, entry = np.broadcast_arrays(self.share * times, self.pieces.cluster, entry)
+        return sparse.csr_array((value.ravel(), (cluster.ravel(), entry.ravel())), (len(self.total), n_entries))
+
+    def on_effects(self, signals: Signals, scores: np.ndarray, n_types: int) -> sparse.csr_array:
+        size = n_types * len(signals) * KNOTS
+        loadings = sparse.csr_array((len(self.total), size))
+        for j in range(len(signals)):
+            below, part = signals.between(j, scores[j])
+            entry = (self.pieces.type * len(signals) + j) * KNOTS + below
+            loadings += self.on(np.array([entry, entry + 1]), size, np.array([1 - part, part]))
+        return loadings
+
+
+def dense(matrix: np.ndarray | sparse.sparray) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

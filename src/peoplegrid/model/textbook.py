@@ -1,0 +1,137 @@
+"""The textbook preset: intercepts by type and region, covariates averaged over the cluster, independent cell noise."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from peoplegrid.config.model import Normal
+from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
+from peoplegrid.model.linear import LinearModel
+from peoplegrid.model.posterior import Frame
+from peoplegrid.model.signals import KNOTS, Signals
+from peoplegrid.model.terms import Loadings, Table, Term, group_codes, group_keys, indicators, slope_basis
+
+TYPICAL_SD = 0.3  # between regions; it shapes only the sampler's coordinates
+
+
+class Textbook(Design):
+    program, warmup, samples, sigma_by = "textbook", 150, 500, "none"
+
+    def build(self) -> None:
+        priors, clusters = self.model.priors, self.survey.clusters
+        average = Loadings(self.pieces, self.mass)
+        means = np.reshape([average.mean(x) for x in self.pieces.covariates.T], (-1, len(self.count))).T
+        self.signals = Signals.linear(self.pieces, means, self.covariates)
+        scores = self.signals.scores(self.pieces)
+        group = group_codes(clusters.type.to_numpy(), clusters.region.to_numpy(), self.labels)
+        level = sparse.eye_array(self.n_groups, format="csr")[group]
+        loadings: dict[Table, sparse.csr_array] = {
+            "effect": average.on_effects(self.signals, scores, self.n_types),
+            "level": level,
+            "contrast": level,
+        } | self.adjust.loadings(clusters)
+
+        intercept, slope_sd = priors.intercept or Normal(mean=5, sd=10), priors.slope or 10
+        names = self.signals.names(self.labels.covariates)
+        shared = [j for j in range(len(names)) if j not in self.by_type]
+        types = indicators(group_keys(self.labels, True, 0))
+        fixed = [
+            Term("type", "level", types, 10.0, intercept.mean, self.type_labels("intercept")),
+            Term(
+                "slope",
+                "effect",
+                slope_basis(self.signals, self.n_types, shared),
+                slope_sd,
+                labels=[f"slope[{names[j]}]" for j in shared],
+            ),
+            Term(
+                "type_slope",
+                "effect",
+                slope_basis(self.signals, self.n_types, self.by_type, by_type=True)
+                # With a prior this wide, a type that has no cluster takes the surveyed types' mean slope.
+                @ np.kron(np.eye(len(self.by_type)), self._slope_of_type()),
+                slope_sd,
+                labels=[label for j in self.by_type for label in self._surveyed_labels(names[j])],
+            ),
+            *self.adjust.terms(),
+        ]
+        varying = [
+            Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), TYPICAL_SD)
+            for depth, name in enumerate(self.labels.levels, 1)
+        ]
+        weight, baseline = self.weights(average, scores, level), np.log(average.total)
+        self.typical_sigma = max(0.05, 0.75 * float(np.std(np.log(self.count + 0.5) - baseline)))
+        self.linear = LinearModel(fixed, varying, loadings, weight / (self.typical_sigma**2 + 1 / (self.count + 0.5)))
+        x_noise = self.variance_columns(level)
+        self.data = self.linear.stan_data(self.count, baseline, weight) | {
+            "n_noise": x_noise.shape[1],
+            "x_noise": x_noise,
+            **normal_prior("noise", np.zeros(x_noise.shape[1]), np.full(x_noise.shape[1], GROUP_NOISE_SD)),
+            "n_types": self.n_types,
+            "intercept_mean": intercept.mean,
+            "intercept_sd": intercept.sd,
+            "max_sd": priors.group_sd or 15,
+            "max_sigma": priors.sigma or 10,
+        }
+        self.frame = Frame(
+            contrast_effect=np.zeros((self.n_types, len(self.signals), KNOTS)),
+            contrast_level=np.zeros(self.n_types),
+            contrast_range=np.zeros(2),
+            size_range=np.zeros(3),
+            cell_exposure=np.array(np.inf),
+            variance_group=self.variance_group,
+            surveyed_type=self.surveyed_type,
+            patch_shift=np.array(0),
+            mean_one=np.array(False),
+        )
+
+    def _slope_of_type(self) -> np.ndarray:
+        own = np.eye(self.n_types)[:, self.surveyed_type]
+        return np.where(self.surveyed_type[:, None], own, 1 / own.shape[1])
+
+    def _surveyed_labels(self, name: str) -> list[str]:
+        return list(np.array(self.type_labels("slope", f"{name},"))[self.surveyed_type])
+
+    def start(self, rng: np.random.Generator) -> dict[str, Any]:
+        def near(typical: float, limit: float, size: int | None = None) -> Any:
+            return min(typical, limit / 2) * rng.uniform(0.5, 1.5, size)
+
+        return {
+            "type_sd": near(1, self.data["max_sd"]),
+            "sigma": near(self.typical_sigma, self.data["max_sigma"]),
+            "scale": near(TYPICAL_SD, self.data["max_sd"], self.data["n_terms"]),
+        }
+
+    def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        data = self.data
+        stan = self.linear.prior(rng.uniform(0, data["max_sd"], (*shape, data["n_terms"])), rng) | {
+            "intercept": rng.normal(data["intercept_mean"], data["intercept_sd"], shape),
+            "type_sd": rng.uniform(0, data["max_sd"], shape),
+            "sigma": rng.uniform(0, data["max_sigma"], shape),
+            "noise": draw_normal(data, "noise", shape, rng),
+        }
+        spread = stan["type_sd"][..., None] * rng.standard_normal((*shape, self.n_types))
+        stan["fixed"][..., : self.n_types] = stan["intercept"][..., None] + spread
+        return stan
+
+    def own_parameters(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        named = {"sigma": stan["sigma"], "intercept": stan["intercept"], "sd[type]": stan["type_sd"]}
+        return named | {
+            f"sigma[{name}]": stan["sigma"] * np.exp(stan["noise"][..., j])
+            for j, name in enumerate(self.variance_names())
+        }
+
+    def residual(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        draws = len(stan["sigma"])
+        sigma = stan["sigma"] * (np.exp(stan["noise"].T) if self.data["n_noise"] else np.ones((1, draws)))
+        return {
+            "node_key": np.empty(0, np.int64),
+            "node": np.empty((0, draws)),
+            "field_sd": np.empty((2, 0, draws)),
+            "log_cv": (sigma**2 + np.log(-np.expm1(-(sigma**2)))) / 2,
+            "log_cv_slopes": np.zeros(2),
+            "unusual": np.tile([[-9.0], [0], [0]], draws),
+            "emptiness": np.empty((0, draws)),
+            "emptiness_slopes": np.zeros(len(self.signals)),
+        }

@@ -1,0 +1,70 @@
+"""Survey weights: in the likelihood, in the bootstrap that calibrates, and in the design-based estimate."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+MAX_WEIGHT = 5  # times the mean, in the likelihood; calibration uses the weights in full
+
+
+def survey_weights(clusters: pd.DataFrame) -> np.ndarray:
+    """Weights with mean one, rounded so that the user's choice of unit cannot change a single draw."""
+    weight = clusters.weight.to_numpy(float) if "weight" in clusters else np.ones(len(clusters))
+    return (weight / weight.mean()).astype(np.float32).astype(float)
+
+
+def unmapped_share(clusters: pd.DataFrame) -> float:
+    """The weighted share of people who were counted in clusters with no exposure."""
+    return float(np.average(clusters.exposure == 0, weights=survey_weights(clusters) * clusters["count"]))
+
+
+def strata(clusters: pd.DataFrame) -> np.ndarray:
+    """Codes of strata. Those of a single cluster are merged, since alone they show no variance."""
+    if "stratum" not in clusters:
+        return np.zeros(len(clusters), int)
+    code = pd.factorize(clusters.stratum)[0]
+    size = np.bincount(code)
+    alone = size[code] == 1
+    code[alone] = size.argmax() if alone.sum() == 1 else -1
+    return pd.factorize(code)[0]
+
+
+def likelihood_weights(clusters: pd.DataFrame, explained: np.ndarray) -> np.ndarray:
+    """Powers for each cluster's likelihood, which sum to the effective number of clusters.
+
+    Selection that the model's own columns explain biases nothing, and weighting for it only costs precision. So that
+    part is divided out (Pfeffermann and Sverchkov's q-weights).
+    """
+    weight = survey_weights(clusters)
+    if np.ptp(weight) == 0:
+        return weight
+    x = np.column_stack([np.ones(len(weight)), explained])
+    log_weight = np.log(weight) - np.log(weight).mean()
+    # The ridge keeps dozens of columns from explaining the weights of a small survey by chance.
+    slope = np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ log_weight)
+    weight = np.exp(log_weight - x @ slope)
+    weight = np.minimum(weight, MAX_WEIGHT * weight.mean())
+    return np.asarray(weight * weight.sum() / (weight**2).sum())
+
+
+def bootstrap_weights(clusters: pd.DataFrame, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Survey weights times Bayesian bootstrap weights within strata, (clusters, draws)."""
+    weights, stratum = np.empty((len(clusters), draws)), strata(clusters)
+    for code, size in enumerate(np.bincount(stratum)):
+        # This concentration gives a stratum's mean the usual unbiased variance, which matters in small strata.
+        weights[stratum == code] = size * rng.dirichlet(np.full(size, max(size - 2, 0.1) / size), draws).T
+    return weights * survey_weights(clusters)[:, None]
+
+
+def ratio_estimate(clusters: pd.DataFrame, people: np.ndarray, total_exposure: float) -> dict[str, float]:
+    """Weighted people per unit of exposure, times all exposure, with a stratified jackknife's 95% interval."""
+    stratum = strata(clusters)
+    size = np.bincount(stratum)[stratum]
+    weighted = survey_weights(clusters) * np.array([people, clusters.exposure])
+    total = weighted.sum(axis=1, keepdims=True)
+    own_stratum = np.array([np.bincount(stratum, values)[stratum] for values in weighted])
+    without = total - own_stratum + (own_stratum - weighted) * size / (size - 1)
+    estimate = total_exposure * total[0, 0] / total[1, 0]
+    se = np.sqrt(((size - 1) / size * (total_exposure * without[0] / without[1] - estimate) ** 2).sum())
+    margin = se * stdtrit(len(clusters) - stratum.max() - 1, 0.975)
+    return {"estimate": estimate, "se": se, "q025": max(estimate - margin, 0), "q975": estimate + margin}

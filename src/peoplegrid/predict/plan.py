@@ -1,0 +1,92 @@
+"""The first step of prediction: order the settled cells, cut them into blocks, and write their recipe."""
+
+import hashlib
+import itertools
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from peoplegrid.ages import Shares
+from peoplegrid.config import Config
+from peoplegrid.files import atomic, save_array, write_json
+from peoplegrid.inputs.prepared import Cells, Prepared
+from peoplegrid.layout import Layout
+from peoplegrid.model.adjustments import adjustments
+from peoplegrid.model.posterior import Posterior
+from peoplegrid.predict.predictor import Predictor
+from peoplegrid.predict.quantiles import quantile_table
+from peoplegrid.predict.recipe import Features, Recipe
+from peoplegrid.predict.store import FORMAT, Index
+
+BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
+CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
+
+
+def plan(config: Config, layout: Layout) -> None:
+    prepared, posterior = Prepared.load(layout.prepared), Posterior.load(layout.model / "posterior")
+    cells, adjust = prepared.cells, adjustments(config, prepared)
+    assert cells is not None, "a run with no map has no plan"
+    predictor = Predictor(posterior, adjust, [cells, prepared.survey.pieces], config.seed)
+    predictor.calibrate(prepared.survey, config.model)
+    predictor.shift(adjust.to_target(posterior.draws.growth, np.random.default_rng([config.seed, 4])))
+    chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
+    features = Features.concatenate([predictor.features(chunk) for chunk in chunks])
+    extrapolated = np.concatenate([posterior.signals.outside(chunk) for chunk in chunks])
+    extrapolated |= ~posterior.frame.surveyed_type[cells.type]
+    shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
+    write_plan(layout.plan, config.name, prepared, features, predictor.recipe, extrapolated, shares)
+
+
+def write_plan(
+    folder: Path,
+    name: str,
+    prepared: Prepared,
+    features: Features,
+    recipe: Recipe,
+    extrapolated: np.ndarray,
+    shares: Shares | None,
+) -> None:
+    """`features` and `extrapolated` are in the order of `prepared.cells`."""
+    cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
+    assert cells is not None and grid is not None and mapped is not None
+    order, index = _arrange(cells, grid.height, shares)
+    with atomic(folder) as scratch:
+        features.take(order).save(scratch / "cells")
+        recipe.save(scratch / "recipe")
+        index.save(scratch / "index")
+        mapped.save(scratch / "mapped")
+        save_array(scratch / "extrapolated.npy", extrapolated[order])
+        save_array(scratch / "quantile_table.npy", quantile_table(recipe))
+        if shares is not None:
+            shares.save(scratch / "age_sex")
+        fingerprint = hashlib.sha256()
+        for path in sorted(path for path in scratch.rglob("*") if path.is_file()):
+            with path.open("rb") as file:
+                fingerprint.update(hashlib.file_digest(file, "sha256").digest())
+        about = {
+            "format": FORMAT,
+            "name": name,
+            "seed": int(recipe.settings[0]),
+            "fingerprint": fingerprint.hexdigest(),
+        }
+        write_json(scratch / "store.json", about | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
+
+
+def _arrange(cells: Cells, height: int, shares: Shares | None) -> tuple[np.ndarray, Index]:
+    order = np.argsort(_spread_bits(cells.row) << 1 | _spread_bits(cells.col))
+    unit_first = np.array([0, len(order)])
+    if shares is not None:
+        unit = shares.unit(cells.type, cells.region)
+        order = order[np.argsort(unit[order], kind="stable")]
+        unit_first = np.concatenate([[0], np.cumsum(np.bincount(unit))])
+    starts = [np.arange(first, last, BLOCK) for first, last in itertools.pairwise(unit_first)]
+    by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
+    row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=height))])
+    return order, Index(np.concatenate([*starts, [len(order)]]), by_row, row_first)
+
+
+def _spread_bits(values: np.ndarray) -> np.ndarray:
+    """Put a zero between the bits of each number. Two such numbers, interleaved, give the Z-order."""
+    numbers = np.arange(values.max() + 1, dtype=np.int64)
+    return np.asarray(sum((numbers >> bit & 1) << 2 * bit for bit in range(31)))[values]

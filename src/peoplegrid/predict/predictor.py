@@ -1,0 +1,113 @@
+"""From a posterior to what the generator reads: a recipe that is calibrated to the survey, and features of cells."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from peoplegrid.config.model import Model
+from peoplegrid.inputs.prepared import Cells, Survey
+from peoplegrid.model.adjustments import Adjustments
+from peoplegrid.model.posterior import Posterior
+from peoplegrid.model.terms import group_codes
+from peoplegrid.model.weights import bootstrap_weights, unmapped_share
+from peoplegrid.predict.generator import Selection, draw_sums
+from peoplegrid.predict.noise import make_bank
+from peoplegrid.predict.recipe import Features, Recipe
+
+BINS = 32  # a cell takes each effect's posterior mean exactly, and the draws around that mean from the nearest bin
+MOST_SPREAD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
+
+
+class Predictor:
+    """Predicts `targets`, and cells like them. Its recipe is for the fit's reference date."""
+
+    def __init__(self, posterior: Posterior, adjust: Adjustments, targets: list[Cells], seed: int) -> None:
+        self.posterior, self.adjust, self.seed = posterior, adjust, seed
+        signals, frame, draws = posterior.signals, posterior.frame, posterior.draws
+        scores = np.hstack([signals.scores(_sample_with_extremes(cells)) for cells in targets])
+        steps = np.linspace(0, 1, BINS)
+        centres = [(np.quantile(x, steps) + x.min() + np.ptp(x) * steps) / 2 for x in scores]
+        self.edges = [(centre[1:] + centre[:-1]) / 2 for centre in centres]
+        self.mean_effect = draws.effect.mean(axis=-1)
+        change = draws.effect - self.mean_effect[..., None]
+        n_types, n_draws = len(draws.effect), draws.level.shape[1]
+        effect = np.empty((n_types, len(signals), BINS, n_draws), np.float32)
+        for j, centre in enumerate(centres):
+            effect[:, j] = signals.effect_of(j, change, centre)
+        self.log_cv = draws.log_cv.mean(axis=1)
+        kind = np.repeat(np.arange(n_types), len(adjust.labels.regions))
+        self.recipe = Recipe(
+            group_level=draws.level,
+            group_contrast=draws.contrast,
+            group_emptiness=draws.emptiness.astype(np.float32),
+            group_index=np.column_stack([kind, frame.variance_group]).astype(np.int32),
+            effect=effect,
+            spread_ratio=(_log_sd(draws.log_cv) / _log_sd(self.log_cv)[:, None]).astype(np.float32),
+            node_key=draws.node_key,
+            node_value=draws.node.astype(np.float32),
+            field_sd=draws.field_sd.astype(np.float32),
+            unusual=draws.unusual.astype(np.float32),
+            bank=make_bank(seed, n_draws),
+            settings=np.array([seed, frame.patch_shift, frame.mean_one], np.int64),
+        )
+
+    def features(self, cells: Cells) -> Features:
+        signals, frame, draws = self.posterior.signals, self.posterior.frame, self.posterior.draws
+        scores, group = signals.scores(cells), group_codes(cells.type, cells.region, self.adjust.labels)
+        contrast = frame.contrast(signals, scores, cells.type)
+        log_cv = self.log_cv[frame.variance_group[group]] + np.log(frame.concentration(cells)) / 2
+        spread = _log_sd(log_cv + draws.log_cv_slopes[0] * frame.size(cells) + draws.log_cv_slopes[1] * contrast)
+        bins = np.empty(scores.shape[::-1], np.uint8)
+        for j, edges in enumerate(self.edges):
+            bins[:, j] = np.searchsorted(edges, scores[j])
+        return Features(
+            row=cells.row,
+            col=cells.col,
+            group=group,
+            offset=(np.log(cells.exposure) + signals.total_effect(self.mean_effect, scores, cells.type)).astype("f4"),
+            contrast=contrast.astype(np.float32),
+            spread=np.minimum(spread, MOST_SPREAD if frame.mean_one else np.inf).astype(np.float32),
+            emptiness=(draws.emptiness_slopes @ scores).astype(np.float32),
+            bin=bins,
+        )
+
+    def clusters(self, survey: Survey, *, noisy: bool = True) -> np.ndarray:
+        """The count to expect in each cluster, by its own source and at its own date, (clusters, draws)."""
+        pieces, draws = survey.pieces, self.posterior.draws
+        # A cluster without geometry gets a place of its own, far enough from the next to share no patch.
+        apart = pieces.cluster << int(self.posterior.frame.patch_shift)
+        features = self.features(pieces)
+        row = np.where(pieces.row < 0, apart, pieces.row).astype(np.int32)
+        features = replace(features, row=row, col=np.maximum(pieces.col, 0))
+        selection = Selection.by_owner(pieces.cluster, np.arange(len(pieces.row)), pieces.share, len(survey.clusters))
+        expected = draw_sums(features, self.recipe, selection, noisy=noisy)
+        return np.asarray(expected * self.adjust.counted(survey.clusters, draws.source, draws.growth))
+
+    def calibrate(self, survey: Survey, model: Model) -> None:
+        """Scale each draw by weighted counted ÷ weighted fitted people, under that draw's bootstrap weights.
+
+        People in clusters with no exposure are counted but never fitted, so totals take them in. That much is done for
+        a model that is not calibrated, too.
+        """
+        if model.calibrate and model.preset == "default":
+            weight = bootstrap_weights(survey.clusters, self.recipe.n_draws, np.random.default_rng([self.seed, 3]))
+            fitted = np.einsum("cd,cd->d", weight, self.clusters(survey, noisy=False))
+            self.shift(np.log(survey.clusters["count"].to_numpy() @ weight / fitted))
+        else:
+            self.shift(-np.log1p(-unmapped_share(survey.clusters)))
+
+    def shift(self, log_factor: np.ndarray) -> None:
+        self.recipe = replace(self.recipe, group_level=(self.recipe.group_level + log_factor).astype(np.float32))
+
+
+def _log_sd(log_cv: np.ndarray) -> np.ndarray:
+    """The sd of the log of a lognormal variable, from the log of its coefficient of variation."""
+    return np.asarray(np.sqrt(np.logaddexp(0, 2 * log_cv)))
+
+
+def _sample_with_extremes(cells: Cells) -> Cells:
+    n = len(cells.row)
+    if n <= 50_000:
+        return cells
+    extremes = [end(values) for values in (cells.exposure, *cells.covariates.T) for end in (np.argmin, np.argmax)]
+    return cells.take(np.concatenate([np.arange(0, n, n // 50_000), extremes]))

@@ -1,0 +1,59 @@
+"""Folds of the survey, and the prediction of each from the others. Nothing is learned from the held-out clusters."""
+
+import numpy as np
+
+from peoplegrid.config import Config
+from peoplegrid.config.model import Model
+from peoplegrid.errors import ConfigError
+from peoplegrid.files import atomic
+from peoplegrid.inputs.prepared import Prepared
+from peoplegrid.layout import MAIN, Layout
+
+MOST_FOLDS = 1000
+
+
+def variants(config: Config) -> dict[str, Model]:
+    return {MAIN: config.model} | config.validation.variants
+
+
+def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:
+    """A mask of clusters for each fold, named `fold-1`, ... and, for regions that are left out, `region-1`, ..."""
+    clusters, validation = prepared.survey.clusters, config.validation
+    schemes = {}
+    if validation.folds and "fold" in clusters:
+        schemes["fold"] = (clusters.fold.to_numpy(str), "survey.fold")
+    elif validation.folds:
+        shuffled = np.random.default_rng([config.seed, 5]).permutation(len(clusters))
+        schemes["fold"] = (shuffled % validation.folds, "validation.folds")
+    if validation.folds and validation.leave_out:
+        depth = prepared.labels.levels.index(validation.leave_out) + 1
+        paths = np.array([repr(path[:depth]) for path in prepared.labels.regions])
+        schemes["region"] = (paths[clusters.region], "validation.leave_out")
+    masks = {}
+    for scheme, (values, key) in schemes.items():
+        distinct = np.unique(values)
+        if not 2 <= len(distinct) <= MOST_FOLDS:
+            raise ConfigError(f"`{key}` makes {len(distinct)} fold(s) of the survey; use from 2 to {MOST_FOLDS}.")
+        masks |= {f"{scheme}-{number}": values == value for number, value in enumerate(distinct, 1)}
+    return masks
+
+
+def fold_names(config: Config, layout: Layout) -> list[str]:
+    return list(held_out(config, Prepared.load(layout.prepared)))
+
+
+def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: int) -> None:
+    """Write the expected counts of the fold's clusters, (clusters, draws)."""
+    # The workflow lists folds without needing Stan or the compiled kernel.
+    from peoplegrid.model.fit import fit_design, make_design
+    from peoplegrid.predict.predictor import Predictor
+
+    prepared, model = Prepared.load(layout.prepared), variants(config)[variant]
+    mask = held_out(config, prepared)[fold]
+    training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
+    design = make_design(config, model, prepared, training)
+    posterior = fit_design(design, config.seed, config.predict.draws, threads).posterior
+    predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed)
+    predictor.calibrate(training, model)
+    with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:
+        np.savez(file, expected=predictor.clusters(test).astype(np.float32))

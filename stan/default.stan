@@ -1,0 +1,76 @@
+// The default model. docs/model.md gives its equations; `peoplegrid.model.default` builds its columns.
+functions {
+  #include functions/counts.stan
+}
+data {
+  #include blocks/linear_data.stan
+  vector[n_terms] log_scale_mean;
+  cholesky_factor_cov[n_terms] log_scale_factor;
+  // The squared loadings, summed by term, of coefficients that are integrated out because no two clusters share them.
+  matrix[n_large + n_small, n_terms] unshared;
+  vector[n_large + n_small] log_concentration;  // log of the sum of the squared shares of a cluster's cells
+  // An unusual patch: the probit of its chance, the log of its factor's mean, and the log of its log factor's sd.
+  vector[3] unusual_mean;
+  vector<lower=0>[3] unusual_sd;
+  // The probit of an empty patch. There are no columns if the survey has too few empty clusters to need it.
+  int<lower=0> n_empty;
+  matrix[n_large + n_small, n_empty] x_empty;
+  vector[n_empty] empty_mean;
+  vector<lower=0>[n_empty] empty_sd;
+}
+transformed data {
+  #include blocks/linear_constants.stan
+  int n_zero = 0;
+  for (people in count) n_zero += people == 0;
+  vector[n_zero] zero_weight = tail(weight, n_zero);
+}
+parameters {
+  vector[n_terms] raw_scale;
+  vector<offset=noise_mean, multiplier=0.2 * noise_sd>[n_noise] noise;
+  vector<offset=unusual_mean, multiplier=0.5 * unusual_sd>[3] unusual;
+  vector<offset=empty_mean, multiplier=0.5 * empty_sd>[n_empty] empty;
+  vector[n_varying] standardised;
+  vector[n_fixed] whitened;
+}
+transformed parameters {
+  vector[n_terms] scale = exp(log_scale_mean + log_scale_factor * raw_scale);
+  #include blocks/linear_coefficients.stan
+}
+model {
+  #include blocks/linear_model.stan
+  raw_scale ~ std_normal();
+  fixed ~ normal(fixed_mean, fixed_sd);
+  unusual ~ normal(unusual_mean, unusual_sd);
+  empty ~ normal(empty_mean, empty_sd);
+
+  // A sum of independent lognormal cells with mean one is close to the lognormal with the same two moments.
+  vector[n] cell_variance = log1p(exp(log_concentration + x_noise * (2 * noise)));
+  vector[n] mu = eta - 0.5 * cell_variance;
+  vector[n] variance = cell_variance + unshared * square(scale);
+  real extra = exp(2 * unusual[3]);
+  real shift = unusual[2] - 0.5 * extra;
+  real odds = logit(Phi(unusual[1]));
+  target += -sum(weight) * log1p_exp(odds);
+
+  if (n_large > 0) {
+    vector[n_large] large_mu = head(mu, n_large);
+    vector[n_large] large_variance = head(variance, n_large);
+    vector[n_large] usual = large_counts(digamma_n, trigamma_n, large_mu, large_variance);
+    vector[n_large] other = large_counts(digamma_n, trigamma_n, large_mu + shift, large_variance + extra) + odds;
+    target += dot_product(large_weight, other + log1p_exp(usual - other));
+  }
+  if (n_small > 0) {
+    vector[n_small] small_mu = tail(mu, n_small);
+    vector[n_small] small_variance = tail(variance, n_small);
+    vector[n_small] usual = small_counts(small_count, small_mu, small_variance, nodes, node_weights);
+    vector[n_small] other = small_counts(small_count, small_mu + shift, small_variance + extra, nodes, node_weights) + odds;
+    vector[n_small] either = other + log1p_exp(usual - other);
+    target += dot_product(small_weight, either);
+    if (n_empty > 0) {
+      vector[n] probit = x_empty * empty;
+      vector[n] empty_odds = probit .* (1.5976 + 0.07056 * square(probit));  // the logit of Phi_approx
+      target += dot_product(zero_weight, log1p_exp(tail(empty_odds, n_zero) - tail(either, n_zero) + log1p_exp(odds)))
+                - dot_product(weight, log1p_exp(empty_odds));
+    }
+  }
+}

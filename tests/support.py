@@ -1,0 +1,105 @@
+"""Small made-up countries and recipes that need no Stan."""
+
+import numpy as np
+import pandas as pd
+import pyproj
+from scipy.ndimage import gaussian_filter
+
+from peoplegrid.coverage import Runs
+from peoplegrid.grid import Grid
+from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.predict.noise import make_bank
+from peoplegrid.predict.plan import write_plan
+from peoplegrid.predict.recipe import Features, Recipe
+
+LABELS = Labels(["rural", "urban"], ["state"], [["east"], ["west"]], ["light"])
+
+
+def smooth_noise(rng, shape, sigma):
+    field = gaussian_filter(rng.standard_normal(shape), sigma)
+    return field / field.std()
+
+
+def make_country(height=120, width=150, seed=0, grid=None, settled=0.25):
+    """Cells of 100 m in UTM 31N unless a grid is given, with no survey. The last ten columns are not mapped."""
+    grid = grid or Grid(pyproj.CRS(32631).to_wkt(), 500_000.0, 1_000_000.0, 100.0, 100.0, height, width)
+    rng, (height, width) = np.random.default_rng(seed), grid.shape
+    towns = smooth_noise(rng, grid.shape, 3) + 0.5 * rng.standard_normal(grid.shape)
+    row, col = np.nonzero(towns[:, :-10] > np.quantile(towns, 1 - settled))
+    cells = Cells(
+        row.astype("i4"),
+        col.astype("i4"),
+        np.exp(towns[row, col] + rng.normal(0, 0.5, len(row))).astype("f4"),
+        (towns[row, col] > np.quantile(towns, 1 - settled / 3)).astype("i4"),
+        (col < width // 2).astype("i4"),
+        smooth_noise(rng, grid.shape, 5)[row, col, None].astype("f4"),
+    )
+    zeros = np.zeros(height, "i4")
+    mapped = Runs(zeros, np.arange(height, dtype="i4"), zeros, zeros + width - 10, np.ones(height))
+    return Prepared(LABELS, None, grid, cells, mapped, [])
+
+
+def block_of(cells, side):
+    """Number the square blocks that hold settled cells."""
+    return np.unique((cells.row // side).astype(int) * 100_000 + cells.col // side, return_inverse=True)[1]
+
+
+def make_survey(cells, block, chosen, people, **columns):
+    """The blocks `chosen` (rising) as clusters, with `people` given for every cell."""
+    inside = np.flatnonzero(np.isin(block, chosen))
+    inside = inside[np.argsort(block[inside], kind="stable")]
+    cluster = np.searchsorted(chosen, block[inside]).astype("i4")
+    pieces = Pieces(**cells.take(inside).arrays(), cluster=cluster, share=np.ones(len(inside)))
+    first = np.searchsorted(cluster, np.arange(len(chosen)))
+    clusters = {
+        "id": [f"c{number}" for number in chosen],
+        "count": np.bincount(cluster, people[inside]).astype(int),
+        "exposure": np.bincount(cluster, pieces.exposure),
+        "type": pieces.type[first],
+        "region": pieces.region[first],
+        "x": pieces.col[first] * 100.0,
+        "y": pieces.row[first] * -100.0,
+    }
+    return Survey(pd.DataFrame(clusters | columns), pieces)
+
+
+def make_recipe(cells, draws=200, seed=0, signals=2, empty=False):
+    """Features of `cells` (four groups) and a recipe that uses every part of the generator."""
+    rng, n = np.random.default_rng(seed), len(cells.row)
+
+    def normal(mean, sd, *shape):
+        return rng.normal(mean, sd, shape).astype("f4")
+
+    features = Features(
+        row=cells.row,
+        col=cells.col,
+        group=(cells.type * 2 + cells.region).astype("i4"),
+        offset=np.log(cells.exposure) + 0.2 * cells.covariates[:, 0],
+        contrast=cells.covariates[:, 0].clip(-2, 2),
+        spread=rng.uniform(0.3, 0.8, n).astype("f4"),
+        emptiness=normal(0, 0.2, n),
+        bin=rng.integers(0, 32, (n, signals)).astype("u1"),
+    )
+    recipe = Recipe(
+        group_level=normal(1.5, 0.06, 4, draws) + normal(0, 0.2, 4, 1),
+        group_contrast=normal(0, 0.03, 4, draws),
+        group_emptiness=normal(-0.6, 0.1, 4 * empty, draws),
+        group_index=np.array([[0, 0], [0, 0], [1, 1], [1, 1]], "i4"),
+        effect=normal(0, 0.02, 2, signals, 32, draws),
+        spread_ratio=normal(1, 0.04, 2, draws),
+        node_key=np.empty(0, np.int64),
+        node_value=np.empty((0, draws), "f4"),
+        field_sd=normal(0.1, 0.01, 2, 3, draws),
+        unusual=np.array([normal(-1.8, 0.1, draws), normal(-1, 0.1, draws), normal(1, 0.05, draws)]),
+        bank=make_bank(seed, draws),
+        settings=np.array([seed, 2, 1], np.int64),
+    )
+    return features, recipe
+
+
+def make_plan(folder, name="test", draws=200, seed=0, shares=None, empty=False, **country):
+    """Write a plan to `folder` (a layout's `plan`) and return its country. `country` goes to `make_country`."""
+    prepared = make_country(seed=seed, **country)
+    features, recipe = make_recipe(prepared.cells, draws, seed, empty=empty)
+    write_plan(folder, name, prepared, features, recipe, prepared.cells.covariates[:, 0] > 1.5, shares)
+    return prepared
