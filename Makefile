@@ -14,8 +14,9 @@ test: $(VENV)/installed-dev
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -m slow
 
-# As root, with Debian's slurmctld, slurmd, slurm-client and munge.
+# As root, with Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
 test-slurm: $(VENV)/installed-dev
+	$(BIN)/python -c 'from peoplegrid.model.toolchain import find_cmdstan; find_cmdstan()'
 	tests/runner/one-node-slurm $(BIN)/pytest -m slurm
 
 # With Debian's python3-qgis.

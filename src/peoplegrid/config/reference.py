@@ -18,9 +18,9 @@ from peoplegrid.config.root import Config
 _INTRODUCTION = f"""\
 # Config reference
 
-A config is one YAML file of at most {MAX_BYTES // 2**20} MB; `peoplegrid init` writes one to start from. Paths are relative to
-that file. An unknown or repeated key is refused. Each key decides how its value is read, so `NO` and `01` stay text
-where text is expected. `make docs` writes this page from the typed config.
+A config is one YAML file of at most {MAX_BYTES // 2**20} MB; `peoplegrid init` writes one to start from.
+Paths are relative to that file. An unknown or repeated key is refused. Each key decides how its value is read, so `NO`
+and `01` stay text where text is expected. `make docs` writes this page from the typed config.
 """
 _NAMES = {str: "text", int: "integer", float: "number", bool: "true or false"}
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}

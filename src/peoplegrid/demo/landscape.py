@@ -22,7 +22,7 @@ _HALO = 8  # cells that a village reaches past its centre
 @dataclass(frozen=True)
 class Tile:
     land: np.ndarray  # bool (height, width)
-    settled: tuple[np.ndarray, np.ndarray]  # rows and columns in the tile; the vectors below follow them
+    settled: tuple[np.ndarray, ...]  # rows and columns in the tile; the vectors below follow them
     covariates: dict[str, np.ndarray]  # (height, width), or a vector
     buildings: np.ndarray
     type: np.ndarray  # 1 hamlet, 2 village, 3 town

@@ -1,6 +1,7 @@
 """Running the workflow from Python, with Snakemake's own account of it kept to a log."""
 
 import contextlib
+import importlib.util
 import io
 import logging
 import os
@@ -11,10 +12,9 @@ from typing import Any
 
 from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
-from peoplegrid.console import Redacted
 from peoplegrid.errors import ConfigError, PeoplegridError
 from peoplegrid.runner.run import Run
-from peoplegrid.runner.steps import REPORT
+from peoplegrid.runner.steps import LOGS, REPORT
 from peoplegrid.shipped import WORKFLOW
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,8 @@ def _parse(options: list[str]) -> tuple[Any, Any]:
         if not stop.code:
             raise
         reason = said.getvalue().strip().rpartition("error: ")[2]
+        if "slurm" in reason and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
+            raise ConfigError("SLURM needs one more package: pip install snakemake-executor-plugin-slurm") from None
         raise ConfigError(f"Snakemake refused the options: {reason}\n`snakemake --help` lists them.") from None
     if args.configfile or args.directory:
         raise ConfigError("--configfile and --directory do not apply: the config is the first argument.")
@@ -81,8 +83,8 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
 
     def divert(record: logging.LogRecord) -> bool:
         """Keep Snakemake's errors for later. On a cluster, the ids of submitted jobs are worth seeing."""
-        if record.levelno >= logging.ERROR and not hasattr(record, "jobid"):
-            errors.append(Redacted().format(record))
+        if record.levelno >= logging.ERROR:
+            errors.append(f"{record.getMessage()} {getattr(record, 'rule_msg', None) or ''}".strip())
         return submitted and "has been submitted" in record.getMessage()
 
     def quieten(record: logging.LogRecord) -> bool:
@@ -102,8 +104,14 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
     finally:
         logger.removeFilter(quieten)
     if not succeeded:
-        stopped = "A job was stopped from outside, perhaps for want of memory or time."
-        others = [error for error in errors if "At least one job" not in error and "Exiting because" not in error]
-        raise PeoplegridError(f"{run.failure() or chr(10).join(others[-3:]) or stopped}\n{run.advice()}")
+        raise PeoplegridError(run.failure() or _account(errors, run))
     if is_quiet and (run.root / REPORT).exists():
         print(f"The results are in {run.root}. Start with {REPORT}.", file=sys.stderr)
+
+
+def _account(errors: list[str], run: Run) -> str:
+    """What Snakemake said, for a failure that no job explained."""
+    said = [error for error in dict.fromkeys(errors) if not re.search("At least one job|Exiting because", error)]
+    if any(error.startswith("Error in rule") for error in said):
+        said.append("The job gave no reason: it may have been stopped for want of memory or time.")
+    return "\n".join([*said[-4:], f"The same command carries on from here. Logs are in {run.root / LOGS}."])

@@ -32,7 +32,7 @@ def batches(config: Config, is_local: bool) -> int:
 def needs(
     size: Callable[[Any], float], memory: tuple[float, float], minutes: tuple[float, float]
 ) -> dict[str, Estimate]:
-    """A rule's resources. `memory` in MB and `minutes` are each a base and a rate per MB of size; a retry doubles them."""
+    """A rule's resources. `memory` (MB) and `minutes` are a base and a rate per MB of size; a retry doubles them."""
 
     def estimate(base: float, rate: float) -> Estimate:
         return lambda wildcards, input, attempt: math.ceil((base + rate * size(input)) * 2 ** (attempt - 1))

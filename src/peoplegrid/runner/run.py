@@ -20,7 +20,7 @@ from peoplegrid.model.toolchain import executable
 from peoplegrid.runner import failures, lock
 from peoplegrid.runner.handoff import Handoff
 from peoplegrid.runner.ledger import Ledger
-from peoplegrid.runner.steps import LOGS, steps_of
+from peoplegrid.runner.steps import steps_of
 from peoplegrid.runner.timings import Meter
 from peoplegrid.shipped import WORKFLOW
 
@@ -91,9 +91,6 @@ class Run:
     def failure(self) -> str:
         """Why jobs failed, if that is known."""
         return "\n".join(failures.recorded(self.root)) or failures.disk_trouble(self.root) or ""
-
-    def advice(self) -> str:
-        return f"Finished steps are kept, and the same command carries on. Logs are in {self.root / LOGS}."
 
 
 class Hooks:

@@ -62,8 +62,8 @@ def steps_of(config: Config) -> dict[str, Step]:
         facts = [[steps[other].key for other in earlier], _code(code), [_facts(one, config.output) for one in settings]]
         steps[name] = Step(_digest(json.dumps(facts).encode()), earlier, tuple(owns))
 
-    for model in stan_models(config):
-        add(f"compile-{model}", [], [COMPILED / model], [], source(STAN / f"{model}.stan"))
+    for program in stan_models(config):
+        add(f"compile-{program}", [], [COMPILED / program], [], source(STAN / f"{program}.stan"))
 
     covariates = {name: layer.model_copy(update={"by_settlement": False}) for name, layer in config.covariates.items()}
     layers = config.survey, config.grid, config.exposure, covariates, config.settlement, config.regions

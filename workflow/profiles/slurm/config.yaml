@@ -8,3 +8,5 @@ max-threads: 4
 local-cores: 2
 retries: 2
 latency-wait: 60
+slurm-init-seconds-before-status-checks: 15
+slurm-pass-command-as-script: true

@@ -1,0 +1,71 @@
+"""Time and memory of the whole workflow, without validation, on a generated country and on one a tenth its size.
+
+    python benchmarks/national.py FOLDER
+
+Half of the ten covariates have a value in every land cell, and half only in settled cells. The folder needs about
+4 GB; its inputs are kept for the next time, and its results are made afresh.
+"""
+
+import argparse
+import math
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from peoplegrid.console import show_messages
+from peoplegrid.demo.recipe import Recipe, generate, true_total
+from peoplegrid.runner.resources import megabytes
+
+
+def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool) -> pd.DataFrame:
+    """Run one country, print its figures, and return its timings with a last row for the whole command."""
+    size = round(math.sqrt(cells))
+    folder = folder / f"{size}-cells-a-side-{clusters}-clusters"
+    config = yaml.safe_load(generate(folder, Recipe(size, clusters, covariates=10)).read_text())
+    config |= {"validation": {"folds": 0}, "age_sex": {} if age_sex else None}
+    (folder / "benchmark.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    results = folder / "results"
+    shutil.rmtree(results, ignore_errors=True)
+
+    def run() -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "peoplegrid", "run", folder / "benchmark.yaml", f"-c{cores}"], check=True)
+        return time.perf_counter() - start
+
+    seconds, idle = run(), run()
+    timings = pd.read_csv(results / "timings.csv", index_col="stage")
+    timings.loc["whole command"] = seconds, timings.peak_mb.max()
+    settled, store = len(np.load(results / "store/mean.npy", mmap_mode="r")), megabytes(results / "store")
+    estimate = pd.read_csv(results / "zones/province.csv")["mean"].sum()
+    print(f"\n{size**2:,} cells, {settled:,} settled; {clusters:,} clusters; {cores} cores")
+    print(timings.round(1).to_string())
+    print(f"rerun with nothing to do: {idle:.2f} s")
+    print(f"store: {store:,.0f} MB, {1e6 * store / settled:.1f} bytes a settled cell")
+    print(f"estimate: {estimate:,.0f}; true total: {true_total(folder):,}\n", flush=True)
+    return timings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--cells", type=float, default=166e6, help="in the larger country (166e6)")
+    parser.add_argument("--clusters", type=int, default=1000, help="in both countries (1000)")
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--age-sex", action="store_true", help="also fit and map two age-sex groups")
+    args = parser.parse_args()
+    show_messages()
+    tenth, whole = (
+        measure(args.folder, cells, args.clusters, args.cores, args.age_sex) for cells in (args.cells / 10, args.cells)
+    )
+    print("Ten times the cells cost this many times the time:")
+    print((whole.seconds / tenth.seconds).drop("compile").round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()

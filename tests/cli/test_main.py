@@ -1,0 +1,44 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from peoplegrid.cli import COMMANDS, main
+from peoplegrid.demo.recipe import Recipe, generate
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([command, "--help"])
+    assert stop.value.code == 0
+    assert f"peoplegrid {command}" in capsys.readouterr().out
+
+
+def test_check_lists_every_problem_at_once(tmp_path, capsys):
+    config = generate(tmp_path, Recipe(size=120, clusters=40))
+    assert main(["check", str(config)]) == 0
+    for name in ("elevation.tif", "settlement.tif"):
+        (tmp_path / "inputs" / name).unlink()
+    assert main(["check", str(config)]) == 1
+    said = capsys.readouterr()
+    assert "elevation.tif" in said.err and "settlement.tif" in said.err and "Errors: 2." in said.out
+    assert not (tmp_path / "results").exists()
+
+
+def test_an_unknown_option_is_named(tmp_path, capsys):
+    assert main(["run", str(tmp_path / "config.yaml"), "--no-such-option"]) == 1
+    assert "--no-such-option" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_an_installed_copy_runs_the_demo_in_any_folder(tmp_path):
+    """pip builds a wheel from the last commit, so this also shows that the wheel carries all it needs."""
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    url = f"git+{Path(__file__).parents[2].as_uri()}"
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", url], check=True)
+    demo = [tmp_path / "venv/bin/peoplegrid", "demo", "--size", "250", "--clusters", "120"]
+    said = subprocess.check_output(demo, cwd=tmp_path, text=True)
+    assert "95% interval" in said and "True total" in said
+    assert (tmp_path / "demo/results/report.html").is_file()

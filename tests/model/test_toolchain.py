@@ -1,0 +1,56 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from peoplegrid.errors import FitError
+from peoplegrid.model import toolchain
+
+
+@pytest.fixture
+def builds(monkeypatch, tmp_path):
+    """Stands in for the compiler, in an empty cache, and lists what it was asked to build."""
+    built = []
+
+    def build(code, flags, cmdstan, target):
+        built.append(code)
+        target.write_text(code)
+
+    monkeypatch.setenv("CMDSTAN", str(toolchain.find_cmdstan()))
+    monkeypatch.setattr(toolchain, "_cache", lambda: tmp_path / "cache")
+    monkeypatch.setattr(toolchain, "_build", build)
+    return built
+
+
+def test_a_model_is_built_once_for_each_content_of_what_it_includes(builds, tmp_path):
+    model = tmp_path / "model.stan"
+    model.write_text("functions {\n  #include outer.stan\n}")
+    (tmp_path / "outer.stan").write_text('#include "inner.stan"')
+    (tmp_path / "inner.stan").write_text("one")
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(toolchain.executable, [model] * 4))) == 1
+    for name in ("unrelated.stan", "inner.stan"):
+        (tmp_path / name).write_text("two")
+        toolchain.executable(model)
+    assert builds == ["functions {\none\n}", "functions {\ntwo\n}"]
+
+
+def test_the_users_newest_cmdstan_comes_first_and_an_old_one_is_refused(monkeypatch, tmp_path):
+    for version in ("2.9.0", "2.38.0", "2.100.0"):
+        (tmp_path / f".cmdstan/cmdstan-{version}").mkdir(parents=True)
+        (tmp_path / f".cmdstan/cmdstan-{version}/makefile").write_text(f"CMDSTAN_VERSION := {version}\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    for name in ("CMDSTAN", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    assert toolchain.find_cmdstan().name == "cmdstan-2.100.0"
+    monkeypatch.setenv("CMDSTAN", str(tmp_path / ".cmdstan/cmdstan-2.38.0"))
+    assert toolchain.find_cmdstan().name == "cmdstan-2.38.0"
+    monkeypatch.setenv("CMDSTAN", str(tmp_path / ".cmdstan/cmdstan-2.9.0"))
+    with pytest.raises(FitError, match=r"2\.37 or newer"):
+        toolchain.find_cmdstan()
+
+
+def test_stans_own_complaint_reaches_the_user(tmp_path):
+    (tmp_path / "broken.stan").write_text("model { undeclared ~ normal(0, 1); }")
+    with pytest.raises(FitError, match="undeclared"):
+        toolchain.executable(tmp_path / "broken.stan")

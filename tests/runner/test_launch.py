@@ -1,0 +1,203 @@
+"""The whole workflow, through its commands."""
+
+import contextlib
+import functools
+import http.server
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import rasterio
+
+from peoplegrid.shipped import WORKFLOW
+
+PRIOR = {"preset": "textbook", "priors": {"slope": 2}}
+
+
+def written(results):
+    """When each published file was made."""
+    paths = (path.relative_to(results) for path in results.rglob("*") if path.is_file())
+    return {str(p): (results / p).stat().st_mtime_ns for p in paths if not str(p).startswith((".", "work"))}
+
+
+def remade(before, results):
+    return {name.split("/")[0] for name, moment in written(results).items() if before.get(name) != moment}
+
+
+def assert_same_rasters(results, expected):
+    names = sorted(path.name for path in (expected / "rasters").glob("*.tif"))
+    assert len(names) >= 4
+    assert sorted(path.name for path in (results / "rasters").glob("*.tif")) == names
+    for name in names:
+        with rasterio.open(results / "rasters" / name) as ours, rasterio.open(expected / "rasters" / name) as theirs:
+            np.testing.assert_array_equal(ours.read(), theirs.read())
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, "the run ended too early"
+        time.sleep(0.01)
+
+
+def test_the_demo_finds_the_truth_and_times_every_stage(demo_results):
+    zones = pd.read_csv(demo_results / "zones/province.csv", index_col="id")
+    truth = pd.read_csv(demo_results.parent / "inputs/truth/province.csv", index_col="id").population
+    assert zones["mean"].sum() == pytest.approx(truth.sum(), rel=0.15)
+    timings = pd.read_csv(demo_results / "timings.csv", index_col="stage")
+    assert {"prepare", "compile", "sample", "predict", "aggregate", "validate", "report"} <= set(timings.index)
+    assert (timings.peak_mb > 20).all()
+    assert timings.seconds["sample"] > 0
+
+
+def test_a_moved_project_has_nothing_to_do(project):
+    before = written(project.results)
+    assert "Nothing to do" in project.run()
+    assert "Nothing to be done" in project.run("--dry-run")
+    assert written(project.results) == before
+
+
+def test_changing_zones_reruns_only_aggregation_even_without_snakemakes_records(project):
+    before = written(project.results)
+    shutil.rmtree(project.results / ".snakemake")
+    project.set(zones={"my provinces": {"path": "inputs/wards.gpkg", "id": "province"}})
+    project.run()
+    assert {name for name in remade(before, project.results) if "." not in name} == {"zones"}
+    assert "report.html" in remade(before, project.results)
+    assert sorted(os.listdir(project.results / "zones")) == ["my provinces.csv", "my provinces.gpkg"]
+
+
+def test_a_mistake_in_the_inputs_is_named_and_loses_nothing(project):
+    before, survey = written(project.results), gpd.read_file(project.folder / "inputs/clusters.gpkg")
+    survey.loc[3, "population"] = -5
+    survey.to_file(project.folder / "inputs/clusters.gpkg")
+    said = project.run(succeeds=False)
+    assert len(said.splitlines()) == 1
+    assert "clusters.gpkg" in said and "-5" in said
+    assert written(project.results) == before
+
+
+def test_a_failed_fit_leaves_nothing_of_the_old_one(project):
+    project.set(model=PRIOR | {"sampler": {"warmup": 20, "samples": 10, "retries": 0}})
+    prepared = (project.results / "work/prepared/prepared.json").stat().st_mtime_ns
+    said = project.run(succeeds=False)
+    assert said.count("Error") == 1 and "ESS" in said
+    assert written(project.results) == {}
+    assert (project.results / "work/prepared/prepared.json").stat().st_mtime_ns == prepared
+
+
+def test_a_killed_run_is_carried_on_and_a_living_one_is_not_disturbed(project, quick_project):
+    shutil.rmtree(project.results / "model")
+    with subprocess.Popen(project.command(), stderr=subprocess.DEVNULL) as first:
+        wait_for(lambda: not (project.results / "store").exists(), first)
+        first.send_signal(signal.SIGSTOP)
+        assert "Another run is at work" in project.run(succeeds=False)
+        first.send_signal(signal.SIGCONT)
+        wait_for(lambda: any((project.results / "work/tiles").glob("*.done")), first)
+        wait_for(psutil.Process(first.pid).children, first)
+        orphans = psutil.Process(first.pid).children(recursive=True)
+        first.kill()
+    assert not (project.results / "report.html").exists()
+    fitted = written(project.results)["model/summary.csv"]
+    project.run()
+    assert written(project.results)["model/summary.csv"] == fitted
+    assert not [orphan for orphan in orphans if orphan.is_running() and orphan.status() != psutil.STATUS_ZOMBIE]
+    assert_same_rasters(project.results, quick_project.results)
+
+
+def test_plain_snakemake_runs_columns_from_a_url_without_a_map_or_a_leaked_password(project, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    area = rng.uniform(5, 50, 80)
+    table = pd.DataFrame({"A": area, "N": rng.poisson(area * rng.lognormal(2, 0.3, 80)), "part": ["a/b", "{c}"] * 40})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    monkeypatch.setenv("PEOPLEGRID_CACHE", str(tmp_path / "cache"))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://me:hunter2@127.0.0.1:{server.server_port}/table.csv?token=hunter2"
+        project.set(survey={"path": url, "count": "N", "fold": "part"}, exposure={"column": "A"})
+        project.set(covariates=None, zones=None, validation=None)
+        command = [
+            sys.executable,
+            "-m",
+            "snakemake",
+            "-s",
+            WORKFLOW / "Snakefile",
+            "-c2",
+            "--configfile",
+            project.config,
+        ]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        server.shutdown()
+    assert done.returncode == 0, done.stderr
+    assert {name for name in os.listdir(project.results) if "." not in name} == {"model", "validation", "work"}
+    assert len(pd.read_csv(project.results / "validation/predictions.csv")) == 80
+    assert "hunter2" not in done.stdout + done.stderr
+    assert [f for f in tmp_path.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()] == [project.config]
+
+    project.set(sead=1)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "Did you mean `seed`?" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seconds", [1, 2, 3, 4.5, 6, 7.5, 9])
+def test_killing_every_process_at_any_moment_ends_in_the_same_rasters(project, quick_project, seconds):
+    shutil.rmtree(project.results)
+    with subprocess.Popen(project.command(), stderr=subprocess.DEVNULL, start_new_session=True) as first:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            first.wait(seconds)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(first.pid, signal.SIGKILL)
+    project.run()
+    assert_same_rasters(project.results, quick_project.results)
+
+
+@pytest.mark.parametrize("kilobytes", [600, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 2600, 350))])
+def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project, quick_project, kilobytes):
+    isolated = ["unshare", "--mount", "--map-root-user"]
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*isolated, "mount", "-t", "tmpfs", "x", project.results]).returncode
+    ):
+        pytest.skip("this system does not let the test mount a small disk")
+    script = """
+        mount -t tmpfs -o size=$1k small results && shift
+        "$@" 2>../said && exit 1
+        mount -o remount,size=200m results && "$@" && cp -r results/rasters .
+    """
+    subprocess.run(
+        [*isolated, "sh", "-c", script, "sh", str(kilobytes), *project.command()], cwd=project.folder, check=True
+    )
+    said = (project.folder.parent / "said").read_text()
+    assert "disk is full" in said and "Traceback" not in said, said
+    assert_same_rasters(project.folder, quick_project.results)
+
+
+@pytest.mark.slurm
+def test_slurm_gives_the_same_rasters(project, quick_project):
+    shutil.rmtree(project.results)
+    project.set(validation={"folds": 2})
+    options = [
+        "--slurm-status-command",
+        "squeue",
+        "--slurm-no-account",
+        "--slurm-init-seconds-before-status-checks",
+        "2",
+    ]
+    project.run("--profile", "slurm", "--max-threads", "1", "--seconds-between-status-checks", "2", *options)
+    assert_same_rasters(project.results, quick_project.results)
+    jobs = subprocess.check_output(["squeue", "--noheader", "--states=all", "--format=%T %k"], text=True).splitlines()
+    assert all(job.startswith("COMPLETED") for job in jobs)
+    count = {
+        rule: sum(f"rule_{rule}" in job for job in jobs) for rule in ("fit_fold", "predict", "assemble", "compile")
+    }
+    assert count == {"fit_fold": 2, "predict": 2, "assemble": 1, "compile": 0}

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+from peoplegrid.errors import ResultsError
+from peoplegrid.runner.lock import claim, join
+
+
+def test_a_second_run_is_refused_until_the_first_ends(tmp_path):
+    first, token = claim(tmp_path)
+    with pytest.raises(ResultsError, match=f"Another run .* \\(process {os.getpid()} on"):
+        claim(tmp_path)
+    join(tmp_path, token).close()
+    first.close()
+    claim(tmp_path)[0].close()
+
+
+def test_a_lingering_job_keeps_a_new_run_out_and_a_queued_one_does_not_start(tmp_path):
+    first, token = claim(tmp_path)
+    with join(tmp_path, token):
+        first.close()
+        with pytest.raises(ResultsError, match="Jobs of an earlier run"):
+            claim(tmp_path, patience=0)
+    with claim(tmp_path)[0], pytest.raises(ResultsError, match="run that has ended"):
+        join(tmp_path, token)
