@@ -39,7 +39,7 @@ rule predict:
     benchmark:
         BENCHMARKS / "predict-{batch}-of-{batches}.tsv"
     # With workers elsewhere, this job only directs them, and must be able to submit jobs.
-    localrule: bool(cfg.predict.scheduler or cfg.predict.jobqueue)
+    localrule: has_own_workers(cfg)
     threads: 16
     resources:
         **needs(prepared("cells", cfg.predict.draws / 1000), memory=(2500, 2), minutes=(15, 0.05)),
