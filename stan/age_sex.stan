@@ -44,8 +44,8 @@ functions {
   }
 
   // The precision of each unit's observed score about the sum of its regions' and its type's effects.
-  matrix unit_precision(vector variance, real clumping, data matrix noise, data matrix surveyed, data int L) {
-    vector[rows(noise)] total = noise * append_row(variance[L + 3 : ], clumping) + variance[L + 2];
+  matrix unit_precision(vector variance, data matrix noise, data matrix surveyed, data int L) {
+    vector[rows(noise)] total = noise * append_row(variance[L + 3 : ], 1) + variance[L + 2];
     return surveyed ./ to_matrix(total, rows(surveyed), cols(surveyed));
   }
 }
@@ -61,7 +61,7 @@ data {
 
   matrix<lower=0, upper=1>[nodes[1], T] surveyed;
   array[T] matrix[nodes[1], K] score;
-  matrix<lower=0>[nodes[1] * T, J + 1] noise; // a score's variance, per unit of each scale's and of counting noise
+  matrix<lower=0>[nodes[1] * T, J + 1] noise; // a score's variance, per unit of each scale's, then that from counting
 
   int<lower=0> N; // scales at which places can be compared within their parents
   matrix<lower=0>[N, S] scatter; // sums of squares
@@ -73,8 +73,8 @@ data {
   int<lower=1> V;
   array[V] int<lower=1, upper=L + 2 + J> learned; // the rows whose variance is estimated
   matrix[V * S, V * S] whiten; // the inverse Cholesky factor of the prior covariance of `stretch`
-  vector[V * S + 1] centre; // of the parameters; with `spread`, it only makes the posterior round for the sampler
-  matrix[V * S + 1, V * S + 1] spread;
+  vector[V * S] centre; // of the parameters; with `spread`, it only makes the posterior round for the sampler
+  matrix[V * S, V * S] spread;
   int<lower=1> copies; // draws of type effects for each iteration
 }
 transformed data {
@@ -86,24 +86,22 @@ transformed data {
   }
 }
 parameters {
-  vector[V * S + 1] z;
+  vector[V * S] z;
 }
 transformed parameters {
-  // Logs of each standard deviation over its prior value, then of `clumping`.
-  vector[V * S + 1] stretch = centre + spread * z;
-  real clumping = exp(stretch[V * S + 1]); // counting noise over that of independent persons
+  vector[V * S] stretch = centre + spread * z; // log of each standard deviation over its prior value
   matrix[L + 2 + J, S] variance = prior_variance;
-  variance[learned] = prior_variance[learned] .* to_matrix(exp(2 * stretch[ : V * S]), V, S);
+  variance[learned] = prior_variance[learned] .* to_matrix(exp(2 * stretch), V, S);
 }
 model {
-  target += std_normal_lupdf(whiten * stretch[ : V * S]) + normal_lupdf(stretch[V * S + 1] | 0, 0.3);
+  target += std_normal_lupdf(whiten * stretch);
   for (s in 1 : S) {
     int M = first[s + 1] - first[s];
-    matrix[nodes[1], T] precision = unit_precision(variance[ : , s], clumping, noise, surveyed, L);
+    matrix[nodes[1], T] precision = unit_precision(variance[ : , s], noise, surveyed, L);
     target += integrate_regions(precision, score[ : , : , first[s] : first[s + 1] - 1], variance[ : L + 1, s], nodes, parent).3;
     target += 0.5 * (M * sum(log(precision + (1 - surveyed))) - sum(precision .* squares[s]));
     if (N > 0) {
-      vector[N] expected = scatter_noise * append_row(variance[L + 3 : , s], clumping);
+      vector[N] expected = scatter_noise * append_row(variance[L + 3 : , s], 1);
       scatter[ : , s] ~ gamma(M * freedom / 2, freedom ./ (2 * expected));
     }
   }
@@ -113,7 +111,7 @@ generated quantities {
   for (s in 1 : S) {
     int M = first[s + 1] - first[s];
     tuple(matrix[T, T], matrix[T, M], real) types = integrate_regions(
-      unit_precision(variance[ : , s], clumping, noise, surveyed, L),
+      unit_precision(variance[ : , s], noise, surveyed, L),
       score[ : , : , first[s] : first[s + 1] - 1], variance[ : L + 1, s], nodes, parent);
     for (c in 1 : copies) {
       matrix[T, M] drawn = to_matrix(normal_rng(to_vector(types.2), 1), T, M);

@@ -14,7 +14,7 @@ from peoplegrid.ages import OPEN, Band
 
 PRIOR_PEOPLE = 300  # the weight of the smoothed pyramid against the survey's own
 SMOOTHING_YEARS = 6
-TURNED = 10  # the smoothest patterns, which are turned towards the differences seen between clusters
+TURNED = 10  # the smoothest patterns, which are turned towards the differences seen between places
 FLOOR = 0.1  # below this part of its reference, a share falls exponentially and so stays positive
 
 
@@ -62,18 +62,12 @@ class Patterns:
         # The first eigenvector would change the sum of the shares.
         return cls(centre, reference, vectors[:, :0:-1] / root[:, None], variance[:0:-1])
 
-    def turned(self, counts: np.ndarray, step: float) -> Self:
-        """Align the smoothest patterns with the differences between clusters, as the model takes them to be uncorrelated."""
-        people = counts.sum(axis=1)
-        scores, weight = self.scores(counts / people[:, None])[:, :TURNED], comparison_weight(people)
-        scores = scores - np.average(scores, axis=0, weights=weight)
-        seen = (scores.T * weight) @ scores / weight.sum()
-        # The walk keeps counting noise in `seen` from choosing the directions.
-        noise = np.average(1 / people, weights=weight) / np.sqrt(len(people))
+    def turned(self, seen: np.ndarray, error: float) -> Self:
+        """Align the smoothest patterns with a covariance of scores, since the model takes them to be uncorrelated."""
+        # The walk keeps the error of `seen` from choosing the directions.
+        steadied = seen + np.diag(self.variance) * error
         turn = np.eye(len(self.variance))
-        turn[:TURNED, :TURNED] = np.linalg.eigh(seen + np.diag(self.variance[:TURNED]) * (step**2 + 20 * noise))[1][
-            :, ::-1
-        ]
+        turn[:TURNED, :TURNED] = np.linalg.eigh(steadied[:TURNED, :TURNED])[1][:, ::-1]
         return replace(self, change=self.change @ turn, variance=self.variance @ turn**2)
 
     @property
@@ -93,8 +87,3 @@ class Patterns:
         ratio[low] = FLOOR * np.exp(np.maximum(ratio[low] / FLOOR - 1, -10))
         ratio *= self.reference
         return ratio / ratio.sum(axis=-1, keepdims=True)
-
-
-def comparison_weight(people: np.ndarray) -> np.ndarray:
-    """A cluster's weight in measuring variation: past a few hundred people, more of them say little more."""
-    return people / (1 + people / 200)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.inputs.prepared import Labels, Prepared
-from peoplegrid.model.age_patterns import comparison_weight
+from peoplegrid.model.age_patterns import TURNED
 
 FRAME_CELLS = 300_000  # cells sampled to size the places
 BLOCK_SCALES = 3
@@ -66,6 +66,11 @@ def unit_people(prepared: Prepared, units: np.ndarray) -> np.ndarray:
         return np.bincount(units[clusters["type"], clusters["region"]], represented(clusters), units.max() + 1)
     exposure = np.bincount(units[cells.type, cells.region], cells.exposure, units.max() + 1)
     return (exposure.reshape(-1, len(units)) * densities(prepared)).ravel()
+
+
+def comparison_weight(people: np.ndarray) -> np.ndarray:
+    """A cluster's weight in measuring variation: past a few hundred people, more of them say little more."""
+    return people / (1 + people / 200)
 
 
 def _pairs(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
@@ -137,6 +142,25 @@ class Places:
         ]
         noise.append(np.bincount(self.unit, part**2 / aged, n_units))
         return totals(self.unit, part[:, None] * scores, n_units), np.maximum(np.array(noise).T, 0)
+
+    def covariance(self, scores: np.ndarray, aged: np.ndarray) -> tuple[np.ndarray, float]:
+        """The covariance of scores between places, averaged over the scales, and its error from counting noise."""
+        weight, seen, error = comparison_weight(aged), [], []
+        weighted = weight[:, None] * (scores - np.average(scores, axis=0, weights=weight))
+        for code in [*self.codes, self.unit]:
+            code = pd.factorize(code)[0]
+            held, sums = np.bincount(code, weight), totals(code, weighted)
+            seen.append((sums.T / held) @ sums)
+            error.append((weight**2 / aged / held[code]).sum() / np.sqrt(len(held)))
+        return np.mean(seen, axis=0) / weight.sum(), float(np.mean(error) / weight.sum())
+
+    def clumping(self, scores: np.ndarray, aged: np.ndarray) -> float:
+        """Counting noise over that of independent persons, seen in rough patterns, along which places hardly differ."""
+        squares, expected, freedom = self.scatter(scores[:, TURNED:], aged)
+        if not squares.size:
+            return 1.0
+        evidence = freedom[0] * squares.shape[1]
+        return 1 + max(0.0, float(squares[0].mean() / expected[0, -1] - 1) * evidence / (evidence + 50))
 
     def scatter(self, scores: np.ndarray, aged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A nested analysis of variance, with a row for each scale at which some place has a surveyed sibling.

@@ -73,8 +73,12 @@ def fit_shares(
     aged, weight = counts.sum(axis=1), represented(clusters)
     shares = counts / aged[:, None]
     effective = weight.sum() ** 2 / (weight**2 / aged).sum()
-    patterns = Patterns.around(bands, effective * np.average(shares, axis=0, weights=weight)).turned(counts, step)
-    scores, places, edges = patterns.scores(shares), Places.find(prepared, clusters, depth), patterns.edges
+    patterns = Patterns.around(bands, effective * np.average(shares, axis=0, weights=weight))
+    places = Places.find(prepared, clusters, depth)
+    patterns = patterns.turned(*places.covariance(patterns.scores(shares), aged))
+    scores, edges = patterns.scores(shares), patterns.edges
+    clumping = places.clumping(scores, aged)
+    aged = aged / clumping
     score, noise = (a.reshape(-1, len(labels.types), a.shape[1]) for a in places.means(scores, aged, weight))
     observed = Observed(score, noise, parents(labels, depth))
 
@@ -108,20 +112,20 @@ def fit_shares(
     )
 
     variance = np.repeat(sampled.thinned("variance"), np.diff(edges), axis=2)
-    clumping, type_effect = sampled.thinned("clumping"), sampled.thinned("type_effect")
+    type_effect = sampled.thinned("type_effect")
     values, rng = np.empty((len(places.size), len(bands), kept), np.float32), np.random.default_rng([seed, 1])
     for chunk in np.array_split(np.arange(kept), min(kept, values.size // 2_000_000 + 1)):
         copy, i = np.divmod(chunk, iterations)
-        drawn = patterns.shares(draw_scores(observed, variance[i], clumping[i], type_effect[i, copy], rng))
+        drawn = patterns.shares(draw_scores(observed, variance[i], type_effect[i, copy], rng))
         values[:, :, chunk] = drawn.reshape(-1, len(chunk), len(bands)).swapaxes(1, 2)
 
     within = variance[:, depth + 3 :, :LOCAL_PATTERNS].mean(axis=0)
-    within[0] += max(0, clumping.mean() - 1) / places.size[0, 0]
+    within[0] += (clumping - 1) / places.size[0, 0]
     people = np.maximum(1, unit_people(prepared, unit_codes(labels, depth)))
     stretch = sampled.chains["variance"] @ np.diff(edges) / patterns.variance.sum()
     parameters = {f"neighbour_difference[{sources[row]}]": np.sqrt(stretch[:, :, row]) for row in learned}
     local = Local(patterns.change[:, :LOCAL_PATTERNS], within, places.size, people)
-    return Fitted(values, local, sampled.diagnostics, parameters | {"clumping": sampled.chains["clumping"]})
+    return Fitted(values, local, sampled.diagnostics | {"clumping": clumping}, parameters)
 
 
 def _rounded(model: cmdstanpy.CmdStanModel, data: dict[str, Any], seed: int) -> dict[str, np.ndarray]:
@@ -182,14 +186,14 @@ def stan_data(
         "V": len(learned),
         "learned": learned + 1,
         "whiten": np.linalg.inv(np.linalg.cholesky(covariance)),
-        "centre": np.zeros(len(covariance) + 1),
-        "spread": np.diag([*[0.3] * len(covariance), 0.03]),
+        "centre": np.zeros(len(covariance)),
+        "spread": 0.3 * np.eye(len(covariance)),
         "copies": copies,
     }
 
 
 def draw_scores(
-    observed: Observed, variance: np.ndarray, clumping: np.ndarray, type_effect: np.ndarray, rng: np.random.Generator
+    observed: Observed, variance: np.ndarray, type_effect: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw the effects that Stan integrated out, and return every unit's scores, (regions, types, draws, patterns).
 
@@ -199,7 +203,7 @@ def draw_scores(
     depth, variance, types = len(observed.parents), variance.swapaxes(0, 1), type_effect.swapaxes(0, 1)
     own, score = variance[depth + 2], observed.score[:, :, None]
     total = own + np.tensordot(observed.noise[..., :-1], variance[depth + 3 :], 1)
-    total += observed.noise[..., -1, None, None] * clumping[:, None]
+    total += observed.noise[..., -1, None, None]
     precision = np.divide(1, total, out=np.zeros_like(total), where=observed.surveyed[..., None, None])
 
     evidence = [(precision.sum(axis=1), (precision * (score - types)).sum(axis=1))]
