@@ -12,6 +12,7 @@ from peoplegrid.errors import InputError
 from peoplegrid.files import Arrays, load_array, read_json, save_array, write_json
 
 OPEN = 1000  # the end of a band that has no upper age
+STREAM = 0xA6E5  # ends every seed here, so that no draw of people shares its random numbers
 SEXES = {"f": "f", "female": "f", "females": "f", "m": "m", "male": "m", "males": "m"}
 _NAME = re.compile(
     r"(?P<sex>females?|males?|f|m|all|total)?_?(?:ages?)?_?"
@@ -135,7 +136,7 @@ class Shares:
         if not by_band.any():
             return chosen @ by_band, np.zeros((len(chosen), self.draws), np.int64)
         loadings = self.local.patterns * self.local.sd(units, expected.mean(axis=1, dtype=np.float64))
-        noise = np.random.default_rng([*seed, 0, 0]).standard_normal((loadings.shape[1], self.draws))
+        noise = np.random.default_rng([*seed, 0, STREAM]).standard_normal((loadings.shape[1], self.draws))
         odds = by_band * np.exp(loadings @ noise - (loadings**2).sum(axis=1, keepdims=True) / 2)
         return chosen @ by_band, _deal(chosen, odds, np.rint(people).astype(np.int64), seed, 1)
 
@@ -167,7 +168,7 @@ def _deal(chosen: np.ndarray, odds: np.ndarray, people: np.ndarray, seed: Sequen
         return chosen[:, :1] * people
     half = len(odds) // 2
     left, right = odds[:half].sum(axis=0), odds[half:].sum(axis=0)
-    first = np.random.default_rng([*seed, 0, node]).binomial(people, left / np.maximum(left + right, 1e-300))
+    first = np.random.default_rng([*seed, node, STREAM]).binomial(people, left / np.maximum(left + right, 1e-300))
     return _deal(chosen[:, :half], odds[:half], first, seed, 2 * node) + _deal(
         chosen[:, half:], odds[half:], people - first, seed, 2 * node + 1
     )

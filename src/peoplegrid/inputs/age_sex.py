@@ -27,8 +27,16 @@ SEX_WORDS = SEXES | {"woman": "f", "girl": "f", "man": "m", "boy": "m"}
 @dataclass(frozen=True)
 class Counts:
     bands: list[Band]
-    people: np.ndarray  # (clusters, bands), in the survey's order; all 0 for a cluster without ages
+    ids: np.ndarray
+    people: np.ndarray  # (clusters, bands); all 0 for a cluster without ages
     notes: list[str]
+
+    def of(self, ids: Sequence[str]) -> np.ndarray:
+        """The rows of the prepared clusters, which leave out those outside the study area."""
+        rows = pd.Index(self.ids).get_indexer(ids)
+        if (rows < 0).any():
+            raise InputError("The survey has changed since it was prepared. Run again.")
+        return self.people[rows]
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ class Table:
         for path, key in zip(regions, keys, strict=True):
             if (other := seen.setdefault(key, path))[: self.depth] != path[: self.depth]:
                 raise InputError(
-                    f"{self.name} cannot tell {'/'.join(other)} from {'/'.join(path)}. Add a column for each larger level."
+                    f"{self.name} cannot tell {'/'.join(other)} from {'/'.join(path)}. "
+                    "Add a column for each larger level."
                 )
         return np.array([self.rows[key] for key in keys])
 
@@ -107,9 +116,7 @@ def read_counts(config: Config, settings: AgeSex) -> Counts:
     frame, cluster = rows, np.arange(len(rows))
     if settings.path:
         id_column = settings.id or survey.id
-        frame = read_table(
-            settings, expect=[id_column, *settings.columns, *[settings.age] * (settings.kind == "persons")]
-        )
+        frame = read_table(settings, expect=[id_column, settings.age, *settings.columns])
         named = columns.text(frame, id_column)
         cluster = pd.Index(ids).get_indexer(named)
         if not (survey.where or survey.sample):
@@ -142,7 +149,7 @@ def read_counts(config: Config, settings: AgeSex) -> Counts:
         )
     if not survey.listing and has_column(rows, survey.count):
         notes += _disagreements(ids, columns.numbers(rows, survey.count, strict=False), aged)
-    return Counts(bands, people, notes)
+    return Counts(bands, ids, people, notes)
 
 
 def _disagreements(ids: np.ndarray, counted: np.ndarray, aged: np.ndarray) -> list[str]:
@@ -152,7 +159,8 @@ def _disagreements(ids: np.ndarray, counted: np.ndarray, aged: np.ndarray) -> li
     if (differ := (aged > 0) & (np.abs(aged - counted) > 0.02 * counted)).any():
         notes.append(
             f"In {differ.sum():,} clusters ({some(ids[differ])}) the age-sex bands hold {aged[differ].sum():,} people, "
-            f"but the survey counted {counted[differ].sum():,.0f}. Unless only a sample was asked, look for a missing band."
+            f"but the survey counted {counted[differ].sum():,.0f}. "
+            "Unless only a sample was asked, look for a missing band."
         )
     return notes
 
@@ -242,8 +250,9 @@ def _ordered(bands: list[Band], where: str) -> list[Band]:
                     f"no band holds {Band(sex, end, start).name}" if end < start else f"bands overlap at age {start}"
                 )
                 raise InputError(
-                    f"{where}: {fault} (the bands are {some((band.name for band in sorted(bands)), 40)}). Every person "
-                    "belongs in exactly one, and both ends of a range count. Mend the columns, or set `age_sex.columns`."
+                    f"{where}: {fault} (the bands are {some((band.name for band in sorted(bands)), 40)}). "
+                    "Every person belongs in exactly one, and both ends of a range count. "
+                    "Mend the columns, or set `age_sex.columns`."
                 )
     return sorted(bands)
 

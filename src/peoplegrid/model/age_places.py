@@ -81,7 +81,7 @@ def _pairs(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Places:
-    """Nested places within units, at scales from clusters upwards: square blocks, then the smaller levels of regions."""
+    """Nested places within units, from small to large: clusters, square blocks, the smaller levels of regions."""
 
     names: list[str]
     unit: np.ndarray  # (clusters,)
@@ -131,8 +131,8 @@ class Places:
     def means(self, scores: np.ndarray, aged: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's weighted mean score, and the variance of its error per unit of each source of variation.
 
-        The sources are the scales, then counting noise. A place adds error as far as its part of the survey differs from
-        its part of the people, so twenty clusters in one district do not pass for twenty all over the region.
+        The sources are the scales, then counting noise. A place adds error as far as its part of the survey differs
+        from its part of the people, so twenty clusters in one district do not pass for twenty all over the region.
         """
         n_units = len(self.size)
         part = weight / np.bincount(self.unit, weight)[self.unit]

@@ -40,9 +40,8 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         )
         for note in counts.notes:
             log.info(note)
-        fitted = fit_shares(
-            prepared, bands, counts.people, settings, depth=depth, draws=draws, seed=seed, threads=threads
-        )
+        people = counts.of(prepared.survey.clusters["id"])
+        fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
     shares = Shares(bands, groups, draws, unit_codes(labels, depth), fitted.values, fitted.local)
     with atomic(layout.root / "age_sex") as scratch:

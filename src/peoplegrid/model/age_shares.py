@@ -10,8 +10,9 @@ from typing import Any
 import cmdstanpy
 import numpy as np
 
-from peoplegrid.ages import Band, Local
+from peoplegrid.ages import STREAM, Band, Local
 from peoplegrid.config.age_sex import AgeSex
+from peoplegrid.errors import InputError
 from peoplegrid.inputs.prepared import Prepared
 from peoplegrid.model.age_patterns import PRIOR_PEOPLE, Patterns
 from peoplegrid.model.age_places import Places, parents, represented, totals, unit_codes, unit_people
@@ -68,6 +69,8 @@ def fit_shares(
     labels, step = prepared.labels, settings.neighbour_difference
     clusters = prepared.survey.clusters.assign(aged=counts.sum(axis=1))
     used = (clusters["aged"] > 0).to_numpy() & (represented(clusters) > 0)
+    if used.sum() < 2:
+        raise InputError("Fewer than two clusters have people with ages. Give a table of shares, with `kind: shares`.")
     clusters, counts = clusters[used], counts[used]
     # A cluster weighs as much as its people, also where only some of them were asked their age.
     aged, weight = counts.sum(axis=1), represented(clusters)
@@ -113,7 +116,7 @@ def fit_shares(
 
     variance = np.repeat(sampled.thinned("variance"), np.diff(edges), axis=2)
     type_effect = sampled.thinned("type_effect")
-    values, rng = np.empty((len(places.size), len(bands), kept), np.float32), np.random.default_rng([seed, 1])
+    values, rng = np.empty((len(places.size), len(bands), kept), np.float32), np.random.default_rng([seed, STREAM])
     for chunk in np.array_split(np.arange(kept), min(kept, values.size // 2_000_000 + 1)):
         copy, i = np.divmod(chunk, iterations)
         drawn = patterns.shares(draw_scores(observed, variance[i], type_effect[i, copy], rng))
@@ -129,7 +132,7 @@ def fit_shares(
 
 
 def _rounded(model: cmdstanpy.CmdStanModel, data: dict[str, Any], seed: int) -> dict[str, np.ndarray]:
-    """The centre and spread of a normal approximation, which spare the sampler most of its warm-up; none if that fails."""
+    """A normal approximation's centre and spread, which spare the sampler most of its warm-up; none if it fails."""
     with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder, cmdstanpy.disable_logging():
         try:
             search = {"inits": 0, "require_converged": False}
@@ -225,7 +228,7 @@ def table_shares(
     prepared: Prepared, bands: Sequence[Band], table: np.ndarray, settings: AgeSex, *, depth: int, draws: int, seed: int
 ) -> Fitted:
     """Draws around a (regions, bands) table. Half of its error is common to all regions, as one census made them."""
-    units, rng = unit_codes(prepared.labels, depth), np.random.default_rng([seed, 1])
+    units, rng = unit_codes(prepared.labels, depth), np.random.default_rng([seed, STREAM])
     kept = kept_draws(draws, units.max() + 1, len(bands))
     patterns = Patterns.around(bands, 1e6 * table.mean(axis=0))
     loadings = patterns.change * np.sqrt(patterns.variance / patterns.variance.sum()) * settings.table_error
