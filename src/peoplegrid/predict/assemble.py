@@ -1,0 +1,117 @@
+"""The last step of prediction: join the tiles into the store and the rasters."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from peoplegrid import styles
+from peoplegrid.config import Config
+from peoplegrid.errors import ResultsError
+from peoplegrid.files import atomic, remove, save_array
+from peoplegrid.layout import Layout
+from peoplegrid.predict.cells import load_shares
+from peoplegrid.predict.coarse import coarsen
+from peoplegrid.predict.cog import Band, Canvas, Pyramid
+from peoplegrid.predict.known import Known
+from peoplegrid.predict.store import Store
+from peoplegrid.predict.tiles import Tile, predict_batch, tiles_of
+from peoplegrid.predict.workers import on_threads
+
+PLAN_ONLY = ("quantile_table.npy", "membership")
+TOLERANCE = 1e-5  # between the total of the mean raster and that of the store's draws
+Layers = dict[str, tuple[Band, styles.Scale]]
+
+
+def assemble(config: Config, layout: Layout, threads: int) -> None:
+    """The old store goes first and the new one comes last, so a store always matches the rasters beside it."""
+    plan, tiles = Store(layout.plan), tiles_of(layout, config.predict.tile)
+    if not all(tile.path.exists() for tile in tiles):
+        predict_batch(config, layout, 0, 1, threads)
+    people = _join(tiles, "people")
+    with atomic(layout.store) as store, atomic(layout.rasters) as rasters:
+        _write_store(plan, tiles, people[:, 0], store)
+        _check_total(Store(store))
+        rasters.mkdir()
+        by_row, shares = plan.index.by_row, load_shares(plan)
+        fine = Pyramid(Canvas(plan.grid, plan.cells.row[by_row], plan.cells.col[by_row], plan.mapped))
+
+        def write(pyramid: Pyramid, layers: Layers) -> None:
+            def one(layer: str) -> None:
+                path, (band, scale) = rasters / layout.raster(plan.about["name"], layer).name, layers[layer]
+                pyramid.write(path, band)
+                path.with_suffix(".qml").write_text(styles.raster_style(scale), encoding="utf-8")
+                progress.update()
+
+            on_threads(one, list(layers), threads)
+
+        groups, sides = shares.groups if shares else [], sorted(set(config.predict.coarser))
+        n_rasters = 5 + 3 * len(groups) + 4 * len(sides)
+        with tqdm(total=n_rasters, unit="raster", delay=2, disable=None, leave=False) as progress:
+            people = people[by_row]
+            write(fine, _counts("", "People", people) | _uncertainty("", people) | _extrapolation(plan))
+            for group in groups:
+                write(fine, _counts(group, f"People in the group {group}", _join(tiles, f"group_{group}")[by_row]))
+            for side in sides:
+                canvas, summaries = coarsen(plan, fine.canvas, side, threads)
+                write(Pyramid(canvas), _counts(f"x{side}", "People", summaries) | _uncertainty(f"x{side}", summaries))
+        remove(layout.store)
+
+
+def _join(tiles: list[Tile], name: str) -> np.ndarray:
+    return np.concatenate([tile.read(name) for tile in tiles])
+
+
+def _write_store(plan: Store, tiles: list[Tile], mean: np.ndarray, folder: Path) -> None:
+    for path in plan.folder.rglob("*"):
+        name = path.relative_to(plan.folder)
+        if path.is_file() and name.parts[0] not in PLAN_ONLY:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
+    save_array(folder / "mean.npy", mean)
+    save_array(folder / "block_sums.npy", _join(tiles, "block_sums"))
+
+
+def _check_total(store: Store) -> None:
+    """Cells against blocks, or against known totals. Each raster is then checked against the cells."""
+    mapped, drawn = store.mean.sum(dtype=np.float64), store.block_sums.sum(dtype=np.float64) / store.recipe.n_draws
+    least = most = drawn
+    if known := Known.open(store):
+        least = known.areas.total.mean(axis=1).sum()
+        most = least + drawn * known.areas.factor[-1].max()
+    if not least * (1 - TOLERANCE) <= mapped <= most * (1 + TOLERANCE):
+        raise ResultsError(
+            f"The map holds {mapped:,.0f} people but its draws hold {least:,.0f}, so it was not written. "
+            "Delete the folder `work` in the results and run again."
+        )
+
+
+def _named(prefix: str, layer: str) -> str:
+    return f"{prefix}_{layer}".strip("_")
+
+
+def _counts(prefix: str, what: str, summaries: np.ndarray) -> Layers:
+    scale = styles.people_scale(summaries[:, 0])
+    descriptions = {
+        "": f"{what}: posterior mean",
+        "lower": f"{what}: lower end of the 95% interval (never sum)",
+        "upper": f"{what}: upper end of the 95% interval (never sum)",
+    }
+    return {
+        _named(prefix, layer): (Band(values, description, "people per cell", is_count=True), scale)
+        for (layer, description), values in zip(descriptions.items(), summaries.T, strict=True)
+    }
+
+
+def _uncertainty(prefix: str, summaries: np.ndarray) -> Layers:
+    mean, lower, upper = summaries.T
+    ratio = np.divide(upper - lower, mean, out=np.zeros_like(mean), where=mean > 0)
+    band = Band(ratio, "Uncertainty: (upper - lower) / mean", "ratio", is_count=False)
+    return {_named(prefix, "uncertainty"): (band, styles.uncertainty_scale(ratio))}
+
+
+def _extrapolation(plan: Store) -> Layers:
+    flags = plan.extrapolated[plan.index.by_row].astype(np.uint8)
+    band = Band(flags, "Extrapolation: 1 where a settled cell is unlike any that was surveyed", "flag", is_count=False)
+    return {"extrapolation": (band, styles.EXTRAPOLATION)}
