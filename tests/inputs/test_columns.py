@@ -36,7 +36,7 @@ def test_number_cells_of_a_workbook_are_never_thousands(tmp_path):
 
 @pytest.mark.parametrize("bad", ["12 people", "1,5", "inf", "1e999"])
 def test_what_is_not_a_number_is_refused(bad):
-    with pytest.raises(InputError, match="row 1 .* is not a number"):
+    with pytest.raises(InputError, match=r"row 1 .* is not a number"):
         numbers(column("2.25", bad), "v")
 
 

@@ -78,7 +78,7 @@ def test_features_that_cannot_be_used(tmp_path, either_size):
         derived(NORDIC, path=write_text(tmp_path / "p.csv", "lon,lat\n59.99,10.01\n"))
     with pytest.raises(InputError, match="has no polygons"):
         derived(NORDIC, path=write_text(tmp_path / "p.csv", "lon,lat\n10.01,59.99\n"), measure="area")
-    with pytest.raises(InputError, match="-9.*negative"):
+    with pytest.raises(InputError, match=r"-9.*negative"):
         derived(NORDIC, True, path=write_text(tmp_path / "p.csv", "lon,lat,n\n10.01,59.99,-9\n"), attribute="n")
     with pytest.raises(InputError, match="truncated"):
         derived(NORDIC, path=write_text(tmp_path / "p.csv", "lon,lat,n\n10.01,59.99,1\n10.0"))

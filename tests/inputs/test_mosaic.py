@@ -127,12 +127,12 @@ def test_the_share_and_area_of_classes(tmp_path):
 
 
 def test_rasters_that_cannot_be_placed_or_read_are_refused(tmp_path):
-    with pytest.raises(InputError, match="a.tif has no CRS"):
+    with pytest.raises(InputError, match=r"a.tif has no CRS"):
         derived(make_grid(), path=write_raster(tmp_path / "a.tif", VALUES, crs=None))
     same(derived(make_grid(), path=str(tmp_path / "a.tif"), crs="EPSG:32633"), VALUES)
-    with pytest.raises(InputError, match="b.tif does not overlap"):
+    with pytest.raises(InputError, match=r"b.tif does not overlap"):
         derived(make_grid(), path=write_raster(tmp_path / "b.tif", VALUES, west=WEST + 1000))
     write_raster(path := tmp_path / "c.tif", np.ones((300, 300)))
     path.write_bytes(path.read_bytes()[:500_000])
-    with pytest.raises(InputError, match="c.tif cannot be read: it is truncated"):
+    with pytest.raises(InputError, match=r"c.tif cannot be read: it is truncated"):
         derived(make_grid(), path=str(path))

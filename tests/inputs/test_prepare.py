@@ -47,7 +47,9 @@ def test_people_without_exposure_are_kept_and_zero_differs_from_unknown(tmp_path
     result = prepared(town(tmp_path, exposure={"path": path}), tmp_path)
     assert (len(result.cells.row), n_mapped(result)) == (50, 80)
     assert list(result.survey.clusters["exposure"]) == [8, 4, 0] and 2 not in result.survey.pieces.cluster
-    assert has_note(result, "hold 3 people, 4.8% of those counted")
+    assert has_note(result, "hold 3 people, 4.8% of those counted") and has_note(
+        result, "c lie where `exposure` is unknown"
+    )
     assert n_mapped(prepared(town(tmp_path, exposure={"path": path, "missing": "zero"}), tmp_path)) == 100
 
 
@@ -238,3 +240,15 @@ def test_known_areas_stand_in_for_a_survey(tmp_path):
     )
     clusters = prepared(town(tmp_path, survey=None, known_totals={"path": path}), tmp_path).survey.clusters
     assert clusters[["id", "count", "exposure"]].to_numpy().tolist() == [["a", 70, 100]]
+
+
+def test_a_spreadsheets_total_is_not_a_cluster(tmp_path):
+    path = write_text(tmp_path / "s.csv", "id,population,a\na,5,1\nb,6,2\nc,11,2\nTotal,22,5\n")
+    result = prepared(Config(survey={"path": path}, exposure={"column": "a"}), tmp_path)
+    assert list(result.survey.clusters["count"]) == [5, 6, 11]
+
+
+def test_ids_that_are_a_geopackages_primary_key(tmp_path):
+    frame([box(0, 0), box(2, 9.5)], id=[17, 40], population=[5, 6]).to_file(path := tmp_path / "s.gpkg", FID="id")
+    result = prepared(town(tmp_path, survey={"path": str(path)}), tmp_path)
+    assert list(result.survey.clusters["id"]) == ["17", "40"] and has_note(result, "40 reach past the grid's edge")

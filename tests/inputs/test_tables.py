@@ -97,7 +97,7 @@ def test_files_are_stacked_and_filtered(tmp_path):
     write_text(tmp_path / "a.csv", "id,round\na,1\nb,2\n")
     write_text(tmp_path / "b.csv", "Round;ID\n1.0;c\n3;d\n")
     assert list(text(read_table(Source(path=f"{tmp_path}/*.csv", where={"round": [1, 3]})), "id")) == ["a", "c", "d"]
-    with pytest.raises(InputError, match="no row matches `where`.*1, 2, 3"):
+    with pytest.raises(InputError, match=r"no row matches `where`.*1, 2, 3"):
         read_table(Source(path=f"{tmp_path}/*.csv", where={"round": 4}))
 
 

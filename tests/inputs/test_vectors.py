@@ -70,7 +70,7 @@ def test_no_crs_is_refused_until_it_is_stated(tmp_path):
     SQUARES.to_file(path := tmp_path / "v.shp")
     path.with_suffix(".prj").unlink()
     for source in (path, write_text(tmp_path / "v.csv", "x,y\n400050,999950\n")):
-        with pytest.raises(InputError, match="has no CRS. Set `crs`"):
+        with pytest.raises(InputError, match=r"has no CRS. Set `crs`"):
             read_features(source)
     assert_is_the_squares(read_features(Source(path=str(path), crs="EPSG:32633")))
 

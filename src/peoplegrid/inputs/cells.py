@@ -35,7 +35,7 @@ def scan(exposure: Field, study: StudyArea, bands: list[list[Window]], threads: 
         keys, values, n_inside = [np.empty(0, np.int64)], [np.empty(0, np.float32)], 0
         for window in windows:
             inside = study.holds(window)
-            if not (n := np.count_nonzero(inside)):
+            if not (n := int(np.count_nonzero(inside))):
                 continue
             found = exposure(window, ALL)
             known[:, window.col : window.col + window.width] = (inside & ~np.isnan(found)).reshape(window[2:])

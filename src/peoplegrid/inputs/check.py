@@ -33,7 +33,7 @@ def check(config: Config) -> Findings:
     findings = Findings()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
         inputs, prepared = gather(config, findings, quick=True), None
-        grid = inputs.study and inputs.study.grid
+        grid = inputs.study.grid if inputs.study else None
         is_small = not inputs.is_partial and (not grid or not inputs.exposure or grid.height * grid.width <= WHOLE)
         with findings.collect():
             if is_small and not findings.errors:

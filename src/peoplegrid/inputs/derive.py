@@ -15,7 +15,7 @@ from peoplegrid.inputs.earth import cells_in, unit_area
 from peoplegrid.inputs.focal import focal
 from peoplegrid.inputs.footprints import Footprints
 from peoplegrid.inputs.locate import File
-from peoplegrid.inputs.mosaic import Mosaic
+from peoplegrid.inputs.mosaic import Method, Mosaic
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.rasters import Raster, drop_fills, open_raster, refuse_fills
 from peoplegrid.inputs.windows import Field, Window
@@ -71,7 +71,7 @@ class Deriver:
                 "has no `attribute`."
             )
         screen = refuse_fills if is_exposure and not has_classes else drop_fills(self.findings)
-        method = "sum" if measure == "sum" else "mean"
+        method: Method = "sum" if measure == "sum" else "mean"
         mosaic = Mosaic(rasters, self.grid, method, screen, self.reach, layer.missing == "zero", layer.classes)
         return _times_area(mosaic, self.grid) if measure == "area" else mosaic
 

@@ -45,18 +45,20 @@ class Distance:
         is_polygon = shapely.get_dimensions(parts) == 2
         lines = np.concatenate([parts[~is_polygon], shapely.get_rings(parts[is_polygon])])
         if len(lines):
-            unit = np.nanmax(unit_lengths(*shapely.get_coordinates(lines[:100]).T, features.crs))
+            x, y = shapely.get_coordinates(lines[:100]).T
+            unit = np.nanmax(unit_lengths(x, y, features.crs))
             lines = shapely.segmentize(lines, self.spacing / unit)
         points, line = shapely.get_coordinates(lines, return_index=True)
         polygons = gpd.GeoDataFrame(geometry=gpd.array.from_shapely(parts[is_polygon], features.crs))
         placed = to_grid(polygons, self.grid).geometry.to_numpy()
         placed = placed[self._may_hold_a_centre(placed)]
-        return geocentric(*points.T, features.crs), np.diff(line, append=-1) == 0, placed, features.iloc[:100].copy()
+        vertices = geocentric(points[:, 0], points[:, 1], features.crs)
+        return vertices, np.diff(line, append=-1) == 0, placed, features.iloc[:100].copy()
 
     def _may_hold_a_centre(self, polygons: np.ndarray) -> np.ndarray:
         west, south, east, north = shapely.bounds(polygons).T
         first, last = np.round(self.grid.position(west, north)), np.round(self.grid.position(east, south))
-        return (last > first).all(axis=0)
+        return (last[0] > first[0]) & (last[1] > first[1])
 
     def _to_outline(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         places = geocentric(x, y, self.grid.crs)

@@ -49,7 +49,9 @@ def project_to_grid(x: np.ndarray, y: np.ndarray, source: object, grid: Grid) ->
 
 def move(shapes: np.ndarray, source: object, target: object) -> np.ndarray:
     """Shapes with each vertex in another CRS."""
-    return shapely.transform(shapes, lambda points: np.column_stack(project(*points.T, source, target)))
+    return shapely.transform(
+        shapes, lambda points: np.column_stack(project(points[:, 0], points[:, 1], source, target))
+    )
 
 
 def bounds_in(grid: Grid, crs: object) -> tuple[float, float, float, float]:

@@ -99,7 +99,7 @@ class Footprints:
             corners = [
                 grid.position(*project_to_grid(*at, features.crs, grid)) for at in ((west, south), (east, north))
             ]
-            large = (area > 0) & ~(np.abs(np.subtract(*corners)).max(axis=0) <= 1)
+            large = (area > 0) & ~(np.abs(np.subtract(corners[0], corners[1])).max(axis=0) <= 1)
         small = ~large
         sums = np.column_stack([np.ones(len(shapes)), area, area * small, value * small, value * small, known & small])
         inside = (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 
 from peoplegrid.config import Config
 from peoplegrid.config.layers import Exposure, Layer, Quantity, Regions, is_url
@@ -13,19 +11,16 @@ from peoplegrid.errors import ConfigError
 from peoplegrid.grid import Grid
 from peoplegrid.inputs.categories import Categories, open_categories
 from peoplegrid.inputs.clips import locate_over
-from peoplegrid.inputs.columns import origin, refuse
+from peoplegrid.inputs.cluster_places import place, refuse_swapped
 from peoplegrid.inputs.derive import Deriver, open_rasters
 from peoplegrid.inputs.known import area_ids, counted_features, read_known_totals
-from peoplegrid.inputs.placing import SWAPPED, centre_cells, on_grid, overlapping, refuse_faults, remedy_for
+from peoplegrid.inputs.locate import locate
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.pull import sources, unmapped_layers
 from peoplegrid.inputs.study_area import StudyArea, nominal_area, study_area
 from peoplegrid.inputs.survey import Clusters, read_clusters
-from peoplegrid.inputs.survey_layers import SurveyLayers, has_region_columns, read_survey_layers
-from peoplegrid.inputs.vectors import to_grid
-from peoplegrid.inputs.windows import Field, Window, padded
-
-PROBES = 40  # clusters at which the exposure is read to see whether their coordinates are swapped
+from peoplegrid.inputs.survey_layers import SurveyLayers, read_survey_layers
+from peoplegrid.inputs.windows import Field
 
 
 @dataclass
@@ -61,7 +56,9 @@ def gather(config: Config, findings: Findings, threads: int = 1, quick: bool = F
             inputs.clusters = _known_areas(config, inputs.study)
     if inputs.clusters:
         with findings.collect():
-            _place(config, inputs, inputs.clusters, findings)
+            inputs.clusters, inputs.shapes = place(config, inputs.clusters, inputs.study, findings)
+            if inputs.study and inputs.exposure and inputs.shapes is not None:
+                refuse_swapped(inputs.clusters.rows, inputs.exposure, inputs.study.grid)
         inputs.columns = read_survey_layers(config, inputs.clusters.rows, findings)
     _note_no_map(config, findings)
     return inputs
@@ -72,9 +69,11 @@ def pull_study_area(config: Config) -> None:
     findings = Findings()
     clusters = read_clusters(config.survey, findings) if config.survey and not config.exposure.path else None
     _, area = _study_area(config, clusters, findings)
-    for _, source in sources(config):
+    for key, source in sources(config):
         if isinstance(source, Layer | Regions):
             locate_over(source, area)
+        elif key != "grid.mastergrid":
+            locate(source)
 
 
 def _radius(config: Config) -> float:
@@ -133,68 +132,3 @@ def _note_no_map(config: Config, findings: Findings) -> None:
         findings.errors.append(f"`zones` and `known_totals` need a map, and so a `path` for {some(unmapped)}. Give it.")
     elif unmapped and config.exposure.path:
         findings.warn(f"No map is made, because there is no `path` for {some(unmapped)}.")
-
-
-def _read_from_map(config: Config, clusters: Clusters) -> list[str]:
-    """The layers whose values for the clusters can only come from a path."""
-    layers = {"exposure": config.exposure, "settlement": config.settlement, **config.covariates}
-    names = [name for name, layer in layers.items() if layer and not layer.column]
-    needs_regions = config.regions and config.regions.path and not has_region_columns(config, clusters.rows)
-    return [*names, "regions"] if needs_regions else names
-
-
-def _place(config: Config, inputs: Inputs, clusters: Clusters, findings: Findings) -> None:
-    rows, ids, needed = clusters.rows, clusters.ids, _read_from_map(config, clusters)
-    name = origin(rows).name
-    if needed and not isinstance(rows, gpd.GeoDataFrame):
-        raise ConfigError(
-            f"{name} has no coordinates, so {some(needed)} cannot be read at its clusters. Give each a survey "
-            "`column`, or give the survey shapes or `lon` and `lat` columns (others are named by `survey.x` and `y`)."
-        )
-    if not isinstance(rows, gpd.GeoDataFrame):
-        return
-    with findings.collect():
-        garbled = rows.index.isin([row for row, why in origin(rows).faults.items() if "missing" not in why])
-        refuse_faults(*((rows, ids) if needed else (rows[garbled], ids[garbled])))
-    if not config.exposure.column:
-        with findings.collect():
-            flat = np.isin(shapely.get_dimensions(rows.geometry.to_numpy()), (0, 1))
-            refuse(rows, flat, "the cluster has no area", "Give polygons, or set `survey.radius` in metres", ids)
-    if not inputs.study or not clusters.is_located:
-        return
-    grid, has_shape = inputs.study.grid, ~rows.geometry.isna().to_numpy() & ~rows.geometry.is_empty.to_numpy()
-    placed = to_grid(rows, grid)
-    # A grid cut to the buildings may just miss a cluster that has none, which still belongs to the survey.
-    off = has_shape & ~on_grid(placed, padded(grid, 20 if needed else 0))
-    if off.any() and (needed or off.mean() > 0.5):
-        refuse(rows, off, "the cluster does not overlap the grid", remedy_for(rows[off], grid), ids)
-    inputs.shapes = np.where(has_shape & ~off, placed.geometry.to_numpy(), None)
-    if not needed and (unplaced := off | ~has_shape).any():
-        findings.warn(f"{name}: clusters {some(ids[unplaced])} have no place on the grid, and are fitted without one.")
-    if pairs := overlapping(inputs.shapes, ids):
-        findings.warn(f"{name}: clusters overlap ({some(pairs)}). Each is taken to have counted all of its area.")
-    if config.grid and config.exposure.path and needed:
-        outside = has_shape & ~inputs.study.touches(inputs.shapes)
-        if outside.mean() > 0.5 or not config.survey:
-            refuse(rows, outside, "it is outside the study area", "Leave it out with `where`, or widen `grid`", ids)
-        if outside.any():
-            findings.warn(
-                f"{name}: clusters {some(ids[outside])} lie outside the study area. They are left out, with their "
-                f"{clusters.table['count'][outside].sum():,} people."
-            )
-            inputs.clusters = Clusters(rows[~outside], clusters.table[~outside].reset_index(drop=True))
-            inputs.shapes = inputs.shapes[~outside]
-    if inputs.exposure:
-        _refuse_swapped(rows[has_shape], inputs.exposure, grid)
-
-
-def _refuse_swapped(rows: gpd.GeoDataFrame, exposure: Field, grid: Grid) -> None:
-    """Where longitudes and latitudes have the same range, as in Nigeria, swapped clusters still lie on the grid."""
-    probes = rows.iloc[:: max(len(rows) // PROBES, 1)]
-
-    def settled(swap: bool) -> float:
-        places = [divmod(int(key), grid.width) for key in centre_cells(probes, grid, swap) if key >= 0]
-        return sum(bool(exposure(Window(*place, 1, 1), slice(None))[0] > 0) for place in places) / len(probes)
-
-    if len(probes) >= 10 and (swapped := settled(True)) > 0.5 and swapped > settled(False) + 0.4:
-        raise ConfigError(f"{origin(rows).name}: few clusters lie on settled cells. {SWAPPED}.")

@@ -44,7 +44,7 @@ class Lattice:
     tiles: list[tuple[Raster, int, int]] = field(default_factory=list)  # with the row and column where each starts
 
     def extent(self) -> Window:
-        top, left = (min(tile[axis] for tile in self.tiles) for axis in (1, 2))
+        top, left = min(row for _, row, _ in self.tiles), min(col for _, _, col in self.tiles)
         bottom = max(row + raster.shape[0] for raster, row, _ in self.tiles)
         right = max(col + raster.shape[1] for raster, _, col in self.tiles)
         return Window(top, left, bottom - top, right - left)

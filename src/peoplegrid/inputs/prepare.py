@@ -16,7 +16,7 @@ from peoplegrid.inputs.gather import Inputs, gather
 from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.pull import unmapped_layers
-from peoplegrid.inputs.windows import bands, covered_keys, heaviest
+from peoplegrid.inputs.windows import bands, covered_keys, heaviest, under
 from peoplegrid.layout import Layout
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
 
 def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Prepared:
     assert inputs.clusters
-    grid = inputs.study and inputs.study.grid
+    grid = inputs.study.grid if inputs.study else None
     settled = _settled(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
@@ -54,7 +54,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     is_new = np.append(keys, -1)[at] != centres
     keys, exposure = np.insert(keys, at[is_new], centres[is_new]), np.insert(exposure, at[is_new], 0)
     cell = np.where(links.key >= 0, np.searchsorted(keys, links.key), -1)
-    sampler = inputs.study and Sampler(inputs.study, keys, exposure, findings, threads, settled is not None)
+    sampler = Sampler(inputs.study, keys, exposure, findings, threads, bool(settled)) if inputs.study else None
     on_cells, on_links, labels = _layers(config, inputs, sampler, links, cell, findings)
 
     width = grid.width if grid else 1
@@ -62,6 +62,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     every = Pieces(row, col, links.exposure.astype(np.float32), **on_links, cluster=links.cluster, share=links.share)
     survey = Survey(_cluster_table(inputs, every), every.take(every.exposure > 0))
     _note_survey(survey, labels, findings)
+    if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
+        _note_unmapped(survey, links, settled, width, findings)
     findings.raise_errors()
     if not settled or unmapped_layers(config):
         return Prepared(labels, survey, grid if inputs.shapes is not None else None, None, None, findings.warnings)
@@ -162,3 +164,15 @@ def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:
             findings.warn(
                 f"`{name}` is constant ({values[0]:.6g}) over the clusters, so nothing can be learned from it."
             )
+
+
+def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width: int, findings: Findings) -> None:
+    """An exposure layer that has zeros means something else by nodata, most often that the study area ends."""
+    bare = links.take(links.exposure == 0)
+    order = np.argsort(bare.key)
+    unknown = np.delete(bare.cluster[order], under(settled.mapped, bare.key[order], width)[1])
+    if len(unknown):
+        findings.warn(
+            f"Clusters {some(survey.clusters['id'][np.sort(unknown)])} lie where `exposure` is unknown, and their "
+            "people raise the totals. If they are outside the study area, set `grid.mastergrid` to the exposure."
+        )

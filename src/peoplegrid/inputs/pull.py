@@ -41,7 +41,8 @@ def local_files(source: Source) -> list[Path]:
 
 def pull_all(config: Config) -> None:
     """Bring the cache up to date with every URL and check every stated hash, so that later stages work offline."""
-    findings, wanted, some_left_remote = Findings(), {}, False
+    findings, some_left_remote = Findings(), False
+    wanted: dict[tuple[str, str | None], None] = {}  # a set that keeps its order
     for _, source in sources(config):
         if source.sha256 or any(map(is_url, source.paths)):
             with findings.collect():

@@ -39,6 +39,8 @@ class Raster:
     dtype: str
     south_up: bool
     nodata: float | None  # as the config states it
+    scale: float
+    offset: float
     keep_open: bool
     _handles: threading.local = field(default_factory=threading.local)
 
@@ -64,11 +66,10 @@ class Raster:
                     values[_is_nodata(stored, nodata)] = np.nan
             if MaskFlags.per_dataset in dataset.mask_flag_enums[self.band - 1]:
                 values[dataset.read_masks(self.band, window=window) == 0] = np.nan
-            scale, offset = dataset.scales[self.band - 1], dataset.offsets[self.band - 1]
         if screen:
             screen(self, values, top, cols.start)
-        if (scale, offset) != (1, 0):
-            values = (values.astype(float) * scale + offset).astype(dtype)
+        if (self.scale, self.offset) != (1, 0):
+            values = (values.astype(float) * self.scale + self.offset).astype(dtype)
         return values[::-1] if self.south_up else values
 
 
@@ -96,7 +97,8 @@ def open_raster(file: File, source: Source, band: int | None = None, keep_open: 
         south_up = e > 0 and b == d == 0
         transform = Affine(a, b, c, d, -e, f + e * dataset.height) if south_up else dataset.transform
         nodata, dtype = getattr(source, "nodata", None), dataset.dtypes[band - 1]
-        return Raster(file, band, crs, transform, dataset.shape, dtype, south_up, nodata, keep_open)
+        scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
+        return Raster(file, band, crs, transform, dataset.shape, dtype, south_up, nodata, scale, offset, keep_open)
 
 
 def _band(dataset: Any, band: int | None, name: str) -> int:
@@ -118,16 +120,17 @@ def _high_fill(raster: Raster, values: np.ndarray, top: float) -> bool:
     if raster.nodata is not None or not (is_byte or top in HIGH_FILLS):
         return False
     n_top = np.count_nonzero(values == top)
-    return n_top > 5 * (np.count_nonzero(values >= top / 2) - n_top) + 2 * is_byte
+    return bool(n_top > 5 * (np.count_nonzero(values >= top / 2) - n_top) + 2 * is_byte)
 
 
 def refuse_fills(raster: Raster, values: np.ndarray, top: int, left: int) -> None:
     """The screen for exposure, where a guess about a fill value would add or lose people."""
     low, high = _extremes(values)
-    if low < 0 or high > ENORMOUS or _high_fill(raster, values, high):
-        value = low if low < 0 else high
+    is_negative = low * raster.scale + raster.offset < -1e-9
+    if is_negative or high > ENORMOUS or _high_fill(raster, values, high):
+        value = low if is_negative else high
         row, col = np.argwhere(values == value)[0]
-        remedy = "exposure cannot be negative" if low < 0 else "if it is real, set `nodata: -1`"
+        remedy = "exposure cannot be negative" if is_negative else "if it is real, set `nodata: -1`"
         raise InputError(
             f"{raster.file.name} holds {value:.8g} at row {top + row}, column {left + col}, which looks like a fill "
             f"value that is not tagged as nodata. If so, set `nodata: {value:.8g}`; {remedy}."

@@ -1,5 +1,6 @@
 """Reading the survey: one row for each cluster."""
 
+import re
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -9,7 +10,7 @@ import shapely
 
 from peoplegrid.config.layers import Listing, SurveyConfig
 from peoplegrid.errors import InputError
-from peoplegrid.inputs.columns import counts, has_column, labels, numbers, origin, refuse, text, years
+from peoplegrid.inputs.columns import counts, has_column, key, labels, numbers, origin, refuse, text, years
 from peoplegrid.inputs.placing import note_repairs
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.tables import read_table
@@ -36,9 +37,20 @@ def _all_rows(survey: SurveyConfig) -> pd.DataFrame:
     rows = read_rows(survey, [survey.id, survey.count])
     if not len(rows):
         raise InputError(f"{origin(rows).name} has no clusters. Check the file.")
+    if _ends_in_total(rows, survey.count):
+        rows = rows.iloc[:-1].copy()
     if survey.id == "id" and not has_column(rows, "id") and not survey.listing:
         rows["id"] = np.arange(1, len(rows) + 1)
     return rows
+
+
+def _ends_in_total(rows: pd.DataFrame, count: str) -> bool:
+    """Whether the last row is a spreadsheet's sum, which would otherwise pass for a very large cluster."""
+    if origin(rows).unit != "row" or len(rows) < 3 or not has_column(rows, count):
+        return False
+    *people, last = numbers(rows, count, strict=False)
+    is_named = any(re.match(r"(grand )?total|sum", key(value)) for value in rows.iloc[-1])
+    return bool(last == np.nansum(people) > 0) and (is_named or len(rows) > 20)
 
 
 def _sampled(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
@@ -77,10 +89,10 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         with findings.collect():
             table["count"] = counts(rows, survey.count)
     readers = {"weight": _weights, "stratum": _groups, "fold": _groups, "source": _groups, "date": years}
-    for key, reader in readers.items():
-        if name := getattr(survey, key):
+    for column, reader in readers.items():
+        if name := getattr(survey, column):
             with findings.collect():
-                table[key] = reader(rows, name)
+                table[column] = reader(rows, name)
     if isinstance(rows, gpd.GeoDataFrame):
         note_repairs(rows, findings)
         if survey.radius:

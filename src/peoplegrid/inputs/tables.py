@@ -84,14 +84,14 @@ def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: 
         elif file.suffix in formats.WORKBOOKS:
             frame = _frame(_sheet_rows(file, source), file, expect)
         else:
-            frame = _typed(file, source, geometry)
+            frame = _typed(file, source, expect, geometry)
             frame.index = pd.RangeIndex(1, len(frame) + 1)
             about.unit = "row" if file.suffix in formats.TABLES else "feature"
     frame.attrs = {"origin": about}
     return frame
 
 
-def _typed(file: File, source: Source, geometry: bool) -> pd.DataFrame:
+def _typed(file: File, source: Source, expect: Sequence[str], geometry: bool) -> pd.DataFrame:
     if file.suffix == ".dta":
         return pd.read_stata(file.path)
     if file.suffix in formats.PARQUET:
@@ -102,15 +102,21 @@ def _typed(file: File, source: Source, geometry: bool) -> pd.DataFrame:
             return geopandas.read_parquet(file.path)
         frame = pd.read_parquet(file.path)
         return frame.reset_index() if frame.index.name else frame
+    layers = [_vector_layer(file, layer, source, expect, geometry) for layer in vector_layers(file, source)]
+    return pd.concat(layers) if len(layers) > 1 else layers[0]
+
+
+def _vector_layer(file: File, layer: str, source: Source, expect: Sequence[str], geometry: bool) -> pd.DataFrame:
     import pyogrio
 
-    layers = [
-        pyogrio.read_dataframe(
-            file.path, layer, source.encoding, read_geometry=geometry, force_2d=True, on_invalid="fix"
-        )
-        for layer in vector_layers(file, source)
-    ]
-    return pd.concat(layers) if len(layers) > 1 else layers[0]
+    frame = pyogrio.read_dataframe(
+        file.path, layer, source.encoding, read_geometry=geometry, force_2d=True, on_invalid="fix", fid_as_index=True
+    )
+    if file.suffix in (".gpkg", ".sqlite", ".gdb"):  # GIS programs show the primary key as a column
+        primary = pyogrio.read_info(file.path, layer)["fid_column"]
+        if primary and primary not in frame and (primary != "fid" or matching(expect, primary)):
+            frame.insert(0, primary, frame.index)
+    return frame
 
 
 def choose(names: list[str], file: File, source: Source) -> str:

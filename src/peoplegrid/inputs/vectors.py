@@ -26,6 +26,7 @@ XY_NAMES = (
     ("x", "y"),
     ("easting", "northing"),
 )
+NO_SHAPE = "its geometry is missing or unreadable"
 LONGEST_EDGE = 2_000  # metres; a longer edge is split before it is projected, since it bends
 FAR = 25  # degrees from a grid, past which its projection cannot be trusted
 
@@ -110,7 +111,7 @@ def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     shapes[raised] = shapely.force_2d(shapes[raised])
     points, owner = shapely.get_coordinates(shapes, return_index=True)
     faults = {
-        "its geometry is missing or unreadable": np.flatnonzero(shapely.is_missing(shapes) | shapely.is_empty(shapes)),
+        NO_SHAPE: np.flatnonzero(shapely.is_missing(shapes) | shapely.is_empty(shapes)),
         "a coordinate is not a number": owner[~np.isfinite(points).all(axis=1)],
     }
     if features.crs.is_geographic:

@@ -13,7 +13,8 @@ from affine import Affine
 from peoplegrid.coverage import Runs, cover
 from peoplegrid.grid import Grid
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 HEIGHT, WIDTH = 512, 2048  # of a window, in cells
 MOST_CELLS = 1024  # in the sample of a large shape
