@@ -1,6 +1,8 @@
 """Count the people in any zones, with intervals."""
 
 import argparse
+import atexit
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,6 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Searching the imported libraries for garbage, as they load and at exit, would take a quarter of a short query.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
     import peoplegrid
     from peoplegrid.errors import InputError
     from peoplegrid.query.formats import check_format, write_table

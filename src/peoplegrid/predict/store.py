@@ -7,6 +7,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
+from peoplegrid.ages import Shares
 from peoplegrid.coverage import Runs
 from peoplegrid.errors import ResultsError
 from peoplegrid.files import Arrays, load_array, read_json
@@ -19,7 +20,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Index(Arrays):
-    """Cells are stored along a Z-order curve and cut into blocks. With age and sex, a block lies in one unit of shares."""
+    """Cells are stored along a Z-order curve, cut into blocks. With age and sex, a block lies in one unit of shares."""
 
     block_first: np.ndarray  # int64 (blocks + 1,): the first cell of each block
     by_row: np.ndarray  # uint32 (cells,): the cells in order of row and column
@@ -56,27 +57,35 @@ class Store:
         """Each cell's mean over the draws, float32."""
         return load_array(self.folder / "mean.npy")
 
+    @cached_property
+    def shares(self) -> Shares | None:
+        """The shares of age and sex, if the run has them."""
+        return Shares.load(self.folder / "age_sex") if (self.folder / "age_sex").is_dir() else None
+
     def locate(self, runs: Runs, n_sets: int) -> Selection:
         """The settled cells in each owner's runs, weighted by their shares."""
         index = self.index
         return Selection(*_locate(*runs.arrays().values(), n_sets, index.row_first, index.by_row, self.cells.col))
 
     def expected(self, selection: Selection) -> np.ndarray:
-        """Expected people, (sets, draws): stored sums for whole blocks, and the other cells regenerated.
+        """Expected people, (sets, draws): stored sums for blocks, and the cells along each edge regenerated.
 
         No cell may stand twice in one set. The GIL is released, so threads can share the work.
         """
         sums = np.zeros((len(selection), self.recipe.n_draws))
-        rest = _add_whole_blocks(
+        rest = _add_blocks(
             np.ascontiguousarray(selection.cell, np.int64),
             np.ascontiguousarray(selection.weight, np.float64),
             np.ascontiguousarray(selection.first, np.int64),
             self._block_of_cell,
             self.index.block_first,
             self.block_sums,
+            self.cells.offset,
             sums,
         )
-        return sums + draw_sums(self.cells, self.recipe, Selection(*rest))
+        total = sums + draw_sums(self.cells, self.recipe, Selection(*rest))
+        total[total < 1e-5 * sums] = 0  # where cells were taken off a block, this little is float32's rounding
+        return total
 
     @cached_property
     def _block_of_cell(self) -> np.ndarray:
@@ -121,32 +130,64 @@ def _locate(
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_whole_blocks(
+def _add_blocks(
     cell: np.ndarray,
     weight: np.ndarray,
     first: np.ndarray,
     block_of: np.ndarray,
     block_first: np.ndarray,
     block_sums: np.ndarray,
+    offset: np.ndarray,
     sums: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Add the blocks that a set covers entirely to its sums, and return its other cells in stored order."""
-    covered = np.zeros(len(block_sums), np.int32)
-    rest, rest_first, n = np.empty(len(cell), np.int64), np.zeros(len(first), np.int64), 0
+    """Add the blocks that a set mostly covers to its sums, and return the cells still to add, in stored order.
+
+    What a set leaves out of such a block comes back with a negative weight: that takes fewer cells.
+    """
+    slot = np.full(len(block_sums), -1, np.int32)  # where each block that the set touches starts in `held`
+    touched = np.empty(min(len(cell), len(block_sums)), np.int32)
+    rest, rest_weight, rest_first = np.empty(len(cell), np.int64), np.empty(len(cell)), np.zeros(len(first), np.int64)
+    n = 0
     for s in range(len(first) - 1):
-        for position in range(first[s], first[s + 1]):
-            covered[block_of[cell[position]]] += weight[position] == 1
+        n_touched = 0
         for position in range(first[s], first[s + 1]):
             block = block_of[cell[position]]
-            if covered[block] < block_first[block + 1] - block_first[block]:
-                rest[n] = position
-                n += 1
-            elif cell[position] == block_first[block]:
+            if slot[block] < 0:
+                slot[block], touched[n_touched] = 0, block
+                n_touched += 1
+        blocks = np.sort(touched[:n_touched])
+        room = 0
+        for block in blocks:
+            slot[block] = room
+            room += block_first[block + 1] - block_first[block]
+        held = np.zeros(room)  # the set's weight on every cell of those blocks
+        for position in range(first[s], first[s + 1]):
+            block = block_of[cell[position]]
+            held[slot[block] + cell[position] - block_first[block]] = weight[position]
+        for block in blocks:
+            start, stop = block_first[block], block_first[block + 1]
+            own = held[slot[block] : slot[block] + stop - start]
+            stored = _is_mostly_held(own, offset[start:stop])
+            if stored:
                 for d in range(sums.shape[1]):
                     sums[s, d] += block_sums[block, d]
-        for position in range(first[s], first[s + 1]):
-            covered[block_of[cell[position]]] = 0
-        own = rest[rest_first[s] : n]
-        own[:] = own[np.argsort(cell[own], kind="mergesort")]
+            for i in range(len(own)):
+                if own[i] != stored:
+                    rest[n], rest_weight[n] = start + i, own[i] - stored
+                    n += 1
+            slot[block] = -1
         rest_first[s + 1] = n
-    return cell[rest[:n]], weight[rest[:n]], rest_first
+    return rest[:n], rest_weight[:n], rest_first
+
+
+@numba.njit(cache=True, nogil=True)
+def _is_mostly_held(weight: np.ndarray, offset: np.ndarray) -> bool:
+    """Whether fewer cells are to be taken off a block than added up, and enough people stay for that to be precise."""
+    to_add = to_take = 0
+    for share in weight:
+        to_add += share != 0
+        to_take += share != 1
+    if to_take == 0 or to_take >= to_add:
+        return to_take == 0
+    size = np.exp(offset)
+    return bool((size * weight).sum() > 0.2 * size.sum())

@@ -28,7 +28,7 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, max_distance: float 
             reason = f"it stands at the same place as {about.unit} {facilities.index[holder]}, which has the catchment"
             about.faults[facilities.index[position]] = reason
     box = shapely.box(west, south, east, north)
-    frame = move(shapely.segmentize(box, box.length / 400), grid.crs, flat).buffer(STEP).envelope
+    frame = shapely.buffer(move(shapely.segmentize(box, box.length / 400), grid.crs, flat), STEP).envelope
     areas = np.full(len(facilities), None, object)
     if len(first):
         cells = shapely.voronoi_polygons(shapely.multipoints(points[first]), extend_to=frame, ordered=True)

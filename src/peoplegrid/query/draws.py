@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from peoplegrid import ages
 from peoplegrid.coverage import Runs, cover
-from peoplegrid.errors import InputError
+from peoplegrid.errors import InputError, ResultsError
 from peoplegrid.predict.generator import Selection
+from peoplegrid.predict.known import Known
 from peoplegrid.predict.store import Store
 
 T = TypeVar("T")
@@ -36,7 +37,11 @@ class Drawn:
 class Drawer:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.shares = ages.Shares.load(store.folder / "age_sex") if (store.folder / "age_sex").is_dir() else None
+        try:  # every file is mapped now, so that a later run in the folder cannot mix its own in
+            self.shares, self.known = store.shares, Known.open(store)
+            _ = store.block_sums, store.mean
+        except (OSError, ValueError, EOFError) as error:
+            raise ResultsError(f"{store.folder} is incomplete ({error}). Copy it again, or repeat the run.") from error
 
     def each_chunk(self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
@@ -61,11 +66,15 @@ class Drawer:
             raise InputError("These results have no age or sex. Add `age_sex` to the config and run again.")
         return np.ones((len(groups), 1), bool)
 
-    def _chunks(self, areas: np.ndarray, n_groups: int) -> list[slice]:
+    def most_cells(self, areas: np.ndarray) -> np.ndarray:
+        """A quick upper bound on the settled cells of each zone."""
         grid = self.store.grid
         west, south, east, north = np.nan_to_num(shapely.bounds(areas)).T
         boxed = ((east - west) / grid.cell_width + 1) * ((north - south) / grid.cell_height + 1)
-        cells = np.minimum(boxed, len(self.store.cells.row)) + 10 * shapely.get_num_coordinates(areas)
+        return np.minimum(boxed, len(self.store.cells.row))
+
+    def _chunks(self, areas: np.ndarray, n_groups: int) -> list[slice]:
+        cells = self.most_cells(areas) + 10 * shapely.get_num_coordinates(areas)
         load = np.maximum(cells / CHUNK_CELLS, n_groups * self.store.recipe.n_draws / CHUNK_DRAWS)
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
@@ -76,15 +85,20 @@ class Drawer:
         selection = store.locate(runs, len(areas))
         mapped = self._mapped_share(areas, runs)
         parts, first_part, units = self._split(selection)
-        by_part = store.expected(parts)
+        seeds = self._seeds(areas, selection)
+        by_part, counts = (
+            self.known.draw(areas, parts, first_part, seeds) if self.known else (store.expected(parts), None)
+        )
         expected = np.zeros((len(areas), len(chosen), store.recipe.n_draws))
-        people, seeds = np.zeros_like(expected), self._seeds(areas, selection)
+        people = np.zeros_like(expected)
+        some = np.flatnonzero(~chosen.all(axis=1))  # the groups that are not everyone
         for zone in np.flatnonzero(np.diff(first_part)):
             own = slice(first_part[zone], first_part[zone + 1])
             expected[zone] = total = by_part[own].sum(axis=0)
-            people[zone] = count = np.random.default_rng(seeds[zone]).poisson(total)
-            if self.shares is not None and not chosen.all():
-                expected[zone], people[zone] = self.shares.divide(chosen, units[own], by_part[own], count, seeds[zone])
+            people[zone] = count = np.random.default_rng(seeds[zone]).poisson(total) if counts is None else counts[zone]
+            if self.shares is not None and len(some):
+                divided = self.shares.divide(chosen[some], units[own], by_part[own], count, seeds[zone])
+                expected[zone, some], people[zone, some] = divided
         extrapolated = self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
         expected[unknown] = people[unknown] = extrapolated[unknown] = np.nan

@@ -13,6 +13,7 @@ from peoplegrid.grid import Grid
 from peoplegrid.inputs.earth import LONLAT
 from peoplegrid.inputs.vectors import to_grid
 from peoplegrid.query.results import free_names
+from peoplegrid.styles import style_zones
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 SHEET_ROWS = 2**20 - 1
@@ -48,9 +49,9 @@ def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
         ) from error
 
 
-def in_lonlat(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """The table in longitude and latitude, with long edges bent as they should be."""
-    return to_grid(table, Grid(LONLAT, -180, 90, 1, 1, 180, 360))
+def in_lonlat(table: gpd.GeoDataFrame, around: float = 0) -> gpd.GeoDataFrame:
+    """The table in latitudes, and longitudes `around` a meridian, with long edges bent as they should be."""
+    return to_grid(table.copy(deep=False), Grid(LONLAT, around - 180, 90, 1, 1, 180, 360))
 
 
 def _as_text(value: object) -> object:
@@ -91,9 +92,10 @@ def _write_xlsx(table: pd.DataFrame, path: Path) -> None:
 def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
     own = dict(zip(("FID", "GEOMETRY_NAME"), free_names(["fid", "geom"], table.columns, "gpkg"), strict=True))
     path.unlink()
-    table.to_file(
-        path, driver="GPKG", layer=re.sub(r"^(?i:gpkg|sqlite_)", r"_\g<0>", layer), layer_options=own, index=False
-    )
+    layer = re.sub(r"^(?i:gpkg|sqlite_|layer_styles)", r"_\g<0>", layer)  # names that the format keeps for itself
+    table.to_file(path, driver="GPKG", layer=layer, layer_options=own, index=False)
+    if "mean" in table and table.geom_type.dropna().isin(["Polygon", "MultiPolygon"]).all():
+        style_zones(path, layer, pd.to_numeric(table["mean"], errors="coerce").to_numpy(float))
 
 
 def _one_type_a_column(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

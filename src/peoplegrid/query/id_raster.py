@@ -25,7 +25,7 @@ STRIP = 2**23  # cells read at a time
 
 def outline_ids(files: list[File], source: Source, column: str) -> gpd.GeoDataFrame:
     """One feature for each id in each file, in order of id. Nodata belongs to no zone."""
-    frames = []
+    frames: list[gpd.GeoDataFrame] = []
     for file in files:
         with reading(file), rasterio.open(file.path) as raster:
             crs = crs_of(raster.crs and raster.crs.to_wkt(), source, file.name)

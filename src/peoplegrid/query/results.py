@@ -1,5 +1,6 @@
 """A results folder, and the questions that it answers. Every interface asks through this class."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ import shapely
 
 from peoplegrid.config.layers import Source
 from peoplegrid.errors import ResultsError
+from peoplegrid.files import read_json
 from peoplegrid.inputs.columns import numbers
 from peoplegrid.inputs.problems import some
 from peoplegrid.layout import Layout
@@ -35,7 +37,16 @@ def open_results(path: str | os.PathLike[str]) -> "Results":
     layout = Layout(Path(path).expanduser().absolute())
     if not layout.root.is_dir():
         raise ResultsError(f"{path} is not a folder. Name the results folder of a run.")
-    return Results(layout)
+    ran_here = (layout.root / ".peoplegrid").is_dir()
+    if ran_here and not layout.store.is_dir():
+        raise ResultsError(
+            f"{path} holds no map: its run is unfinished, has failed, or has only survey columns for layers. "
+            "`peoplegrid run` carries on where it stopped."
+        )
+    results = Results(layout)
+    if ran_here and not (layout.root / "report.html").exists():  # the last file that a run writes
+        log.warning("The run in %s has made its map but has not finished: its checks and report are missing.", path)
+    return results
 
 
 class Results:
@@ -50,25 +61,32 @@ class Results:
         self.layout, self.store = layout, Store(layout.store)
         self.name: str = self.store.about["name"]
         self.threads = threads or min(4, os.cpu_count() or 1)
-        self._drawer = Drawer(self.store)
+        self.drawer = Drawer(self.store)
 
     def __repr__(self) -> str:
         return f"<peoplegrid results {self.name} in {self.layout.root}>"
 
+    def check_current(self) -> None:
+        """Refuse to go on if another run has replaced the folder's results since it was opened."""
+        with contextlib.suppress(OSError):
+            if read_json(self.layout.store / "store.json") == self.store.about:
+                return
+        raise ResultsError(f"The results of {self.name} have changed since they were opened. Open or serve them again.")
+
     @property
     def bands(self) -> list[str]:
         """The age-sex bands, if the run has any. As `group`, they give a pyramid."""
-        return [band.name for band in self._drawer.shares.bands] if self._drawer.shares else []
+        return [band.name for band in self.drawer.shares.bands] if self.drawer.shares else []
 
     @property
     def groups(self) -> list[str]:
         """The age-sex groups that have rasters. Any other group of whole bands can be asked for too."""
-        return self._drawer.shares.groups if self._drawer.shares else []
+        return self.drawer.shares.groups if self.drawer.shares else []
 
     def aggregate(self, zones: Any, id: str | None = None, **options: Any) -> gpd.GeoDataFrame:
         """Summaries of the people in each zone, with its attributes and shape."""
         question, source = split_options(Question, options | {"id": id})
-        return self._summarise(self._zones(zones, question, source), question)
+        return self.summarise(self._zones(zones, question, source), question)
 
     def total(self, **options: Any) -> gpd.GeoDataFrame:
         """The same summaries of the whole mapped area."""
@@ -81,17 +99,20 @@ class Results:
 
         `expected` leaves out count noise, so that the parts of a zone add up to it in every draw.
         """
+        zoning, source = split_options(Zoning, options | {"id": id})
+        return self.draw(self._zones(zones, zoning, source), zoning, expected)
+
+    def draw(self, made: Zones, zoning: Zoning, expected: bool) -> "xarray.DataArray":
+        """`draws`, for zones that are already made."""
         import xarray
 
-        zoning, source = split_options(Zoning, options | {"id": id})
-        made = self._zones(zones, zoning, source)
         values = np.empty((len(made.ids), len(zoning.groups), self.store.recipe.n_draws))
 
         def keep(drawn: Drawn) -> np.ndarray:
             values[drawn.zones] = drawn.expected if expected else drawn.people
             return drawn.mapped_share
 
-        mapped = np.concatenate(self._drawer.each_chunk(made.areas, zoning.groups, keep, self.threads))
+        mapped = np.concatenate(self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads))
         coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else "people")
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", _notes(made, mapped)))
@@ -122,7 +143,8 @@ class Results:
     def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
         return make_zones(as_features(zones, zoning.id, source), self.store.grid, zoning)
 
-    def _summarise(self, zones: Zones, question: Question) -> gpd.GeoDataFrame:
+    def summarise(self, zones: Zones, question: Question) -> gpd.GeoDataFrame:
+        """`aggregate`, for zones that are already made."""
         n_groups, n_draws = len(question.groups), self.store.recipe.n_draws
         thresholds = {
             side: numbers(zones.attributes, value) if isinstance(value, str) else np.full(len(zones.ids), value)
@@ -137,7 +159,7 @@ class Results:
                 "extrapolated_share": drawn.extrapolated_share.repeat(n_groups),
             }
 
-        chunks = self._drawer.each_chunk(zones.areas, question.groups, describe, self.threads)
+        chunks = self.drawer.each_chunk(zones.areas, question.groups, describe, self.threads)
         zone = np.arange(len(zones.ids)).repeat(n_groups)
         columns: dict[str, Any] = {"id": zones.ids[zone]}
         if question.group is not None:

@@ -95,7 +95,8 @@ def _areas(features: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
         shapes[position] = shapely.union_all(polygons if len(polygons) else _cells(parts, grid))
     lines = features.index[shapely.get_dimensions(shapes) == LINE]
     origin(features).faults |= dict.fromkeys(lines, "a line has no area, so give it a buffer")
-    return np.where((shapely.get_dimensions(shapes) == POLYGON) & ~shapely.is_empty(shapes), shapes, None)
+    shapes[(shapely.get_dimensions(shapes) != POLYGON) | shapely.is_empty(shapes)] = None
+    return shapes
 
 
 def _cells(points: np.ndarray, grid: Grid) -> np.ndarray:
@@ -112,7 +113,8 @@ def _merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
     mend(shapes)
     groups = np.split(shapes[np.argsort(zone, kind="stable")], np.cumsum(np.bincount(zone))[:-1])
     merged = np.array([group[0] if len(group) == 1 else shapely.union_all(group) for group in groups], object)
-    return np.where(shapely.is_empty(merged), None, merged)
+    merged[shapely.is_empty(merged)] = None
+    return merged
 
 
 def _shared(attributes: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:

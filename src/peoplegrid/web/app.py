@@ -1,0 +1,61 @@
+"""The web application of one results folder."""
+
+from collections.abc import Collection
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from xstatic.pkg import leaflet
+
+from peoplegrid.errors import InputError, ResultsError
+from peoplegrid.query.options import explain
+from peoplegrid.query.results import Results
+from peoplegrid.web.api import questions
+from peoplegrid.web.atlas import atlas
+from peoplegrid.web.guard import LOOPBACK, Guard
+from peoplegrid.web.limits import TooLargeError
+
+STATIC = Path(__file__).parent / "static"
+
+
+def create_app(
+    results: Results, hosts: Collection[str] | None = LOOPBACK, base_map: str | None = None, credit: str = ""
+) -> FastAPI:
+    """`hosts` are the names that it answers to, or None for any. `base_map` is a URL with {z}, {x} and {y}."""
+    app = FastAPIOffline(
+        title="peoplegrid",
+        summary="How many people live in any shape, and how sure are we?",
+        version=version("peoplegrid"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.add_middleware(Guard, hosts=hosts)
+    for router in (questions(results), atlas(results, {"url": base_map, "credit": credit} if base_map else None)):
+        app.include_router(router, dependencies=[Depends(results.check_current)])
+    for kind in (RequestValidationError, InputError, ResultsError, UnicodeError):
+        app.add_exception_handler(kind, _refusal)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.mount("/leaflet", StaticFiles(directory=leaflet.BASE_DIR))
+    tile_server = "{}://{}".format(*urlsplit(base_map.replace("{s}", "*"))) if base_map else ""
+    policy = f"default-src 'self'; img-src 'self' data: {tile_server}; frame-ancestors 'self'"
+
+    @app.get("/", include_in_schema=False)
+    def page() -> FileResponse:
+        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": policy})
+
+    return app
+
+
+def _refusal(request: Request, error: Exception) -> JSONResponse:
+    """Every refusal is `{"detail": one message}`."""
+    if isinstance(error, RequestValidationError):
+        message = explain(error.errors())
+    else:
+        message = "The request holds text that is not valid Unicode." if isinstance(error, UnicodeError) else str(error)
+    status = 413 if isinstance(error, TooLargeError) else 503 if isinstance(error, ResultsError) else 422
+    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status)

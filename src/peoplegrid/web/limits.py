@@ -1,0 +1,40 @@
+"""How much one request may ask. The command and the Python API have no such limits."""
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from peoplegrid.errors import InputError
+
+LIMITS = {
+    "bytes": 64_000_000,
+    "unpacked bytes": 256_000_000,
+    "features": 20_000,
+    "vertices": 2_000_000,
+    "km of outline": 1_000_000,
+    "cells": 2_000_000_000,
+    "rows": 200_000,
+    "draws": 5_000_000,
+}
+
+
+class TooLargeError(InputError):
+    """A request is past one of the limits."""
+
+
+def limit(what: str, amount: float) -> None:
+    if amount > LIMITS[what]:
+        raise TooLargeError(
+            f"This request is past the limit of {LIMITS[what]:,} {what}. "
+            "Split it or simplify its shapes, or use `peoplegrid zones`, which has no limit."
+        )
+
+
+def limit_shapes(features: gpd.GeoDataFrame, buffer: float | np.ndarray = 0) -> None:
+    """Refuse shapes before any costly work is done on them. Work grows with outlines, those of buffers included."""
+    shapes = features.geometry.to_numpy()
+    limit("features", len(shapes))
+    limit("vertices", shapely.get_num_coordinates(shapes).sum())
+    unit = 111_000 if features.crs.is_geographic else 1
+    metres = shapely.length(shapes) * unit + 2 * np.pi * buffer * shapely.get_num_geometries(shapes)
+    limit("km of outline", np.nansum(metres) / 1000)

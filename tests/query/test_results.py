@@ -1,0 +1,98 @@
+import shutil
+
+import exactextract
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+
+import peoplegrid
+from peoplegrid.cli import main
+from peoplegrid.config import Config
+from peoplegrid.errors import ResultsError
+from peoplegrid.layout import Layout
+from peoplegrid.query.tables import write_zones
+from tests.query.support import CRS, box, frame, point
+
+ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), ward=["01", "02"])
+
+
+@pytest.fixture
+def copy(aged, tmp_path):
+    return shutil.copytree(aged.layout.root, tmp_path / "moved here", ignore=shutil.ignore_patterns("work"))
+
+
+@pytest.mark.parametrize(("layer", "group"), [("mean", None), ("under5", "under5")])
+def test_the_mean_raster_sums_to_the_zones_mean(aged, layer, group):
+    summed = exactextract.exact_extract(str(aged.rasters[layer]), ZONES, "sum", output="pandas")["sum"]
+    np.testing.assert_allclose(aged.aggregate(ZONES, group=group)["mean"], summed, rtol=1e-5)
+
+
+def test_the_grid_is_lazy_and_placed(results):
+    grid = results.grid
+    assert {"mean", "lower", "upper", "uncertainty"} <= set(grid)
+    assert grid["mean"].chunks and grid.rio.crs == CRS and grid.rio.transform() == results.store.grid.transform
+    assert grid["mean"][:, 140:].isnull().all()
+    assert float(grid["mean"].sum()) == pytest.approx(results.total()["mean"][0], rel=1e-5)
+
+
+def test_a_moved_read_only_folder_answers_and_is_left_as_it_was(aged, copy):
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in [copy, *copy.rglob("*")]}
+
+    for path in (before := listing()):
+        path.chmod(0o555)
+    moved = peoplegrid.open(copy)
+    assert moved.draws(ZONES, group="f").equals(aged.draws(ZONES, group="f"))
+    assert moved.grid["upper"].equals(aged.grid["upper"])
+    assert listing() == before
+    for path in before:
+        path.chmod(0o755)
+
+
+def test_an_unfinished_run_does_not_pass_for_a_finished_one(copy, caplog):
+    (copy / ".peoplegrid").mkdir()
+    opened = peoplegrid.open(copy)
+    assert "has not finished" in caplog.text
+    (copy / "store" / "block_sums.npy").unlink()
+    with pytest.raises(ResultsError, match="incomplete"):
+        peoplegrid.open(copy)
+    shutil.rmtree(copy / "store")
+    with pytest.raises(ResultsError, match="unfinished, has failed"):
+        peoplegrid.open(copy)
+    with pytest.raises(ResultsError, match="have changed"):
+        opened.check_current()
+    with pytest.raises(ResultsError, match="is not a folder"):
+        peoplegrid.open(copy / "absent")
+
+
+def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
+    ZONES.to_file(path := str(tmp_path / "wards.gpkg"))
+    unused = {"path": "unused"}
+    write_zones(
+        Config(survey=unused, exposure=unused, zones={"ward": {"path": path, "id": "ward"}}), Layout(copy), "ward"
+    )
+    assert main(["zones", str(copy), path, "--id", "ward", "-o", str(tmp_path / "out.csv")]) == 0
+    python = aged.aggregate(ZONES, id="ward")
+    run = pd.read_csv(copy / "zones" / "ward.csv", dtype={"id": str})
+    for table in (
+        run,
+        gpd.read_file(copy / "zones" / "ward.gpkg"),
+        pd.read_csv(tmp_path / "out.csv", dtype={"id": str}),
+    ):
+        assert table["id"].tolist() == ["01", "02"]
+        np.testing.assert_allclose(table.loc[:, "mean":"q975"], python.loc[:, "mean":"q975"], rtol=1e-12)
+    assert run["under5_q975"].tolist() == aged.aggregate(ZONES, group="under5")["q975"].tolist()
+
+
+def test_the_command_prints_a_table(aged, tmp_path, capsys):
+    (path := tmp_path / "clinics.csv").write_text("name,x,y\n\x1b[2Jnorth,507000,996000\nlost,,\n")
+    command = ["zones", str(aged.layout.root), str(path), "--crs", "EPSG:32631", "--id", "name"]
+    assert main([*command, "--buffer", "2000", "--group", "under5", "--above", "1"]) == 0
+    header, north, lost = capsys.readouterr().out.splitlines()
+    mean = aged.aggregate(frame(point(70, 40)), buffer=2000, group="under5")["mean"][0]
+    assert header.split()[:3] == ["id", "group", "mean"] and "p_above" in header
+    assert north.split()[:3] == ["[2Jnorth", "under5", f"{mean:,.1f}"] and "100.0%" in north
+    assert "row 3: its geometry is missing" in lost
+    assert main([*command, "-o", str(path)]) == 1
+    assert path.read_text().startswith("name,x,y")

@@ -1,0 +1,27 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from peoplegrid.query.formats import write_table
+from tests.query.support import box, frame, make_results, make_shares
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    results = make_results(tmp_path_factory.mktemp("served"), shares=make_shares())
+    wards = frame(box(0, 0, 70, 120), box(70, 0, 140, 120), id=["West", "East"])
+    write_table(results.aggregate(wards), results.layout.zones / "ward.gpkg")
+    return results
+
+
+@pytest.fixture(scope="session")
+def url(served):
+    """The address of `peoplegrid serve`, run as a user would."""
+    command = [sys.executable, "-m", "peoplegrid", "serve", str(served.layout.root), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
