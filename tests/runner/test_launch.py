@@ -97,7 +97,7 @@ def test_a_failed_fit_leaves_nothing_of_the_old_one(project):
 def test_a_killed_run_is_carried_on_and_a_living_one_is_not_disturbed(project, quick_project):
     shutil.rmtree(project.results / "model")
     with subprocess.Popen(project.command(), stderr=subprocess.DEVNULL) as first:
-        wait_for(lambda: not (project.results / "store").exists(), first)
+        wait_for(lambda: not (project.results / "work/plan").exists(), first)
         first.send_signal(signal.SIGSTOP)
         assert "Another run is at work" in project.run(succeeds=False)
         first.send_signal(signal.SIGCONT)
@@ -183,7 +183,8 @@ def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project,
 
 
 @pytest.mark.slurm
-def test_slurm_gives_the_same_rasters(project, quick_project):
+def test_slurm_gives_the_same_rasters(quick_project, tmp_path):
+    project = quick_project.copy(tmp_path / "Côte d'Or {v1}")
     shutil.rmtree(project.results)
     project.set(validation={"folds": 2})
     options = [

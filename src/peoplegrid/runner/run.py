@@ -68,6 +68,8 @@ class Run:
 
     def start(self, planned: set[str], is_local: bool) -> None:
         """Check the inputs while the old results still stand, then clear the way for the planned steps."""
+        if not is_local and (awkward := set('"$`\\') & set(str(self.root))):
+            raise ConfigError(f"Snakemake cannot pass {self.root} to a cluster. Use a path without {some(awkward)}.")
         meter, findings = Meter("check"), Findings()
         if checked := bool({"prepare", "age_sex", "plan"} & planned):
             from peoplegrid.inputs.check import check
