@@ -22,13 +22,13 @@ def input_megabytes(section: object) -> float:
 
 def has_own_workers(config: Config) -> bool:
     """Whether tiles are computed by Dask workers outside the job."""
-    return any(dict(config.predict).get(key) for key in ("scheduler", "jobqueue"))
+    return bool(config.predict.scheduler or config.predict.jobqueue)
 
 
 def batches(config: Config, is_local: bool) -> int:
     """Jobs that share the tiles. Compressed, a million settled cells take about 2 MB of exposure."""
-    if chosen := dict(config.predict).get("batches"):
-        return chosen
+    if config.predict.batches:
+        return config.predict.batches
     if is_local or has_own_workers(config):
         return 1
     return min(32, max(2, math.ceil(input_megabytes(config.exposure) / 2)))

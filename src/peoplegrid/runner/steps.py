@@ -79,7 +79,7 @@ def steps_of(config: Config) -> dict[str, Step]:
     if not unmapped_layers(config):
         add("plan", ["fit", "age_sex"], [HERE.plan], ["predict"], config.name, config.known_totals)
         add("tiles", ["plan"], [TILES], [])
-        add("assemble", ["tiles"], [HERE.store, HERE.rasters], [])
+        add("assemble", ["tiles"], [HERE.store, HERE.rasters], [], config.predict.coarser)
         for key, zones in config.zones.items():
             if not re.fullmatch(r"\w[\w .-]*", key):
                 raise ConfigError(f"`zones.{key}` will name files: use letters, digits, spaces, dots, - and _ only.")
