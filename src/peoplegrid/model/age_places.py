@@ -49,9 +49,9 @@ def represented(clusters: pd.DataFrame) -> np.ndarray:
 
 
 def densities(prepared: Prepared) -> np.ndarray:
-    """Rough people per unit of exposure in each settlement type; 1 without a survey."""
+    """Rough people per unit of exposure in each settlement type."""
     clusters, types = prepared.survey.clusters, len(prepared.labels.types)
-    if not len(clusters) or not clusters["exposure"].any():
+    if not clusters["exposure"].any():
         return np.ones(types)
     exposure = (clusters["exposure"] * clusters.get("weight", 1)).to_numpy(float)
     people, exposure = (np.bincount(clusters["type"], values, types) for values in (represented(clusters), exposure))

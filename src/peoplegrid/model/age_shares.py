@@ -248,6 +248,6 @@ def table_shares(
         patterns.change[:, :LOCAL_PATTERNS],
         np.outer(steps**2, patterns.variance[:LOCAL_PATTERNS]),
         np.tile(np.array(TABLE_PLACES, float), (len(people), 1)),
-        people if len(prepared.survey.clusters) else np.full(len(people), np.inf),
+        people,
     )
     return Fitted(values.reshape(-1, len(bands), kept), local, {}, {})
