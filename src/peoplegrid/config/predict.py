@@ -16,21 +16,21 @@ class Jobqueue(Section):
     """Cores of each job."""
     memory: str = Field("4GB", pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")
     """Memory of each job."""
-    options: dict[str, str | list[str]] = {}
+    options: dict[str, str | list[str]] = Field(default={})
     """Other arguments of dask-jobqueue's cluster, such as `queue`, `account`, `walltime` and `job_extra_directives`."""
 
 
 class Predict(Section):
     draws: int = Field(1000, ge=50, le=20_000)
     """Posterior draws behind every interval."""
-    coarser: list[Annotated[int, Field(ge=2, le=10_000)]] = []
+    coarser: list[Annotated[int, Field(ge=2, le=10_000)]] = Field(default=[])
     """Also write rasters whose cells are this many cells wide: `[10]` gives 1 km from 100 m."""
     tile: int = Field(131_072, ge=1, le=4_000_000)
     """Settled cells in a tile, the unit of work that outlives a killed run. It does not change the results."""
     batches: int | None = Field(None, ge=1, le=1000)
     """Workflow jobs that share the tiles. By default one, or on a cluster as many as the map's size calls for."""
     scheduler: str | None = None
-    """The address of a running `dask.distributed` scheduler, whose workers have peoplegrid and see the results folder."""
+    """The address of a running Dask scheduler, whose workers have peoplegrid and see the results folder."""
     jobqueue: Jobqueue | None = None
     """Start Dask workers as jobs of a batch system."""
     listen: str = "127.0.0.1"

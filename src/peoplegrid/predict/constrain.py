@@ -97,7 +97,7 @@ def combine(people: np.ndarray, count: np.ndarray, se: np.ndarray, rng: np.rando
 def outside_factor(
     outside: np.ndarray, modelled: np.ndarray, total: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """What the counts tell the uncounted places: a draw that was too low in one is, by regression, too low in the other."""
+    """What the counts tell the uncounted places, by regression over the draws of the one total on the other."""
     miss, covariance = np.log1p(total) - np.log1p(modelled), np.cov(np.log1p(modelled), np.log1p(outside))
     slope = np.clip(covariance[0, 1] / max(covariance[0, 0], 1e-300), 0, 1)
     # Counts that the model cannot explain may not carry over, so the interval reaches back to no change.

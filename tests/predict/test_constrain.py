@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+import peoplegrid
+from peoplegrid.errors import InputError
+from peoplegrid.predict import constrain
+from peoplegrid.predict.store import Store
+from tests.predict.helpers import add_counts, mapped, planned, read
+from tests.query.support import box, frame, point
+
+NORTH, SOUTH = box(0, 0, 140, 60), box(0, 60, 140, 120)
+
+
+def opened(folder, counted=(), **plan):
+    return peoplegrid.open(mapped(planned(folder, counted, **plan)).root)
+
+
+@pytest.mark.parametrize("se", [0, 5, 400, 1e7])
+def test_uncertain_totals_are_combined_by_precision(se):
+    rng = np.random.default_rng(0)
+    people = 10_000 + 300 * (rng.standard_normal(20_000) + np.zeros((2, 1)))  # two areas with one error
+    total = constrain.combine(people, np.full(2, 11_000.0), np.full(2, se), rng)
+    weight = 300**2 / (300**2 + se**2)
+    assert total[0].mean() == pytest.approx(10_000 + 1000 * weight, abs=10)
+    assert total[0].std() == pytest.approx(300 * np.sqrt(1 - weight), rel=0.02)
+    assert (total[0] - total[1]).std() == pytest.approx(np.sqrt(2) * weight * se, rel=0.03)
+
+
+def test_an_uncertain_total_reaches_queries_without_more_count_noise(tmp_path):
+    table = opened(tmp_path, [(NORTH, 40_000, 20)], draws=1000).aggregate(frame(NORTH))
+    assert table["mean"][0] == pytest.approx(40_000, abs=5) and table["sd"][0] == pytest.approx(20, rel=0.1)
+
+
+def test_uncounted_places_get_the_conditional_distribution():
+    rng = np.random.default_rng(0)
+    shared, own, other = 0.1 * rng.standard_normal((3, 50_000))
+    modelled, outside = 1e6 * np.exp(shared + own), 1e6 * np.exp(shared + other)
+    after = np.log(outside * constrain.outside_factor(outside, modelled, np.array([1e6 * np.exp(0.2)]), rng) / 1e6)
+    assert (after.mean(), after.var()) == pytest.approx((0.1, 0.02 - 0.01**2 / 0.02), rel=0.03)
+    doubted = outside * constrain.outside_factor(outside, modelled, np.array([1e7]), rng)
+    assert np.quantile(doubted, [0.025, 0.5]) == pytest.approx([1e6, np.sqrt(10) * 1e6], rel=0.05)
+
+
+def test_counts_move_the_uncounted_half(tmp_path):
+    before = opened(tmp_path / "a").aggregate(frame(NORTH, SOUTH))
+    after = opened(tmp_path / "b", [(NORTH, before["q95"][0], 0)]).aggregate(frame(SOUTH))
+    assert before["mean"][1] * 1.005 < after["mean"][0] < before["q95"][1]
+
+
+def test_a_whole_census_puts_nobody_over_the_border(tmp_path):
+    results = opened(tmp_path, [(box(0.4, 0.4, 70, 119.5), 40_000, 0), (box(70, 0.4, 139.5, 119.5), 45_000, 0)])
+    assert results.total()["sd"][0] == 0
+    assert read(results.layout).clip(0).sum(dtype=float) == pytest.approx(85_000, rel=1e-6)
+
+
+def test_an_uncounted_hole_smaller_than_a_cell_keeps_its_people(tmp_path):
+    layout = planned(tmp_path)
+    cells = Store(layout.plan).cells
+    hole = point(cells.col[900] + 0.5, cells.row[900] + 0.5).buffer(40)
+    add_counts(layout, [((NORTH | SOUTH) - hole, 85_000, 0)])
+    assert peoplegrid.open(mapped(layout).root).aggregate(frame(hole))["mean"][0] > 0.1
+
+
+def test_people_without_a_settled_cell_are_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match=r"people in area2, where"):
+        planned(tmp_path, [(NORTH, 40_000, 0), (box(141, 0, 149, 9), 0, 0), (box(140, 20, 149, 29), 12, 0)])
+
+
+def test_a_total_in_the_wrong_unit_is_named(tmp_path, caplog):
+    planned(tmp_path, [(NORTH, 40_000, 0), (SOUTH, 40, 0)])
+    assert "check them: area1." in caplog.text
+
+
+def test_too_many_factors_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(constrain, "MOST_FACTORS", 300)
+    with pytest.raises(InputError, match="150 or fewer"):
+        planned(tmp_path, [(NORTH, 40_000, 0), (SOUTH, 40_000, 0)])
+
+
+def test_other_totals_give_another_fingerprint(tmp_path):
+    plans = [planned(tmp_path / str(count), [(NORTH, count, 0)]).plan for count in (40_000, 40_001)]
+    assert len({Store(plan).about["fingerprint"] for plan in plans}) == 2
