@@ -15,6 +15,7 @@ from peoplegrid.layout import Layout
 from peoplegrid.model.age_places import region_paths, unit_codes, unit_people
 from peoplegrid.model.age_shares import fit_shares, table_shares
 from peoplegrid.model.sampling import summary_table
+from peoplegrid.spreadsheets import as_text
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def pyramids(shares: Shares, labels: Labels, depth: int, people: np.ndarray) -> 
         for values in (whole, *shares.values)
     ]
     rows = [
-        (*name, band.name, band.sex, band.start, None if band.end == OPEN else band.end)
+        (*map(as_text, name), band.name, band.sex, band.start, None if band.end == OPEN else band.end)
         for name in names
         for band in shares.bands
     ]
