@@ -93,6 +93,7 @@ def test_missing_ages_and_differing_totals_are_reported(configure):
         ("id,f,m\n01,1,1\n02,1,1\n", {"level": "ward"}, "has state, lga"),
         ("id,age,sex\n01,3,1\n", {"kind": "persons"}, "row 2.*age_sex.female"),
         ("id,age,sex\n01,999,F\n", {"kind": "persons"}, "row 2.*age_sex.unknown"),
+        ("id,age,sex\n" + "01,98,F\n" * 6, {"kind": "persons"}, "looks like a code"),
         ("state,f,m\nA,0.5,0.5\nB,0.5,0.4\n", {"kind": "shares"}, "row 3.*do not add up to 1"),
         ("state,f,m\nA,0.5,0.5\nB,1,\n", {"kind": "shares"}, "row 3.*missing or negative"),
         ("state,f,m\nA,0.5,0.5\na,0.5,0.5\n", {"kind": "shares"}, "row 3.*earlier row"),

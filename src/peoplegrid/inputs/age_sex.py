@@ -180,6 +180,10 @@ def _person_bands(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], np
     age[known] = columns.numbers(frame[known], settings.age)
     remedy = "Enter the age in years, or list the code under `age_sex.unknown`"
     refuse(frame, (age < 0) | (age > OLDEST), f"`{settings.age}` is not an age", remedy, age)
+    for code in (98, 99):  # in many surveys, the codes for an unknown age
+        if (age == code).sum() > 5 + ((age >= 90) & (age < 98)).sum():
+            problem = f"more persons are {code} than are from 90 to 97, so it looks like a code"
+            refuse(frame, age == code, problem, "List it under `age_sex.unknown`, or write 100 where it means very old")
     if settings.sex:
         given = {label_key(code): sex for sex, code in (("f", settings.female), ("m", settings.male)) if code}
         spelled = keys(settings.sex)
