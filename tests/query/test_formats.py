@@ -15,7 +15,9 @@ NAMES = ["01", "=1+1", "@SUM(A1)", "-5", "Ñandú\x07"]
 def table(results):
     shapes = [box(0, 0, 30, 30), box(9, 9, 50, 50), None, box(-90, 0, -80, 9), box(60, 60, 70, 70)]
     columns = {"name": NAMES, "fid": ["a"] * 5, "geom": [1, "b", 2, 3, 4], "=head": pd.to_datetime(["2024-02-01"] * 5)}
-    return results.aggregate(frame(*shapes, **columns), id="name")
+    columns |= {"wait": pd.Timedelta(1, "D"), "code": [10**30] * 5, "tags": [[1, 2]] * 5}
+    zones = frame(*shapes, **columns)
+    return results.aggregate(zones.assign(area=zones.geometry).set_geometry("area"), id="name")
 
 
 @pytest.mark.parametrize("suffix", ["gpkg", "geojson", "parquet"])
@@ -23,6 +25,7 @@ def test_shapes_and_columns_come_back(table, tmp_path, suffix):
     write_table(table, path := tmp_path / f"zones.{suffix}")
     back = gpd.read_parquet(path) if suffix == "parquet" else gpd.read_file(path)
     assert back["id"].tolist() == NAMES
+    assert (back["code"][0], back["input_geometry"][0]) == (str(10**30), table.geometry[0].wkt)
     assert set(back.columns) == set(table.columns)
     np.testing.assert_allclose(back.loc[:, "mean":"q975"], table.loc[:, "mean":"q975"])
     assert back.to_crs(table.crs).geometry[1].hausdorff_distance(table.geometry[1]) < 0.01

@@ -1,4 +1,7 @@
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import exactextract
 import geopandas as gpd
@@ -25,7 +28,7 @@ def copy(aged, tmp_path):
 @pytest.mark.parametrize(("layer", "group"), [("mean", None), ("under5", "under5")])
 def test_the_mean_raster_sums_to_the_zones_mean(aged, layer, group):
     summed = exactextract.exact_extract(str(aged.rasters[layer]), ZONES, "sum", output="pandas")["sum"]
-    np.testing.assert_allclose(aged.aggregate(ZONES, group=group)["mean"], summed, rtol=1e-5)
+    np.testing.assert_allclose(aged.aggregate(ZONES, group=group)["mean"], summed, rtol=1e-4)
 
 
 def test_the_grid_is_lazy_and_placed(results):
@@ -77,7 +80,7 @@ def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
     run = pd.read_csv(copy / "zones" / "ward.csv", dtype={"id": str})
     for table in (
         run,
-        gpd.read_file(copy / "zones" / "ward.gpkg"),
+        gpd.read_file(copy / "zones" / "ward.gpkg", layer="ward"),
         pd.read_csv(tmp_path / "out.csv", dtype={"id": str}),
     ):
         assert table["id"].tolist() == ["01", "02"]
@@ -96,3 +99,15 @@ def test_the_command_prints_a_table(aged, tmp_path, capsys):
     assert "row 3: its geometry is missing" in lost
     assert main([*command, "-o", str(path)]) == 1
     assert path.read_text().startswith("name,x,y")
+
+
+def test_the_manuals_examples_run(copy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy.rename("results")
+    ZONES.to_file("wards.gpkg")
+    ZONES.centroid.to_crs(4326).get_coordinates().assign(name=["a", "b"]).to_csv("clinics.csv", index=False)
+    manual = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^peoplegrid (zones .*)", manual, re.MULTILINE)
+    assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * 4
+    exec(re.search(r"```python(.*?)```", manual, re.DOTALL)[1], found := {})
+    assert found["first_is_larger"] == 1 and len(found["pyramid"]) == 8

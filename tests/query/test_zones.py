@@ -29,6 +29,7 @@ def test_odd_shapes_each_get_a_right_answer_and_cost_no_other(results):
     wanted = [mean_in(results, shape) for shape in (shapely.make_valid(bow_tie), A | B, A | B, A)]
     assert table["mean"][[0, 1, 2, 7]].tolist() == pytest.approx(wanted)
     assert table.loc[3:6, "mean":"q975"].isna().all(axis=None)
+    assert "repaired" in table["note"][0] and not table["note"][7]
     for position, reason in {3: "missing", 4: "missing", 5: "give it a buffer", 6: "no area"}.items():
         assert table["note"][position].startswith(f"feature {position}") and reason in table["note"][position]
 

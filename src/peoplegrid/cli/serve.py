@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import ipaddress
+import logging
 import socket
 
 from peoplegrid.errors import InputError, PeoplegridError
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
         if not private:
             print("Anyone who can reach this machine can ask: the server has no login.")
         print(f"The map of {results.name} is at {url} and its API at {url}/docs. Stop with Ctrl+C.", flush=True)
+        logging.getLogger("peoplegrid.query").setLevel(logging.ERROR)  # notes on zones are for those who asked
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
     return 0

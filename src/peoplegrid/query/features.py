@@ -18,6 +18,7 @@ from peoplegrid.inputs import formats
 from peoplegrid.inputs.columns import Origin
 from peoplegrid.inputs.earth import LONLAT, parse_crs
 from peoplegrid.inputs.locate import locate
+from peoplegrid.inputs.tables import combine
 from peoplegrid.inputs.vectors import no_coordinates, read_features, repair, with_geometry
 
 
@@ -36,7 +37,7 @@ def as_features(zones: Any, id_column: str | None, source: Source) -> gpd.GeoDat
     frame = with_geometry(frame, source)
     if not isinstance(frame, gpd.GeoDataFrame):
         raise no_coordinates(frame)
-    return repair(frame)
+    return repair(combine([frame], source))
 
 
 def _read(source: Source, id_column: str | None) -> gpd.GeoDataFrame:
@@ -51,6 +52,8 @@ def _read(source: Source, id_column: str | None) -> gpd.GeoDataFrame:
 def _as_frame(zones: Any) -> pd.DataFrame:
     if isinstance(zones, gpd.GeoSeries):
         return gpd.GeoDataFrame(geometry=zones)
+    if isinstance(zones, gpd.GeoDataFrame) and zones.active_geometry_name != "geometry":
+        return zones.rename(columns={"geometry": "input_geometry"})
     if isinstance(zones, pd.DataFrame):
         return zones
     if isinstance(zones, Mapping):

@@ -13,11 +13,12 @@ from peoplegrid.grid import Grid
 from peoplegrid.inputs.earth import LONLAT
 from peoplegrid.inputs.vectors import to_grid
 from peoplegrid.query.results import free_names
+from peoplegrid.spreadsheets import as_text
 from peoplegrid.styles import style_zones
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
+PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them
 SHEET_ROWS = 2**20 - 1
-_FORMULA = re.compile(r"(?![+-]?[\d.,]+\Z)\s*[=+@-]|[\t\r]")
 
 
 def check_format(path: Path) -> None:
@@ -28,6 +29,7 @@ def check_format(path: Path) -> None:
 def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
     """Write the format that the suffix names. CSV and xlsx leave the shapes out."""
     check_format(path)
+    table = _storable(table)
     suffix, plain = path.suffix.lower(), pd.DataFrame(table.drop(columns="geometry"))
     try:
         with atomic(path) as scratch:
@@ -42,7 +44,7 @@ def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
                 options = {"RFC7946": "YES", "COORDINATE_PRECISION": "10", "WRITE_NAME": "NO"}
                 in_lonlat(table).to_file(scratch, driver="GeoJSON", layer_options=options)
             else:
-                _one_type_a_column(table).to_parquet(scratch, index=False)
+                table.to_parquet(scratch, index=False)
     except OSError as error:
         raise ResultsError(
             f"{path} cannot be written ({error.strerror}). Close it, or choose another place."
@@ -54,15 +56,10 @@ def in_lonlat(table: gpd.GeoDataFrame, around: float = 0) -> gpd.GeoDataFrame:
     return to_grid(table.copy(deep=False), Grid(LONLAT, around - 180, 90, 1, 1, 180, 360))
 
 
-def _as_text(value: object) -> object:
-    """A leading apostrophe stops a spreadsheet from running a name as a formula."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
-        table[name] = table[name].astype(object).map(_as_text)
-    table.rename(columns=_as_text).to_csv(path, index=False, float_format="%.15g")
+        table[name] = table[name].astype(object).map(as_text)
+    table.rename(columns=as_text).to_csv(path, index=False, float_format="%.15g")
 
 
 def _write_xlsx(table: pd.DataFrame, path: Path) -> None:
@@ -98,6 +95,12 @@ def _write_geopackage(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
         style_zones(path, layer, pd.to_numeric(table["mean"], errors="coerce").to_numpy(float))
 
 
-def _one_type_a_column(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    mixed = [name for name, column in table.items() if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")]
-    return table.astype({name: "string" for name in mixed if name != "geometry"})
+def _storable(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Attributes that some format cannot hold, such as lists, mixed types or a second shape, become text."""
+    table = table.copy(deep=False)
+    table.attrs = {}
+    for name, column in table.drop(columns="geometry").items():
+        kind = pd.api.types.infer_dtype(column)
+        if kind not in PLAIN or (kind == "integer" and column.dtype == object):
+            table[name] = pd.Series(column.astype(object)).map(str, na_action="ignore")
+    return table

@@ -49,6 +49,8 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
             notes[z] += f"{'; ' * bool(notes[z])}{about.unit} {label}{' is left out' * int(usable[z])}: {problem}"
     if missing.any():
         log.warning("%s: %s", about.name, some(notes[notes != ""]))
+    repaired = np.unique(zone[features.index.isin(about.repaired) & ~missing])
+    notes[repaired] = [f"{note}{'; ' * bool(note)}its outline was invalid and was repaired" for note in notes[repaired]]
 
     shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
     areas, shown = (_merge(shapes, zone, len(names)) for shapes in (areas, shown))

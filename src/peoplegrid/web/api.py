@@ -147,7 +147,7 @@ def questions(results: Results) -> APIRouter:
             features = _sent(rows)
             limit_shapes(features)
             features = repair(features)
-            features.columns, features.attrs = [*free_names(features.columns[:-1], ["geometry"]), "geometry"], {}
+            features.columns = [*free_names(features.columns[:-1], ["geometry"]), "geometry"]
             return download(features, format)
 
     return router

@@ -27,6 +27,9 @@ from peoplegrid.web.limits import limit
 GEOJSON = (".geojson", ".json")
 SUFFIXES = (*GEOJSON, ".gpkg", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".geoparquet")
 _NAMES_A_FILE = re.compile(r"PARAMETERFILE|(?:grids|init|file)=(?!@null\b)", re.IGNORECASE)
+_STORES_ONLY = re.compile(  # triggers run only on writing
+    r'CREATE (?:(?:TABLE|INDEX|UNIQUE INDEX|TRIGGER)\b|VIRTUAL TABLE (?:"[^"]*"|\w+) USING rtree\s*\()', re.IGNORECASE
+)
 
 
 def read_upload(content: bytes, name: str, source: Source, id_column: str | None) -> gpd.GeoDataFrame:
@@ -80,11 +83,11 @@ def _checked(file: File, source: Source) -> File:
 
 def _check_geopackage(file: File) -> None:
     """Views and virtual tables hold SQL, which can open other files. Spatial indexes are the one kind let through."""
+    if not file.path.read_bytes().startswith(b"SQLite format 3\0"):
+        raise InputError(f"{file.name} is not a GeoPackage. Export it again.")
     with closing(sqlite3.connect(f"{file.path.as_uri()}?immutable=1", uri=True)) as database:
-        computed = "SELECT sql FROM sqlite_master WHERE type IN ('table', 'view') AND NOT rootpage"
-        statements = [sql for (sql,) in database.execute(computed)]
-    index = r'CREATE VIRTUAL TABLE (?:"rtree_[^"]*"|rtree_\w*) USING rtree\s*\([\w, ]*\)'
-    if not all(re.fullmatch(index, sql, re.IGNORECASE) for sql in statements):
+        statements = database.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
+    if not all(_STORES_ONLY.match(sql) for (sql,) in statements):
         raise InputError(f"{file.name} holds views or virtual tables. Export the layer as a file of its own.")
 
 

@@ -12,10 +12,6 @@ export async function showCard(row, { group, above }, info) {
   byId("answer").hidden = !row;
   if (!row) return;
   const zone = row.properties, known = zone.mean != null, settled = zone.mean > 0;
-  const [drawn, bands] = await Promise.all([
-    settled && post("api/draws", { features: row.geometry, group }),
-    settled && info.bands.length && post("api/zones", { features: row.geometry, group: info.bands, geometry: false }),
-  ]);
   say("answer-name", zone.id);
   say("estimate", known ? people(zone.mean) : "No estimate");
   say("who", known && groupName(group));
@@ -23,6 +19,10 @@ export async function showCard(row, { group, above }, info) {
   say("range", ...(settled ? range : [known && "The map shows no settlement here."]));
   say("chance", ...(zone.p_above == null ? [] : [`Chance of more than ${people(above)}: `, strong(chance(zone.p_above))]));
   say("caution", caution(zone));
+  const [drawn, bands] = await Promise.all([
+    settled && post("api/draws", { features: row.geometry, group }),
+    settled && info.bands.length && post("api/zones", { features: row.geometry, group: info.bands, geometry: false }),
+  ]).finally(() => ["histogram", "pyramid"].forEach((id) => say(id))); // another zone's charts must not stay
   say("histogram", ...(drawn && drawn.draws[0][0] != null ? histogram(drawn.draws[0], zone, above) : []));
   say("pyramid", ...(bands ? pyramid(bands.features.map((feature) => feature.properties)) : []));
 }
@@ -30,7 +30,7 @@ export async function showCard(row, { group, above }, info) {
 export function showTable(rows, current, { group, above }, { select, remove }) {
   byId("collected").hidden = !rows.length;
   const cut = rows.length > SHOWN ? ` (the first ${people(SHOWN)} are listed)` : "";
-  say("count", `${people(rows.length)} ${rows.length === 1 ? "area" : "areas"}: ${groupName(group)}${cut}`);
+  say("count", `Estimated ${groupName(group)} in ${people(rows.length)} ${rows.length === 1 ? "area" : "areas"}${cut}`);
   say("chance-heading", above !== undefined && `Chance of more than ${people(above)}`);
   const lines = rows.slice(0, SHOWN).map((row) => {
     const zone = row.properties;

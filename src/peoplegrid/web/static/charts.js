@@ -72,5 +72,5 @@ export function pyramid(rows) {
     marks.push(shape("line", { class: "axis", x1: x(0, sex), x2: x(most, sex), y1: base + 1, y2: base + 1 }));
     for (let value = 0; value <= most; value += roundStep(most, 4)) marks.push(label(x(value, sex), base + 14, short(value)));
   }
-  return figure(base + 18, [...marks, label(middle, 10, "Age")], "People by age. Lines are 95% intervals.");
+  return figure(base + 18, [...marks, label(middle, 10, "Age")], "Everyone, by age. Lines are 95% intervals.");
 }

@@ -3,11 +3,11 @@
 import { get } from "./server.js";
 import { byId, element, say, short } from "./text.js";
 
-const ZONE = { color: "#12395b", weight: 1.5, fillColor: "#1667a8", fillOpacity: 0.06 };
+const ZONE = { color: "#12395b", weight: 1.2, fillColor: "#1667a8", fillOpacity: 0.04 };
 const SELECTED = { color: "#0b63ce", weight: 3, fillOpacity: 0.1 };
 
 export const map = L.map("map", { doubleClickZoom: false, zoomSnap: 0.25, maxZoom: 20, preferCanvas: true });
-const outlines = { interactive: false, pointToLayer: (_, place) => L.circleMarker(place, { radius: 7, interactive: false }) };
+const outlines = { interactive: false, smoothFactor: 0.2, pointToLayer: (_, place) => L.circleMarker(place, { radius: 7, interactive: false }) };
 const boundaries = L.geoJSON(null, { interactive: false, style: { color: "#55636f", weight: 0.7, opacity: 0.7, fill: false } });
 const zones = L.geoJSON(null, { ...outlines, style: ZONE });
 const selected = L.geoJSON(null, { ...outlines, style: SELECTED });
@@ -70,7 +70,8 @@ export const showSelected = (features) => selected.clearLayers().addData(feature
 
 export function zoomTo(features) {
   const bounds = L.geoJSON(features).getBounds();
-  if (bounds.isValid()) map.fitBounds(bounds, { padding: [60, 60], maxZoom: 14 });
+  map.invalidateSize(); // the table may just have appeared
+  if (bounds.isValid()) map.fitBounds(bounds, { padding: [24, 24], maxZoom: 14 });
 }
 
 /** Corners clicked so far. `done` gets the polygon as GeoJSON. */

@@ -95,15 +95,18 @@ async function askFile(file, again) {
   if (!byId("id-column").length) await offerNames(file, question.rows);
 }
 
-/** List the file's columns, and use the one called `name` if it tells the rows apart. */
+/** List the file's columns. Where rows have only numbers, name them by a column of words that tells them apart. */
 async function offerNames(file, rows) {
   const columns = Object.keys(rows[0]?.properties ?? {}).filter((name) => !OURS.test(name));
   const own = (name) => (OURS.test(name.slice(6).toLowerCase()) ? name.replace(/^input_/, "") : name);
   byId("id-column").append(new Option("id or number", ""), ...columns.map(own).map((name) => new Option(name, name)));
   byId("id-field").hidden = !columns.length;
-  const names = columns.find((name) => /^name$/i.test(name));
-  if (names && new Set(rows.map((row) => row.properties[names])).size === rows.length) {
-    byId("id-column").value = names;
+  const values = (name) => rows.map((row) => row.properties[name]);
+  const hasWords = (name) => values(name).some((value) => typeof value === "string" && /\p{L}/u.test(value));
+  const usable = columns.filter((name) => hasWords(name) && new Set(values(name)).size === rows.length);
+  const names = usable.find((name) => /name/i.test(name)) ?? usable[0];
+  if (names && !hasWords("id")) {
+    byId("id-column").value = own(names);
     await askFile(file, true);
   }
 }
@@ -170,7 +173,7 @@ function listen() {
 inTurn(async () => {
   info = await get("api/info");
   document.title = `${info.name}: population estimates`;
-  say("name", info.name.replaceAll("_", " "));
+  say("name", info.name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
   say("total", `${people(info.total.mean)} people`);
   say("total-range", `95% interval ${people(info.total.q025)} to ${people(info.total.q975)}`);
   const span = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]); // degrees
