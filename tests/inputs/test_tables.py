@@ -122,3 +122,10 @@ def test_truncated_binary_tables_are_refused(tmp_path, writer):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match=f"{path.name}.*truncated"):
         read_table(path)
+
+
+def test_sheets_of_notes_are_passed_over(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"variable": ["area"], "meaning": ["hectares"]}).to_excel(book, sheet_name="Codebook")
+        FRAME.to_excel(book, sheet_name="Data")
+    assert_is_the_table(read_table(path, expect=["id", "population"]))

@@ -28,6 +28,12 @@ def test_any_format_and_crs_with_heights(tmp_path, suffix, crs):
     assert_is_the_squares(read_features(path))
 
 
+@pytest.mark.parametrize("name", ["id", "ID"])
+def test_an_id_column_survives_kml(tmp_path, name):
+    SQUARES.rename(columns={"name": name}).to_crs(4326).to_file(path := tmp_path / "v.kml", driver="LIBKML")
+    assert list(text(read_features(path), name)) == ["01", "NA"]
+
+
 def test_geoparquet_and_well_known_text(tmp_path):
     SQUARES.rename_geometry("shape").to_parquet(tmp_path / "v.parquet")
     SQUARES.to_crs(4326).to_csv(tmp_path / "v.csv", sep=";", index=False)
@@ -123,3 +129,9 @@ def test_readers_start_without_the_heavy_libraries():
         assert not absent & set(
             subprocess.check_output([sys.executable, "-c", script.format(module)], text=True).split()
         )
+
+
+def test_a_mistyped_projected_coordinate_is_a_fault(tmp_path):
+    features = read_features(write_features(tmp_path / "v.gpkg", [shapely.box(0, 0, 1e12, 1e6), box(0, 0)]))
+    assert list(to_grid(features, make_grid(crs=32634)).geometry.isna()) == [True, False]
+    assert "not on the globe" in origin(features).faults[1]

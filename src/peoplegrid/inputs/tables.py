@@ -82,7 +82,7 @@ def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: 
             about.separator = text_layout(file, source, expect)[0]
             frame = _frame(_text_rows(file, source, about.separator), file, expect)
         elif file.suffix in formats.WORKBOOKS:
-            frame = _frame(_sheet_rows(file, source), file, expect)
+            frame = _frame(_sheet_rows(file, source, expect), file, expect)
         else:
             frame = _typed(file, source, expect, geometry)
             frame.index = pd.RangeIndex(1, len(frame) + 1)
@@ -116,6 +116,8 @@ def _vector_layer(file: File, layer: str, source: Source, expect: Sequence[str],
         primary = pyogrio.read_info(file.path, layer)["fid_column"]
         if primary and primary not in frame and (primary != "fid" or matching(expect, primary)):
             frame.insert(0, primary, frame.index)
+    if file.suffix in (".kml", ".kmz") and (own := matching(frame.columns, "id2")) and "id" in frame:
+        frame["id"] = frame.pop(own[0])  # GDAL gives `id` to the placemark's own, and renames the user's column
     return frame
 
 
@@ -145,9 +147,15 @@ def vector_layers(file: File, source: Source) -> list[str]:
     return [choose(spatial if spatial and not source.layer else list(layers[:, 0]), file, source)]
 
 
-def _sheet_rows(file: File, source: Source) -> list[list[str]]:
+def _sheet_rows(file: File, source: Source, expect: Sequence[str]) -> list[list[str]]:
     sheets = pd.read_excel(file.path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
-    sheet = sheets[choose([name for name, cells in sheets.items() if cells.size], file, source)]
+    fits = {  # a sheet of notes has no expected name, and seldom a second column
+        name: (max(_expected(list(row), expect) for row in cells.head(HEAD).to_numpy()), cells.shape[1] > 1)
+        for name, cells in sheets.items()
+        if cells.size
+    }
+    names = [name for name in fits if source.layer or fits[name] == max(fits.values())]
+    sheet = sheets[choose(names, file, source)]
     return [[_sheet_text(value, source.decimal) for value in row] for row in sheet.to_numpy()]
 
 

@@ -117,6 +117,8 @@ def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     if features.crs.is_geographic:
         beyond = (np.abs(points) > (360, 90.000001)).any(axis=1)
         faults["it is not on the globe: latitude and longitude may be swapped, or the CRS is wrong"] = owner[beyond]
+    else:
+        faults["it is not on the globe: a coordinate is too large"] = owner[(np.abs(points) > 1e9).any(axis=1)]
     for reason, positions in faults.items():
         about.faults |= dict.fromkeys(features.index[np.unique(positions)], reason)
         shapes[positions] = None
