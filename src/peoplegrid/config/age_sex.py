@@ -15,7 +15,7 @@ class AgeSex(Source):
     """What the table holds: a row of `counts` per cluster, a row for each of the `persons`, or `shares` by region."""
     id: str | None = None
     """The column of cluster ids. By default it has the name of `survey.id`."""
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field({})
     """The band in each column, where names do not say it: `{girls: f0_14, women: f15plus, ...}`."""
     age: str = "age"
     """The column of ages in completed years, in a listing of persons."""
@@ -25,9 +25,9 @@ class AgeSex(Source):
     """The code for female in that column, unless it is a word or F."""
     male: str | None = None
     """The code for male in that column, unless it is a word or M."""
-    unknown: list[str] = []
+    unknown: list[str] = Field([])
     """Codes for an unknown age or sex, such as 999. Those persons are left out, as are those with an empty value."""
-    bands: list[Annotated[int, Field(ge=0, le=120)]] = [0, 1, *range(5, 81, 5)]
+    bands: list[Annotated[int, Field(ge=0, le=120)]] = Field([0, 1, *range(5, 81, 5)])
     """The first age of each band into which a listing of persons is counted."""
     level: str | None = None
     """The level of `regions` down to which shares are mapped. By default the largest; in a table of shares, its own."""

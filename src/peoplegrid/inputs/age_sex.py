@@ -208,7 +208,7 @@ def band_columns(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], lis
             "Name them in `age_sex.columns`, or give `age_sex.path`."
         )
     implied = {band.start for band, _ in found if band.end is None}
-    closed = {}
+    closed: dict[Band, str] = {}
     for band, name in found:
         starts = {other.start for other, _ in found if other.sex == band.sex}
         if band.end is None and (lacking := sorted(implied - starts)):

@@ -118,7 +118,8 @@ class Places:
 
         mapped = np.bincount(unit, people, n_units)
         part = people / np.maximum(mapped, 1e-300)[unit]
-        codes, parts = [np.arange(n)], [np.zeros(n)]
+        codes: list[np.ndarray] = [np.arange(n)]
+        parts: list[np.ndarray] = [np.zeros(n)]
         spread, size = [np.zeros(n_units)], [np.full(n_units, cluster_size)]
         for place in reversed(scales.values()):
             code = _pairs(unit, place)
