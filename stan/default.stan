@@ -9,14 +9,20 @@ data {
   // The squared loadings, summed by term, of coefficients that are integrated out because no two clusters share them.
   matrix[n_large + n_small, n_terms] unshared;
   vector[n_large + n_small] log_concentration;  // log of the sum of the squared shares of a cluster's cells
+  // Each cluster's contrast, and the survey-wide slope on it that each coefficient adds. That slope is taken out again:
+  // it belongs to the covariates, where it is shrunk.
+  vector[n_large + n_small] contrast;
+  vector[n_dense + n_sparse] tilt;
   // An unusual patch: the probit of its chance, the log of its factor's mean, and the log of its log factor's sd.
   vector[3] unusual_mean;
   vector<lower=0>[3] unusual_sd;
+  matrix[3, 3] unusual_spread;
   // The probit of an empty patch. There are no columns if the survey has too few empty clusters to need it.
   int<lower=0> n_empty;
   matrix[n_large + n_small, n_empty] x_empty;
   vector[n_empty] empty_mean;
   vector<lower=0>[n_empty] empty_sd;
+  matrix[n_empty, n_empty] empty_spread;
 }
 transformed data {
   #include blocks/linear_constants.stan
@@ -26,26 +32,25 @@ transformed data {
 }
 parameters {
   vector[n_terms] raw_scale;
-  vector<offset=noise_mean, multiplier=0.2 * noise_sd>[n_noise] noise;
-  vector<offset=unusual_mean, multiplier=0.5 * unusual_sd>[3] unusual;
-  vector<offset=empty_mean, multiplier=0.5 * empty_sd>[n_empty] empty;
-  vector[n_varying] standardised;
-  vector[n_fixed] whitened;
+  vector[3] raw_unusual;
+  vector[n_empty] raw_empty;
+  #include blocks/linear_parameters.stan
 }
 transformed parameters {
   vector[n_terms] scale = exp(log_scale_mean + log_scale_factor * raw_scale);
   #include blocks/linear_coefficients.stan
+  vector[3] unusual = unusual_mean + unusual_spread * raw_unusual;
+  vector[n_empty] empty = empty_mean + empty_spread * raw_empty;
 }
 model {
   #include blocks/linear_model.stan
   raw_scale ~ std_normal();
-  fixed ~ normal(fixed_mean, fixed_sd);
   unusual ~ normal(unusual_mean, unusual_sd);
   empty ~ normal(empty_mean, empty_sd);
 
   // A sum of independent lognormal cells with mean one is close to the lognormal with the same two moments.
   vector[n] cell_variance = log1p(exp(log_concentration + x_noise * (2 * noise)));
-  vector[n] mu = eta - 0.5 * cell_variance;
+  vector[n] mu = eta - dot_product(tilt, coefficient) * contrast - 0.5 * cell_variance;
   vector[n] variance = cell_variance + unshared * square(scale);
   real extra = exp(2 * unusual[3]);
   real shift = unusual[2] - 0.5 * extra;

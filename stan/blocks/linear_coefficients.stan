@@ -1,3 +1,25 @@
-// The coefficients, from `scale` and the sampler's coordinates.
-vector[n_varying] varying = standardised .* inv_sqrt(inv_square(scale)[term] + information);
-vector[n_fixed] fixed = fixed_guess + fixed_spread * whitened - fixed_shear * varying;
+// The coefficients from the sampler's coordinates, given `scale`. Those that the survey pins down are standardised
+// together by their approximate posterior, and the weak ones each by their own, so none makes a funnel with `scale`.
+// add_diag, append_row and the triangular solvers would stop stanc from storing these vectors contiguously.
+vector[n_dense + n_sparse] coefficient = rep_vector(0, n_dense + n_sparse);
+real coefficient_prior;  // log density, with the Jacobian of the coordinates
+{
+  vector[n_terms] precision = inv_square(scale);
+  vector[n_strong] strong_precision = fixed_precision + is_learned .* precision[strong_term];
+  vector[n_strong] towards = pull;
+  coefficient_prior = 0.5 * sum(log(strong_precision));
+  if (n_weak > 0) {
+    vector[n_weak] weak_precision = precision[weak_term];
+    vector[n_weak] kept = weak_precision ./ (weak_precision + information);
+    vector[n_weak] weak = raw_weak .* sqrt(kept ./ weak_precision);
+    coefficient[weak_column] = weak;
+    towards = towards - cross * weak;
+    coefficient_prior += 0.5 * (sum(log(kept)) - dot_product(kept, square(raw_weak)));
+  }
+  matrix[n_strong, n_strong] hessian = gram + diag_pre_multiply(strong_precision, identity);
+  matrix[n_strong, n_strong] root = cholesky_decompose(hessian);
+  vector[n_strong] strong = mdivide_left_spd(hessian, towards + root * raw_strong);
+  coefficient[strong_column] = strong;
+  coefficient_prior -= 0.5 * dot_product(strong_precision, square(strong)) + sum(log(diagonal(root)));
+}
+vector[n_noise] noise = noise_mean + noise_spread * raw_noise;

@@ -22,13 +22,14 @@ TYPE_SD = 0.4
 SCALE_SPREAD = 0.8  # sd of the log of a scale
 FIELD_KINSHIP = 0.45  # the correlation between the log scales of one field
 INTERACTING = 3  # the strongest signals, whose products are signals too
-UNUSUAL = normal_prior("unusual", [-1.9, -0.6, 0.0], [0.45, 0.5, 0.3])
+ALIKE = 0.95  # the correlation above which two layers are too alike for both to interact
+UNUSUAL_MEAN, UNUSUAL_SD = (-1.9, -0.6, 0.0), (0.45, 0.5, 0.3)  # see stan/default.stan
 EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are modelled
 MOST_EMPTY_REGIONS = 100  # with more at the largest level, emptiness does not vary by region
 
 
 class Default(Design):
-    program, warmup, samples, sigma_by = "default", 200, 300, "type"
+    program, warmup, samples, sigma_by = "default", 100, 400, "type"
 
     def build(self) -> None:
         self.located = bool((self.pieces.row >= 0).all())
@@ -54,15 +55,15 @@ class Default(Design):
         fixed = [Term("intercept", "level", ones, intercept.sd, intercept.mean, ["intercept"]), *self.adjust.terms()]
         weight = self.weights(average, scores, level)
         varying = self._effects(scores) + self._groups() + fields
-        self.linear = LinearModel(fixed, varying, loadings, weight * pilot.precision)
+        self.linear = LinearModel(fixed, varying, loadings, pilot.precision)
         baseline = np.log(average.total) - average.mean(pilot.log_density)
         self.data = (
             self.linear.stan_data(self.count, baseline, weight)
             | self._scale_prior()
             | self._noise(average, contrast, level)
             | self._emptiness(average, scores, level)
-            | UNUSUAL
-            | {"unshared": self.linear.unshared()}
+            | normal_prior("unusual", UNUSUAL_MEAN, UNUSUAL_SD, np.eye(3), len(self.count) / 30)
+            | {"unshared": self.linear.unshared(), "contrast": self.linear.contrast, "tilt": self.linear.tilt}
         )
 
     def _fit_pilot(self) -> tuple[Pilot, np.ndarray]:
@@ -76,7 +77,11 @@ class Default(Design):
         pilot, scores = fit()
         pooled = pilot.effect.mean(axis=0, keepdims=True)[..., None]
         strength = [self.signals.effect_of(j, pooled, score).std() for j, score in enumerate(scores)]
-        pairs = list(itertools.combinations(sorted(np.argsort(strength)[-INTERACTING:]), 2))
+        strongest: list[int] = []
+        for j in np.argsort(strength)[::-1]:
+            alike = [abs(np.average(scores[j] * scores[k], weights=self.evenly)) > ALIKE for k in strongest]
+            strongest += [j] * (len(strongest) < INTERACTING and not any(alike))
+        pairs = list(itertools.combinations(sorted(strongest), 2))
         self.signals = self.signals.with_products(np.array(pairs, int).reshape(-1, 2), scores, self.evenly)
         return fit()
 
@@ -115,10 +120,13 @@ class Default(Design):
     def _groups(self) -> list[Term]:
         sd, several = self.model.priors.group_sd or GROUP_SD, self.n_types > 1
         types = indicators(group_keys(self.labels, True, 0))
-        terms = [Term("type", "level", types, TYPE_SD, 0, self.type_labels("intercept_change"))] * several
+        terms = [Term("type", "level", types, TYPE_SD, 0, self.type_labels("type"))] * several
         for depth, name in enumerate(self.labels.levels, 1):
             regions = indicators(group_keys(self.labels, False, depth))
-            terms += [Term(name, "level", regions, sd), Term(f"{name}:contrast", "contrast", regions, 0.4 * sd)]
+            terms += [
+                Term(name, "level", regions, sd),
+                Term(f"{name}:contrast", "contrast", regions, 0.4 * sd, on_contrast=True),
+            ]
             terms += [
                 Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), 0.7 * sd)
             ] * several
@@ -138,11 +146,12 @@ class Default(Design):
                 distinct, entry = np.unique(around, return_inverse=True)
                 keys.append(distinct)
                 loadings.append(average.on(entry, len(distinct), weight * times))
-                named.append((f"{name}:{spacing}", typical))
+                named.append((f"{name}:{spacing}", typical, field == lattice.CONTRAST))
         self.node_key, ends = np.concatenate(keys), np.cumsum([len(key) for key in keys])
         table = sparse.eye_array(len(self.node_key), format="csc")
         spans = zip(named, itertools.pairwise(ends), strict=True)
-        return [Term(name, "node", table[:, a:b], sd) for (name, sd), (a, b) in spans], sparse.hstack(loadings, "csr")
+        terms = [Term(name, "node", table[:, a:b], sd, on_contrast=on) for (name, sd, on), (a, b) in spans]
+        return terms, sparse.hstack(loadings, "csr")
 
     def _frame(self, pilot: Pilot) -> Frame:
         low, centre, high = weighted_quantiles(pilot.log_density, self.evenly, [0.01, 0.5, 0.999])
@@ -187,15 +196,13 @@ class Default(Design):
         )
         mean = np.concatenate([[np.log(self.model.priors.sigma or CELL_CV)], np.zeros(x.shape[1] - 1)])
         sd = np.concatenate([[0.8, 0.4, 0.3], np.full(groups.shape[1], GROUP_NOISE_SD)])
-        return {"n_noise": x.shape[1], "x_noise": x, "log_concentration": np.log(squares.total)} | normal_prior(
-            "noise", mean, sd
-        )
+        return normal_prior("noise", mean, sd, x, 0.3) | {"log_concentration": np.log(squares.total)}
 
     def _emptiness(self, average: Loadings, scores: np.ndarray, level: sparse.csr_array) -> dict[str, Any]:
         """Columns for the probit of an empty patch: the scores, then a constant, types and the largest regions."""
         share = np.mean(self.count == 0)
         if share < EMPTY_SHARE:
-            return {"n_empty": 0, "x_empty": np.empty((len(self.count), 0))} | normal_prior("empty", [], [])
+            return normal_prior("empty", 0, 1, np.empty((len(self.count), 0)), 0)
         by_group = [(np.ones((self.n_groups, 1)), 1.0)]
         for keys, sd in ((group_keys(self.labels, True, 0), 0.6), (group_keys(self.labels, False, 1), 0.3)):
             by_group += [(indicators(keys).toarray(), sd)] if 0 < keys.max() < MOST_EMPTY_REGIONS else []
@@ -204,14 +211,18 @@ class Default(Design):
         slope_sd = np.full(len(scores), 0.8 / np.sqrt(max(len(scores), 1)))
         sds = np.concatenate([slope_sd, *(np.full(basis.shape[1], sd) for basis, sd in by_group)])
         mean = np.where(np.arange(len(sds)) == len(scores), ndtri(share / 2), 0)
-        return {"n_empty": x.shape[1], "x_empty": x} | normal_prior("empty", mean, sds)
+        return normal_prior("empty", mean, sds, x, 1.5 * np.sqrt(share) * (1 - share))
 
     def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        near = {
-            name: (draw_normal(self.data, name, (), rng) + 2 * self.data[f"{name}_mean"]) / 3
-            for name in ("unusual", "empty")
-        }
-        return near | {"raw_scale": rng.normal(0, 0.5, self.data["n_terms"])}
+        near = (np.log(self.linear.estimated_scale) - self.data["log_scale_mean"]) + rng.normal(
+            0, 0.3, self.data["n_terms"]
+        )
+        raw = {f"raw_{name}": rng.standard_normal(self.data[f"n_{name}"]) for name in ("unusual", "empty")}
+        return raw | {"raw_scale": np.linalg.solve(self.data["log_scale_factor"], near)}
+
+    def own_variances(self) -> np.ndarray:
+        scales = 1 / (1 + 0.5 * self.linear.scale_information @ self.data["log_scale_factor"] ** 2)
+        return np.concatenate([scales, np.ones(self.data["n_unusual"] + self.data["n_empty"])])
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         raw = rng.standard_normal((*shape, self.data["n_terms"]))
@@ -238,7 +249,7 @@ class Default(Design):
 
     def residual(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         noise, (probit, log_mean, log_sd), draws = stan["noise"].T, stan["unusual"].T, len(stan["noise"])
-        entries, values = self.linear.nodes(stan["varying"])
+        entries, values = self.linear.nodes(stan["coefficient"])
         fields = [part.term.table == "node" for part in self.linear.varying]
         emptiness, slopes = np.empty((0, draws)), np.zeros(len(self.signals))
         if self.data["n_empty"]:

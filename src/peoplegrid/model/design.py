@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from peoplegrid.config.model import Model
 from peoplegrid.errors import InputError
 from peoplegrid.inputs.prepared import Prepared, Survey
 from peoplegrid.model.adjustments import Adjustments
+from peoplegrid.model.coordinates import spread
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.posterior import Draws, Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
@@ -18,6 +20,7 @@ from peoplegrid.model.terms import Loadings, Table, group_codes, group_keys, ind
 from peoplegrid.model.weights import likelihood_weights
 
 FEWEST_CLUSTERS = 5
+SHARED = ("strong", "weak", "noise")  # the parameters of stan/blocks/linear_parameters.stan
 GROUP_NOISE_SD = 0.25  # of the log residual scale between variance groups
 
 
@@ -72,11 +75,16 @@ class Design(ABC):
     def start(self, rng: np.random.Generator) -> dict[str, Any]:
         """Initial values of the parameters that not both programs have."""
 
+    @abstractmethod
+    def own_variances(self) -> np.ndarray:
+        """Rough posterior variances of those parameters, in Stan's order and on its unconstrained scale."""
+
+    def variances(self) -> np.ndarray:
+        return np.concatenate([self.own_variances(), np.ones(sum(self.data[f"n_{name}"] for name in SHARED))])
+
     def inits(self, rng: np.random.Generator) -> dict[str, Any]:
         """A scattered start for one chain."""
-        noise = self.data["noise_mean"] + 0.3 * self.data["noise_sd"] * rng.standard_normal(self.data["n_noise"])
-        varying = 0.1 * self.linear.typical_scale[self.linear.term_of] * rng.standard_normal(len(self.linear.term_of))
-        return {"noise": noise, "varying": varying, "whitened": rng.normal(size=self.data["n_fixed"])} | self.start(rng)
+        return {f"raw_{name}": rng.standard_normal(self.data[f"n_{name}"]) for name in SHARED} | self.start(rng)
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
         types = (level @ indicators(group_keys(self.labels, True, 0))).toarray()
@@ -102,15 +110,19 @@ class Design(ABC):
 
     def parameters(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The draws that the summary lists, by name."""
-        named = self.own_parameters(stan)
+        named = {}
         for term, values in self.linear.coefficients(stan, rng):
             named |= {label: values[..., j] for j, label in enumerate(term.labels)}
-        return named | {f"sd[{part.term.name}]": stan["scale"][..., j] for j, part in enumerate(self.linear.varying)}
+        named |= {f"sd[{part.term.name}]": stan["scale"][..., j] for j, part in enumerate(self.linear.varying)}
+        for total, change in zip(self.type_labels("intercept"), self.type_labels("type"), strict=True):
+            named |= {total: named["intercept"] + named.pop(change)} if change in named else {}
+        return self.own_parameters(stan) | dict(sorted(named.items(), key=lambda item: item[0].split("[")[0]))
 
     def posterior(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> Posterior:
         """From one axis of draws."""
         tables: dict[Table, np.ndarray] = self.linear.tables(self.linear.coefficients(stan, rng))
-        effect = tables["effect"].reshape(self.n_types, len(self.signals), KNOTS, len(stan["fixed"]))
+        tables["contrast"] -= stan["coefficient"] @ self.linear.tilt
+        effect = tables["effect"].reshape(self.n_types, len(self.signals), KNOTS, len(stan["scale"]))
         draws = Draws(
             effect, tables["level"], tables["contrast"], tables["source"], tables["growth"], **self.residual(stan)
         )
@@ -125,9 +137,11 @@ def _by_falling_count(survey: Survey) -> Survey:
     )
 
 
-def normal_prior(name: str, mean: list[float] | np.ndarray, sd: list[float] | np.ndarray) -> dict[str, np.ndarray]:
-    """Stan's data for a vector with independent normal priors."""
-    return {f"{name}_mean": np.asarray(mean, float), f"{name}_sd": np.asarray(sd, float)}
+def normal_prior(name: str, mean: ArrayLike, sd: ArrayLike, x: np.ndarray, information: float) -> dict[str, Any]:
+    """Stan's data for coefficients of the columns `x` with normal priors, and for the coordinates of their sampler."""
+    mean, sd = np.broadcast_to(mean, x.shape[1]), np.broadcast_to(sd, x.shape[1])
+    fields = {"n_{}": x.shape[1], "x_{}": x, "{}_mean": mean, "{}_sd": sd, "{}_spread": spread(x, information, sd)}
+    return {key.format(name): value for key, value in fields.items()}
 
 
 def draw_normal(data: dict[str, Any], name: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

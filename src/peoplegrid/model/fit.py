@@ -41,6 +41,7 @@ def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey
 
 def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
     rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
+    variables = list(design.prior((), rng))
     sampled = sample(
         compiled(design.program),
         design.data,
@@ -51,8 +52,10 @@ def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
         threads=threads,
         draws=draws,
         inits=[design.inits(rng) for _ in range(sampler.chains)],
+        inv_metric=design.variances(),
+        checked=variables,
     )
-    thinned = {name: sampled.thinned(name) for name in design.prior((), rng)}
+    thinned = {name: sampled.thinned(name) for name in variables}
     return Fit(design, sampled, design.posterior(thinned, rng))
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy import sparse
 
-from peoplegrid.model.terms import Table, Term, dense
+from peoplegrid.model.coordinates import Regression
+from peoplegrid.model.terms import Table, Term
 
 LARGE_COUNT = 30  # from here up, the normal form of the likelihood is exact enough
 QUADRATURE_NODES = 9
@@ -26,13 +26,17 @@ class Columns:
 
 
 class LinearModel:
-    """`precision` is a rough precision of each cluster's log density."""
+    """`precision` is a rough precision of each cluster's log density.
+
+    The contrast is fitted to the same survey, so a common slope on it would bring the covariates back without their
+    shrinkage. Terms that vary that slope therefore lose their survey-wide part, `tilt @ coefficient`.
+    """
 
     def __init__(
         self, fixed: list[Term], varying: list[Term], loadings: dict[Table, sparse.csr_array], precision: np.ndarray
     ) -> None:
         self.fixed, self.loadings, self.precision = fixed, loadings, precision
-        self.x_fixed = np.hstack([dense(loadings[term.table] @ term.basis) for term in fixed])
+        self.x_fixed = sparse.hstack([sparse.csc_array(loadings[term.table] @ term.basis) for term in fixed], "csc")
         self.fixed_mean = np.concatenate([np.broadcast_to(term.mean, term.basis.shape[1]) for term in fixed])
         self.fixed_sd = np.concatenate([np.broadcast_to(term.sd, term.basis.shape[1]) for term in fixed])
         varying = sorted((term for term in varying if term.basis.shape[1]), key=lambda term: term.table != "effect")
@@ -40,6 +44,12 @@ class LinearModel:
         empty = sparse.csc_array((len(precision), 0))
         self.x_varying = sparse.hstack([empty] + [part.matrix[:, part.sampled] for part in self.varying], "csc")
         self.term_of = np.repeat(np.arange(len(varying)), [part.sampled.sum() for part in self.varying])
+
+        self.contrast = loadings["contrast"].sum(axis=1)
+        centred = precision * (self.contrast - np.average(self.contrast, weights=precision))
+        tilting = np.array([part.term.on_contrast for part in self.varying], bool)[self.term_of]
+        tilt = tilting * (centred @ self.x_varying) / max(centred @ self.contrast, 1e-9)
+        self.tilt = np.concatenate([np.zeros(len(self.fixed_sd)), tilt])
 
     @property
     def typical_scale(self) -> np.ndarray:
@@ -51,12 +61,17 @@ class LinearModel:
 
     def stan_data(self, count: np.ndarray, baseline: np.ndarray, weight: np.ndarray) -> dict[str, Any]:
         """The data of stan/blocks/linear_data.stan, but for the noise. Clusters must be in order of falling count."""
-        n_dense = int(sum(part.sampled.sum() for part in self.varying if part.term.table == "effect"))
-        x_sparse = self.x_varying[:, n_dense:].tocsr()
+        x, baseline = sparse.hstack([self.x_fixed, self.x_varying], "csc"), baseline + self.x_fixed @ self.fixed_mean
+        n_dense = len(self.fixed_sd) + sum(
+            int(part.sampled.sum()) for part in self.varying if part.term.table == "effect"
+        )
+        x_sparse = x[:, n_dense:].tocsr()
         nodes, node_weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
-        weighted = self.x_fixed.T * self.precision
-        covariance = linalg.inv(weighted @ self.x_fixed + np.diag(self.fixed_sd**-2.0), assume_a="pos")
-        pull = weighted @ (np.log(count + 0.5) - baseline) + self.fixed_mean / self.fixed_sd**2
+        y = np.log(count + 0.5) - baseline
+        regression = Regression(x, self.contrast, self.tilt, y, count, weight, self.fixed_sd, self.term_of)
+        coordinates, self.estimated_scale, self.scale_information = regression.coordinates(
+            self.precision, self.typical_scale
+        )
         return {
             "n_large": int((count >= LARGE_COUNT).sum()),
             "n_small": int((count < LARGE_COUNT).sum()),
@@ -66,49 +81,21 @@ class LinearModel:
             "n_nodes": QUADRATURE_NODES,
             "nodes": nodes,
             "node_weights": node_weights / node_weights.sum(),
-            "n_fixed": len(self.fixed_sd),
-            "x_fixed": self.x_fixed,
-            "fixed_mean": self.fixed_mean,
-            "fixed_sd": self.fixed_sd,
             "n_terms": len(self.varying),
             "n_dense": n_dense,
             "n_sparse": x_sparse.shape[1],
             "n_entries": x_sparse.nnz,
-            "x_dense": self.x_varying[:, :n_dense].toarray(),
+            "x_dense": x[:, :n_dense].toarray(),
             "entry": x_sparse.data,
             "entry_column": x_sparse.indices + 1,
             "row_start": x_sparse.indptr + 1,
-            "term": self.term_of + 1,
-            "information": self._information(),
-            "fixed_guess": covariance @ pull,
-            "fixed_spread": np.linalg.cholesky(covariance),
-            "fixed_shear": covariance @ weighted @ self.x_varying,
-        }
-
-    def _information(self, draws: int = 64) -> np.ndarray:
-        """What the survey adds to each varying coefficient's prior precision, when all the others are unknown too.
-
-        It comes from the Gaussian approximation at typical scales, by sampling that with a sparse factorisation.
-        """
-        rng = np.random.default_rng(0)
-        x = sparse.diags_array(np.sqrt(self.precision)) @ sparse.hstack([self.x_fixed, self.x_varying], "csc")
-        prior = np.concatenate([self.fixed_sd, self.typical_scale[self.term_of]]) ** -2.0
-        hessian = (x.T @ x + sparse.diags_array(prior)).tocsc()
-        shock = x.T @ rng.standard_normal((x.shape[0], draws))
-        shock += np.sqrt(prior)[:, None] * rng.standard_normal(shock.shape)
-        draw = splu(hessian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve(shock)
-        diagonal = hessian.diagonal()
-        variance = 1 / diagonal + ((draw - shock / diagonal[:, None]) ** 2).mean(axis=1)
-        return np.asarray(np.maximum(1 / variance - prior, 0)[len(self.fixed_sd) :])
+        } | coordinates
 
     def prior(self, scale: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Draws of Stan's variables from the prior, given (..., terms) draws of the scales."""
-        shape = scale.shape[:-1]
-        return {
-            "scale": scale,
-            "fixed": rng.normal(self.fixed_mean, self.fixed_sd, (*shape, len(self.fixed_sd))),
-            "varying": scale[..., self.term_of] * rng.standard_normal((*shape, len(self.term_of))),
-        }
+        fixed = np.broadcast_to(self.fixed_sd, (*scale.shape[:-1], len(self.fixed_sd)))
+        sd = np.concatenate([fixed, scale[..., self.term_of]], axis=-1)
+        return {"scale": scale, "coefficient": rng.normal(0, sd)}
 
     def coefficients(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> list[tuple[Term, np.ndarray]]:
         """Every term but the fields, with its (..., coefficients) draws.
@@ -116,12 +103,13 @@ class LinearModel:
         A coefficient that no cluster informs, such as an unsurveyed region's, is drawn afresh from its parent.
         """
         ends = np.cumsum([term.basis.shape[1] for term in self.fixed])
-        found = list(zip(self.fixed, np.split(stan["fixed"], ends[:-1], axis=-1), strict=True))
+        fixed, varying = np.split(stan["coefficient"], ends[-1:], axis=-1)
+        found = list(zip(self.fixed, np.split(fixed + self.fixed_mean, ends[:-1], axis=-1), strict=True))
         for index, part in enumerate(self.varying):
             if part.term.table != "node":
                 scale = stan["scale"][..., index, None].astype(np.float32)
                 values = scale * rng.standard_normal((*scale.shape[:-1], len(part.sampled)), np.float32)
-                values[..., part.sampled] = stan["varying"][..., self.term_of == index]
+                values[..., part.sampled] = varying[..., self.term_of == index]
                 found.append((part.term, values if part.rotation is None else values @ part.rotation.T))
         return found
 
@@ -135,11 +123,12 @@ class LinearModel:
             tables[term.table] += term.basis @ values.T
         return tables
 
-    def nodes(self, varying: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def nodes(self, coefficient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entries of the node table that were sampled, and their (entries, draws) values."""
         fields = [index for index, part in enumerate(self.varying) if part.term.table == "node"]
         entries = [self.varying[i].term.basis.T @ np.arange(self.loadings["node"].shape[1]) for i in fields]
         sampled = [entry[self.varying[i].sampled] for i, entry in zip(fields, entries, strict=True)]
+        varying = coefficient[:, len(self.fixed_sd) :]
         return np.concatenate([[], *sampled]).astype(int), varying[:, np.isin(self.term_of, fields)].T
 
 
@@ -161,5 +150,5 @@ def _columns(terms: list[Term], loadings: dict[Table, sparse.csr_array], precisi
         worth.append(informed.sum(axis=0) - alone)
         parts.append((term, rotation, matrix))
     node_worth = np.sort(np.concatenate([[], *(w for t, w in zip(terms, worth, strict=True) if t.table == "node")]))
-    least = {"node": node_worth[:-NODE_BUDGET].max(initial=NEGLIGIBLE / 10), "effect": NEGLIGIBLE}
+    least = {"node": node_worth[:-NODE_BUDGET].max(initial=2 * NEGLIGIBLE), "effect": NEGLIGIBLE}
     return [Columns(*part, w > least.get(part[0].table, 0)) for part, w in zip(parts, worth, strict=True)]

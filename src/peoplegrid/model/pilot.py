@@ -11,11 +11,11 @@ import numpy as np
 from scipy import linalg
 
 from peoplegrid.inputs.prepared import Pieces
+from peoplegrid.model.coordinates import next_scales, robust_precision
 from peoplegrid.model.signals import KNOTS, Signals
 from peoplegrid.model.terms import Loadings, Term
 
 STEPS = 6
-TAILS = 5  # degrees of freedom of the residuals, so that near-empty clusters do not steer the fit
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class Pilot:
 def fit_pilot(
     pieces: Pieces, count: np.ndarray, signals: Signals, scores: np.ndarray, effects: list[Term], type_sd: np.ndarray
 ) -> Pilot:
-    """Gauss-Newton steps for the terms of `effects` at their typical scales, an intercept, and levels by type."""
+    """Gauss-Newton steps for an intercept, levels by type and the terms of `effects`, with MacKay's for their scales."""
     n_types, mass = len(type_sd), pieces.exposure * pieces.share
     basis = np.hstack([term.basis for term in effects])
     sd = np.concatenate([[100], type_sd, *(np.full(term.basis.shape[1], term.sd) for term in effects)])
+    typical = np.array([term.sd for term in effects])
+    term_of = np.repeat(np.arange(len(effects)), [term.basis.shape[1] for term in effects])
     observed, noise = np.log(count + 0.5), 1 / (count + 0.5)
     log_density, precision = np.zeros(len(mass)), (count > 0) / (0.3 + noise)
     for _ in range(STEPS):
@@ -43,11 +45,11 @@ def fit_pilot(
         hessian = x.T * precision @ x
         solve = linalg.inv(hessian + np.diag(sd**-2.0), assume_a="pos")
         coefficients = solve @ (x.T @ (precision * y))
+        learned = (1 - solve.diagonal() / sd**2)[1 + n_types :]
+        sd[1 + n_types :] = next_scales(coefficients[1 + n_types :], learned, term_of, typical)[term_of]
         level = coefficients[0] + coefficients[1 : 1 + n_types]
         effect = (basis @ coefficients[1 + n_types :]).reshape(n_types, len(signals), KNOTS)
         log_density = level[pieces.type] + signals.total_effect(effect, scores, pieces.type)
         leverage = np.minimum(precision * ((x @ solve) * x).sum(axis=1), 0.9)
-        squares = ((y - x @ coefficients) / (1 - leverage)) ** 2  # of residuals, each left out of its own fit
-        variance = max(np.median(squares[count > 0]) / 0.455 - np.median(noise[count > 0]), 0.01) + noise
-        precision = (count > 0) * (TAILS + 1) / (TAILS * variance + squares)
-    return Pilot(effect, level, log_density, (count > 0) / variance)
+        precision = robust_precision(((y - x @ coefficients) / (1 - leverage)) ** 2, count)
+    return Pilot(effect, level, log_density, precision)

@@ -78,6 +78,7 @@ def sample(
     """Sample, and repeat with smaller steps or longer chains while the `checked` variables fail their checks.
 
     `warmup` and `samples` are per chain, and give way to those of `sampler`. Chains grow to hold `draws` in all.
+    The first attempt keeps a given `inv_metric`, which a short warm-up would only make worse; later ones adapt it.
     """
     warmup = sampler.warmup or warmup
     samples = max(sampler.samples or samples, math.ceil(draws / sampler.chains))
@@ -97,6 +98,8 @@ def sample(
             metric=metric,
             inv_metric=inv_metric,
             adapt_delta=adapt_delta,
+            # An empty window never ends, so only the step size adapts.
+            **({"adapt_init_phase": 0, "adapt_metric_window": 0} if inv_metric is not None and not attempt else {}),
             max_treedepth=10 + min(attempt, 2),
         )
         seconds += time.perf_counter() - started

@@ -24,6 +24,7 @@ class Term:
     sd: float | np.ndarray  # of the prior; for a term whose scale is learned, its typical value
     mean: float | np.ndarray = 0.0
     labels: list[str] = field(default_factory=list)  # of the coefficients that the summary lists
+    on_contrast: bool = False  # whether it multiplies the contrast
 
 
 def group_codes(types: np.ndarray, regions: np.ndarray, labels: Labels) -> np.ndarray:
@@ -76,7 +77,3 @@ class Loadings:
             entry = (self.pieces.type * len(signals) + j) * KNOTS + below
             loadings += self.on(np.array([entry, entry + 1]), size, np.array([1 - part, part]))
         return loadings
-
-
-def dense(matrix: np.ndarray | sparse.sparray) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -16,7 +16,7 @@ TYPICAL_SD = 0.3  # between regions; it shapes only the sampler's coordinates
 
 
 class Textbook(Design):
-    program, warmup, samples, sigma_by = "textbook", 150, 500, "none"
+    program, warmup, samples, sigma_by = "textbook", 75, 500, "none"
 
     def build(self) -> None:
         priors, clusters = self.model.priors, self.survey.clusters
@@ -29,7 +29,7 @@ class Textbook(Design):
         loadings: dict[Table, sparse.csr_array] = {
             "effect": average.on_effects(self.signals, scores, self.n_types),
             "level": level,
-            "contrast": level,
+            "contrast": sparse.csr_array(level.shape),
         } | self.adjust.loadings(clusters)
 
         intercept, slope_sd = priors.intercept or Normal(mean=5, sd=10), priors.slope or 10
@@ -37,7 +37,7 @@ class Textbook(Design):
         shared = [j for j in range(len(names)) if j not in self.by_type]
         types = indicators(group_keys(self.labels, True, 0))
         fixed = [
-            Term("type", "level", types, 10.0, intercept.mean, self.type_labels("intercept")),
+            Term("intercept", "level", np.ones((self.n_groups, 1)), intercept.sd, intercept.mean, ["intercept"]),
             Term(
                 "slope",
                 "effect",
@@ -56,21 +56,15 @@ class Textbook(Design):
             ),
             *self.adjust.terms(),
         ]
-        varying = [
+        varying = [Term("type", "level", types, 3 * TYPICAL_SD, labels=self.type_labels("type"))] + [
             Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), TYPICAL_SD)
             for depth, name in enumerate(self.labels.levels, 1)
         ]
         weight, baseline = self.weights(average, scores, level), np.log(average.total)
         self.typical_sigma = max(0.05, 0.75 * float(np.std(np.log(self.count + 0.5) - baseline)))
-        self.linear = LinearModel(fixed, varying, loadings, weight / (self.typical_sigma**2 + 1 / (self.count + 0.5)))
-        x_noise = self.variance_columns(level)
+        self.linear = LinearModel(fixed, varying, loadings, 1 / (self.typical_sigma**2 + 1 / (self.count + 0.5)))
         self.data = self.linear.stan_data(self.count, baseline, weight) | {
-            "n_noise": x_noise.shape[1],
-            "x_noise": x_noise,
-            **normal_prior("noise", np.zeros(x_noise.shape[1]), np.full(x_noise.shape[1], GROUP_NOISE_SD)),
-            "n_types": self.n_types,
-            "intercept_mean": intercept.mean,
-            "intercept_sd": intercept.sd,
+            **normal_prior("noise", 0, GROUP_NOISE_SD, self.variance_columns(level), 0.7),
             "max_sd": priors.group_sd or 15,
             "max_sigma": priors.sigma or 10,
         }
@@ -94,30 +88,32 @@ class Textbook(Design):
         return list(np.array(self.type_labels("slope", f"{name},"))[self.surveyed_type])
 
     def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        def near(typical: float, limit: float, size: int | None = None) -> Any:
-            return min(typical, limit / 2) * rng.uniform(0.5, 1.5, size)
+        def near(typical: np.ndarray | float, limit: float) -> np.ndarray:
+            return np.asarray(np.minimum(typical, limit / 2) * rng.uniform(0.7, 1.4, np.shape(typical)))
 
         return {
-            "type_sd": near(1, self.data["max_sd"]),
-            "sigma": near(self.typical_sigma, self.data["max_sigma"]),
-            "scale": near(TYPICAL_SD, self.data["max_sd"], self.data["n_terms"]),
+            "sigma": float(near(self.typical_sigma, self.data["max_sigma"])),
+            "scale": near(self.linear.estimated_scale, self.data["max_sd"]),
         }
+
+    def own_variances(self) -> np.ndarray:
+        return 1 / np.concatenate(
+            [
+                [2 * self.data["weight"] @ (self.linear.precision * self.typical_sigma**2) ** 2 + 1],
+                self.linear.scale_information / 2 + 0.5,
+            ]
+        )
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        data = self.data
-        stan = self.linear.prior(rng.uniform(0, data["max_sd"], (*shape, data["n_terms"])), rng) | {
-            "intercept": rng.normal(data["intercept_mean"], data["intercept_sd"], shape),
-            "type_sd": rng.uniform(0, data["max_sd"], shape),
-            "sigma": rng.uniform(0, data["max_sigma"], shape),
-            "noise": draw_normal(data, "noise", shape, rng),
+        scale = rng.uniform(0, self.data["max_sd"], (*shape, self.data["n_terms"]))
+        residual = {
+            "sigma": rng.uniform(0, self.data["max_sigma"], shape),
+            "noise": draw_normal(self.data, "noise", shape, rng),
         }
-        spread = stan["type_sd"][..., None] * rng.standard_normal((*shape, self.n_types))
-        stan["fixed"][..., : self.n_types] = stan["intercept"][..., None] + spread
-        return stan
+        return self.linear.prior(scale, rng) | residual
 
     def own_parameters(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        named = {"sigma": stan["sigma"], "intercept": stan["intercept"], "sd[type]": stan["type_sd"]}
-        return named | {
+        return {"sigma": stan["sigma"]} | {
             f"sigma[{name}]": stan["sigma"] * np.exp(stan["noise"][..., j])
             for j, name in enumerate(self.variance_names())
         }
