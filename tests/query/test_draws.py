@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from peoplegrid.errors import InputError
 from peoplegrid.query import draws as module
-from tests.query.support import DRAWS, box, cell_draws, cell_shares, frame, point
+from tests.query.support import DRAWS, box, cell_draws, cell_shares, frame, make_results, point
 
 places = st.tuples(st.floats(-10, 160), st.floats(-10, 130)).map(lambda place: point(*np.round(place, 3)))
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -20,6 +20,14 @@ def test_expected_draws_are_the_sum_over_cells(request, fixture, shape):
     found = results.draws(frame(shape), expected=True)
     assert found.dims == ("zone", "draw")
     np.testing.assert_allclose(found[0], cell_shares(results, shape) @ cell_draws(results), rtol=1e-5)
+
+
+def test_taking_cells_off_a_block_keeps_an_empty_draw_at_zero(tmp_path):
+    results = make_results(tmp_path, empty=True, height=4, width=16, settled=0.9)  # one block, of two patches
+    zone = box(0, 0, 4, 4)
+    wanted = cell_shares(results, zone) @ cell_draws(results)
+    assert cell_shares(results, zone).mean() > 0.5 and 0 < (wanted == 0).mean() < 1
+    np.testing.assert_allclose(results.draws(frame(zone), expected=True)[0], wanted, rtol=1e-4, atol=0)
 
 
 @quick

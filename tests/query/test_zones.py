@@ -34,6 +34,11 @@ def test_odd_shapes_each_get_a_right_answer_and_cost_no_other(results):
         assert table["note"][position].startswith(f"feature {position}") and reason in table["note"][position]
 
 
+def test_a_mistyped_vertex_costs_no_other_zone(results):
+    table = results.aggregate(frame(A, shapely.box(0, 0, 1e12, 1e6)).set_crs(32632, allow_override=True))
+    assert table["note"][0] == "outside the mapped area" and "not on the globe" in table["note"][1]
+
+
 def test_a_bad_part_of_a_zone_is_named(results):
     table = results.aggregate(frame(A, None, B, ward=["a", "a", None]), id="ward")
     assert table["id"].tolist() == ["a", "feature 2 (no id)"]
