@@ -1,15 +1,21 @@
 """Maps of a made-up country."""
 
+import functools
+import tempfile
+from pathlib import Path
+
 import geopandas as gpd
 import numpy as np
 import rasterio
 
 from peoplegrid.config import Config
+from peoplegrid.files import remove
 from peoplegrid.layout import Layout
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.constrain import constrain
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.tiles import predict_batch
+from tests.query.support import make_shares
 from tests.support import make_plan
 
 
@@ -17,10 +23,20 @@ def settings(**predict):
     return Config(name="test", survey={"path": "unused"}, exposure={"path": "unused"}, predict=predict)
 
 
+@functools.cache
+def _plan_files(ages=False, **plan):
+    with tempfile.TemporaryDirectory() as scratch:
+        make_plan(folder := Path(scratch, "plan"), shares=make_shares() if ages else None, **plan)
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def planned(folder, counted=(), **plan):
     """`counted` holds a shape, a count and a standard error for each known area."""
     layout = Layout(folder)
-    make_plan(layout.plan, **plan)
+    remove(layout.plan)
+    for name, content in _plan_files(**plan).items():
+        (layout.plan / name).parent.mkdir(parents=True, exist_ok=True)
+        (layout.plan / name).write_bytes(content)
     if counted:
         add_counts(layout, counted)
     return layout

@@ -8,12 +8,12 @@ from peoplegrid.predict.cog import Pyramid
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.tiles import tiles_of
 from tests.predict.helpers import assert_intervals_hold, at_cells, mapped, planned, products, read
-from tests.query.support import box, cell_draws, frame, make_shares
+from tests.query.support import box, cell_draws, frame
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    layout = planned(tmp_path_factory.mktemp("map"), shares=make_shares(), empty=True)
+    layout = planned(tmp_path_factory.mktemp("map"), ages=True, empty=True)
     return peoplegrid.open(mapped(layout, coarser=[7]).root)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import peoplegrid
 from peoplegrid.predict.known import Membership
 from tests.predict.helpers import assert_intervals_hold, at_cells, mapped, planned, read
-from tests.query.support import box, cell_draws, cell_shares, frame, make_shares, point
+from tests.query.support import box, cell_draws, cell_shares, frame, point
 
 WEST = shapely.Polygon([point(0, 0), point(80.3, 0), point(50.6, 70.2), point(0, 70.2)])
 EAST = shapely.Polygon([point(80.3, 0), point(140, 0), point(140, 70.2), point(50.6, 70.2)])
@@ -19,12 +19,12 @@ COUNTED = [(WEST, 21_000, 0), (EAST, 26_000, 0), (VAGUE, 9000, 150), (NOBODY, 0,
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    layout = planned(tmp_path_factory.mktemp("known"), COUNTED, shares=make_shares(), empty=True)
+    layout = planned(tmp_path_factory.mktemp("known"), COUNTED, ages=True, empty=True)
     return peoplegrid.open(mapped(layout, coarser=[10]).root)
 
 
 def brute_force(results, zone):
-    """Expected people, and those of the first area, from every cell's draws."""
+    """Expected people, from every cell's draws."""
     raw, areas = cell_draws(results), results.drawer.known.areas
     within, rest = [], zone
     for (shape, _, _), total in zip(COUNTED, areas.total, strict=True):

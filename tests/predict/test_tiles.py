@@ -3,14 +3,14 @@ import pytest
 from peoplegrid.errors import ResultsError
 from peoplegrid.predict.tiles import Tile, predict_batch, tiles_of
 from tests.predict.helpers import mapped, planned, products, settings
-from tests.query.support import box, make_shares
+from tests.query.support import box
 
 COUNTED = [(box(0, 0, 70.5, 60.3), 9000, 0), (box(70.5, 0, 140, 60.3), 8000, 300), (box(20, 70, 29.5, 79), 200, 0)]
 
 
 @pytest.mark.parametrize("counted", [(), COUNTED])
 def test_results_do_not_depend_on_how_the_work_is_shared(tmp_path, counted):
-    one, other = (planned(tmp_path / name, counted, shares=make_shares(), empty=True) for name in "ab")
+    one, other = (planned(tmp_path / name, counted, ages=True, empty=True) for name in "ab")
     mapped(one, coarser=[7])
     mapped(other, batches=3, threads=2, tile=300, coarser=[7])
     assert len(tiles_of(other, 300)) > 10

@@ -11,7 +11,6 @@ from peoplegrid.config import Config
 from peoplegrid.errors import ResultsError
 from peoplegrid.files import atomic, remove, save_array
 from peoplegrid.layout import Layout
-from peoplegrid.predict.cells import load_shares
 from peoplegrid.predict.coarse import coarsen
 from peoplegrid.predict.cog import Band, Canvas, Pyramid
 from peoplegrid.predict.known import Known
@@ -34,7 +33,7 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         _write_store(plan, tiles, people[:, 0], store)
         _check_total(Store(store))
         rasters.mkdir()
-        by_row, shares = plan.index.by_row, load_shares(plan)
+        by_row, shares = plan.index.by_row, plan.shares
         fine = Pyramid(Canvas(plan.grid, plan.cells.row[by_row], plan.cells.col[by_row], plan.mapped))
 
         def write(pyramid: Pyramid, layers: Layers) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from peoplegrid.predict.cells import draw_summaries
 from peoplegrid.predict.cog import Canvas
 from peoplegrid.predict.generator import Selection, draw_sums
-from peoplegrid.predict.known import Known, Membership
+from peoplegrid.predict.known import Known
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.workers import on_threads
 
@@ -35,7 +35,7 @@ def coarsen(plan: Store, canvas: Canvas, side: int, threads: int) -> tuple[Canva
         zone, cell = (own >> 32) - start, own & 0xFFFFFFFF
         if known is not None:
             seeds = [[seed, 7, side, number] for number in range(start, stop)]
-            return draw_summaries(*known.draw_cells(Membership.load(plan.folder / "membership"), cell, zone, seeds))
+            return draw_summaries(*known.draw_cells(cell, zone, seeds))
         expected = draw_sums(plan.cells, plan.recipe, Selection.by_owner(zone, cell, np.ones(len(cell)), stop - start))
         return draw_summaries(expected, np.random.default_rng([seed, 7, side, start]).poisson(expected))
 

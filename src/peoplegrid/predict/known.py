@@ -38,6 +38,12 @@ class Membership(Arrays):
     share: np.ndarray  # float64, of the cell
     drawn: np.ndarray  # bool (cells,): its interval must come from draws
 
+    def mixes(self, start: int, stop: int) -> np.ndarray:
+        """For a range of cells, numbers that are equal where the cells lie wholly in the same area."""
+        entry = self.first[start : stop + 1]
+        is_shared = (np.diff(entry) > 1) | (self.share[entry[:-1]] != 1)
+        return np.where(is_shared, -1 - np.arange(stop - start), self.area[entry[:-1]])
+
 
 def capacity(store: Store, selection: Selection) -> np.ndarray:
     """Each set's exposure times its covariates' effects. It places an area's people in draws that leave it empty."""
@@ -60,6 +66,22 @@ class Known:
         wkb, first = self.areas.outline.tobytes(), self.areas.outline_first.tolist()
         return shapely.STRtree(shapely.from_wkb([wkb[start:stop] for start, stop in itertools.pairwise(first)]))
 
+    @functools.cached_property
+    def members(self) -> Membership:
+        """Only a plan has them."""
+        return Membership.load(self.store.folder / "membership")
+
+    def cell_factors(self, cell: np.ndarray) -> np.ndarray:
+        """The factors of each cell's areas, mixed by their shares of it, (cells, draws)."""
+        members, factor = self.members, np.zeros((len(cell), self.store.recipe.n_draws), np.float32)
+        start, count = members.first[cell], members.first[cell + 1] - members.first[cell]
+        for nth in range(count.max()):
+            entry = start[count > nth] + nth
+            factor[count > nth] += (
+                members.share[entry, None].astype(np.float32) * self.areas.factor[members.area[entry]]
+            )
+        return factor
+
     def draw(
         self, shapes: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: Sequence[Sequence[int]]
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,9 +93,10 @@ class Known:
         return self._draw(overlay, self.store.expected, len(parts), seeds)
 
     def draw_cells(
-        self, members: Membership, cell: np.ndarray, zone: np.ndarray, seeds: Sequence[Sequence[int]]
+        self, cell: np.ndarray, zone: np.ndarray, seeds: Sequence[Sequence[int]]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The same for zones of whole cells, each of which is one part."""
+        members = self.members
         start, count = members.first[cell], members.first[cell + 1] - members.first[cell]
         entry = np.repeat(start - np.cumsum(count) + count, count) + np.arange(count.sum())
         zone, area = zone.repeat(count), members.area[entry]

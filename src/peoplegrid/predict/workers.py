@@ -90,11 +90,22 @@ def _start_jobs(settings: Predict, logs: Path) -> Any:
     kind = next(value for name, value in vars(module).items() if name.lower() == f"{queue.kind}cluster")
     own = {"cores": queue.cores, "memory": queue.memory, "processes": 1, "log_directory": str(logs.absolute())}
     listening = {"host": settings.listen, "dashboard_address": f"{settings.listen}:0"}
-    cluster = None
-    try:
-        cluster = kind(**own | queue.options, scheduler_options=listening)
+    # Left to themselves, workers and their status pages listen on every network.
+    arguments = ["--dashboard-address", "127.0.0.1:0"]
+    if settings.listen.startswith("127.") or settings.listen == "localhost":
+        arguments += ["--host", settings.listen]
+    theirs = queue.options.get("worker_extra_args", [])
+    arguments += [theirs] if isinstance(theirs, str) else theirs
+    cluster: Any = None
+
+    async def submit() -> None:
+        """In the cluster's own loop, so that a refusal is raised here and not logged in the background."""
         cluster.scale(jobs=queue.jobs)
-        cluster.sync(cluster._correct_state)  # submits the jobs now, so that a refusal is heard
+        await cluster
+
+    try:
+        cluster = kind(**own | queue.options | {"worker_extra_args": arguments}, scheduler_options=listening)
+        cluster.sync(submit)
         cluster.adapt(minimum_jobs=queue.jobs, maximum_jobs=queue.jobs)  # replaces lost ones
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         if cluster is not None:

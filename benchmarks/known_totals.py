@@ -1,0 +1,118 @@
+"""What known totals do for Buenos Aires, against its census.
+
+    python benchmarks/known_totals.py FOLDER [--surveys 10] [--halves 4] [--radio-halves 2]
+
+The fits are kept in FOLDER for the next time. Error is the summed absolute error over the people; coverage is that of
+95% intervals. Where half of the comunas are counted, only the others are scored.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import yaml
+from exactextract import exact_extract
+
+from peoplegrid.config.load import load_config
+from peoplegrid.inputs.prepare import prepare
+from peoplegrid.layout import Layout
+from peoplegrid.model.fit import fit
+from peoplegrid.predict.assemble import assemble
+from peoplegrid.predict.plan import plan
+from peoplegrid.query.results import Results
+
+DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve() / "buenos_aires"
+RADIOS, CORES = str(DATA / "radios.gpkg"), 2
+
+
+def mapped(folder, survey=None, counted=None, level="comuna"):
+    """The results of a survey's number, of the comunas that are counted, or of both."""
+    content = {
+        "exposure": {"path": str(DATA / "parcels.tif")},
+        "covariates": {n: {"path": str(DATA / f"log_{n}.tif")} for n in ("floors", "parcels", "floors_500m")},
+        "regions": {"path": RADIOS, "levels": ["comuna"]},
+    }
+    if survey:
+        content["survey"] = {"path": str(DATA / "surveys.gpkg"), "where": {"survey": survey}}
+    if counted:
+        content["known_totals"] = {"path": RADIOS, "id": level, "add_parts": True, "where": {"comuna": counted}}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.yaml").write_text(yaml.safe_dump(content))
+    config = load_config(folder / "config.yaml")
+    layout = Layout(Path(config.output))
+    if not layout.model.exists():
+        prepare(config, layout, CORES)
+        fit(config, layout, CORES)
+    plan(config, layout)
+    assemble(config, layout, CORES)
+    return Results(layout)
+
+
+def scores(results, truth, comunas):
+    row = {}
+    for level, zones in truth.items():
+        zones = zones[zones["comuna"].isin(comunas)]
+        if level == "all":
+            zones = zones.dissolve(aggfunc={"population": "sum"})
+        table, people = results.aggregate(zones[["geometry"]]), zones["population"].to_numpy()
+        row[f"{level} error"] = np.abs(table["mean"] - people).sum() / people.sum()
+        row[f"{level} coverage"] = np.mean((table["q025"] <= people) & (people <= table["q975"]))
+    return row
+
+
+def misses(results, comunas):
+    """The largest relative miss of a known total: in any draw, and by the mean raster's sum over the outline."""
+    people = comunas["population"].to_numpy()
+    sums = exact_extract(str(results.rasters["mean"]), comunas.to_crs(results.store.grid.crs), "sum", output="pandas")
+    draws = results.draws(comunas[["geometry"]]).to_numpy()
+    return np.abs(draws / people[:, None] - 1).max(), np.abs(sums["sum"] / people - 1).max()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--surveys", type=int, default=10)
+    parser.add_argument("--halves", type=int, default=4, help="sets of counted comunas that are mapped with no survey")
+    parser.add_argument("--radio-halves", type=int, default=2, help="the same, counted radio by radio: slow fits")
+    args = parser.parse_args()
+    radios, folder = gpd.read_file(RADIOS).astype({"comuna": str}).assign(place=lambda x: x["comuna"]), args.folder
+    truth = {"radio": radios}
+    for level, by in (("barrio", "barrio"), ("comuna", "place")):
+        truth[level] = radios.dissolve(by, {"population": "sum", "comuna": "first"})
+    truth["all"], everywhere = truth["comuna"], sorted(set(radios["comuna"]))
+
+    def halves(number):
+        """Counted and uncounted comunas; each even number swaps those of the number before it."""
+        order = np.random.default_rng((number + 1) // 2).permutation(everywhere).tolist()
+        return (order[:8], order[8:])[:: 1 if number % 2 else -1]
+
+    rows, missed = [], []
+
+    def score(case, results, comunas):
+        rows.append({"case": case} | scores(results, truth, comunas))
+        print(*(f"{value:.3f}" if name != "case" else value for name, value in rows[-1].items()), flush=True)
+
+    for number in range(1, args.surveys + 1):
+        (counted, others), own = halves(number), folder / f"survey-{number}"
+        score("survey", results := mapped(own, number), everywhere)
+        score("survey, scored on half", results, others)
+        score("survey, half counted", mapped(own, number, counted), others)
+        score("survey, all counted", results := mapped(own, number, everywhere), everywhere)
+        missed.append(misses(results, truth["comuna"]))
+    score("no survey, all counted", mapped(folder / "top-down", counted=everywhere), everywhere)
+    for level, repeats in (("comuna", args.halves), ("radio", args.radio_halves)):
+        for number in range(1, repeats + 1):
+            counted, others = halves(number)
+            results = mapped(folder / f"{level}-half-{number}", counted=counted, level=level)
+            score(f"no survey, half counted by {level}", results, others)
+
+    cases = pd.DataFrame(rows).groupby("case", sort=False)
+    print((100 * cases.mean()).round(1).assign(runs=cases.size()).to_string())
+    print("Largest miss of a comuna's total: {:.1e} in a draw, {:.1e} by the raster".format(*np.max(missed, axis=0)))
+
+
+if __name__ == "__main__":
+    main()
