@@ -1,6 +1,6 @@
 """The whole config."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -53,12 +53,16 @@ class Config(Section):
     """The coverage of each value of `survey.source`. Without that column, one entry stands for the whole survey."""
     projection: Projection | None = None
     """Map another date than the survey's."""
-    zones: dict[str, Zones] = {}
+    zones: dict[Annotated[str, Field(pattern=r"^\w[\w .-]*$")], Zones] = {}
     """Sets of zones to total, by name."""
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         source, date = (self.survey.source, self.survey.date) if self.survey else (None, None)
+        if not self.survey and (self.sources or self.projection):
+            raise ValueError(
+                "`sources` and `projection` describe a survey; `known_totals` alone are mapped as they are"
+            )
         if source and not self.sources:
             raise ValueError(
                 "the level of population is not identified: `survey.source` lets every source miss people, and "

@@ -35,7 +35,12 @@ def plan(config: Config, layout: Layout) -> None:
     extrapolated = np.concatenate([posterior.signals.outside(chunk) for chunk in chunks])
     extrapolated |= ~posterior.frame.surveyed_type[cells.type]
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
-    write_plan(layout.plan, config.name, prepared, features, predictor.recipe, extrapolated, shares)
+    with atomic(layout.plan) as scratch:
+        write_plan(scratch, config.name, prepared, features, predictor.recipe, extrapolated, shares)
+        if config.known_totals:
+            from peoplegrid.predict.constrain import add_known_totals  # it needs geopandas, which is slow to import
+
+            add_known_totals(scratch, config)
 
 
 def write_plan(
