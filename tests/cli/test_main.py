@@ -27,9 +27,10 @@ def test_check_lists_every_problem_at_once(tmp_path, capsys):
     assert not (tmp_path / "results").exists()
 
 
-def test_an_unknown_option_is_named(tmp_path, capsys):
-    assert main(["run", str(tmp_path / "config.yaml"), "--no-such-option"]) == 1
-    assert "--no-such-option" in capsys.readouterr().err
+@pytest.mark.parametrize(("option", "message"), [("--no-such-option", "--no-such-option"), ("--cores=0", "1 or more")])
+def test_a_bad_option_is_named(tmp_path, capsys, option, message):
+    assert main(["run", str(tmp_path / "config.yaml"), option]) == 1
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -67,5 +67,5 @@ def test_a_column_without_a_path_means_no_map(steps):
 
 
 def test_a_zone_name_cannot_leave_its_folder(steps):
-    with pytest.raises(ConfigError, match="will name files"):
+    with pytest.raises(ConfigError, match="zones"):
         steps(zones={"../up": {"path": "states.gpkg"}})

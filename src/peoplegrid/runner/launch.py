@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 PROFILES = WORKFLOW / "profiles"
 _ONLY_CORES = re.compile(r"((--cores|-c|--jobs|-j)[ =]?(\d+|all))?")
+_STOPPED = re.compile("on user request|Will exit after finishing|SIGINT")
 
 
 def run_workflow(path: Path, options: list[str]) -> Config:
@@ -53,12 +54,14 @@ def _parse(options: list[str]) -> tuple[Any, Any]:
     except SystemExit as stop:
         if not stop.code:
             raise
-        reason = said.getvalue().strip().rpartition("error: ")[2]
+        reason = re.split("[Ee]rror: ", said.getvalue())[-1].strip()
         if "slurm" in reason and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
             raise ConfigError("SLURM needs one more package: pip install snakemake-executor-plugin-slurm") from None
         raise ConfigError(f"Snakemake refused the options: {reason}\n`snakemake --help` lists them.") from None
     if args.configfile or args.directory:
         raise ConfigError("--configfile and --directory do not apply: the config is the first argument.")
+    if 0 in (args.cores, args.jobs):
+        raise ConfigError("With 0 cores or jobs the run would never start. Give 1 or more.")
     if args.cores is None and args.jobs is None and args.executor in (None, "local"):
         args.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return parser, args
@@ -79,13 +82,13 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
 
     is_quiet = not (args.dryrun or args.verbose or args.printshellcmds or args.lint or args.list_rules or args.report)
     errors: list[str] = []
-    submitted = args.executor not in (None, "local")
 
     def divert(record: logging.LogRecord) -> bool:
         """Keep Snakemake's errors for later. On a cluster, the ids of submitted jobs are worth seeing."""
-        if record.levelno >= logging.ERROR:
-            errors.append(f"{record.getMessage()} {getattr(record, 'rule_msg', None) or ''}".strip())
-        return submitted and "has been submitted" in record.getMessage()
+        message = record.getMessage()
+        if record.levelno >= logging.ERROR or _STOPPED.search(message):
+            errors.append(f"{message} {getattr(record, 'rule_msg', None) or ''}".strip())
+        return "has been submitted" in message
 
     def quieten(record: logging.LogRecord) -> bool:
         # Snakemake replaces its handlers as it starts, so they are found when a message passes.
@@ -103,6 +106,8 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
             raise
     finally:
         logger.removeFilter(quieten)
+    if not succeeded and any(map(_STOPPED.search, errors)):
+        raise PeoplegridError("The run was stopped. The same command carries on from here.")
     if not succeeded:
         raise PeoplegridError(run.failure() or _account(errors, run))
     if is_quiet and (run.root / REPORT).exists():
@@ -111,7 +116,10 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
 
 def _account(errors: list[str], run: Run) -> str:
     """What Snakemake said, for a failure that no job explained."""
-    said = [error for error in dict.fromkeys(errors) if not re.search("At least one job|Exiting because", error)]
-    if any(error.startswith("Error in rule") for error in said):
-        said.append("The job gave no reason: it may have been stopped for want of memory or time.")
-    return "\n".join([*said[-4:], f"The same command carries on from here. Logs are in {run.root / LOGS}."])
+    said = [error for error in errors if not re.search("At least one job|Exiting because|CalledProcessError", error)]
+    if failed := [error for error in said if error.startswith("Error in rule")]:
+        return (
+            f"{failed[-1]}\nA job that gives no reason has often run out of memory or time. "
+            f"The same command carries on from here. Logs are in {run.root / LOGS}."
+        )
+    return "\n".join(dict.fromkeys(said))

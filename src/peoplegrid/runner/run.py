@@ -121,6 +121,8 @@ class Hooks:
     def start(self) -> None:
         planned = {Path(job.input.settings).name for job in self.workflow.dag.needrun_jobs() if job.is_shell}
         with self._clear_errors():
+            if self.workflow.touch:
+                raise ConfigError("--touch would pass old results off as those of the new settings. Run without it.")
             self.run.start(planned, self.is_local)
 
     def fail(self) -> None:

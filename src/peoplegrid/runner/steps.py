@@ -7,7 +7,6 @@ the steps before it. Snakemake sees none of these by itself.
 import hashlib
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from typing import Any
 from pydantic_core import to_json
 
 from peoplegrid.config import Config
-from peoplegrid.errors import ConfigError
 from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.pull import local_files, sources, unmapped_layers
 from peoplegrid.layout import MAIN, Layout
@@ -81,8 +79,6 @@ def steps_of(config: Config) -> dict[str, Step]:
         add("tiles", ["plan"], [TILES], [])
         add("assemble", ["tiles"], [HERE.store, HERE.rasters], [], config.predict.coarser)
         for key, zones in config.zones.items():
-            if not re.fullmatch(r"\w[\w .-]*", key):
-                raise ConfigError(f"`zones.{key}` will name files: use letters, digits, spaces, dots, - and _ only.")
             tables = [HERE.zones / f"{key}.{suffix}" for suffix in ("csv", "gpkg")]
             add(f"aggregate-{key}", ["assemble"], tables, ["query"], zones)
 
