@@ -20,7 +20,7 @@ from peoplegrid.shipped import WORKFLOW
 log = logging.getLogger(__name__)
 
 PROFILES = WORKFLOW / "profiles"
-_ONLY_CORES = re.compile(r"((--cores|-c|--jobs|-j)[ =]?(\d+|all))?")
+_ONLY_CORES = re.compile(r"((--cores|-c|--jobs|-j)[ =]?([1-9]\d*|all))?")
 _STOPPED = re.compile("on user request|Will exit after finishing|SIGINT")
 
 
