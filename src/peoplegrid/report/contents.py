@@ -1,0 +1,129 @@
+"""The files of a results folder: what each holds, and the STAC item that lists them."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import rasterio
+import shapely
+from shapely.affinity import translate
+
+from peoplegrid.grid import Grid
+from peoplegrid.inputs.earth import LONLAT, bounds_in, parse_crs
+from peoplegrid.report.facts import Facts
+from peoplegrid.report.verdict import Verdict
+
+MEDIA = {
+    "tif": "image/tiff; application=geotiff; profile=cloud-optimized",
+    "gpkg": "application/geopackage+sqlite3",
+    "csv": "text/csv",
+    "json": "application/json",
+    "nc": "application/netcdf",
+    "html": "text/html",
+    "md": "text/markdown",
+}
+PAGES = {
+    "report.html": "The estimate, how far to trust it, and every check",
+    "README.md": "This guide",
+    "stac.json": "A STAC item, for catalogues",
+}
+FILES = {
+    "store/": "All that a query needs",
+    "model/summary.csv": "Each parameter's posterior and convergence",
+    "model/priors.csv": "Each parameter's prior",
+    "model/effects.csv": "Each layer's effect on log density",
+    "model/draws.nc": "Draws of the parameters, for ArviZ",
+    "model/diagnostics.json": "Convergence of the sampler",
+    "model/survey.json": "The survey's size, and its own estimate of the total",
+    "age_sex/pyramid.csv": "Shares of age-sex bands by region and settlement type",
+    "age_sex/summary.csv": "Parameters of the age-sex model",
+    "age_sex/diagnostics.json": "Convergence of the age-sex model",
+    "validation/metrics.csv": "Errors and coverage out of sample, by settlement type and region",
+    "validation/comparison.csv": "The same for each model variant",
+    "validation/checks.csv": "Statistics of the counts beside those of simulated surveys",
+    "validation/spatial.csv": "Correlation between the errors of neighbours",
+    "manifest.json": "Inputs, settings and software versions",
+    "timings.csv": "Seconds and memory of each stage",
+}
+CONFIDENTIAL = {
+    "validation/predictions.csv": "each cluster's count and its prediction out of sample",
+    "validation/predictions_by_region.csv": "the same with whole regions left out",
+    "model/posterior/": "the fit as prediction reads it",
+    "model/prior/": "the same for the prior",
+    "work/": "the prepared survey, folds, tiles and logs",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    holds: str
+    is_confidential: bool = False
+
+
+def entries(facts: Facts) -> list[Entry]:
+    root, found = facts.layout.root, [Entry(*page) for page in PAGES.items()]
+    for layer, path in facts.results.rasters.items() if facts.results else ():
+        with rasterio.open(path) as raster:
+            coarse = re.match(r"x(\d+)", layer)
+            side = f", in blocks of {coarse[1]} × {coarse[1]} cells" if coarse else ""
+            found.append(Entry(path.relative_to(root).as_posix(), raster.descriptions[0] + side))
+    for key in facts.zones:
+        found += [
+            Entry(f"zones/{key}.csv", f"People in each {key}, with intervals"),
+            Entry(f"zones/{key}.gpkg", "The same with outlines, styled for QGIS"),
+        ]
+    found += [Entry(path, holds) for path, holds in FILES.items() if (root / path).exists()]
+    return found + [Entry(path, holds, True) for path, holds in CONFIDENTIAL.items() if (root / path).exists()]
+
+
+def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, Any]:
+    """`datetime` is the map's date where the config gives one, and otherwise when the item was made."""
+    config, now = facts.config, datetime.datetime.now(datetime.UTC)
+    when = _date(config.projection.target) if config.projection else now
+    properties: dict[str, Any] = {
+        "title": config.name,
+        "description": f"Modelled population with 95% intervals. {verdict.headline}. {verdict.advice}",
+        "datetime": f"{when:%Y-%m-%dT%H:%M:%SZ}",
+        "created": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+    }
+    assets: dict[str, dict[str, Any]] = {
+        file.path: {
+            "href": f"./{quote(file.path)}",
+            "title": file.holds,
+            "type": MEDIA[file.path.rsplit(".", 1)[1]],
+            "roles": ["data" if file.path.startswith(("rasters/", "zones/")) else "metadata"],
+        }
+        for file in files
+        if not (file.is_confidential or file.path.endswith("/") or file.path == "stac.json")
+    }
+    item = {"type": "Feature", "stac_version": "1.1.0", "id": config.name, "geometry": None, "links": []}
+    if facts.results and facts.total is not None:
+        grid, crs = facts.results.store.grid, parse_crs(facts.results.store.grid.crs)
+        code = crs.to_authority()
+        properties |= {"proj:code": code and ":".join(code), "proj:wkt2": crs.to_wkt()}
+        properties |= {f"peoplegrid:total_{name}": round(facts.total[name]) for name in ("mean", "q025", "q975")}
+        for path in (path for path in assets if path.endswith(".tif")):
+            with rasterio.open(facts.layout.root / path) as raster:
+                band = {"data_type": raster.dtypes[0], "nodata": raster.nodata, "unit": raster.units[0]}
+                assets[path] |= band | {"proj:shape": raster.shape, "proj:transform": raster.transform[:6]}
+        item |= footprint(grid) | {
+            "stac_extensions": ["https://stac-extensions.github.io/projection/v2.0.0/schema.json"]
+        }
+    return item | {"properties": properties, "assets": assets}
+
+
+def footprint(grid: Grid) -> dict[str, Any]:
+    """As GeoJSON asks, a box across the antimeridian is cut in two, and its west is greater than its east."""
+    west, south, east, north = bounds_in(grid, LONLAT)
+    box, world = shapely.box(west, south, east, north), shapely.box(-180, -90, 180, 90)
+    parts = [part for turn in (-360, 0, 360) if (part := translate(box, turn) & world).area]
+    bbox = [(west + 180) % 360 - 180, south, 180 - (180 - east) % 360, north]
+    return {"geometry": shapely.orient_polygons(shapely.union_all(parts)).__geo_interface__, "bbox": bbox}
+
+
+def _date(year: float) -> datetime.datetime:
+    start, end = (datetime.datetime(int(year) + step, 1, 1) for step in (0, 1))
+    return start + datetime.timedelta(round((end - start).days * (year % 1)))

@@ -1,0 +1,78 @@
+"""What a results folder says of its run, read once for the report, the README and the STAC item."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyogrio
+
+from peoplegrid.config import Config
+from peoplegrid.files import read_json
+from peoplegrid.inputs.pull import unmapped_layers
+from peoplegrid.layout import Layout
+from peoplegrid.query.results import Results
+from peoplegrid.report.sites import Sites
+
+NAMES = dict.fromkeys(("parameter", "covariate", "type", "group", "region", "variant"), str)
+
+
+def read_output(path: Path) -> pd.DataFrame:
+    """One of our own tables. Names such as NA and 01 stay as they are."""
+    return pd.read_csv(path, dtype=NAMES, keep_default_na=False, na_values=[""])
+
+
+def read_zones(path: Path, *, shapes: bool) -> pd.DataFrame:
+    return pyogrio.read_dataframe(path, layer=path.stem, read_geometry=shapes)
+
+
+@dataclass(frozen=True)
+class Facts:
+    config: Config
+    layout: Layout
+    sites: Sites
+    is_public: bool = False
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        path = self.layout.root / f"{name}.csv"
+        return read_output(path) if path.exists() else None
+
+    def record(self, name: str) -> dict[str, Any]:
+        path = self.layout.root / f"{name}.json"
+        return read_json(path) if path.exists() else {}
+
+    @property
+    def units(self) -> str:
+        """What the model was fitted to."""
+        return "clusters" if self.config.survey else "counted areas"
+
+    @cached_property
+    def survey(self) -> dict[str, Any]:
+        return self.record("model/survey")
+
+    @cached_property
+    def results(self) -> Results | None:
+        return None if unmapped_layers(self.config) else Results(self.layout)
+
+    @cached_property
+    def totals(self) -> pd.DataFrame | None:
+        """The whole area's people, indexed by `all`, and by each age-sex group and band."""
+        if self.results is None:
+            return None
+        groups = list(dict.fromkeys(["all", *self.results.groups, *self.results.bands]))
+        return pd.DataFrame(self.results.total(group=groups)).set_index("group")
+
+    @property
+    def total(self) -> pd.Series | None:
+        return None if self.totals is None else self.totals.loc["all"]
+
+    @property
+    def design_based(self) -> dict[str, float] | None:
+        """Counted areas are no sample, so a run without a survey has none."""
+        return self.survey["design_based"] if self.config.survey else None
+
+    @cached_property
+    def zones(self) -> dict[str, pd.DataFrame]:
+        paths = {key: self.layout.zones / f"{key}.gpkg" for key in self.config.zones}
+        return {key: read_zones(path, shapes=False) for key, path in paths.items() if path.exists()}

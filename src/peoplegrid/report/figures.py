@@ -1,0 +1,143 @@
+"""Charts, each as the address of an embedded SVG image."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from peoplegrid.ages import OPEN, Band
+from peoplegrid.report.sites import Sites
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+GREY = "#6b7280"
+LEVELS = (50, 80, 95)
+MOST_POINTS, MOST_PANELS = 1000, 24
+PLAIN = FuncFormatter(lambda value, _: f"{abs(value):,.10g}")
+STYLE = {
+    "svg.fonttype": "none",  # the browser has fonts for any script
+    "svg.hashsalt": "peoplegrid",
+    "text.parse_math": False,  # a $ in a name is only a $
+    "font.size": 9,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():  # type: ignore[list-item]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def embedded(figure: Figure) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+
+
+def shown(name: str) -> str:
+    """Short enough for a chart, and without the control characters that SVG forbids."""
+    name = "".join(filter(str.isprintable, name))
+    return name if len(name) <= 30 else f"{name[:29]}…"
+
+
+def _canvas(width: float, height: float) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def observed_against_predicted(sites: Sites) -> str:
+    assert sites.bins is not None
+    (figure, axes), bins = _canvas(3.9, 3.7), sites.bins
+    top = max(bins["mean"].max(), (bins.observed + 2 * bins.se).max())
+    if sites.predictions is not None:
+        points = sites.predictions[:: math.ceil(len(sites.predictions) / MOST_POINTS)]
+        inside = points.observed.between(points.q025, points.q975)
+        axes.plot("mean", "observed", ".", data=points[inside], color=BLUE, alpha=0.4, mew=0, label="inside interval")
+        axes.plot("mean", "observed", "x", data=points[~inside], color=ORANGE, ms=4, label="outside interval")
+        top = max(top, points[["mean", "observed"]].max().max())
+    axes.errorbar(bins["mean"], bins.observed, 2 * bins.se, fmt="o", color="black", ms=3.5, lw=1, label="group average")
+    axes.axline((0, 0), (1, 1), color=GREY, lw=0.8, zorder=0)
+    top *= 1.05
+    ticks = [float(f"{tick:.1g}") for tick in top * np.array([0, 0.02, 0.1, 0.25, 0.5, 0.85])]
+    for scale, axis in ((axes.set_xscale, axes.xaxis), (axes.set_yscale, axes.yaxis)):
+        scale("function", functions=(lambda value: np.sign(value) * np.sqrt(np.abs(value)), np.square))
+        axis.set_ticks(ticks)
+        axis.set(major_formatter=PLAIN, minor_locator=NullLocator())
+    axes.set(xlim=(0, top), ylim=(0, top), xlabel="People predicted", ylabel="People counted")
+    axes.legend(loc="upper left", handletextpad=0.2)
+    return embedded(figure)
+
+
+def coverage(overall: pd.DataFrame, sites: Sites) -> str:
+    """`overall` has a row of metrics for each scheme."""
+    figure, axes = _canvas(3.9, 3.7)
+    nominal = np.linspace(0.4, 1, 61)
+    chance = 2 * sites.errors["fold"].coverage_se * np.sqrt(nominal * (1 - nominal) / (0.95 * 0.05))
+    axes.fill_between(100 * nominal, *(100 * (nominal + [[-1], [1]] * chance)), color="#e5e7eb", label="within chance")
+    axes.axline((50, 50), (95, 95), color=GREY, lw=0.8)
+    held = 100 * overall[[f"coverage_{level}" for level in LEVELS]].to_numpy()
+    for scheme, values, colour, marker in zip(overall.scheme, held, COLOURS, "os", strict=False):
+        label = "random folds" if scheme == "fold" else "regions left out"
+        axes.plot(LEVELS, values, marker=marker, color=colour, lw=1, label=label, clip_on=False)
+    axes.set(xlim=(40, 100), ylim=(min(40, held.min() - 5), 100), xticks=LEVELS)
+    axes.set(xlabel="Interval (%)", ylabel="Counts that fell inside (%)")
+    axes.legend(loc="upper left")
+    return embedded(figure)
+
+
+def effects(table: pd.DataFrame) -> str:
+    layers, types = list(table.groupby("covariate", sort=False))[:MOST_PANELS], table["type"].unique()
+    rows = math.ceil(len(layers) / 3)
+    figure = Figure((7.8, 2.1 * rows + 0.3), layout="constrained")
+    reach = np.clip(np.exp(table[["q025", "q975"]].abs().max().max()), 1.6, 20)
+    ticks = [tick for tick in (0.1, 0.25, 0.5, 1, 2, 4, 10) if 1 / reach <= tick <= reach]
+    for number, (name, curves) in enumerate(layers):
+        axes = figure.add_subplot(rows, 3, number + 1)
+        axes.axhline(0, color=GREY, lw=0.6)
+        for index, kind in enumerate(types):
+            curve, colour = curves[curves["type"] == kind], COLOURS[index % len(COLOURS)]
+            axes.fill_between(curve.value, curve.q025, curve.q975, color=colour, alpha=0.15, lw=0)
+            axes.plot(curve.value, curve["mean"], color=colour, ls=("-", "--", "-.", ":")[index % 4])
+        axes.set(title=shown(str(name)), ylim=(-np.log(reach), np.log(reach)), xmargin=0)
+        ticks = ticks if len(ticks) > 1 else [0.7, 1, 1.4]
+        axes.set_yticks(np.log(ticks), [f"×{tick:g}" for tick in ticks])
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    if 1 < len(types) <= 12:
+        names = [f"type {shown(kind)}" for kind in types]
+        figure.legend(axes.lines[1:], names, loc="outside lower center", ncols=min(len(types), 4))
+    return embedded(figure)
+
+
+def pyramid(bands: list[Band], totals: pd.DataFrame) -> str:
+    """Bands differ in width, so bars show people per year of age. An open band is drawn ten years wide."""
+    figure, axes = _canvas(4.6, 3.9)
+    for band in bands:
+        years, side = 10 if band.end == OPEN else band.end - band.start, -1 if band.sex == "m" else 1
+        mean, lower, upper = side * totals.loc[band.name, ["mean", "q025", "q975"]].to_numpy(float) / years
+        colour = BLUE if side < 0 else ORANGE
+        axes.barh(band.start, mean, years, align="edge", color=colour, alpha=0.7, edgecolor="white", lw=0.5)
+        axes.plot([lower, upper], [band.start + years / 2] * 2, color="black", lw=0.8)
+    if bands[0].sex:
+        axes.set_xlim(np.abs(axes.get_xlim()).max() * np.array([-1, 1]))
+        axes.set_title("Male", loc="left", color=BLUE)
+        axes.set_title("Female", loc="right", color=ORANGE)
+    axes.xaxis.set(major_formatter=PLAIN, major_locator=MaxNLocator(6))
+    axes.set(xlabel="People per year of age", ylabel="Age", ymargin=0)
+    return embedded(figure)

@@ -1,0 +1,99 @@
+"""The report's maps, at the size of a raster overview."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import rasterio
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+
+from peoplegrid import styles
+from peoplegrid.grid import Grid
+from peoplegrid.inputs.earth import cell_metres
+from peoplegrid.query.results import Results
+from peoplegrid.report.figures import BLUE, embedded
+
+MOST_PIXELS = 1000  # along a side
+MOST_POINTS = 3000
+SETTLED = "#c4c7cc"
+EXTRAPOLATED = styles.Scale((0.5,), ("#f0b27a", styles.EXTRAPOLATION.colours[0]), ("", "under half", "over half"))
+
+
+@dataclass(frozen=True)
+class Map:
+    title: str
+    image: str
+    legend: list[tuple[str, str]]  # colour and label
+    caption: str
+
+
+def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[Map]:
+    store, grid = results.store, results.store.grid
+    with rasterio.open(results.rasters["uncertainty"]) as raster:
+        level = max(0, math.ceil(math.log2(max(grid.shape) / MOST_PIXELS)))
+        height, width = (math.ceil(side / 2**level) for side in grid.shape)
+        doubt = raster.read(1, out_shape=(height, width), masked=True)
+    row, col = (
+        (2 * np.arange(old) + 1) * new // (2 * old) for old, new in zip(grid.shape, (height, width), strict=True)
+    )
+    pixel = row[store.cells.row] * width + col[store.cells.col]
+    people, unusual = (
+        np.bincount(pixel, values, height * width).reshape(height, width)
+        for values in (store.mean, store.mean * store.extrapolated)
+    )
+    across, down = cell_metres(grid, (np.arange(height) + 0.5) * grid.height / height - 0.5)
+    density = people / (across * down / 1e6 * np.bincount(row))[:, None] / np.bincount(col)
+    land = np.where(np.ma.getmaskarray(doubt) & (people == 0), 0, 1)
+
+    def classes(title: str, values: np.ndarray, scale: styles.Scale, caption: str, rest: str = "") -> Map:
+        code = np.where(values > 0, 3 + np.digitize(values, scale.breaks, right=True), np.where(people > 0, 2, land))
+        image = _picture(
+            grid, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
+        )
+        legend = [(SETTLED, rest)] * bool(rest) + list(zip(scale.colours, scale.labels, strict=True))
+        return Map(title, image, legend, caption)
+
+    ratio, share = doubt.filled(0), unusual / np.where(people > 0, people, 1)
+    maps = [
+        classes("Population", density, styles.people_scale(density), "People per km². Pale land has no settlement."),
+        classes(
+            "Uncertainty",
+            ratio,
+            styles.uncertainty_scale(ratio),
+            "Width of a single cell's 95% interval, divided by its estimate. Larger areas are more certain.",
+        ),
+        classes(
+            "Extrapolation",
+            share,
+            EXTRAPOLATED,
+            "Share of people in cells unlike any that the model learned from. Trust those places least.",
+            "none",
+        ),
+    ]
+    if places is not None:
+        points = places[:: math.ceil(len(places) / MOST_POINTS)]
+        image = _picture(grid, np.where(people > 0, 2, land), ["#ffffff00", styles.UNSETTLED, SETTLED], points)
+        some = f"{len(points):,} of the " * (len(points) < len(places))
+        caption = f"Centres of {some}{len(places):,} {units}. This map is left out of the copy for publication."
+        maps.append(Map(units.capitalize(), image, [(SETTLED, "settled"), (BLUE, "counted")], caption))
+    return maps
+
+
+def _picture(grid: Grid, code: np.ndarray, colours: list[str], points: np.ndarray | None = None) -> str:
+    """Pixels in true proportions at the middle of the grid, above a scale bar."""
+    across, down = (float(metres[0]) / 1000 for metres in cell_metres(grid, np.array([grid.height / 2])))
+    width, height = grid.width * across, grid.height * down  # km
+    figure = Figure((3.9, 3.9 * np.clip(height / width, 0.4, 1.3) + 0.25))
+    axes = figure.add_axes((0, 0, 1, 1), frame_on=False, xticks=[], yticks=[])
+    pixels = (255 * to_rgba_array(colours)).round().astype(np.uint8)[code]
+    pixels = np.kron(pixels, np.ones((*[max(1, MOST_PIXELS // max(code.shape))] * 2, 1), np.uint8))  # crisp in print
+    axes.imshow(pixels, extent=(0, width, height, 0), interpolation="none")
+    if points is not None:
+        row, col = grid.position(*points.T)
+        axes.plot(col * across, row * down, "o", color=BLUE, ms=3 if len(points) < 1000 else 1.5, mec="white", mew=0.2)
+    bar, below = float(f"{width / 5:.1g}"), height + 0.03 * max(width, height)
+    axes.plot([0.02 * width, 0.02 * width + bar], [below, below], color="black", lw=1.5, solid_capstyle="butt")
+    axes.text(0.035 * width + bar, below, f"{bar:,.10g} km", va="center", fontsize=8)
+    axes.set(xlim=(0, width), ylim=(2 * below - height, 0))
+    return embedded(figure)

@@ -1,0 +1,116 @@
+"""The report stage: report.html, README.md and stac.json."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from peoplegrid.config import Config
+from peoplegrid.files import atomic, write_json
+from peoplegrid.inputs.earth import cell_metres, parse_crs
+from peoplegrid.layout import MAIN, Layout
+from peoplegrid.report import figures
+from peoplegrid.report.contents import entries, stac_item
+from peoplegrid.report.facts import Facts
+from peoplegrid.report.maps import draw_maps
+from peoplegrid.report.sites import FEWEST, Sites
+from peoplegrid.report.verdict import judge
+
+MOST_ROWS = 60  # of any table; the files have the rest
+MISSING = "–"
+
+
+def write_report(config: Config, layout: Layout) -> None:
+    write_pages(Facts(config, layout, Sites.load(layout)))
+
+
+def write_pages(facts: Facts) -> None:
+    """The report comes last, since it marks a run as finished."""
+    verdict, files, root = judge(facts), entries(facts), facts.layout.root
+    write_json(root / "stac.json", stac_item(facts, verdict, files))
+    context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
+    with figures.styled():
+        context |= _area(facts) | _validation(facts) | _model(facts)
+    for name in ("README.md", "report.html"):
+        with atomic(root / name) as scratch:
+            scratch.write_text(_templates().get_template(name).render(context), encoding="utf-8")
+
+
+def _area(facts: Facts) -> dict[str, Any]:
+    results = facts.results
+    if results is None or facts.totals is None:
+        return {"maps": [], "grid": None, "pyramid": None}
+    grid, shares = results.store.grid, results.store.shares
+    across, down = cell_metres(grid, np.array([grid.height / 2]))
+    return {
+        "maps": draw_maps(results, facts.sites.places, facts.units),
+        "grid": {
+            "size": f"{grid.width:,} × {grid.height:,} cells of about {across[0]:,.0f} m × {down[0]:,.0f} m",
+            "crs": parse_crs(grid.crs).name,
+            "settled": len(results.store.mean),
+        },
+        "pyramid": shares and figures.pyramid(shares.bands, facts.totals),
+    }
+
+
+def _validation(facts: Facts) -> dict[str, Any]:
+    metrics = facts.table("validation/metrics")
+    if metrics is None:
+        return {"metrics": None}
+    metrics = metrics[metrics.variant == MAIN]
+    return {
+        "metrics": metrics.sort_values("by", key=lambda by: by != "all", kind="stable"),
+        "scatter": figures.observed_against_predicted(facts.sites),
+        "coverage": figures.coverage(metrics[metrics.by == "all"], facts.sites),
+    }
+
+
+def _model(facts: Facts) -> dict[str, Any]:
+    summary, priors, effects = (facts.table(f"model/{name}") for name in ("summary", "priors", "effects"))
+    assert summary is not None and priors is not None and effects is not None
+    table = summary.merge(priors.set_index("parameter").add_prefix("prior_").reset_index(), how="left")
+    table["low"], table["high"] = table[["q025", "prior_q025"]].min(axis=1), table[["q975", "prior_q975"]].max(axis=1)
+    return {"parameters": table, "effects": figures.effects(effects) if len(effects) else None}
+
+
+def rounded(value: float, total: pd.Series) -> str:
+    """To the digits that the total's interval supports."""
+    width = total.q975 - total.q025
+    return f"{round(value, -max(0, math.floor(math.log10(max(width, 1))) - 1)):,.0f}"
+
+
+def _number(value: Any, form: str = ",.0f") -> str:
+    return MISSING if value is None or pd.isna(value) else format(value, form).replace("-", "−")
+
+
+def _group_name(name: str) -> str:
+    """f15_49 in words."""
+    found = re.fullmatch(r"([fm]?)(?:under(\d+)|(\d+)_(\d+)|(\d+)plus|)", name)
+    if not found:
+        return name
+    sex, under, start, end, over = found.groups()
+    ages = f" under {under}" if under else f" aged {start} to {end}" if start else f" aged {over} or over" * bool(over)
+    return {"f": "Females", "m": "Males", "": "People"}[sex] + ages
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "n": _number,
+        "rounded": rounded,
+        "group_name": _group_name,
+        "rows": lambda table: table.head(MOST_ROWS).to_dict("records"),
+    }
+    environment.globals |= {"MOST_ROWS": MOST_ROWS, "MOST_PANELS": figures.MOST_PANELS, "FEWEST": FEWEST}
+    return environment

@@ -1,0 +1,72 @@
+"""All that the report knows of single clusters. A public report gets only `Sites.withheld()`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from peoplegrid.files import read_json
+from peoplegrid.layout import Layout
+from peoplegrid.model.weights import survey_weights
+
+FEWEST = 10  # clusters behind any published figure
+BINS = 10
+SCHEMES = {"fold": "predictions", "region": "predictions_by_region"}  # and their files in validation/
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How held-out clusters were predicted, with the standard errors that come of having only a sample."""
+
+    bias: float  # predicted ÷ counted people, less one
+    bias_se: float
+    coverage: float  # of the 95% intervals
+    coverage_se: float  # if they were right
+
+
+@dataclass(frozen=True)
+class Sites:
+    errors: dict[str, Errors]  # by scheme; empty without validation
+    bins: pd.DataFrame | None  # mean and observed of clusters with similar predictions, and the error of observed
+    n_notes: int
+    notes: list[str]  # they name clusters and files
+    places: np.ndarray | None  # (clusters, 2) in the grid's CRS
+    predictions: pd.DataFrame | None
+
+    @classmethod
+    def load(cls, layout: Layout) -> Self:
+        clusters = pd.read_parquet(layout.prepared / "clusters.parquet")
+        notes, weight = read_json(layout.prepared / "prepared.json")["notes"], survey_weights(clusters)
+        paths = {scheme: layout.validation / f"{name}.csv" for scheme, name in SCHEMES.items()}
+        tables = {scheme: pd.read_csv(path).drop(columns="id") for scheme, path in paths.items() if path.exists()}
+        predictions, places = tables.get("fold"), clusters[["x", "y"]].dropna().to_numpy(float)
+        return cls(
+            errors={scheme: errors(table, weight) for scheme, table in tables.items()},
+            bins=None if predictions is None else binned(predictions, weight),
+            n_notes=len(notes),
+            notes=notes,
+            places=places if len(places) else None,
+            predictions=predictions,
+        )
+
+    def withheld(self) -> Self:
+        return type(self)(self.errors, self.bins, self.n_notes, notes=[], places=None, predictions=None)
+
+
+def errors(predictions: pd.DataFrame, weight: np.ndarray) -> Errors:
+    observed, mean = predictions["observed"].to_numpy(float), predictions["mean"].to_numpy()
+    ratio = weight @ mean / (weight @ observed)
+    ratio_se = np.linalg.norm(weight * (mean - ratio * observed)) / (weight @ observed)
+    inside = (predictions.q025 <= observed) & (observed <= predictions.q975)
+    coverage_se = np.sqrt(0.95 * 0.05) * np.linalg.norm(weight) / weight.sum()
+    return Errors(float(ratio - 1), float(ratio_se), float(np.average(inside, weights=weight)), float(coverage_se))
+
+
+def binned(predictions: pd.DataFrame, weight: np.ndarray) -> pd.DataFrame:
+    order, rows = np.argsort(predictions["mean"].to_numpy()), []
+    for own in np.array_split(order, np.clip(len(order) // FEWEST, 1, BINS)):
+        values, share = predictions[["mean", "observed"]].to_numpy(float)[own], weight[own] / weight[own].sum()
+        mean, observed = share @ values
+        rows.append((mean, observed, np.linalg.norm(share * (values @ [-1, 1] - (observed - mean)))))
+    return pd.DataFrame(rows, columns=["mean", "observed", "se"])
