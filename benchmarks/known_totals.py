@@ -97,8 +97,7 @@ def main():
 
     for number in range(1, args.surveys + 1):
         (counted, others), own = halves(number), folder / f"survey-{number}"
-        score("survey", results := mapped(own, number), everywhere)
-        score("survey, scored on half", results, others)
+        score("survey", mapped(own, number), everywhere)
         score("survey, half counted", mapped(own, number, counted), others)
         score("survey, all counted", results := mapped(own, number, everywhere), everywhere)
         missed.append(misses(results, truth["comuna"]))

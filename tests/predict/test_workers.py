@@ -1,7 +1,6 @@
 """Real schedulers and worker processes, all on loopback."""
 
 import os
-import shutil
 import signal
 import socket
 
@@ -54,7 +53,7 @@ def test_a_killed_worker_costs_only_its_tiles(tmp_path, monkeypatch, local):
 
 @pytest.mark.parametrize("kind", ["local", pytest.param("slurm", marks=pytest.mark.slurm)])
 def test_jobqueue_listens_on_loopback_and_gives_the_same_map(tmp_path, monkeypatch, local, kind):
-    if kind == "slurm" and not (shutil.which("sbatch") and os.environ.get("SLURM_CONF")):
+    if kind == "slurm" and "ONE_NODE_SLURM" not in os.environ:
         pytest.skip("run by `make test-slurm`")
 
     def listening():

@@ -132,7 +132,7 @@ def _write_level(path: Path, canvas: Canvas, band: Band, *, described: bool) -> 
         mapped = 0
         for window, strip in canvas.strips(band.values):
             raster.write(strip[None], window=window)
-            mapped += np.count_nonzero(strip != NODATA[dtype]) if described else 0
+            mapped += int(np.count_nonzero(strip != NODATA[dtype])) if described else 0
         if described:
             raster.descriptions, raster.units = (band.description,), (band.unit,)
             raster.update_tags(1, **_statistics(band.values, mapped, math.prod(grid.shape)))

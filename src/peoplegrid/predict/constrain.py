@@ -16,7 +16,7 @@ from peoplegrid.inputs.known import read_known_totals
 from peoplegrid.inputs.problems import some
 from peoplegrid.predict.generator import Selection, draw_sums
 from peoplegrid.predict.known import Areas, Membership, capacity
-from peoplegrid.predict.overlay import ROUNDING, SMALL, THIN
+from peoplegrid.predict.overlay import ROUNDING, SMALL, THIN, some_sets
 from peoplegrid.predict.store import Store
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,10 @@ DOMINANT = 0.15  # of an area in one patch; above it, scaling takes out much of 
 def add_known_totals(folder: Path, config: Config) -> None:
     assert config.known_totals is not None
     plan = Store(folder)
-    # Without a survey the model was fitted to these counts, so it has already told the uncounted places about them.
-    constrain(plan, read_known_totals(config.known_totals, plan.grid), inform_outside=config.survey is not None)
+    constrain(plan, read_known_totals(config.known_totals, plan.grid))
 
 
-def constrain(plan: Store, counted: gpd.GeoDataFrame, *, inform_outside: bool = True) -> None:
+def constrain(plan: Store, counted: gpd.GeoDataFrame) -> None:
     """`counted` has id, count, se and polygons in the grid's CRS."""
     n, draws, rng = len(counted), plan.recipe.n_draws, np.random.default_rng([plan.about["seed"], 5])
     if n * draws > MOST_FACTORS:
@@ -49,14 +48,13 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, *, inform_outside: bool = 
     outside = np.flatnonzero(rest > ROUNDING)
 
     factor, total = np.zeros((n + 1, draws), np.float32), np.repeat(count[:, None], draws if se.any() else 1, axis=1)
-    modelled, surprising, step = np.zeros(draws), np.zeros(n, bool), max(1, STEP // draws)
+    surprising, step = np.zeros(n, bool), max(1, STEP // draws)
     for own in (slice(at, min(at + step, n)) for at in range(0, n, step)):
-        raw = draw_sums(plan.cells, plan.recipe, _in_stored_order(inside, own))
+        raw = draw_sums(plan.cells, plan.recipe, _in_stored_order(some_sets(inside, own.start, own.stop)))
         people = rng.poisson(raw)
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(inside.first)[own, None] > 0)
         factor[own] = np.where(raw > EMPTY, total[own] / np.maximum(raw, EMPTY), 0)
-        modelled += people.sum(axis=0)
         surprising[own] = (count[own] - 3 * se[own] > 2 * people.max(axis=1) + 10) | (
             count[own] + 3 * se[own] < people.min(axis=1) / 2 - 10
         )
@@ -65,11 +63,8 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, *, inform_outside: bool = 
 
     if len(outside) and not _is_only_margin(plan, shapes, rest):
         factor[n] = 1
-        if inform_outside:
-            uncounted = Selection(outside, rest[outside], np.array([0, len(outside)]))
-            factor[n] = outside_factor(
-                draw_sums(plan.cells, plan.recipe, uncounted)[0], modelled, total.sum(axis=0), rng
-            )
+        uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
+        log.info("The model adds %s people outside the areas of the known totals", f"{uncounted.mean():,.0f}")
 
     outlines = shapely.to_wkb(shapes)
     first = np.cumsum([0, *map(len, outlines)])
@@ -78,7 +73,7 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, *, inform_outside: bool = 
     _membership(plan, areas, inside, outside, rest[outside]).save(plan.folder / "membership")
     fingerprint = hashlib.sha256(plan.about["fingerprint"].encode())
     for array in areas.arrays().values():
-        fingerprint.update(array)
+        fingerprint.update(array.data)
     write_json(plan.folder / "store.json", plan.about | {"fingerprint": fingerprint.hexdigest(), "known_areas": n})
 
 
@@ -94,22 +89,9 @@ def combine(people: np.ndarray, count: np.ndarray, se: np.ndarray, rng: np.rando
     return np.asarray(np.maximum((1 - weight) * people + weight * (count[:, None] + error), 0))
 
 
-def outside_factor(
-    outside: np.ndarray, modelled: np.ndarray, total: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """What the counts tell the uncounted places, by regression over the draws of the one total on the other."""
-    miss, covariance = np.log1p(total) - np.log1p(modelled), np.cov(np.log1p(modelled), np.log1p(outside))
-    slope = np.clip(covariance[0, 1] / max(covariance[0, 0], 1e-300), 0, 1)
-    # Counts that the model cannot explain may not carry over, so the interval reaches back to no change.
-    doubt = np.sqrt(max(0, miss.mean() ** 2 - 4 * covariance[0, 0])) / 2
-    return np.asarray(np.exp(slope * (miss + doubt * rng.standard_normal(len(miss)))))
-
-
-def _in_stored_order(selection: Selection, sets: slice) -> Selection:
-    first = selection.first[sets.start : sets.stop + 1]
-    own = Selection(selection.cell[first[0] : first[-1]], selection.weight[first[0] : first[-1]], first - first[0])
-    order = np.argsort(own.owner << 32 | own.cell)
-    return Selection(own.cell[order], own.weight[order], own.first)
+def _in_stored_order(sets: Selection) -> Selection:
+    order = np.argsort(sets.owner << 32 | sets.cell)
+    return Selection(sets.cell[order], sets.weight[order], sets.first)
 
 
 def _refuse_unsettled(plan: Store, inside: Selection, shapes: np.ndarray, ids: np.ndarray, count: np.ndarray) -> None:
@@ -141,9 +123,9 @@ def _membership(plan: Store, areas: Areas, inside: Selection, outside: np.ndarra
     patch = (cells.row[inside.cell].astype(np.int64) >> shift) * plan.grid.width + (cells.col[inside.cell] >> shift)
     _, patch = np.unique(patch * n + area, return_inverse=True)
     dominant = np.bincount(patch, people)[patch] > DOMINANT * np.bincount(area, people, n)[area]
-    has_gaps = ~areas.factor[:n].all(axis=1)
+    has_gaps = areas.factor[:n].min(axis=1) == 0
     drawn = np.zeros(len(cells.row), bool)
-    drawn[inside.cell[(dominant | has_gaps[area]) & areas.total.any(axis=1)[area]]] = True
+    drawn[inside.cell[(dominant | has_gaps[area]) & (areas.total.max(axis=1) > 0)[area]]] = True
 
     cell = np.concatenate([inside.cell, outside])
     order, first = np.argsort(cell, kind="stable"), np.append(0, np.cumsum(np.bincount(cell, minlength=len(drawn))))

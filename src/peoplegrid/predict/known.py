@@ -11,7 +11,7 @@ import shapely
 
 from peoplegrid.files import Arrays
 from peoplegrid.predict.generator import Selection, draw_sums
-from peoplegrid.predict.overlay import Overlay, cut
+from peoplegrid.predict.overlay import Overlay, cut, some_sets
 from peoplegrid.predict.store import Store
 
 STEP = 500  # pairs of a zone and an area whose draws are in memory at once
@@ -20,7 +20,7 @@ WHOLE = 1 - 1e-6  # of an area's people; the rest is the rounding of float32
 
 @dataclass(frozen=True)
 class Areas(Arrays):
-    """The counted areas. Everything outside them is one more area, the last, which has only a factor."""
+    """The counted areas. Everything outside them is one more area, the last, whose factor is 1 or 0."""
 
     factor: np.ndarray  # float32 (areas + 1, draws); 0 where the generator leaves the area empty
     total: np.ndarray  # float64 (areas, draws), or (areas, 1) if all are exact
@@ -117,7 +117,7 @@ class Known:
         pairs = overlay.first_of_pair
         for at in range(0, len(pairs) - 1, STEP):
             edges = pairs[at : at + STEP + 1].tolist()
-            selection = overlay.sets(edges[0], edges[-1])
+            selection = some_sets(overlay.selection, edges[0], edges[-1])
             raw, room = generate(selection), capacity(self.store, selection)
             for start, stop in itertools.pairwise(edges):
                 zone, own = int(overlay.zone[start]), slice(start - edges[0], stop - edges[0])

@@ -47,10 +47,10 @@ class Overlay:
         """Where each pair of a zone and an area starts among the sets, and their end."""
         return _changes(self.zone, self.area)
 
-    def sets(self, start: int, stop: int) -> Selection:
-        first = self.selection.first[start : stop + 1]
-        own = slice(first[0], first[-1])
-        return Selection(self.selection.cell[own], self.selection.weight[own], first - first[0])
+
+def some_sets(selection: Selection, start: int, stop: int) -> Selection:
+    first = selection.first[start : stop + 1]
+    return Selection(selection.cell[first[0] : first[-1]], selection.weight[first[0] : first[-1]], first - first[0])
 
 
 def _changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def cut(
 ) -> Overlay:
     """Divide each zone's cells among the areas by exact shares. What is left over lies in the area after the last."""
     n_zones, n_cells, n_areas = len(shapes), len(store.cells.row), len(outlines.geometries)
-    zone, area, common, whole = _intersect(store, outlines, np.where(np.diff(first_part) > 0, shapes, None))
+    zone, area, common, whole = _intersect(store, outlines, np.where(np.diff(first_part) > 0, shapes, np.array(None)))
     inside = store.locate(cover(store.grid, common), len(common))
 
     part = parts.owner

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from peoplegrid.config.predict import Predict
 from peoplegrid.errors import ConfigError, ResultsError
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 POLL = 2  # seconds
 
 
