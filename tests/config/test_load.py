@@ -32,7 +32,9 @@ def test_the_field_and_not_yaml_decides_the_type(load):
     config = load(
         "name: NO\nseed: 010\nexposure: {column: 1.10}\nmodel: {spatial: no, priors: {slope: 1e-1}}\n"
         "survey: {path: a.csv, id: on, count: 2020-01-01, source: s, where: {code: [01, 1_0, 12:30]}}\n"
-        "sources: {01: {mean: .9, sd: 0}, 1: {mean: 1, sd: 0}}\nprojection: {target: 2027-01-01, surveyed: 2024}\nsettlement: null"
+        "sources: {01: {mean: .9, sd: 0}, 1: {mean: 1, sd: 0}}\n"
+        "projection: {target: 2027-01-01, surveyed: 2024, growth: {mean: 0, sd: 0}}\n"
+        "settlement: null"
     )
     assert (config.name, config.seed, config.exposure.column) == ("NO", 10, "1.10")
     assert (config.model.spatial, config.model.priors.slope) == (False, 0.1)
