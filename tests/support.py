@@ -77,6 +77,7 @@ def make_recipe(cells, draws=200, seed=0, signals=2, empty=False):
         offset=np.log(cells.exposure) + 0.2 * cells.covariates[:, 0],
         contrast=cells.covariates[:, 0].clip(-2, 2),
         spread=rng.uniform(0.3, 0.8, n).astype("f4"),
+        oddness=normal(0, 0.3, n),
         emptiness=normal(0, 0.2, n),
         bin=rng.integers(0, 32, (n, signals)).astype("u1"),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from peoplegrid.config.model import Normal
 from peoplegrid.model import lattice
@@ -23,13 +23,15 @@ SCALE_SPREAD = 0.8  # sd of the log of a scale
 FIELD_KINSHIP = 0.45  # the correlation between the log scales of one field
 INTERACTING = 3  # the strongest signals, whose products are signals too
 ALIKE = 0.95  # the correlation above which two layers are too alike for both to interact
-UNUSUAL_MEAN, UNUSUAL_SD = (-1.9, -0.6, 0.0), (0.45, 0.5, 0.3)  # see stan/default.stan
+UNUSUAL_MEAN, UNUSUAL_SD = (-1.9, 0, 0), (0.45, 0.3, 0.2)  # its probit: a constant, and slopes on size and contrast
+FACTOR = {"factor_mean": np.array([0.5, 0.0]), "factor_sd": np.array([1.0, 0.3])}  # see stan/default.stan
+MOST_FACTOR = 0.6  # unusual patches hold few people: were dense ones excused too, cities would not inform the model
 EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are modelled
 MOST_EMPTY_REGIONS = 100  # with more at the largest level, emptiness does not vary by region
 
 
 class Default(Design):
-    program, warmup, samples, sigma_by = "default", 100, 400, "type"
+    program, warmup, samples, sigma_by = "default", 200, 400, "type"
 
     def build(self) -> None:
         self.located = bool((self.pieces.row >= 0).all())
@@ -56,13 +58,16 @@ class Default(Design):
         weight = self.weights(average, scores, level)
         varying = self._effects(scores) + self._groups() + fields
         self.linear = LinearModel(fixed, varying, loadings, pilot.precision)
+        cell_kind = [np.ones(len(self.count)), average.mean(self.frame.size(self.pieces)), average.mean(contrast)]
         baseline = np.log(average.total) - average.mean(pilot.log_density)
         self.data = (
             self.linear.stan_data(self.count, baseline, weight)
             | self._scale_prior()
             | self._noise(average, contrast, level)
             | self._emptiness(average, scores, level)
-            | normal_prior("unusual", UNUSUAL_MEAN, UNUSUAL_SD, np.eye(3), len(self.count) / 30)
+            | normal_prior("unusual", UNUSUAL_MEAN, UNUSUAL_SD, np.column_stack(cell_kind), 0.08)
+            | FACTOR
+            | {"most_factor": MOST_FACTOR}
             | {"unshared": self.linear.unshared(), "contrast": self.linear.contrast, "tilt": self.linear.tilt}
         )
 
@@ -218,16 +223,25 @@ class Default(Design):
             0, 0.3, self.data["n_terms"]
         )
         raw = {f"raw_{name}": rng.standard_normal(self.data[f"n_{name}"]) for name in ("unusual", "empty")}
-        return raw | {"raw_scale": np.linalg.solve(self.data["log_scale_factor"], near)}
+        return raw | {
+            "factor": rng.normal(FACTOR["factor_mean"], 0.1),
+            "raw_scale": np.linalg.solve(self.data["log_scale_factor"], near),
+        }
 
     def own_variances(self) -> np.ndarray:
         scales = 1 / (1 + 0.5 * self.linear.scale_information @ self.data["log_scale_factor"] ** 2)
-        return np.concatenate([scales, np.ones(self.data["n_unusual"] + self.data["n_empty"])])
+        return np.concatenate(
+            [
+                scales,
+                1 / (FACTOR["factor_sd"] ** -2 + len(self.count) / np.array([1000, 40])),
+                np.ones(self.data["n_unusual"] + self.data["n_empty"]),
+            ]
+        )
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         raw = rng.standard_normal((*shape, self.data["n_terms"]))
         scale = np.exp(self.data["log_scale_mean"] + raw @ self.data["log_scale_factor"].T)
-        normals = {name: draw_normal(self.data, name, shape, rng) for name in ("noise", "unusual", "empty")}
+        normals = {name: draw_normal(self.data, name, shape, rng) for name in ("noise", "factor", "unusual", "empty")}
         return self.linear.prior(scale, rng) | normals
 
     def own_parameters(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -242,13 +256,15 @@ class Default(Design):
                 for j, name in enumerate(self.variance_names(), 3)
             },
             "unusual_share": ndtr(unusual[..., 0]),
-            "unusual_mean": np.exp(unusual[..., 1]),
-            "unusual_sd": np.exp(unusual[..., 2]),
+            "unusual_slope[log_exposure]": unusual[..., 1],
+            "unusual_slope[contrast]": unusual[..., 2],
+            "unusual_mean": MOST_FACTOR * expit(stan["factor"][..., 0]),
+            "unusual_sd": np.exp(stan["factor"][..., 1]),
         }
         return named | ({"empty_share": ndtr(stan["empty"][..., len(self.signals)])} if self.data["n_empty"] else {})
 
     def residual(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        noise, (probit, log_mean, log_sd), draws = stan["noise"].T, stan["unusual"].T, len(stan["noise"])
+        noise, (logit, log_sd), draws = stan["noise"].T, stan["factor"].T, len(stan["noise"])
         entries, values = self.linear.nodes(stan["coefficient"])
         fields = [part.term.table == "node" for part in self.linear.varying]
         emptiness, slopes = np.empty((0, draws)), np.zeros(len(self.signals))
@@ -261,7 +277,10 @@ class Default(Design):
             "field_sd": stan["scale"].T[fields].reshape(2, len(self.spacings), draws),
             "log_cv": noise[0] + noise[3:] if len(noise) > 3 else noise[:1],
             "log_cv_slopes": noise[1:3].mean(axis=1),
-            "unusual": np.array([probit, log_mean - np.exp(2 * log_sd) / 2, np.exp(log_sd)]),
+            "unusual": np.array(
+                [stan["unusual"][:, 0], np.log(MOST_FACTOR * expit(logit)) - np.exp(2 * log_sd) / 2, np.exp(log_sd)]
+            ),
+            "unusual_slopes": stan["unusual"][:, 1:].mean(axis=0),
             "emptiness": emptiness,
             "emptiness_slopes": slopes,
         }

@@ -53,6 +53,7 @@ class Draws(Arrays):
     log_cv: np.ndarray  # (variance groups, draws): log coefficient of variation of a typical cell's noise
     log_cv_slopes: np.ndarray  # (2,): its mean slopes on size and on contrast
     unusual: np.ndarray  # (3, draws): the probit of a patch being unusual; the mean and sd of its log factor then
+    unusual_slopes: np.ndarray  # (2,): the probit's mean slopes on size and on contrast
     emptiness: np.ndarray  # (groups or 0, draws): the probit of a patch being empty
     emptiness_slopes: np.ndarray  # (signals,): its mean slopes on the scores
 

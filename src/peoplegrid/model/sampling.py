@@ -78,7 +78,6 @@ def sample(
     """Sample, and repeat with smaller steps or longer chains while the `checked` variables fail their checks.
 
     `warmup` and `samples` are per chain, and give way to those of `sampler`. Chains grow to hold `draws` in all.
-    The first attempt keeps a given `inv_metric`, which a short warm-up would only make worse; later ones adapt it.
     """
     warmup = sampler.warmup or warmup
     samples = max(sampler.samples or samples, math.ceil(draws / sampler.chains))
@@ -98,8 +97,7 @@ def sample(
             metric=metric,
             inv_metric=inv_metric,
             adapt_delta=adapt_delta,
-            # An empty window never ends, so only the step size adapts.
-            **({"adapt_init_phase": 0, "adapt_metric_window": 0} if inv_metric is not None and not attempt else {}),
+            **(_windows(warmup) if inv_metric is not None else {}),
             max_treedepth=10 + min(attempt, 2),
         )
         seconds += time.perf_counter() - started
@@ -122,6 +120,13 @@ def sample(
         "Look for clusters with impossible values, or simplify the model (fewer covariates, settlement types or "
         "region levels, or tighter priors). Otherwise raise `sampler.warmup`, `sampler.samples` or `sampler.retries`."
     )
+
+
+def _windows(warmup: int) -> dict[str, int]:
+    """Adaptation from a good first metric: Stan's own short first window would only make that worse."""
+    if warmup < 150:
+        return {"adapt_init_phase": 0, "adapt_metric_window": 0}  # it never ends, so only the step size adapts
+    return {"adapt_init_phase": warmup // 8, "adapt_metric_window": warmup // 2, "adapt_step_size": warmup // 6}
 
 
 def _run(model: cmdstanpy.CmdStanModel, **settings: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:

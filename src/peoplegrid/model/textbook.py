@@ -128,6 +128,7 @@ class Textbook(Design):
             "log_cv": (sigma**2 + np.log(-np.expm1(-(sigma**2)))) / 2,
             "log_cv_slopes": np.zeros(2),
             "unusual": np.tile([[-9.0], [0], [0]], draws),
+            "unusual_slopes": np.zeros(2),
             "emptiness": np.empty((0, draws)),
             "emptiness_slopes": np.zeros(len(self.signals)),
         }

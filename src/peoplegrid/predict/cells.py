@@ -49,7 +49,7 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
         sums, moments = draw_sums_and_moments(features, replace(recipe, group_level=level), blocks)
         moments[:, 1] -= variance[kind] / 2
         moments[:, 2] = np.sqrt(moments[:, 2] ** 2 + variance[kind])
-        moments[(factor.max(axis=1) == 0)[kind]] = 0, 0, 1, 1  # always empty
+        moments[(factor.max(axis=1) == 0)[kind]] = 0, 0, 1, 1, 0  # always empty
         return sums, cell_summaries(moments, table)
 
     factor = known.cell_factors(first[0] + example) if known else np.ones((len(group), 1), np.float32)

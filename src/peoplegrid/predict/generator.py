@@ -38,12 +38,12 @@ class Selection:
 
 def draw_sums(features: Features, recipe: Recipe, selection: Selection, *, noisy: bool = True) -> np.ndarray:
     """Expected people, (sets, draws). Without `noisy`, cell and patch noise is averaged out."""
-    return _run(features, recipe, selection, noisy, np.empty((0, 4), np.float32))
+    return _run(features, recipe, selection, noisy, np.empty((0, 5), np.float32))
 
 
 def draw_sums_and_moments(features: Features, recipe: Recipe, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
-    """The sums, and the (cells, 4) moments that `quantiles.cell_summaries` takes; their first column is the mean."""
-    moments = np.empty((len(selection.cell), 4), np.float32)
+    """The sums, and the (cells, 5) moments that `quantiles.cell_summaries` takes; their first column is the mean."""
+    moments = np.empty((len(selection.cell), 5), np.float32)
     return _run(features, recipe, selection, True, moments), moments
 
 

@@ -66,18 +66,14 @@ def _enter_square(
 
 
 @_step
-def _enter_patch(patch: np.ndarray, place: int, unusual: np.ndarray, bank: np.ndarray, seed: int, noisy: bool) -> None:
-    """Fill `patch` with the log of the patch's factor, or without noise the log of that factor's mean."""
-    if noisy:
-        line, start = stretch(bank, seed, UNUSUAL, place)
-        size_line, size_start = stretch(bank, seed, UNUSUAL_SIZE, place)
-        for d in range(len(patch)):
-            factor = unusual[1, d] + unusual[2, d] * bank[size_line, size_start + uint64(d)]
-            patch[d] = factor if bank[line, start + uint64(d)] < unusual[0, d] else float32(0)
-    else:
-        for d in range(len(patch)):
-            mean = _exp(unusual[1, d] + float32(0.5) * unusual[2, d] * unusual[2, d])
-            patch[d] = np.log1p(_below(unusual[0, d]) * (mean - float32(1)))
+def _enter_patch(patch: np.ndarray, place: int, unusual: np.ndarray, bank: np.ndarray, seed: int) -> None:
+    """Fill `patch` with the oddness above which a cell there is unusual, and with the log of its factor then."""
+    line, start = stretch(bank, seed, UNUSUAL, place)
+    size_line, size_start = stretch(bank, seed, UNUSUAL_SIZE, place)
+    for d in range(patch.shape[1]):
+        patch[0, d] = bank[line, start + uint64(d)] - unusual[0, d]
+    for d in range(patch.shape[1]):
+        patch[1, d] = unusual[1, d] + unusual[2, d] * bank[size_line, size_start + uint64(d)]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
@@ -94,14 +90,15 @@ def generate(
     """Add the weighted rates of cells `cell[first[s]:first[s + 1]]` to `sums[s]`, for every set s.
 
     Where `moments` has rows, it gets for each cell: its mean rate; the mean and sd of its log rate before patch noise;
-    and the share of draws in which it is empty. `features` and `recipe` hold the fields of their classes, in order.
+    the share of draws in which it is empty; and its oddness.
+    `features` and `recipe` hold the fields of their classes, in order.
     """
-    rows, cols, groups, offsets, contrasts, spreads, emptiness, bins = features
+    rows, cols, groups, offsets, contrasts, spreads, oddness, emptiness, bins = features
     level, slope, empty, group_index, effects, ratio, keys, values, field_sd, unusual, bank, settings = recipe
     seed, patch_shift, half = settings[0], settings[1], float32(0.5 * settings[2])
     draws, n_scales, n_signals, n_bins = level.shape[1], field_sd.shape[1], effects.shape[1], effects.shape[2]
     effect = effects.reshape(-1, draws)
-    rate, patch, work = np.empty(draws, np.float32), np.empty(draws, np.float32), np.empty(draws, np.float32)
+    rate, patch, work = np.empty(draws, np.float32), np.empty((2, draws), np.float32), np.empty(draws, np.float32)
     total, corner = np.zeros(draws, np.float32), np.empty((n_scales * 8, draws), np.float32)
     square, in_patch = np.full(n_scales, -1, np.int64), -1
 
@@ -148,26 +145,27 @@ def generate(
                 )
 
             place = ((row >> patch_shift) << 32) + (col >> patch_shift)
-            if place != in_patch and (noisy or in_patch < 0):
-                _enter_patch(patch, place, unusual, bank, seed, noisy)
-                in_patch = place
-
-            pivot, log_sum, log_squares = rate[0], float32(0), float32(0)
-            for d in range(draws):
-                log_sum += rate[d] - pivot
-                log_squares += (rate[d] - pivot) * (rate[d] - pivot)
-                rate[d] = _exp(rate[d] + patch[d])
-
-            n_empty, shift = float32(0), emptiness[c]
-            if len(empty) and noisy:
-                line, start = stretch(bank, seed, EMPTY, place)
+            pivot, log_sum, log_squares, n_empty = rate[0], float32(0), float32(0), float32(0)
+            odd, vacant = oddness[c], emptiness[c]
+            if noisy:
+                if place != in_patch:
+                    _enter_patch(patch, place, unusual, bank, seed)
+                    in_patch = place
                 for d in range(draws):
-                    is_empty = float32(bank[line, start + uint64(d)] < empty[group, d] + shift)
+                    log_sum += rate[d] - pivot
+                    log_squares += (rate[d] - pivot) * (rate[d] - pivot)
+                    rate[d] = _exp(rate[d] + float32(patch[0, d] < odd) * patch[1, d])
+                line, start = stretch(bank, seed, EMPTY, place)
+                for d in range(draws if len(empty) else 0):
+                    is_empty = float32(bank[line, start + uint64(d)] < empty[group, d] + vacant)
                     n_empty += is_empty
                     rate[d] *= float32(1) - is_empty
-            elif len(empty):
+            else:
                 for d in range(draws):
-                    rate[d] *= _below(-empty[group, d] - shift)
+                    factor = _exp(unusual[1, d] + float32(0.5) * unusual[2, d] * unusual[2, d])
+                    rate[d] = _exp(rate[d]) * (float32(1) + _below(unusual[0, d] + odd) * (factor - float32(1)))
+                for d in range(draws if len(empty) else 0):
+                    rate[d] *= _below(-empty[group, d] - vacant)
 
             share, rate_sum = float32(weight[position]), float32(0)
             for d in range(draws):
@@ -178,7 +176,7 @@ def generate(
                 mean = log_sum / draws
                 moments[position, 0], moments[position, 1] = rate_sum / draws, pivot + mean
                 moments[position, 2] = np.sqrt(max(log_squares / draws - mean * mean, 0.0))
-                moments[position, 3] = n_empty / draws
+                moments[position, 3], moments[position, 4] = n_empty / draws, odd
 
             if position + 1 == first[s + 1] or (position - first[s]) % FLUSH == FLUSH - 1:
                 for d in range(draws):

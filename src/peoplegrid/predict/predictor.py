@@ -8,13 +8,14 @@ from peoplegrid.config.model import Model
 from peoplegrid.inputs.prepared import Cells, Survey
 from peoplegrid.model.adjustments import Adjustments
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.terms import group_codes
-from peoplegrid.model.weights import bootstrap_weights, unmapped_share
+from peoplegrid.model.terms import Loadings, group_codes
+from peoplegrid.model.weights import bootstrap_weights, survey_weights, unmapped_share
 from peoplegrid.predict.generator import Selection, draw_sums
 from peoplegrid.predict.noise import make_bank
 from peoplegrid.predict.recipe import Features, Recipe
 
 BINS = 32  # a cell takes each effect's posterior mean exactly, and the draws around that mean from the nearest bin
+STRETCH_SD = 0.1  # prior sd of the power of expected people by which calibration corrects cells
 MOST_SPREAD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
 
 
@@ -34,6 +35,8 @@ class Predictor:
         effect = np.empty((n_types, len(signals), BINS, n_draws), np.float32)
         for j, centre in enumerate(centres):
             effect[:, j] = signals.effect_of(j, change, centre)
+        self.mean_level = draws.level.mean(axis=1)
+        self.stretch, self.stretched = 0.0, (0.0, 0.0)  # a power, and the range of log people that it applies to
         self.log_cv = draws.log_cv.mean(axis=1)
         kind = np.repeat(np.arange(n_types), len(adjust.labels.regions))
         self.recipe = Recipe(
@@ -56,17 +59,21 @@ class Predictor:
         scores, group = signals.scores(cells), group_codes(cells.type, cells.region, self.adjust.labels)
         contrast = frame.contrast(signals, scores, cells.type)
         log_cv = self.log_cv[frame.variance_group[group]] + np.log(frame.concentration(cells)) / 2
-        spread = _log_sd(log_cv + draws.log_cv_slopes[0] * frame.size(cells) + draws.log_cv_slopes[1] * contrast)
+        kind = np.array([frame.size(cells), contrast])
+        spread = _log_sd(log_cv + draws.log_cv_slopes @ kind)
         bins = np.empty(scores.shape[::-1], np.uint8)
         for j, edges in enumerate(self.edges):
             bins[:, j] = np.searchsorted(edges, scores[j])
+        offset = np.log(cells.exposure) + signals.total_effect(self.mean_effect, scores, cells.type)
+        offset += self.stretch * np.clip(offset + self.mean_level[group], *self.stretched)
         return Features(
             row=cells.row,
             col=cells.col,
             group=group,
-            offset=(np.log(cells.exposure) + signals.total_effect(self.mean_effect, scores, cells.type)).astype("f4"),
+            offset=offset.astype(np.float32),
             contrast=contrast.astype(np.float32),
             spread=np.minimum(spread, MOST_SPREAD if frame.mean_one else np.inf).astype(np.float32),
+            oddness=(draws.unusual_slopes @ kind).astype(np.float32),
             emptiness=(draws.emptiness_slopes @ scores).astype(np.float32),
             bin=bins,
         )
@@ -90,11 +97,29 @@ class Predictor:
         a model that is not calibrated, too.
         """
         if model.calibrate and model.preset == "default":
+            self._fit_stretch(survey)
             weight = bootstrap_weights(survey.clusters, self.recipe.n_draws, np.random.default_rng([self.seed, 3]))
             fitted = np.einsum("cd,cd->d", weight, self.clusters(survey, noisy=False))
             self.shift(np.log(survey.clusters["count"].to_numpy() @ weight / fitted))
         else:
             self.shift(-np.log1p(-unmapped_share(survey.clusters)))
+
+    def _fit_stretch(self, survey: Survey) -> None:
+        """Calibrate the split between full and thin cells, which a fit on the log scale gives an equal say.
+
+        One step of a weighted Poisson regression of counts on the cells' log expected people, shrunk by its error.
+        """
+        survey = survey.subset(survey.clusters.exposure.to_numpy() > 0)
+        features, fitted = self.features(survey.pieces), self.clusters(survey, noisy=False).mean(axis=1)
+        log_people = features.offset + self.mean_level[features.group]
+        x = Loadings(survey.pieces, survey.pieces.share * np.exp(log_people)).mean(log_people)
+        weight, count = survey_weights(survey.clusters), survey.clusters["count"].to_numpy()
+        fitted *= (weight @ count) / (weight @ fitted)
+        x -= np.average(x, weights=weight * fitted)
+        score, information = weight * (count - fitted) * x, weight @ (fitted * x**2)
+        error = (score**2).sum() / STRETCH_SD**2
+        self.stretch = float(score.sum() * information / max(information**2 + error, 1e-12))
+        self.stretched = (float(log_people.min()), float(log_people.max()))
 
     def shift(self, log_factor: np.ndarray) -> None:
         self.recipe = replace(self.recipe, group_level=(self.recipe.group_level + log_factor).astype(np.float32))

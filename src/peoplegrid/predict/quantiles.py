@@ -1,12 +1,12 @@
 """A cell's 95% interval for people, from the moments of its log rate: no Poisson draws and no sorting.
 
-Given the state of its patch, a cell's log rate is close to normal, so the quantiles of its count depend on two numbers
-only. They are tabulated once for each fit, by quadrature. A count is at most k exactly when a Gamma(k + 1) variable
+Given the state of its patch, a cell's log rate is close to normal, so the quantiles of its count depend on few numbers.
+ They are tabulated once for each fit, by quadrature. A count is at most k exactly when a Gamma(k + 1) variable
 exceeds the rate, so the table holds log(k + 1) for real k, which interpolates smoothly.
 """
 
+import numba
 import numpy as np
-from scipy.ndimage import map_coordinates
 from scipy.special import gammaincc, ndtr, ndtri
 
 from peoplegrid.predict.recipe import Recipe
@@ -15,42 +15,68 @@ TAIL = 0.025
 MEANS = np.arange(-12, 14.01, 0.25)  # of the log rate; above the last, quantiles grow in proportion to the rate
 ROOT_SDS = np.arange(0.15, 2.26, 0.075)  # square roots of its sd
 PROBITS = ndtri(TAIL) * np.linspace(1.5, -1, 11)  # of the probability; both ends of the interval are on this axis
+ODDNESS = np.linspace(-1.5, 2.5, 11)
 _STEP = 0.025
 
 
 def quantile_table(recipe: Recipe) -> np.ndarray:
-    """log(k + 1) at each of MEANS, ROOT_SDS and PROBITS."""
+    """log(k + 1) at each of MEANS, ROOT_SDS, ODDNESS and PROBITS."""
     log_rate = np.arange(-16, 30, _STEP)
-    log_shape = np.arange(-2.5, 28, 0.05)
-    at_most = gammaincc(np.exp(log_shape), np.exp(log_rate)[:, None]).astype(np.float32)
-    probit, shift, size = recipe.unusual[:, :: max(1, recipe.n_draws // 50), None].astype(np.float64)
-    chance = ndtr(probit)
+    log_shape = np.concatenate([np.arange(-2.5, 16, 0.07), np.arange(16, 28, 0.5)])
+    at_most = gammaincc(np.exp(log_shape), np.exp(log_rate)[:, None])
+    at_most = np.where(at_most < 1e-12, 0, at_most).astype(np.float32)  # subnormal numbers slow the product down
+    probit, shift, size = recipe.unusual[:, :: max(1, recipe.n_draws // 25), None].astype(np.float64)
     reach = np.arange(-45, 45, _STEP)  # log rate less its mean
     edges = np.rint((log_rate[:-1] - MEANS[:, None] - reach[0]) / _STEP).astype(int)
-    table = np.empty((len(MEANS), len(ROOT_SDS), len(PROBITS)), np.float32)
-    for column, sd in enumerate(ROOT_SDS**2):
-        unusual = (chance * ndtr((reach + _STEP / 2 - shift) / np.hypot(sd, size))).mean(axis=0)
-        below = (1 - chance.mean()) * ndtr((reach + _STEP / 2) / sd) + unusual
+
+    def distribution(below: np.ndarray) -> np.ndarray:
+        """Of the count, (means, shapes), from that of the log rate."""
         mass = np.diff(below[edges], prepend=0, append=1)
-        mass[mass < 1e-12] = 0  # subnormal numbers slow the product down
-        probits = ndtri(np.clip(mass.astype(np.float32) @ np.where(at_most < 1e-12, 0, at_most), 1e-6, 1 - 1e-6))
-        table[:, column] = [np.interp(PROBITS, np.maximum.accumulate(row), log_shape) for row in probits]
+        return np.asarray(np.where(mass < 1e-12, 0, mass).astype(np.float32) @ at_most)
+
+    chance = ndtr(probit + ODDNESS).mean(axis=0)[:, None, None]
+    table = np.empty((len(MEANS), len(ROOT_SDS), len(ODDNESS), len(PROBITS)), np.float32)
+    for column, sd in enumerate(ROOT_SDS**2):
+        usual = distribution(ndtr((reach + _STEP / 2) / sd))
+        unusual = distribution(ndtr((reach + _STEP / 2 - shift) / np.hypot(sd, size)).mean(axis=0))
+        mixed = np.clip((1 - chance) * usual + chance * unusual, 1e-6, 1 - 1e-6).swapaxes(0, 1)
+        after = np.clip([(mixed < p).sum(axis=-1) for p in ndtr(PROBITS)], 1, len(log_shape) - 1).transpose(1, 2, 0)
+        low, high = (ndtri(np.take_along_axis(mixed, at, axis=-1)) for at in (after - 1, after))
+        part = np.clip((PROBITS - low) / np.maximum(high - low, 1e-9), 0, 1)
+        table[:, column] = log_shape[after - 1] + part * np.diff(log_shape)[after - 1]
     return table
 
 
 def cell_summaries(moments: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Mean, lower and upper, (cells, 3), from the generator's moments."""
-    mean, log_mean, log_sd, empty = moments.T
-    place = [
-        (log_mean - MEANS[0]) / (MEANS[1] - MEANS[0]),
-        (np.sqrt(log_sd) - ROOT_SDS[0]) / (ROOT_SDS[1] - ROOT_SDS[0]),
-    ]
-    summaries = np.empty((len(moments), 3), np.float32)
-    summaries[:, 0] = mean
-    for column, probability in ((1, TAIL), (2, 1 - TAIL)):
-        inhabited = np.maximum(probability - empty, 1e-9) / np.maximum(1 - empty, 1e-6)
-        probit = (ndtri(inhabited) - PROBITS[0]) / (PROBITS[1] - PROBITS[0])
-        log_shape = map_coordinates(table, [*place, probit], order=1, mode="nearest")
-        count = np.ceil(np.exp(log_shape + np.maximum(log_mean - MEANS[-1], 0))) - 1
-        summaries[:, column] = np.where(empty >= probability, 0, count)
-    return summaries
+    mean, log_mean, log_sd, empty, oddness = moments.T
+    probability = np.array([[TAIL], [1 - TAIL]])
+    inhabited = np.maximum(probability - empty, 1e-9) / np.maximum(1 - empty, 1e-6)
+    axes = (
+        (MEANS, log_mean),
+        (ROOT_SDS, np.sqrt(log_sd)),
+        (ODDNESS, oddness),
+        *((PROBITS, z) for z in ndtri(inhabited)),
+    )
+    place = np.column_stack([np.clip((x - axis[0]) / (axis[1] - axis[0]), 0, len(axis) - 1.001) for axis, x in axes])
+    count = np.ceil(np.exp(_interpolate(table, place) + np.maximum(log_mean - MEANS[-1], 0))) - 1
+    return np.vstack([mean, np.where(empty >= probability, 0, count)]).T.astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True)
+def _interpolate(table: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """Multilinear, at the first three columns of `place` and each of its last two; (2, cells)."""
+    found = np.zeros((2, len(place)))
+    for cell in range(len(place)):
+        for corner in range(8):
+            i, j, k = (
+                int(place[cell, 0]) + corner // 4,
+                int(place[cell, 1]) + corner // 2 % 2,
+                int(place[cell, 2]) + corner % 2,
+            )
+            weight = (1 - abs(place[cell, 0] - i)) * (1 - abs(place[cell, 1] - j)) * (1 - abs(place[cell, 2] - k))
+            for end in range(2):
+                below = int(place[cell, 3 + end])
+                part = place[cell, 3 + end] - below
+                found[end, cell] += weight * ((1 - part) * table[i, j, k, below] + part * table[i, j, k, below + 1])
+    return found

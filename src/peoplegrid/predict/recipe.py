@@ -17,6 +17,7 @@ class Features(Arrays):
     offset: np.ndarray  # float32: log exposure plus the posterior mean of the covariates' effects
     contrast: np.ndarray  # float32: how dense the cell is expected to be, in standard deviations of the survey
     spread: np.ndarray  # float32: the standard deviation of the cell's own log noise
+    oddness: np.ndarray  # float32: the cell's part of the probit of being unusual
     emptiness: np.ndarray  # float32: the covariates' part of the probit of holding nobody
     bin: np.ndarray  # uint8 (cells, signals): which row of `Recipe.effect` each signal takes
 
