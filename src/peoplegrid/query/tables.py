@@ -1,5 +1,7 @@
 """The zone tables of a run."""
 
+from typing import Any
+
 from peoplegrid.config import Config
 from peoplegrid.layout import Layout
 from peoplegrid.query.formats import write_table
@@ -7,13 +9,16 @@ from peoplegrid.query.results import Results, free_names
 
 
 def write_zones(config: Config, layout: Layout, key: str, threads: int = 1) -> None:
+    write_zone_tables(Results(layout, threads), config.zones[key], config.zones[key].id, key)
+
+
+def write_zone_tables(results: Results, zones: Any, id: str | None, key: str) -> None:
     """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each age-sex group."""
-    results, source = Results(layout, threads), config.zones[key]
     if not results.groups:
-        table = results.aggregate(source, source.id)
+        table = results.aggregate(zones, id)
     else:
         groups = list(dict.fromkeys(["all", *results.groups]))
-        rows = results.aggregate(source, source.id, group=groups)
+        rows = results.aggregate(zones, id, group=groups)
         table = rows[rows["group"] == "all"].drop(columns="group").reset_index(drop=True)
         added = {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()
@@ -24,4 +29,4 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1) -> N
         for position, (name, values) in enumerate(added.items(), table.columns.get_loc("note") + 1):
             table.insert(position, name, values)
     for suffix in ("gpkg", "csv"):
-        write_table(table, layout.zones / f"{key}.{suffix}")
+        write_table(table, results.layout.zones / f"{key}.{suffix}")

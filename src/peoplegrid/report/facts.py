@@ -1,5 +1,6 @@
 """What a results folder says of its run, read once for the report, the README and the STAC item."""
 
+import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Any
 import pandas as pd
 import pyogrio
 
+from peoplegrid.ages import select
 from peoplegrid.config import Config
+from peoplegrid.errors import InputError
 from peoplegrid.files import read_json
 from peoplegrid.inputs.pull import unmapped_layers
 from peoplegrid.layout import Layout
 from peoplegrid.query.results import Results
 from peoplegrid.report.sites import Sites
 
+USUAL_GROUPS = ("under1", "under5", "5_14", "15_64", "65plus", "f", "m")
 NAMES = dict.fromkeys(("parameter", "covariate", "type", "group", "region", "variant"), str)
 
 
@@ -56,11 +60,23 @@ class Facts:
         return None if unmapped_layers(self.config) else Results(self.layout)
 
     @cached_property
+    def groups(self) -> list[str]:
+        """The run's own age-sex groups, then the usual ones that its bands allow."""
+        shares = self.results and self.results.store.shares
+        if not shares:
+            return []
+        groups = list(shares.groups)
+        for group in USUAL_GROUPS:
+            with contextlib.suppress(InputError):
+                groups += [group] * bool(group not in groups and select(shares.bands, group).any())
+        return groups
+
+    @cached_property
     def totals(self) -> pd.DataFrame | None:
         """The whole area's people, indexed by `all`, and by each age-sex group and band."""
         if self.results is None:
             return None
-        groups = list(dict.fromkeys(["all", *self.results.groups, *self.results.bands]))
+        groups = list(dict.fromkeys(["all", *self.groups, *self.results.bands]))
         return pd.DataFrame(self.results.total(group=groups)).set_index("group")
 
     @property

@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from peoplegrid.ages import OPEN, Band
 from peoplegrid.report.sites import Sites
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -120,24 +119,23 @@ def effects(table: pd.DataFrame) -> str:
         axes.set_yticks(np.log(ticks), [f"×{tick:g}" for tick in ticks])
         axes.xaxis.set_major_locator(MaxNLocator(4))
     if 1 < len(types) <= 12:
-        names = [f"type {shown(kind)}" for kind in types]
-        figure.legend(axes.lines[1:], names, loc="outside lower center", ncols=min(len(types), 4))
+        names = [f"settlement type {shown(kind)}" for kind in types]
+        figure.legend(axes.lines[1:], names, loc="outside lower center", ncols=3)
     return embedded(figure)
 
 
-def pyramid(bands: list[Band], totals: pd.DataFrame) -> str:
-    """Bands differ in width, so bars show people per year of age. An open band is drawn ten years wide."""
-    figure, axes = _canvas(4.6, 3.9)
-    for band in bands:
-        years, side = 10 if band.end == OPEN else band.end - band.start, -1 if band.sex == "m" else 1
-        mean, lower, upper = side * totals.loc[band.name, ["mean", "q025", "q975"]].to_numpy(float) / years
-        colour = BLUE if side < 0 else ORANGE
-        axes.barh(band.start, mean, years, align="edge", color=colour, alpha=0.7, edgecolor="white", lw=0.5)
-        axes.plot([lower, upper], [band.start + years / 2] * 2, color="black", lw=0.8)
-    if bands[0].sex:
+def pyramid(bands: pd.DataFrame, what: str) -> str:
+    """Bands differ in width, so bars show `what` per year of age. An open band is drawn ten years wide."""
+    figure, axes = _canvas(3.9, 3.7)
+    years, is_male = (bands.end - bands.start).fillna(10), bands.sex == "m"
+    mean, lower, upper = (np.where(is_male, -1, 1) * bands[column] / years for column in ("mean", "q025", "q975"))
+    colours = np.where(is_male, BLUE, ORANGE)
+    axes.barh(bands.start, mean, years, align="edge", color=colours, alpha=0.7, edgecolor="white", lw=0.5)
+    axes.hlines(bands.start + years / 2, lower, upper, color="black", lw=0.8)
+    if is_male.any():
         axes.set_xlim(np.abs(axes.get_xlim()).max() * np.array([-1, 1]))
         axes.set_title("Male", loc="left", color=BLUE)
         axes.set_title("Female", loc="right", color=ORANGE)
-    axes.xaxis.set(major_formatter=PLAIN, major_locator=MaxNLocator(6))
-    axes.set(xlabel="People per year of age", ylabel="Age", ymargin=0)
+    axes.xaxis.set(major_formatter=PLAIN, major_locator=MaxNLocator(5))
+    axes.set(xlabel=f"{what} per year of age", ylabel="Age", ymargin=0)
     return embedded(figure)

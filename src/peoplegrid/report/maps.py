@@ -16,8 +16,8 @@ from peoplegrid.report.figures import BLUE, embedded
 
 MOST_PIXELS = 1000  # along a side
 MOST_POINTS = 3000
-SETTLED = "#c4c7cc"
-EXTRAPOLATED = styles.Scale((0.5,), ("#f0b27a", styles.EXTRAPOLATION.colours[0]), ("", "under half", "over half"))
+SETTLED = "#c9cdd3"
+EXTRAPOLATED = styles.Scale((0.5,), ("#f2a03d", styles.EXTRAPOLATION.colours[0]), ("", "under half", "over half"))
 
 
 @dataclass(frozen=True)

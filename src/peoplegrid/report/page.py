@@ -18,23 +18,24 @@ from peoplegrid.report.contents import entries, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.maps import draw_maps
 from peoplegrid.report.sites import FEWEST, Sites
-from peoplegrid.report.verdict import judge
+from peoplegrid.report.verdict import Verdict, judge
 
 MOST_ROWS = 60  # of any table; the files have the rest
 MISSING = "–"
 
 
 def write_report(config: Config, layout: Layout) -> None:
-    write_pages(Facts(config, layout, Sites.load(layout)))
+    facts = Facts(config, layout, Sites.load(layout))
+    write_pages(facts, judge(facts))
 
 
-def write_pages(facts: Facts) -> None:
+def write_pages(facts: Facts, verdict: Verdict) -> None:
     """The report comes last, since it marks a run as finished."""
-    verdict, files, root = judge(facts), entries(facts), facts.layout.root
+    files, root = entries(facts), facts.layout.root
     write_json(root / "stac.json", stac_item(facts, verdict, files))
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
     with figures.styled():
-        context |= _area(facts) | _validation(facts) | _model(facts)
+        context |= _area(facts) | _ages(facts) | _validation(facts) | _model(facts)
     for name in ("README.md", "report.html"):
         with atomic(root / name) as scratch:
             scratch.write_text(_templates().get_template(name).render(context), encoding="utf-8")
@@ -42,9 +43,9 @@ def write_pages(facts: Facts) -> None:
 
 def _area(facts: Facts) -> dict[str, Any]:
     results = facts.results
-    if results is None or facts.totals is None:
-        return {"maps": [], "grid": None, "pyramid": None}
-    grid, shares = results.store.grid, results.store.shares
+    if results is None:
+        return {"maps": [], "grid": None}
+    grid = results.store.grid
     across, down = cell_metres(grid, np.array([grid.height / 2]))
     return {
         "maps": draw_maps(results, facts.sites.places, facts.units),
@@ -53,8 +54,16 @@ def _area(facts: Facts) -> dict[str, Any]:
             "crs": parse_crs(grid.crs).name,
             "settled": len(results.store.mean),
         },
-        "pyramid": shares and figures.pyramid(shares.bands, facts.totals),
     }
+
+
+def _ages(facts: Facts) -> dict[str, Any]:
+    shares, columns = facts.table("age_sex/pyramid"), ["mean", "q025", "q975"]
+    if shares is None:
+        return {"pyramid": None}
+    bands = shares.drop_duplicates("band").set_index("band")  # the first rows are the whole area's
+    bands[columns] = 100 * bands[columns] if facts.totals is None else facts.totals[columns]
+    return {"pyramid": figures.pyramid(bands, "% of people" if facts.totals is None else "People")}
 
 
 def _validation(facts: Facts) -> dict[str, Any]:

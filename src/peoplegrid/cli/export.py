@@ -1,0 +1,17 @@
+"""`peoplegrid export`"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", metavar="RESULTS", type=Path, help="the results folder of a finished run")
+    parser.add_argument("copy", metavar="COPY", type=Path, help="a new folder, or a new file that ends in .zip")
+
+
+def run(args: argparse.Namespace) -> int:
+    from peoplegrid.report.export import export
+
+    export(args.results, args.copy)
+    print(f"Wrote {args.copy}. It holds no cluster's location, id or count.")
+    return 0
