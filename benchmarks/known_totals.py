@@ -63,12 +63,12 @@ def scores(results, truth, comunas):
     return row
 
 
-def misses(results, comunas):
-    """The largest relative miss of a known total: in any draw, and by the mean raster's sum over the outline."""
-    people = comunas["population"].to_numpy()
-    sums = exact_extract(str(results.rasters["mean"]), comunas.to_crs(results.store.grid.crs), "sum", output="pandas")
-    draws = results.draws(comunas[["geometry"]]).to_numpy()
-    return np.abs(draws / people[:, None] - 1).max(), np.abs(sums["sum"] / people - 1).max()
+def misses(results, radios, comunas):
+    """The largest relative miss of a known total: in any draw, and by the mean raster's sum over its radios."""
+    sums = exact_extract(str(results.rasters["mean"]), radios.to_crs(results.store.grid.crs), "sum", output="pandas")
+    by_comuna = radios[["population"]].assign(sum=sums["sum"]).groupby(radios["comuna"]).sum()
+    draws = results.draws(comunas[["geometry"]]).to_numpy() / comunas[["population"]].to_numpy()
+    return np.abs(draws - 1).max(), np.abs(by_comuna["sum"] / by_comuna["population"] - 1).max()
 
 
 def main():
@@ -100,7 +100,7 @@ def main():
         score("survey", mapped(own, number), everywhere)
         score("survey, half counted", mapped(own, number, counted), others)
         score("survey, all counted", results := mapped(own, number, everywhere), everywhere)
-        missed.append(misses(results, truth["comuna"]))
+        missed.append(misses(results, radios, truth["comuna"]))
     score("no survey, all counted", mapped(folder / "top-down", counted=everywhere), everywhere)
     for level, repeats in (("comuna", args.halves), ("radio", args.radio_halves)):
         for number in range(1, repeats + 1):

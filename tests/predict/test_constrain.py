@@ -1,5 +1,11 @@
+import re
+from pathlib import Path
+
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
+import yaml
 
 import peoplegrid
 from peoplegrid.errors import InputError
@@ -31,20 +37,9 @@ def test_an_uncertain_total_reaches_queries_without_more_count_noise(tmp_path):
     assert table["mean"][0] == pytest.approx(40_000, abs=5) and table["sd"][0] == pytest.approx(20, rel=0.1)
 
 
-def test_uncounted_places_get_the_conditional_distribution():
-    rng = np.random.default_rng(0)
-    shared, own, other = 0.1 * rng.standard_normal((3, 50_000))
-    modelled, outside = 1e6 * np.exp(shared + own), 1e6 * np.exp(shared + other)
-    after = np.log(outside * constrain.outside_factor(outside, modelled, np.array([1e6 * np.exp(0.2)]), rng) / 1e6)
-    assert (after.mean(), after.var()) == pytest.approx((0.1, 0.02 - 0.01**2 / 0.02), rel=0.03)
-    doubted = outside * constrain.outside_factor(outside, modelled, np.array([1e7]), rng)
-    assert np.quantile(doubted, [0.025, 0.5]) == pytest.approx([1e6, np.sqrt(10) * 1e6], rel=0.05)
-
-
-def test_counts_move_the_uncounted_half(tmp_path):
-    before = opened(tmp_path / "a").aggregate(frame(NORTH, SOUTH))
-    after = opened(tmp_path / "b", [(NORTH, before["q95"][0], 0)]).aggregate(frame(SOUTH))
-    assert before["mean"][1] * 1.005 < after["mean"][0] < before["q95"][1]
+def test_the_uncounted_half_keeps_the_models_draws(tmp_path):
+    before, after = (opened(tmp_path / name, counted) for name, counted in (("a", ()), ("b", [(NORTH, 50_000, 0)])))
+    np.testing.assert_allclose(*(results.draws(frame(SOUTH), expected=True) for results in (before, after)), rtol=1e-6)
 
 
 def test_a_whole_census_puts_nobody_over_the_border(tmp_path):
@@ -80,3 +75,18 @@ def test_too_many_factors_are_refused(tmp_path, monkeypatch):
 def test_other_totals_give_another_fingerprint(tmp_path):
     plans = [planned(tmp_path / str(count), [(NORTH, count, 0)]).plan for count in (40_000, 40_001)]
     assert len({Store(plan).about["fingerprint"] for plan in plans}) == 2
+
+
+def test_the_manuals_example(project):
+    page = (Path(__file__).parents[2] / "docs" / "known-totals.md").read_text(encoding="utf-8")
+    truth = pd.read_csv(project.folder / "inputs/truth/ward.csv", dtype={"id": str}).set_index("id")["population"]
+    wards = gpd.read_file(project.folder / "inputs/wards.gpkg").set_index("ward")[["geometry"]]
+    exact, vague, uncounted = truth.nlargest(3).index
+    wards["population"], wards["se"] = truth[[exact, vague]], pd.Series({vague: 10})
+    wards.to_file(project.folder / "counted.gpkg")
+    project.set(**yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]))
+    project.run()
+    table = pd.read_csv(project.results / "zones/ward.csv", dtype={"id": str}).set_index("id")
+    assert table.loc[exact, ["mean", "q025", "q975"]].tolist() == pytest.approx([truth[exact]] * 3, abs=1e-6)
+    assert table.loc[vague, ["mean", "sd"]].tolist() == pytest.approx([truth[vague], 10], abs=4)
+    assert table.loc[uncounted, "sd"] > 30

@@ -82,6 +82,11 @@ def test_groups_add_up_to_the_exact_total(results):
     assert (draws.sum("group") == 21_000).all() and (draws.std("draw") > 10).all()
 
 
+def test_a_gis_finds_the_totals_in_the_mean_raster(results):
+    sums = [cell_shares(results, shape) @ at_cells(results.layout) for shape in (WEST, EAST)]
+    assert sums == pytest.approx([21_000, 26_000], rel=1e-4)
+
+
 def test_rasters_agree_with_queries(results):
     layout, zone = results.layout, box(30, 20, 110, 100)
     assert cell_shares(results, zone) @ at_cells(layout) == pytest.approx(

@@ -11,10 +11,10 @@ import shapely
 from peoplegrid.config import Config
 from peoplegrid.coverage import cover
 from peoplegrid.errors import InputError
-from peoplegrid.files import write_json
+from peoplegrid.files import atomic, save_array, write_json
 from peoplegrid.inputs.known import read_known_totals
 from peoplegrid.inputs.problems import some
-from peoplegrid.predict.generator import Selection, draw_sums
+from peoplegrid.predict.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.predict.known import Areas, Membership, capacity
 from peoplegrid.predict.overlay import ROUNDING, SMALL, THIN, some_sets
 from peoplegrid.predict.store import Store
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 MOST_FACTORS = 100_000_000  # areas × draws
 STEP = 2_000_000  # of them, in float64 at once
 EMPTY = 1e-12  # expected people; a draw with fewer says nothing about where an area's people live
+LARGE = 30  # settled cells; balancing a smaller area would distort the neighbours that share its cells
 DOMINANT = 0.15  # of an area in one patch; above it, scaling takes out much of the patch's own noise
 
 
@@ -42,25 +43,33 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame) -> None:
         )
     shapes, ids = counted.geometry.to_numpy(), counted["id"].to_numpy()
     count, se = counted["count"].to_numpy(float), counted["se"].to_numpy(float)
-    inside = plan.locate(cover(plan.grid, shapes), n)
+    inside = _in_stored_order(plan.locate(cover(plan.grid, shapes), n))
     _refuse_unsettled(plan, inside, shapes, ids, count)
     rest = 1 - np.bincount(inside.cell, inside.weight, len(plan.cells.row))
     outside = np.flatnonzero(rest > ROUNDING)
 
-    factor, total = np.zeros((n + 1, draws), np.float32), np.repeat(count[:, None], draws if se.any() else 1, axis=1)
-    surprising, step = np.zeros(n, bool), max(1, STEP // draws)
-    for own in (slice(at, min(at + step, n)) for at in range(0, n, step)):
-        raw = draw_sums(plan.cells, plan.recipe, _in_stored_order(some_sets(inside, own.start, own.stop)))
-        people = rng.poisson(raw)
+    step = max(1, STEP // draws)
+    steps = [slice(at, min(at + step, n)) for at in range(0, n, step)]
+    total = np.repeat(count[:, None], draws if se.any() else 1, axis=1)
+    mean, surprising = np.zeros(len(rest)), np.zeros(n, bool)
+    for own in steps:
+        sets = some_sets(inside, own.start, own.stop)
+        raw, moments = draw_sums_and_moments(plan.cells, plan.recipe, sets)
+        mean[sets.cell], people = moments[:, 0], rng.poisson(raw)
         if se[own].any():
-            total[own] = combine(people, count[own], se[own], rng) * (np.diff(inside.first)[own, None] > 0)
-        factor[own] = np.where(raw > EMPTY, total[own] / np.maximum(raw, EMPTY), 0)
-        surprising[own] = (count[own] - 3 * se[own] > 2 * people.max(axis=1) + 10) | (
-            count[own] + 3 * se[own] < people.min(axis=1) / 2 - 10
-        )
+            total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
+        too_many = count[own] - 3 * se[own] > 2 * people.max(axis=1) + 10
+        surprising[own] = too_many | (count[own] + 3 * se[own] < people.min(axis=1) / 2 - 10)
     if surprising.any():
         log.warning("These known totals are far from every draw of the model; check them: %s.", some(ids[surprising]))
 
+    plan.cells.offset[:] += np.log(_balance(inside, mean, total.mean(axis=1))).astype(np.float32)
+    with atomic(plan.folder / "cells" / "offset.npy") as scratch:
+        save_array(scratch, plan.cells.offset)
+    factor = np.zeros((n + 1, draws), np.float32)
+    for own in steps:
+        raw = draw_sums(plan.cells, plan.recipe, some_sets(inside, own.start, own.stop))
+        factor[own] = np.where(raw > EMPTY, total[own] / np.maximum(raw, EMPTY), 0)
     if len(outside) and not _is_only_margin(plan, shapes, rest):
         factor[n] = 1
         uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
@@ -87,6 +96,21 @@ def combine(people: np.ndarray, count: np.ndarray, se: np.ndarray, rng: np.rando
     error = (error - error.mean(axis=1, keepdims=True)) * se[:, None]
     weight = (variance / (variance + se**2))[:, None]
     return np.asarray(np.maximum((1 - weight) * people + weight * (count[:, None] + error), 0))
+
+
+def _balance(inside: Selection, mean: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """A multiplier for each cell, after which large areas already hold their targets on average.
+
+    Factors then hardly differ within a shared cell, so a GIS, which takes a cell as even, finds the totals too.
+    """
+    area, n = inside.owner, len(inside)
+    is_balanced = (np.bincount(area, inside.weight, n) >= LARGE) & (target > 0)
+    scale, multiplier = np.ones(n), np.ones(len(mean))
+    for _ in range(8):
+        held = np.bincount(area, inside.weight * (mean * multiplier)[inside.cell], n)
+        scale = np.where(is_balanced, np.clip(scale * target / np.maximum(held, EMPTY), 0.25, 4), 1)
+        multiplier = np.exp(np.bincount(inside.cell, inside.weight * np.log(scale)[area], len(mean)))
+    return multiplier
 
 
 def _in_stored_order(sets: Selection) -> Selection:
