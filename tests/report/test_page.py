@@ -1,0 +1,92 @@
+import re
+import shutil
+
+import geopandas as gpd
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import peoplegrid
+from peoplegrid.files import read_json, write_json
+from peoplegrid.layout import Layout
+from peoplegrid.query.formats import write_table
+from peoplegrid.report.export import export
+from peoplegrid.report.page import MOST_ROWS, rounded, write_report
+from tests.report.helpers import facts_of, unpacked
+
+HOSTILE = "<img src=x>$\\x$ 北京 & '"
+
+
+def test_the_report_gives_the_total_that_a_query_gives_and_every_section(demo_results):
+    page, total = unpacked(demo_results / "report.html"), peoplegrid.open(demo_results).total().iloc[0]
+    assert "".join(f"<td>{total[name]:,.0f}</td>" for name in ("mean", "q025", "q975")) in page
+    assert f"{read_json(demo_results / 'model/survey.json')['design_based']['estimate']:,.0f}" in page
+    sections = ["maps", "trust", "zones", "ages", "validation", "model", "inputs", "provenance"]
+    assert re.findall(r'<h2 id="(\w+)"', page) == re.findall(r'<a href="#(\w+)"', page) == sections
+    assert not re.search(r"\b(nan|None(?! of)|inf)\b", page)
+
+
+def test_the_verdict_and_the_metrics_agree_on_the_errors(demo_results):
+    metrics, errors = pd.read_csv(demo_results / "validation/metrics.csv"), facts_of(demo_results).sites.errors["fold"]
+    assert errors.bias == pytest.approx(metrics.relative_bias[0], abs=1e-6)
+    assert errors.coverage == pytest.approx(metrics.coverage_95[0], abs=0.01)
+
+
+def test_a_run_without_validation_says_so_everywhere(quick_project):
+    for name in ("report.html", "README.md", "stac.json"):
+        assert "Not validated" in (quick_project.results / name).read_text()
+    assert "The textbook model takes" in (quick_project.results / "report.html").read_text()
+
+
+def test_names_stay_text_in_a_browser_that_is_asked_for_nothing(demo_results, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    layout, config = Layout(shutil.copytree(demo_results, tmp_path / "results")), facts_of(demo_results).config
+    zones = gpd.read_file(layout.zones / "district.gpkg", layer="district")
+    many = zones.sample(500, replace=True, random_state=0).assign(id=HOSTILE, note=HOSTILE)
+    write_table(many, layout.zones / "district.gpkg")
+    effects, prepared = pd.read_csv(layout.model / "effects.csv"), read_json(layout.prepared / "prepared.json")
+    effects.assign(covariate=f"\x01{HOSTILE}").to_csv(layout.model / "effects.csv", index=False)
+    write_json(layout.prepared / "prepared.json", prepared | {"notes": [f"`{HOSTILE}` {HOSTILE}"]})
+    write_report(config, layout)
+    with sync_playwright() as playwright:
+        page, asked = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("request", lambda request: asked.append(request.url))
+        page.set_viewport_size({"width": 380, "height": 700})
+        page.goto(address := (layout.root / "report.html").as_uri())
+        assert [url for url in asked if not url.startswith("data:")] == [address]
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
+        assert page.inner_text("body").count(HOSTILE) == 2 * MOST_ROWS + 2
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+@pytest.mark.parametrize(("width", "text"), [(156_801, "1,370,000"), (9000, "1,371,200"), (0, "1,371,159")])
+def test_the_headline_has_only_the_digits_that_the_interval_supports(width, text):
+    assert rounded(1_371_159.2, pd.Series({"q025": 0, "q975": width})) == text
+
+
+@pytest.mark.slow
+def test_a_run_on_columns_has_no_total(project, tmp_path):
+    table = gpd.read_file(project.folder / "inputs/clusters.gpkg").drop(columns="geometry")
+    table.assign(area=table.population // 5 + table.index % 7 + 1).to_csv(project.folder / "table.csv")
+    project.set(survey={"path": "table.csv"}, exposure={"column": "area"}, covariates=None, zones=None, age_sex={})
+    project.set(validation={"folds": 2})
+    project.run()
+    export(project.results, tmp_path / "public")
+    for folder in (project.results, tmp_path / "public"):
+        page = (folder / "report.html").read_text()
+        assert "no map and no total" in page and 'alt="Age pyramid"' in page and "Errors out of sample" in page
+
+
+@pytest.mark.slow
+def test_a_total_that_was_given_is_not_called_an_estimate(project, tmp_path):
+    truth = pd.read_csv(project.folder / "inputs/truth/ward.csv")
+    wards = gpd.read_file(project.folder / "inputs/wards.gpkg").merge(truth, left_on="ward", right_on="id")
+    wards.to_file(project.folder / "counted.gpkg")
+    project.set(survey=None, known_totals={"path": "counted.gpkg"}, model=None)
+    project.run()
+    export(project.results, tmp_path / "public")
+    for folder in (project.results, tmp_path / "public"):
+        page = (folder / "report.html").read_text()
+        assert f"<strong>{truth.population.sum():,}</strong>" in page and "sum of the counts that were given" in page
+        assert "survey alone" not in page and (folder / "zones/ward.csv").exists()
