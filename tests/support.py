@@ -1,15 +1,21 @@
-"""Small made-up countries and recipes that need no Stan."""
+"""Small made-up countries and recipes for tests."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyproj
 from scipy.ndimage import gaussian_filter
 
+from peoplegrid.config import Config
 from peoplegrid.coverage import Runs
 from peoplegrid.grid import Grid
 from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.predict.generator import Selection, draw_sums
 from peoplegrid.predict.noise import make_bank
 from peoplegrid.predict.plan import write_plan
+from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.recipe import Features, Recipe
 
 LABELS = Labels(["rural", "urban"], ["state"], [["east"], ["west"]], ["light"])
@@ -104,3 +110,26 @@ def make_plan(folder, name="test", draws=200, seed=0, shares=None, empty=False, 
     features, recipe = make_recipe(prepared.cells, draws, seed, empty=empty)
     write_plan(folder, name, prepared, features, recipe, prepared.cells.covariates[:, 0] > 1.5, shares)
     return prepared
+
+
+def configured(**keys):
+    """A config whose files are never opened."""
+    return Config(**{"survey": {"path": "survey.csv"}, "exposure": {"path": "exposure.tif"}} | keys)
+
+
+def fitted(country, survey, /, draws=400, seed=1, threads=2, **keys):
+    """A fit in Stan, and its calibrated predictor. `keys` are those of the config."""
+    config = configured(**keys)
+    design = make_design(config, config.model, replace(country, survey=survey), survey)
+    result = fit_design(design, seed, draws, threads)
+    predictor = Predictor(result.posterior, design.adjust, [country.cells], seed)
+    predictor.calibrate(survey, config.model)
+    return result, predictor
+
+
+def totals(predictor, cells, zone=None):
+    """Expected people, (zones, draws), where `zone` numbers each cell's. By default, one zone holds them all."""
+    zone = np.zeros(len(cells.row), int) if zone is None else zone.astype(int)
+    order = np.argsort(zone, kind="stable")
+    selection = Selection.by_owner(zone[order], order, np.ones(len(order)), zone.max() + 1)
+    return draw_sums(predictor.features(cells), predictor.recipe, selection)

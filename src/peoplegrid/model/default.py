@@ -27,7 +27,7 @@ UNUSUAL_MEAN, UNUSUAL_SD = (-1.9, 0, 0), (0.45, 0.3, 0.2)  # its probit: a const
 FACTOR = {"factor_mean": np.array([0.5, 0.0]), "factor_sd": np.array([1.0, 0.3])}  # see stan/default.stan
 MOST_FACTOR = 0.6  # unusual patches hold few people: were dense ones excused too, cities would not inform the model
 EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are modelled
-MOST_EMPTY_REGIONS = 100  # with more at the largest level, emptiness does not vary by region
+MOST_EMPTY_GROUPS = 60  # emptiness does not vary by a grouping with more
 
 
 class Default(Design):
@@ -209,8 +209,9 @@ class Default(Design):
         if share < EMPTY_SHARE:
             return normal_prior("empty", 0, 1, np.empty((len(self.count), 0)), 0)
         by_group = [(np.ones((self.n_groups, 1)), 1.0)]
-        for keys, sd in ((group_keys(self.labels, True, 0), 0.6), (group_keys(self.labels, False, 1), 0.3)):
-            by_group += [(indicators(keys).toarray(), sd)] if 0 < keys.max() < MOST_EMPTY_REGIONS else []
+        types, regions, both = (group_keys(self.labels, *kind) for kind in ((True, 0), (False, 1), (True, 1)))
+        for keys, coarser in ((types, 0), (regions, 0), (both, max(types.max(), regions.max()))):
+            by_group += [(indicators(keys).toarray(), 0.5)] if coarser < keys.max() < MOST_EMPTY_GROUPS else []
         self.empty_basis = np.hstack([basis for basis, _ in by_group])
         x = np.column_stack([*map(average.mean, scores), level @ self.empty_basis])
         slope_sd = np.full(len(scores), 0.8 / np.sqrt(max(len(scores), 1)))

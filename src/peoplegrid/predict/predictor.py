@@ -97,12 +97,26 @@ class Predictor:
         a model that is not calibrated, too.
         """
         if model.calibrate and model.preset == "default":
-            self._fit_stretch(survey)
-            weight = bootstrap_weights(survey.clusters, self.recipe.n_draws, np.random.default_rng([self.seed, 3]))
-            fitted = np.einsum("cd,cd->d", weight, self.clusters(survey, noisy=False))
-            self.shift(np.log(survey.clusters["count"].to_numpy() @ weight / fitted))
+            if np.isinf(self.posterior.frame.cell_exposure):  # else pieces are whole clusters, unlike the cells
+                self._fit_stretch(survey)
+            self.shift(self._log_ratio(survey))
         else:
             self.shift(-np.log1p(-unmapped_share(survey.clusters)))
+
+    def _log_ratio(self, survey: Survey) -> np.ndarray:
+        rng, count = np.random.default_rng([self.seed, 3]), survey.clusters["count"].to_numpy()
+        weight, resampled = (
+            survey_weights(survey.clusters),
+            bootstrap_weights(survey.clusters, self.recipe.n_draws, rng),
+        )
+        fitted = self.clusters(survey, noisy=False)
+        ratio = np.log(count @ resampled / np.einsum("cd,cd->d", resampled, fitted))
+        # Where a few clusters outweigh the rest, a bootstrap sees too little of the ratio's error. Errors of surveys
+        # that the model simulates make up the difference.
+        seen = (ratio - np.log(count @ weight / (weight @ fitted))).var()
+        simulated = np.log((weight @ rng.poisson(self.clusters(survey)) + 0.5) / (weight @ fitted))
+        error = simulated.mean() - simulated
+        return np.asarray(ratio + error * np.sqrt(max(0, 1 - seen / error.var())))
 
     def _fit_stretch(self, survey: Survey) -> None:
         """Calibrate the split between full and thin cells, which a fit on the log scale gives an equal say.

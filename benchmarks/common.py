@@ -1,0 +1,84 @@
+"""What the benchmarks share: where the real data are, and the product's stages without the workflow's start-up."""
+
+import argparse
+import os
+from pathlib import Path
+
+import yaml
+
+from peoplegrid.config.load import load_config
+from peoplegrid.layout import Layout
+
+DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
+BASELINE = DATA.parent / "baseline"
+CORES = 2
+CENSUSES = {
+    "buenos_aires": {
+        "exposure": "parcels",
+        "covariates": ["log_floors", "log_parcels", "log_floors_500m"],
+        "truth": DATA / "buenos_aires" / "radios.gpkg",
+        "levels": ["radio", "barrio", "comuna", "city"],
+    },
+    "germany": {
+        "exposure": "buildings",
+        "covariates": ["log_buildings", "log_buildings_5km"],
+        "truth": DATA / "germany" / "municipalities.gpkg",
+        "levels": ["municipality", "district", "state", "country"],
+    },
+}
+
+
+def parser(description):
+    return argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+
+def census_config(name, survey):
+    """The config of one of a census's ten surveys. Its regions are comunas or states."""
+    census, folder = CENSUSES[name], DATA / name
+    return {
+        "survey": {"path": str(folder / "surveys.gpkg"), "where": {"survey": survey}},
+        "exposure": {"path": str(folder / f"{census['exposure']}.tif"), "missing": "zero"},
+        "covariates": {layer: {"path": str(folder / f"{layer}.tif")} for layer in census["covariates"]},
+        "regions": {"path": str(census["truth"]), "levels": [census["levels"][2]]},
+    }
+
+
+def nigeria_config(preset):
+    return {
+        "survey": {"path": str(DATA / "nigeria" / "clusters.csv"), "count": "N", "fold": "fold"},
+        "exposure": {"column": "A"},
+        "covariates": {f"x{j}": {"column": f"x{j}", "by_settlement": j == 4} for j in range(1, 7)},
+        "settlement": {"column": "type"},
+        "regions": {"levels": ["region"] if preset == "textbook" else ["region", "state", "local"]},
+        "model": {"preset": preset},
+    }
+
+
+def opened(path):
+    config = load_config(path)
+    return config, Layout(Path(config.output))
+
+
+def written(folder, content):
+    """Write a config into a folder, and return its path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "benchmark.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+    return folder / "benchmark.yaml"
+
+
+def mapped(folder, content, cores=CORES):
+    """The results of a config. A fit that the folder already holds is kept."""
+    # Benchmarks that measure a stage's start-up import this module first.
+    from peoplegrid.inputs.prepare import prepare
+    from peoplegrid.model.fit import fit
+    from peoplegrid.predict.assemble import assemble
+    from peoplegrid.predict.plan import plan
+    from peoplegrid.query.results import Results
+
+    config, layout = opened(written(folder, content))
+    if not layout.model.exists():
+        prepare(config, layout, cores)
+        fit(config, layout, cores)
+    plan(config, layout)
+    assemble(config, layout, cores)
+    return Results(layout)

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from peoplegrid.errors import ConfigError
+from peoplegrid.inputs.prepared import Survey
+from peoplegrid.layout import MAIN, Layout
+from peoplegrid.model.fit import fit
+from peoplegrid.validate.folds import fold_names, held_out, run_fold
+from peoplegrid.validate.tables import write_tables
+from tests.support import block_of, configured, make_country, make_survey
+
+COUNTRY, RNG = make_country(), np.random.default_rng(0)
+CELLS, BLOCK = COUNTRY.cells, block_of(COUNTRY.cells, 2)
+PEOPLE = RNG.poisson(CELLS.exposure * RNG.lognormal(3 + 0.6 * CELLS.covariates[:, 0], 0.3))
+SURVEY = make_survey(CELLS, BLOCK, np.sort(RNG.choice(BLOCK.max(), 100, replace=False)), PEOPLE)
+
+
+def saved(folder, survey):
+    layout = Layout(folder)
+    replace(COUNTRY, survey=survey).save(layout.prepared)
+    return layout
+
+
+def test_a_fold_learns_nothing_from_its_own_counts(tmp_path):
+    config = configured(validation={"folds": 2}, predict={"draws": 100})
+    mask = held_out(config, replace(COUNTRY, survey=SURVEY))["fold-1"]
+    changed = Survey(SURVEY.clusters.assign(count=np.where(mask, 9999, SURVEY.clusters["count"])), SURVEY.pieces)
+    layouts = saved(tmp_path / "a", SURVEY), saved(tmp_path / "b", changed)
+    for layout in layouts:
+        run_fold(config, layout, MAIN, "fold-1", 2)
+    np.testing.assert_array_equal(*(np.load(layout.folds / MAIN / "fold-1.npz")["expected"] for layout in layouts))
+
+
+def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
+    model = {"preset": "textbook", "priors": {"group_sd": 0.5}}
+    validation = {"folds": 2, "leave_out": "state", "variants": {"blind": model | {"covariates": []}}}
+    config = configured(model=model, validation=validation, regions={"levels": ["state"]}, predict={"draws": 200})
+    layout = saved(tmp_path, SURVEY)
+    assert fold_names(config, layout) == ["fold-1", "fold-2", "region-1", "region-2"]
+    fit(config, layout, 2)
+    for variant in (MAIN, "blind"):
+        for fold in fold_names(config, layout):
+            run_fold(config, layout, variant, fold, 2)
+    write_tables(config, layout)
+    table = {path.stem: pd.read_csv(path) for path in layout.validation.iterdir()}
+
+    predictions, comparison = table["predictions"], table["comparison"].set_index("variant")
+    assert list(predictions) == "id observed mean sd q025 q05 q25 q50 q75 q95 q975".split()  # noqa: SIM905
+    assert list(predictions.id) == list(SURVEY.clusters.id)
+    assert comparison.inaccuracy[MAIN] == pytest.approx((predictions["mean"] - predictions.observed).abs().mean())
+    assert comparison.crps_difference["blind"] > 2 * comparison.crps_difference_se["blind"]
+    assert comparison.stacking_weight[MAIN] > 0.8
+    assert table["metrics"].groupby(["variant", "scheme", "by"]).clusters.sum().tolist() == [100] * 12
+    checks = table["checks"].set_index(["stage", "statistic"])
+    assert 0.01 < checks.share_above["posterior", "median"] < 0.99
+    assert checks.q975["prior", "mean"] > 100 * checks.q975["posterior", "mean"]
+
+
+def test_the_users_folds_are_kept_and_a_single_one_is_refused():
+    def folds(values):
+        survey = Survey(SURVEY.clusters.assign(fold=values), SURVEY.pieces)
+        return held_out(configured(), replace(COUNTRY, survey=survey))
+
+    assert [mask.sum() for mask in folds(["../x"] * 30 + ["y"] * 70).values()] == [30, 70]
+    with pytest.raises(ConfigError, match=r"survey\.fold"):
+        folds("same")
