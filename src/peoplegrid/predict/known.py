@@ -62,7 +62,7 @@ class Known:
         return cls(store) if store.about.get("known_areas") else None
 
     @functools.cached_property
-    def _outlines(self) -> shapely.STRtree:
+    def outlines(self) -> shapely.STRtree:
         wkb, first = self.areas.outline.tobytes(), self.areas.outline_first.tolist()
         return shapely.STRtree(shapely.from_wkb([wkb[start:stop] for start, stop in itertools.pairwise(first)]))
 
@@ -89,7 +89,7 @@ class Known:
 
         The cells of shape z are those of the sets `first_part[z]` to `first_part[z + 1] - 1`, divided in any way.
         """
-        overlay = cut(self.store, self._outlines, shapes, parts, first_part)
+        overlay = cut(self.store, self.outlines, shapes, parts, first_part)
         return self._draw(overlay, self.store.expected, len(parts), seeds)
 
     def draw_cells(

@@ -31,8 +31,8 @@ AREAS = 2000  # known areas whose draws are in memory at once
 PARTS = ("cells", "recipe", "index", "mapped", "age_sex", "known", "membership", "quantile_table.npy")
 
 
-def conceal(plan: Store, extrapolated: np.ndarray, folder: Path) -> None:
-    """Write the public plan. `extrapolated` is in order of row and column."""
+def conceal(plan: Store, extrapolated: np.ndarray, folder: Path, *, has_survey: bool = True) -> None:
+    """Write the public plan. `extrapolated` is in order of row and column. Nodes of counted areas are no secret."""
     folder.mkdir(parents=True)
     for part in (part for name in PARTS if (part := plan.folder / name).exists()):
         (shutil.copytree if part.is_dir() else shutil.copyfile)(part, folder / part.name)
@@ -41,7 +41,7 @@ def conceal(plan: Store, extrapolated: np.ndarray, folder: Path) -> None:
     save_array(folder / "extrapolated.npy", flags)
     fingerprint = hashlib.sha256(f"public {plan.about['fingerprint']}".encode()).hexdigest()
     write_json(folder / "store.json", plan.about | {"fingerprint": fingerprint})
-    if is_fine(plan.recipe.node_key, plan.grid).any():
+    if has_survey and is_fine(plan.recipe.node_key, plan.grid).any():
         cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid)
         cells.save(folder / "cells")
         recipe.save(folder / "recipe")
@@ -78,7 +78,7 @@ def _log_ratio(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 def _keep_known_totals(known: Known, public: Store) -> None:
     """Give each counted area the factors that lead to its totals under the new recipe."""
-    areas, inside = known.areas, public.locate(cover(public.grid, known._outlines.geometries), len(known.areas.total))
+    areas, inside = known.areas, public.locate(cover(public.grid, known.outlines.geometries), len(known.areas.total))
     factor = areas.factor.copy()
     for start in range(0, len(inside), AREAS):
         own = slice(start, min(start + AREAS, len(inside)))
@@ -97,6 +97,6 @@ def blur_range(signals: Signals, cells: Cells, rng: np.random.Generator) -> Sign
         values = raw_values(cells, column)
         inside = values[(ends[0] <= values) & (values <= ends[1])]
         if len(inside) > 2 * most:
-            ranks = rng.integers(1, most, 2) * [1, -1] + [0, len(inside) - 1]
+            ranks = [int(rng.integers(1, most)), -1 - int(rng.integers(1, most))]
             ends[:] = np.partition(inside, ranks)[ranks]
     return replace(signals, surveyed=surveyed)

@@ -99,7 +99,13 @@ def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, A
         for file in files
         if not (file.is_confidential or file.path.endswith("/") or file.path == "stac.json")
     }
-    item = {"type": "Feature", "stac_version": "1.1.0", "id": config.name, "geometry": None, "links": []}
+    item: dict[str, Any] = {
+        "type": "Feature",
+        "stac_version": "1.1.0",
+        "id": config.name,
+        "geometry": None,
+        "links": [],
+    }
     if facts.results and facts.total is not None:
         grid, crs = facts.results.store.grid, parse_crs(facts.results.store.grid.crs)
         code = crs.to_authority()

@@ -107,14 +107,14 @@ def _write_map(config: Config, source: Layout, public: Layout, prepared: Prepare
     assert cells is not None
     clusters = prepared.survey.clusters.dropna(subset=["x", "y"])[: None if config.survey else 0]
     if known := Known.open(plan):
-        found = _clusters_among(known._outlines.geometries, clusters, plan.grid)
+        found = _clusters_among(known.outlines.geometries, clusters, plan.grid)
         if ((found >= 0) & (known.areas.total.mean(axis=1) <= 2 * np.append(clusters["count"], 0)[found])).any():
             raise ResultsError(
                 "Some areas of `known_totals` are clusters of the survey, and the map would give away their places "
                 "and counts. Take them out of `known_totals`, or merge them into larger areas, and run again."
             )
     outside = signals.outside(cells)[np.lexsort((cells.col, cells.row))]
-    conceal(plan, plan.extrapolated[plan.index.by_row] | outside, public.plan)
+    conceal(plan, plan.extrapolated[plan.index.by_row] | outside, public.plan, has_survey=config.survey is not None)
     here = Predict(draws=config.predict.draws, coarser=config.predict.coarser)  # never on the run's batch system
     assemble(config.model_copy(update={"predict": here}), public, THREADS)
     for key in config.zones:

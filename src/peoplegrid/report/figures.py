@@ -89,7 +89,9 @@ def coverage(overall: pd.DataFrame, sites: Sites) -> str:
     figure, axes = _canvas(3.9, 3.7)
     nominal = np.linspace(0.4, 1, 61)
     chance = 2 * sites.errors["fold"].coverage_se * np.sqrt(nominal * (1 - nominal) / (0.95 * 0.05))
-    axes.fill_between(100 * nominal, *(100 * (nominal + [[-1], [1]] * chance)), color="#e5e7eb", label="within chance")
+    axes.fill_between(
+        100 * nominal, 100 * (nominal - chance), 100 * (nominal + chance), color="#e5e7eb", label="within chance"
+    )
     axes.axline((50, 50), (95, 95), color=GREY, lw=0.8)
     held = 100 * overall[[f"coverage_{level}" for level in LEVELS]].to_numpy()
     for scheme, values, colour, marker in zip(overall.scheme, held, COLOURS, "os", strict=False):

@@ -56,7 +56,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
 
     ratio, share = doubt.filled(0), unusual / np.where(people > 0, people, 1)
     maps = [
-        classes("Population", density, styles.people_scale(density), "People per km². Pale land has no settlement."),
+        classes("Population", density, styles.people_scale(density), "People per km². Pale areas have no settlement."),
         classes(
             "Uncertainty",
             ratio,
