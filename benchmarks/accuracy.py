@@ -16,7 +16,17 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import CENSUSES, CORES, DATA, census_config, mapped, nigeria_config, opened, parser, written
+from benchmarks.common import (
+    CENSUSES,
+    CORES,
+    DATA,
+    census_config,
+    command_line,
+    mapped,
+    nigeria_config,
+    opened,
+    written,
+)
 from peoplegrid.files import read_json
 from peoplegrid.inputs.prepare import prepare
 from peoplegrid.layout import MAIN
@@ -107,12 +117,12 @@ def run(folder, case, preset, survey):
 
 
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("folder", type=Path)
-    arguments.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    arguments.add_argument("--presets", nargs="+", default=["default", "textbook"])
-    arguments.add_argument("--surveys", type=int, default=10)
-    args = arguments.parse_args()
+    parser = command_line(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--presets", nargs="+", default=["default", "textbook"])
+    parser.add_argument("--surveys", type=int, default=10)
+    args = parser.parse_args()
     jobs = [
         (args.folder.resolve(), case, preset, survey)
         for case in args.only

@@ -2,9 +2,9 @@
 
     python -m benchmarks.adjustments [--surveys 24]
 
-Each survey has a new country of 4 provinces and 16 districts, with a threshold in the covariate's effect, a smooth field
-and gamma noise. True coverages and growth rates come from uniform distributions with the stated means and sds. Coverage
-also varies between clusters; growth varies smoothly over space, and is faster in towns.
+Each survey has a new country of 4 provinces and 16 districts, with a threshold in the covariate's effect, a smooth
+field and gamma noise. True coverages and growth rates are uniform, with the stated means and sds. Coverage also
+varies between clusters; growth varies smoothly over space, and is faster in towns.
 """
 
 import multiprocessing
@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import CORES, parser
+from benchmarks.common import CORES, command_line
 from peoplegrid.inputs.prepared import Labels
 from tests.support import block_of, fitted, make_country, make_survey, smooth_noise, totals
 
@@ -61,9 +61,9 @@ def one_survey(case, seed):
 
 
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("--surveys", type=int, default=24)
-    jobs = [(case, seed) for case in ("undercount", "projection") for seed in range(arguments.parse_args().surveys)]
+    parser = command_line(__doc__)
+    parser.add_argument("--surveys", type=int, default=24)
+    jobs = [(case, seed) for case in ("undercount", "projection") for seed in range(parser.parse_args().surveys)]
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         print(pd.DataFrame(pool.map(one_survey, *zip(*jobs, strict=True))).groupby("case").mean().round(3).to_string())
 

@@ -7,7 +7,6 @@ to towns, ages are heaped, places have heavy-tailed quirks, and people live in h
 their true totals, so that only the shares are tested.
 """
 
-import argparse
 import logging
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
 
+from benchmarks.common import command_line
 from peoplegrid.ages import OPEN, Band, Shares, select
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.grid import Grid
@@ -142,7 +142,7 @@ def score(seed: int, size: int, settings: AgeSex) -> tuple[pd.DataFrame, pd.Data
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--surveys", type=int, default=24)
     parser.add_argument("--clusters", type=int, default=300)
     parser.add_argument("--level", choices=["region", "district"], default="region")

@@ -28,7 +28,7 @@ CENSUSES = {
 }
 
 
-def parser(description):
+def command_line(description):
     return argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 

@@ -1,6 +1,6 @@
 """Time the derivation of count, total area and mean area from building footprints.
 
-    python benchmarks/footprints.py [--footprints 10000000] [--formats csv parquet gpkg]
+    python -m benchmarks.footprints [--footprints 10000000] [--formats csv parquet gpkg]
 
 The footprints are squares of known area in villages on a lon/lat grid. Each format is read in a process of its own,
 beside a yardstick: GeoPandas and a histogram on one batch that fits in memory, scaled to the same number.

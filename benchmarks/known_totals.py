@@ -1,54 +1,31 @@
 """What known totals do for Buenos Aires, against its census.
 
-    python benchmarks/known_totals.py FOLDER [--surveys 10] [--halves 4] [--radio-halves 2]
+    python -m benchmarks.known_totals FOLDER [--surveys 10] [--halves 4] [--radio-halves 2]
 
 The fits are kept in FOLDER for the next time. Error is the summed absolute error over the people; coverage is that of
 95% intervals. Where half of the comunas are counted, only the others are scored.
 """
 
-import argparse
-import os
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import yaml
 from exactextract import exact_extract
 
-from peoplegrid.config.load import load_config
-from peoplegrid.inputs.prepare import prepare
-from peoplegrid.layout import Layout
-from peoplegrid.model.fit import fit
-from peoplegrid.predict.assemble import assemble
-from peoplegrid.predict.plan import plan
-from peoplegrid.query.results import Results
+from benchmarks.common import CENSUSES, census_config, command_line, mapped
 
-DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve() / "buenos_aires"
-RADIOS, CORES = str(DATA / "radios.gpkg"), 2
+RADIOS = str(CENSUSES["buenos_aires"]["truth"])
 
 
-def mapped(folder, survey=None, counted=None, level="comuna"):
+def counted_map(folder, survey=None, counted=None, level="comuna"):
     """The results of a survey's number, of the comunas that are counted, or of both."""
-    content = {
-        "exposure": {"path": str(DATA / "parcels.tif")},
-        "covariates": {n: {"path": str(DATA / f"log_{n}.tif")} for n in ("floors", "parcels", "floors_500m")},
-        "regions": {"path": RADIOS, "levels": ["comuna"]},
-    }
-    if survey:
-        content["survey"] = {"path": str(DATA / "surveys.gpkg"), "where": {"survey": survey}}
+    content = census_config("buenos_aires", survey)
+    if not survey:
+        del content["survey"]
     if counted:
         content["known_totals"] = {"path": RADIOS, "id": level, "add_parts": True, "where": {"comuna": counted}}
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.yaml").write_text(yaml.safe_dump(content))
-    config = load_config(folder / "config.yaml")
-    layout = Layout(Path(config.output))
-    if not layout.model.exists():
-        prepare(config, layout, CORES)
-        fit(config, layout, CORES)
-    plan(config, layout)
-    assemble(config, layout, CORES)
-    return Results(layout)
+    return mapped(folder, content)
 
 
 def scores(results, truth, comunas):
@@ -72,7 +49,7 @@ def misses(results, radios, comunas):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--surveys", type=int, default=10)
     parser.add_argument("--halves", type=int, default=4, help="sets of counted comunas that are mapped with no survey")
@@ -97,15 +74,15 @@ def main():
 
     for number in range(1, args.surveys + 1):
         (counted, others), own = halves(number), folder / f"survey-{number}"
-        score("survey", mapped(own, number), everywhere)
-        score("survey, half counted", mapped(own, number, counted), others)
-        score("survey, all counted", results := mapped(own, number, everywhere), everywhere)
+        score("survey", counted_map(own, number), everywhere)
+        score("survey, half counted", counted_map(own, number, counted), others)
+        score("survey, all counted", results := counted_map(own, number, everywhere), everywhere)
         missed.append(misses(results, radios, truth["comuna"]))
-    score("no survey, all counted", mapped(folder / "top-down", counted=everywhere), everywhere)
+    score("no survey, all counted", counted_map(folder / "top-down", counted=everywhere), everywhere)
     for level, repeats in (("comuna", args.halves), ("radio", args.radio_halves)):
         for number in range(1, repeats + 1):
             counted, others = halves(number)
-            results = mapped(folder / f"{level}-half-{number}", counted=counted, level=level)
+            results = counted_map(folder / f"{level}-half-{number}", counted=counted, level=level)
             score(f"no survey, half counted by {level}", results, others)
 
     cases = pd.DataFrame(rows).groupby("case", sort=False)

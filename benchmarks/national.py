@@ -1,12 +1,11 @@
 """Time and memory of the whole workflow, without validation, on a generated country and on one a tenth its size.
 
-    python benchmarks/national.py FOLDER
+    python -m benchmarks.national FOLDER
 
 Half of the ten covariates have a value in every land cell, and half only in settled cells. The folder needs about
 4 GB; its inputs are kept for the next time, and its results are made afresh.
 """
 
-import argparse
 import math
 import shutil
 import subprocess
@@ -18,6 +17,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from benchmarks.common import command_line, written
 from peoplegrid.console import show_messages
 from peoplegrid.demo.recipe import Recipe, generate, true_total
 from peoplegrid.runner.resources import megabytes
@@ -29,7 +29,7 @@ def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool
     folder = folder / f"{size}-cells-a-side-{clusters}-clusters"
     config = yaml.safe_load(generate(folder, Recipe(size, clusters, covariates=10)).read_text())
     config |= {"validation": {"folds": 0}, "age_sex": {} if age_sex else None}
-    (folder / "benchmark.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    written(folder, config)
     results = folder / "results"
     shutil.rmtree(results, ignore_errors=True)
 
@@ -52,7 +52,7 @@ def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cells", type=float, default=166e6, help="in the larger country (166e6)")
     parser.add_argument("--clusters", type=int, default=1000, help="in both countries (1000)")

@@ -1,11 +1,10 @@
 """The speed, memory and size of prediction, beside the NumPy yardstick that lies beside the real data.
 
-    python benchmarks/predict.py FOLDER [--only cells sumatra]
+    python -m benchmarks.predict FOLDER [--only cells sumatra]
 
 The fits are kept in FOLDER for the next time. FOLDER/sumatra/results is then a results folder for benchmarks/zones.py.
 """
 
-import argparse
 import multiprocessing
 import os
 import re
@@ -16,16 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from peoplegrid.config.load import load_config
-from peoplegrid.layout import Layout
-
-DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
-CORES = 2
-
-
-def opened(path):
-    config = load_config(path)
-    return config, Layout(Path(config.output))
+from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, written
 
 
 def prepare_step(config, layout):
@@ -76,7 +66,7 @@ def apart(step, path):
 
 def yardstick():
     """Seconds for one cell on one core: the best of three, by the clock and by CPU time."""
-    measure, runs = runpy.run_path(str(DATA.parent / "baseline" / "yardsticks.py"))["predict_seconds_per_cell"], []
+    measure, runs = runpy.run_path(str(BASELINE / "yardsticks.py"))["predict_seconds_per_cell"], []
     for _ in range(3):
         start = time.process_time()
         runs.append((measure(10_000), (time.process_time() - start) / 10_000))
@@ -89,7 +79,7 @@ def cells(folder, per_cell):
     from peoplegrid.predict.store import Store
 
     content = yaml.safe_load(generate(folder, Recipe(size=1600, clusters=300, covariates=7)).read_text())
-    (path := folder / "benchmark.yaml").write_text(yaml.safe_dump(content | {"age_sex": None}))
+    path = written(folder, content | {"age_sex": None})
     layout = opened(path)[1]
     for step in (plan_step,) if layout.model.exists() else (prepare_step, fit_step, plan_step):
         apart(step, path)
@@ -113,8 +103,7 @@ def sumatra(folder, per_cell):
         "exposure": {"path": buildings},
         "covariates": {"buildings": {"path": buildings, "log": True}},
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    (path := folder / "benchmark.yaml").write_text(yaml.safe_dump(content))
+    path = written(folder, content)
     layout, rows = opened(path)[1], {"prepare": apart(prepare_step, path)}
     if not layout.model.exists():
         apart(fit_step, path)
@@ -135,7 +124,7 @@ def sumatra(folder, per_cell):
 
 def main():
     measures = {measure.__name__: measure for measure in (cells, sumatra)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()

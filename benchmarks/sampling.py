@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import BASELINE, CENSUSES, CORES, census_config, nigeria_config, opened, parser, written
+from benchmarks.common import BASELINE, CENSUSES, CORES, census_config, command_line, nigeria_config, opened, written
 from peoplegrid.demo.recipe import Recipe, generate
 from peoplegrid.files import read_json
 from peoplegrid.inputs.prepare import prepare
@@ -57,10 +57,10 @@ def large(folder):
 
 def main():
     measures = {measure.__name__: measure for measure in (textbook, censuses, large)}
-    arguments = parser(__doc__)
-    arguments.add_argument("folder", type=Path)
-    arguments.add_argument("--only", nargs="+", choices=measures, default=list(measures))
-    args = arguments.parse_args()
+    parser = command_line(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
+    args = parser.parse_args()
     for name in args.only:
         measures[name](args.folder.resolve() / name)
 

@@ -1,11 +1,10 @@
 """The speed of zone queries, beside exactextract's plain sum of the mean raster, which gives no uncertainty.
 
-    python benchmarks/zones.py RESULTS [--zones FILE] [--only NAME ...]
+    python -m benchmarks.zones RESULTS [--zones FILE] [--only NAME ...]
 
 RESULTS is the Sumatra results folder that benchmarks/predict.py makes, or any other with its own --zones.
 """
 
-import argparse
 import os
 import re
 import subprocess
@@ -23,8 +22,8 @@ import shapely
 from exactextract import exact_extract
 
 import peoplegrid
+from benchmarks.common import DATA, command_line
 
-DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "peoplegrid"]
 
 
@@ -150,7 +149,7 @@ def agrees(results, path, shapes, options, answer):
 
 def main():
     measures = {measure.__name__: measure for measure in (polygons, whole, catchment, buffers, cold, clients)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--zones", type=Path, default=DATA / "sumatra" / "subdistricts.gpkg")
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))

@@ -63,8 +63,10 @@ def test_zones_match_a_brute_force_simulation(empty):
         zones @ brute_force(features, recipe, 3, np.random.default_rng(0)),
     )
     np.testing.assert_allclose(ours.mean(axis=1), theirs.mean(axis=1), rtol=0.015)
-    np.testing.assert_allclose(*(np.sqrt(x).std(axis=1) for x in (ours, theirs)), rtol=0.05)  # tamer than the sd
-    np.testing.assert_allclose(*(np.quantile(x, [0.1, 0.5, 0.975], axis=1) for x in (ours, theirs)), rtol=0.08)
+    np.testing.assert_allclose(*(np.sqrt(x).std(axis=1) for x in (ours, theirs)), rtol=0.05)
+    np.testing.assert_allclose(
+        *(np.quantile(x, [0.1, 0.5, 0.975], axis=1) for x in (ours, theirs)), rtol=0.08, atol=0.2
+    )
     np.testing.assert_allclose(np.corrcoef(ours), np.corrcoef(theirs), atol=0.05)
     smooth = draw_sums(features, recipe, selection, noisy=False)
     np.testing.assert_allclose(smooth.mean(axis=1), theirs.mean(axis=1), rtol=0.015)

@@ -18,12 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("demo"), metavar="DIR", help="by default, demo")
     for name, default in asdict(Recipe()).items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{_HELP[name]} ({default})")
+    parser.add_argument("--inputs-only", action="store_true", help="generate the country and its config; map nothing")
 
 
 def run(args: argparse.Namespace) -> int:
     from peoplegrid.runner.launch import run_workflow
 
     path = generate(args.folder, Recipe(**{name: getattr(args, name) for name in _HELP}))
+    if args.inputs_only:
+        print(f"Wrote {args.folder / 'inputs'} and {path}.")
+        return 0
     results = Path(run_workflow(path, []).output)
 
     import peoplegrid

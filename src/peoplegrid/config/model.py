@@ -25,7 +25,7 @@ class Priors(Section):
     group_sd: PositiveFloat | None = None
     """Upper bound (textbook) or typical value (default) of the standard deviation between regions."""
     sigma: PositiveFloat | None = None
-    """Upper bound of the residual standard deviation (textbook), or a cell's typical coefficient of variation (default)."""
+    """Upper bound of the residual sd (textbook), or a cell's typical coefficient of variation (default)."""
     field_sd: PositiveFloat | None = None
     """Typical standard deviation of each scale of the spatial field."""
 

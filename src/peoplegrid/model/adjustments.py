@@ -69,7 +69,8 @@ class Adjustments:
 
 def adjustments(config: Config, prepared: Prepared) -> Adjustments:
     clusters, projection = prepared.survey.clusters, config.projection
-    rates, rate_of_region, reference = {}, np.zeros(0, int), 0.0
+    rates: dict[str, Rate] = {}
+    rate_of_region, reference = np.zeros(0, int), 0.0
     if projection is not None:
         rates, rate_of_region = _rates(projection, prepared.labels)
         reference = float(clusters.date.mean()) if "date" in clusters else projection.surveyed or 0.0

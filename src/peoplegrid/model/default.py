@@ -49,7 +49,8 @@ class Default(Design):
             "level": level,
             "contrast": average.on(self.group, self.n_groups, contrast),
             "node": on_nodes,
-        } | self.adjust.loadings(self.survey.clusters)
+            **self.adjust.loadings(self.survey.clusters),
+        }
 
         # Wide, and centred on the survey, so that it suits any unit of exposure.
         intercept = self.model.priors.intercept or Normal(mean=np.log(self.count.sum() / self.mass.sum()), sd=2)

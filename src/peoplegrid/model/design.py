@@ -110,7 +110,7 @@ class Design(ABC):
 
     def parameters(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The draws that the summary lists, by name."""
-        named = {}
+        named: dict[str, np.ndarray] = {}
         for term, values in self.linear.coefficients(stan, rng):
             named |= {label: values[..., j] for j, label in enumerate(term.labels)}
         named |= {f"sd[{part.term.name}]": stan["scale"][..., j] for j, part in enumerate(self.linear.varying)}

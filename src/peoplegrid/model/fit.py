@@ -86,7 +86,7 @@ def _effect_table(posterior: Posterior, design: Design) -> pd.DataFrame:
     """Each layer's effect on log density over its surveyed range, with the others at their means."""
     signals, rows = posterior.signals, []
     for j, name in enumerate(signals.names(design.labels.covariates)[: len(signals.column)]):
-        values = np.linspace(*signals.surveyed[j], 41)
+        values = np.linspace(signals.surveyed[j, 0], signals.surveyed[j, 1], 41)
         effect = signals.effect_of(j, posterior.draws.effect, np.interp(values, signals.value[j], signals.score[j]))
         for kind, draws in zip(design.labels.types, effect, strict=True):
             columns = (values, draws.mean(axis=1), *np.quantile(draws, [0.025, 0.975], axis=1))

@@ -1,5 +1,7 @@
 """The nested lattices that carry the spatial fields. A field is a sum of bilinear surfaces, one for each spacing."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -17,7 +19,7 @@ def spacings(extent: int) -> list[int]:
 
 
 @numba.njit(cache=True, inline="always")
-def node_key(field: int, scale: int, row: np.ndarray | int, col: np.ndarray | int) -> np.ndarray | int:
+def node_key(field: int, scale: int, row: Any, col: Any) -> Any:
     """One 64-bit number for a node, from its field, the index of its lattice, and its row and column there."""
     return (field << 60) + (scale << 52) + (row << 26) + col
 

@@ -116,7 +116,7 @@ class LinearModel:
     def tables(self, coefficients: list[tuple[Term, np.ndarray]]) -> dict[Table, np.ndarray]:
         """Each table as (entries, draws), from (draws, coefficients)."""
         draws = len(coefficients[0][1])
-        tables = {
+        tables: dict[Table, np.ndarray] = {
             name: np.zeros((x.shape[1], draws), np.float32) for name, x in self.loadings.items() if name != "node"
         }
         for term, values in coefficients:
@@ -136,7 +136,7 @@ def _columns(terms: list[Term], loadings: dict[Table, sparse.csr_array], precisi
     """Decide which coefficients Stan samples.
 
     Effects are rotated so that their columns are orthogonal. A lattice node that only one cluster touches is just more
-    noise in that cluster, and is integrated out exactly; the least shared of the rest go the same way, to fit the budget.
+    noise in that cluster, and is integrated out. The least shared of the rest go the same way, to fit the budget.
     """
     parts, worth = [], []
     for term in terms:

@@ -1,8 +1,8 @@
 """A quick penalised regression that the default model is built around.
 
-A cluster's expected count is the sum over its cells of exposure × exp(linear predictor). Around the pilot's fit, the log
-of that sum is linear in the coefficients up to second-order terms, with each cell weighted by its share of the cluster's
-people. So Stan sees one row for each cluster, however many cells it has.
+A cluster's expected count is the sum over its cells of exposure × exp(linear predictor). Around the pilot's fit, the
+log of that sum is linear in the coefficients up to second-order terms, with each cell weighted by its share of the
+cluster's people. So Stan sees one row for each cluster, however many cells it has.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Pilot:
 def fit_pilot(
     pieces: Pieces, count: np.ndarray, signals: Signals, scores: np.ndarray, effects: list[Term], type_sd: np.ndarray
 ) -> Pilot:
-    """Gauss-Newton steps for an intercept, levels by type and the terms of `effects`, with MacKay's for their scales."""
+    """Gauss-Newton steps for an intercept, levels by type and `effects`, with MacKay's steps for their scales."""
     n_types, mass = len(type_sd), pieces.exposure * pieces.share
     basis = np.hstack([term.basis for term in effects])
     sd = np.concatenate([[100], type_sd, *(np.full(term.basis.shape[1], term.sd) for term in effects)])

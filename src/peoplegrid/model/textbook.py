@@ -30,7 +30,8 @@ class Textbook(Design):
             "effect": average.on_effects(self.signals, scores, self.n_types),
             "level": level,
             "contrast": sparse.csr_array(level.shape),
-        } | self.adjust.loadings(clusters)
+            **self.adjust.loadings(clusters),
+        }
 
         intercept, slope_sd = priors.intercept or Normal(mean=5, sd=10), priors.slope or 10
         names = self.signals.names(self.labels.covariates)

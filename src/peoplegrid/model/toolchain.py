@@ -125,15 +125,21 @@ def _install(prefix: Path) -> None:
         ) from error
 
 
-def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
-    log.info("Compiling the Stan model '%s'. This happens once.", target.name)
+def build_environment(cmdstan: Path) -> dict[str, str]:
+    """The environment in which `make` finds the compiler that came with a CmdStan."""
     environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
-    environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"--O1 --filename-in-msg={target.name}.stan"}
     prefix = cmdstan.parent.parent
     if (prefix / "conda-meta").is_dir():
         environment["PATH"] = f"{prefix / 'bin'}{os.pathsep}{environment.get('PATH', '')}"
         for compiler in [*prefix.glob("bin/*-conda-*-c++"), *prefix.glob("bin/*-apple-*-clang++")][:1]:
             environment["CXX"] = str(compiler)
+    return environment
+
+
+def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
+    log.info("Compiling the Stan model '%s'. This happens once.", target.name)
+    environment = build_environment(cmdstan)
+    environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"--O1 --filename-in-msg={target.name}.stan"}
     # A packaged CmdStan has arbitrary file times, which must not make `make` rebuild its main program.
     keep = [f"--old-file={name}" for name in (_MAIN, "src/cmdstan/main.d") if (cmdstan / _MAIN).exists()]
     with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:

@@ -1,4 +1,4 @@
-"""The one generator of draws, for tiles, zones, calibration and validation. It gives expected people: no Poisson noise."""
+"""The one generator of draws, for tiles, zones, calibration and validation. It adds no Poisson noise."""
 
 from dataclasses import dataclass
 from typing import Self

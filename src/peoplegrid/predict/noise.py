@@ -21,7 +21,7 @@ def make_bank(seed: int, draws: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, inline="always")
-def stretch(bank: np.ndarray, seed: int, stream: int, place: int) -> tuple[np.uint64, np.uint64]:
+def stretch(bank: np.ndarray, seed: int, stream: int, place: int | np.int64) -> tuple[np.uint64, np.uint64]:
     """The row and first column of a place's noise."""
     state = np.uint64(place) + np.uint64(seed * 8 + stream + 1) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)  # the SplitMix64 finaliser

@@ -65,7 +65,19 @@ class Store:
     def locate(self, runs: Runs, n_sets: int) -> Selection:
         """The settled cells in each owner's runs, weighted by their shares."""
         index = self.index
-        return Selection(*_locate(*runs.arrays().values(), n_sets, index.row_first, index.by_row, self.cells.col))
+        return Selection(
+            *_locate(
+                runs.owner,
+                runs.row,
+                runs.start,
+                runs.stop,
+                runs.share,
+                n_sets,
+                index.row_first,
+                index.by_row,
+                self.cells.col,
+            )
+        )
 
     def expected(self, selection: Selection) -> np.ndarray:
         """Expected people, (sets, draws): stored sums for blocks, and the cells along each edge regenerated.

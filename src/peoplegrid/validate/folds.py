@@ -29,7 +29,7 @@ def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:
         depth = prepared.labels.levels.index(validation.leave_out) + 1
         paths = np.array([repr(path[:depth]) for path in prepared.labels.regions])
         schemes["region"] = (paths[clusters.region], "validation.leave_out")
-    masks = {}
+    masks: dict[str, np.ndarray] = {}
     for scheme, (values, key) in schemes.items():
         distinct = np.unique(values)
         if not 2 <= len(distinct) <= MOST_FOLDS:
