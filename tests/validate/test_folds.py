@@ -38,7 +38,8 @@ def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
     model = {"preset": "textbook", "priors": {"group_sd": 0.5}}
     validation = {"folds": 2, "leave_out": "state", "variants": {"blind": model | {"covariates": []}}}
     config = configured(model=model, validation=validation, regions={"levels": ["state"]}, predict={"draws": 200})
-    layout = saved(tmp_path, SURVEY)
+    survey = Survey(SURVEY.clusters.replace({"id": {SURVEY.clusters.id[0]: "=1+1"}}), SURVEY.pieces)
+    layout = saved(tmp_path, survey)
     assert fold_names(config, layout) == ["fold-1", "fold-2", "region-1", "region-2"]
     fit(config, layout, 2)
     for variant in (MAIN, "blind"):
@@ -49,7 +50,7 @@ def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
 
     predictions, comparison = table["predictions"], table["comparison"].set_index("variant")
     assert list(predictions) == "id observed mean sd q025 q05 q25 q50 q75 q95 q975".split()  # noqa: SIM905
-    assert list(predictions.id) == list(SURVEY.clusters.id)
+    assert list(predictions.id) == ["'=1+1", *SURVEY.clusters.id[1:]]
     assert comparison.inaccuracy[MAIN] == pytest.approx((predictions["mean"] - predictions.observed).abs().mean())
     assert comparison.crps_difference["blind"] > 2 * comparison.crps_difference_se["blind"]
     assert comparison.stacking_weight[MAIN] > 0.8

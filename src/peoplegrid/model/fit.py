@@ -20,6 +20,7 @@ from peoplegrid.model.sampling import Sampled, sample, summary_table, write_draw
 from peoplegrid.model.textbook import Textbook
 from peoplegrid.model.toolchain import compiled
 from peoplegrid.model.weights import ratio_estimate, unmapped_share
+from peoplegrid.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +70,9 @@ def fit(config: Config, layout: Layout, threads: int) -> None:
     with atomic(layout.model) as folder:
         fitted.posterior.save(folder / "posterior")
         design.posterior(prior, rng).save(folder / "prior")
-        summary_table(named).to_csv(folder / "summary.csv", index=False)
-        _quantile_table(design.parameters(prior, rng)).to_csv(folder / "priors.csv", index=False)
-        _effect_table(fitted.posterior, design).to_csv(folder / "effects.csv", index=False)
+        write_csv(summary_table(named), folder / "summary.csv")
+        write_csv(_quantile_table(design.parameters(prior, rng)), folder / "priors.csv")
+        write_csv(_effect_table(fitted.posterior, design), folder / "effects.csv")
         _write_draws(folder / "draws.nc", named, fitted.sampled)
         write_json(folder / "diagnostics.json", fitted.sampled.diagnostics)
         write_json(folder / "survey.json", _survey_facts(prepared, fitted))

@@ -13,7 +13,7 @@ from peoplegrid.grid import Grid
 from peoplegrid.inputs.earth import LONLAT
 from peoplegrid.inputs.vectors import to_grid
 from peoplegrid.query.results import free_names
-from peoplegrid.spreadsheets import as_text
+from peoplegrid.spreadsheets import write_csv
 from peoplegrid.styles import style_zones
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
@@ -35,7 +35,7 @@ def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
         with atomic(path) as scratch:
             scratch.touch()  # so that every format fails alike in a folder that cannot be written
             if suffix == ".csv":
-                _write_csv(plain, scratch)
+                write_csv(plain, scratch)
             elif suffix == ".xlsx":
                 _write_xlsx(plain, scratch)
             elif suffix == ".gpkg":
@@ -54,12 +54,6 @@ def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
 def in_lonlat(table: gpd.GeoDataFrame, around: float = 0) -> gpd.GeoDataFrame:
     """The table in latitudes, and longitudes `around` a meridian, with long edges bent as they should be."""
     return to_grid(table.copy(deep=False), Grid(LONLAT, around - 180, 90, 1, 1, 180, 360))
-
-
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
-        table[name] = table[name].astype(object).map(as_text)
-    table.rename(columns=as_text).to_csv(path, index=False, float_format="%.15g")
 
 
 def _write_xlsx(table: pd.DataFrame, path: Path) -> None:

@@ -32,7 +32,7 @@ from peoplegrid.report.facts import Facts, read_output, read_zones
 from peoplegrid.report.page import write_pages
 from peoplegrid.report.sites import FEWEST, Sites
 from peoplegrid.report.verdict import judge
-from peoplegrid.spreadsheets import as_text
+from peoplegrid.spreadsheets import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ def _write_copy(source: Layout, public: Layout) -> None:
         "validation/checks.csv": lambda table: table[table.statistic.isin(STATISTICS)],
     }.items():
         if (source.root / name).exists():
-            censor(read_output(source.root / name)).map(as_text).to_csv(public.root / name, index=False)
+            write_csv(censor(read_output(source.root / name)), public.root / name)
     write_json(public.root / "manifest.json", _public_manifest(manifest, config))
     write_pages(Facts(config, public, sites.withheld(), is_public=True), judge(Facts(config, source, sites)))
 

@@ -16,6 +16,7 @@ from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
+from peoplegrid.spreadsheets import write_csv
 from peoplegrid.summaries import summarise
 from peoplegrid.validate.folds import held_out, variants
 from peoplegrid.validate.scores import cluster_scores, mean_and_error, metrics, spatial_correlation, stacking_weights
@@ -63,7 +64,7 @@ def write_tables(config: Config, layout: Layout) -> None:
     with atomic(layout.validation) as folder:
         folder.mkdir()
         for name, table in tables.items():
-            table.to_csv(folder / f"{name}.csv", index=False)
+            write_csv(table, folder / f"{name}.csv")
 
 
 def _count(expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
