@@ -89,7 +89,7 @@ def test_a_failed_fit_leaves_nothing_of_the_old_one(project):
     project.set(model=PRIOR | {"sampler": {"warmup": 20, "samples": 10, "retries": 0}})
     prepared = (project.results / "work/prepared/prepared.json").stat().st_mtime_ns
     said = project.run(succeeds=False)
-    assert said.count("Error") == 1 and "ESS" in said
+    assert said.count("Error") == 1 and "did not converge" in said
     assert written(project.results) == {}
     assert (project.results / "work/prepared/prepared.json").stat().st_mtime_ns == prepared
 
