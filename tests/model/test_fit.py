@@ -11,6 +11,7 @@ from peoplegrid.inputs.prepare import prepare
 from peoplegrid.inputs.prepared import Labels, Survey
 from peoplegrid.layout import Layout
 from peoplegrid.model.fit import fit, make_design
+from tests.inputs.helpers import NORTH, UTM, WEST, prepared, write_raster
 from tests.support import block_of, configured, fitted, make_country, make_survey, totals
 
 COUNTRY = make_country(160, 170, settled=0.4)
@@ -149,6 +150,24 @@ def test_thirty_clusters_without_coordinates_or_covariates_make_a_map():
         errors.append(total.mean() / total.std())
         assert total.std() < 0.15
     assert np.sqrt(np.mean(np.square(errors))) < 1.7, errors  # the 99th percentile for six standard normals
+
+
+@pytest.mark.parametrize("columns", [["x", "y"], []], ids=["points", "no place"])
+def test_a_whole_clusters_exposure_is_not_taken_for_a_cells(tmp_path, columns):
+    # Large clusters are thinner, as enumeration areas are. Every cell is smaller than a cluster, but is no denser.
+    rng = np.random.default_rng(5)
+    exposure = rng.lognormal(0, 0.3, (15, 15)) * rng.lognormal(0, 0.7, (15, 15))
+    people = rng.poisson(80 * exposure**0.5)
+    row, col = np.divmod(rng.choice(225, 80, replace=False), 15)
+    table = {"x": WEST + 400 * col + 150, "y": NORTH - 400 * row - 150, "n": people[row, col]}
+    pd.DataFrame(table)[[*columns, "n"]].assign(a=16 * exposure[row, col]).to_csv(tmp_path / "s.csv", index=False)
+    path = write_raster(tmp_path / "e.tif", np.kron(exposure, np.ones((4, 4))) * rng.uniform(0.99, 1.01, (60, 60)))
+    survey = {"path": str(tmp_path / "s.csv"), "count": "n"} | ({"crs": f"EPSG:{UTM}"} if columns else {})
+    country = prepared(Config(survey=survey, exposure={"path": path, "column": "a"}), tmp_path)
+    result, predictor = fitted(country, country.survey)
+    total = totals(predictor, country.cells)[0]
+    assert holds(total, people.sum()) and total.mean() == pytest.approx(people.sum(), rel=0.12)
+    assert bool(result.posterior.draws.field_sd.size) == bool(columns)
 
 
 def test_a_fit_that_does_not_converge_stops_with_advice():

@@ -42,6 +42,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     settled = _settled(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
+    is_lump = links.sums() == 0
     if inputs.columns.exposure is not None:
         if settled:
             with findings.collect():
@@ -61,6 +62,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     row, col = (np.where(links.key >= 0, part, -1).astype(np.int32) for part in np.divmod(links.key, width))
     every = Pieces(row, col, links.exposure.astype(np.float32), **on_links, cluster=links.cluster, share=links.share)
     survey = Survey(_cluster_table(inputs, every), every.take(every.exposure > 0))
+    if settled and inputs.columns.exposure is not None:
+        survey.clusters["is_lump"] = is_lump
     _note_survey(survey, labels, findings)
     if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
         _note_unmapped(survey, links, settled, width, findings)

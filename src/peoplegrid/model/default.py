@@ -28,6 +28,7 @@ FACTOR = {"factor_mean": np.array([0.5, 0.0]), "factor_sd": np.array([1.0, 0.3])
 MOST_FACTOR = 0.6  # unusual patches hold few people: were dense ones excused too, cities would not inform the model
 EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are modelled
 MOST_EMPTY_GROUPS = 60  # emptiness does not vary by a grouping with more
+MOST_LUMPS = 0.05  # of clusters; with more whose exposure is all in one piece, pieces say nothing of the size of cells
 
 
 class Default(Design):
@@ -35,8 +36,9 @@ class Default(Design):
 
     def build(self) -> None:
         self.located = bool((self.pieces.row >= 0).all())
-        # A cluster without geometry has an exposure that is not comparable with that of the map's cells.
-        self.sized = self.located or self.prepared.cells is None
+        # A point, or a cluster without geometry, has an exposure that is not comparable with that of the map's cells.
+        self.in_cells = self.located and float(np.mean(self.survey.clusters.get("is_lump", 0))) <= MOST_LUMPS
+        self.sized = self.in_cells or self.prepared.cells is None
         self.evenly = Loadings(self.pieces, self.mass).share  # weights of pieces that give each cluster the same say
         pilot, scores = self._fit_pilot()
         self.frame = self._frame(pilot)
@@ -58,6 +60,8 @@ class Default(Design):
         fixed = [Term("intercept", "level", ones, intercept.sd, intercept.mean, ["intercept"]), *self.adjust.terms()]
         weight = self.weights(average, scores, level)
         varying = self._effects(scores) + self._groups() + fields
+        if not any(term.basis.shape[1] for term in varying):  # Stan's coordinates need one learned scale
+            varying = [Term("type", "level", ones, TYPE_SD)]
         self.linear = LinearModel(fixed, varying, loadings, pilot.precision)
         cell_kind = [np.ones(len(self.count)), average.mean(self.frame.size(self.pieces)), average.mean(contrast)]
         baseline = np.log(average.total) - average.mean(pilot.log_density)
@@ -165,7 +169,7 @@ class Default(Design):
         size = np.log(self.pieces.exposure)
         size_range = np.array([size.min(), *weighted_quantiles(size, self.evenly, [0.5]), size.max()])
         cell_exposure, cells_across = np.inf, 0.5
-        if self.located:
+        if self.in_cells:
             cells_across = np.sqrt(np.median(np.bincount(self.pieces.cluster, self.pieces.share)))
         elif self.prepared.cells is not None:
             exposure = self.prepared.cells.exposure

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from peoplegrid.files import Arrays
-from peoplegrid.inputs.prepared import Cells
+from peoplegrid.inputs.prepared import Cells, Pieces
 from peoplegrid.model.signals import Signals
 
 
@@ -19,7 +19,9 @@ class Frame(Arrays):
     contrast_level: np.ndarray  # (types,)
     contrast_range: np.ndarray  # (2,)
     size_range: np.ndarray  # (3,): lowest, typical and highest log exposure of a surveyed cell
-    cell_exposure: np.ndarray  # (): if a cluster without geometry stands for cells of the map, their typical exposure
+    cell_exposure: (
+        np.ndarray
+    )  # (): if pieces are whole clusters that stand for cells of the map, their typical exposure
     variance_group: np.ndarray  # (groups,)
     surveyed_type: np.ndarray  # bool (types,)
     patch_shift: np.ndarray  # (): log2 of a patch's side in cells
@@ -34,8 +36,8 @@ class Frame(Arrays):
         return np.asarray(np.clip(np.log(cells.exposure), low, high) - typical)
 
     def concentration(self, cells: Cells) -> np.ndarray:
-        """1 for a cell; for a cluster without geometry, one over the number of cells that it stands for."""
-        return np.where(cells.row < 0, np.minimum(1, self.cell_exposure / cells.exposure), 1)
+        """1 for a cell; for a piece that is a whole cluster, one over the number of cells that it stands for."""
+        return np.where(isinstance(cells, Pieces), np.minimum(1, self.cell_exposure / cells.exposure), 1)
 
 
 @dataclass(frozen=True)
