@@ -68,3 +68,15 @@ def test_the_users_folds_are_kept_and_a_single_one_is_refused():
     assert [mask.sum() for mask in folds(["../x"] * 30 + ["y"] * 70).values()] == [30, 70]
     with pytest.raises(ConfigError, match=r"survey\.fold"):
         folds("same")
+
+
+def test_the_fewest_areas_that_make_a_map_can_be_validated(tmp_path):
+    survey = make_survey(CELLS, CELLS.row // 24, np.arange(5), PEOPLE)
+    config, layout = configured(predict={"draws": 101}), saved(tmp_path, survey)
+    fit(config, layout, 2)
+    for fold in fold_names(config, layout):
+        run_fold(config, layout, MAIN, fold, 2)
+    write_tables(config, layout)
+    predictions = pd.read_csv(layout.validation / "predictions.csv")
+    assert predictions.observed.sum() == PEOPLE.sum()
+    assert predictions["mean"].sum() == pytest.approx(PEOPLE.sum(), rel=0.2)

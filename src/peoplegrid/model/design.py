@@ -19,7 +19,7 @@ from peoplegrid.model.signals import KNOTS, Signals
 from peoplegrid.model.terms import Loadings, Table, group_codes, group_keys, indicators, variance_groups
 from peoplegrid.model.weights import likelihood_weights
 
-FEWEST_CLUSTERS = 5
+FEWEST_CLUSTERS, FEWEST_IN_TRAINING = 5, 2  # behind a map, and behind the prediction of a fold
 SHARED = ("strong", "weak", "noise")  # the parameters of stan/blocks/linear_parameters.stan
 GROUP_NOISE_SD = 0.25  # of the log residual scale between variance groups
 
@@ -38,11 +38,7 @@ class Design(ABC):
 
     def __init__(self, model: Model, by_settlement: list[str], prepared: Prepared, survey: Survey, adjust: Adjustments):
         exposed = survey.subset(survey.clusters.exposure.to_numpy() > 0)
-        if (exposed.clusters["count"] > 0).sum() < FEWEST_CLUSTERS:
-            raise InputError(
-                f"Only {(exposed.clusters['count'] > 0).sum()} clusters have both people and exposure, and a fit needs "
-                f"{FEWEST_CLUSTERS}. Check that the survey lies on the exposure layer, or use fewer validation folds."
-            )
+        _refuse_too_few(exposed, is_training=len(survey.clusters) < len(prepared.survey.clusters))
         self.survey = _by_falling_count(exposed)
         self.model, self.prepared, self.labels, self.adjust = model, prepared, prepared.labels, adjust
         self.pieces, self.count = self.survey.pieces, self.survey.clusters["count"].to_numpy(float)
@@ -127,6 +123,20 @@ class Design(ABC):
             effect, tables["level"], tables["contrast"], tables["source"], tables["growth"], **self.residual(stan)
         )
         return Posterior(self.signals, self.frame, draws)
+
+
+def _refuse_too_few(exposed: Survey, is_training: bool) -> None:
+    usable = (exposed.clusters["count"] > 0).sum()
+    if is_training and usable < FEWEST_IN_TRAINING:
+        raise InputError(
+            f"A validation fold leaves only {usable} cluster(s) with both people and exposure to learn from. "
+            "Use more and smaller folds, or set `validation.folds` to 0."
+        )
+    if not is_training and usable < FEWEST_CLUSTERS:
+        raise InputError(
+            f"Only {usable} clusters or counted areas have both people and exposure, and a fit needs "
+            f"{FEWEST_CLUSTERS}. Check that they lie on the exposure layer, or give more of them."
+        )
 
 
 def _by_falling_count(survey: Survey) -> Survey:
