@@ -170,6 +170,16 @@ def test_a_whole_clusters_exposure_is_not_taken_for_a_cells(tmp_path, columns):
     assert bool(result.posterior.draws.field_sd.size) == bool(columns)
 
 
+def test_a_cluster_without_a_place_does_not_cost_the_others_their_field():
+    _, survey = simulate(np.full(len(LIGHT), 3.0), n=100, block=np.arange(len(LIGHT)))
+    row, col = (np.where(survey.pieces.cluster == 0, -1, axis) for axis in (survey.pieces.row, survey.pieces.col))
+    config, survey = configured(), Survey(survey.clusters, replace(survey.pieces, row=row, col=col))
+    design = make_design(config, config.model, replace(COUNTRY, survey=survey), survey)
+    assert design.spacings == [4, 16, 64]
+    on_nodes = abs(design.linear.loadings["node"]).sum(axis=1)
+    assert list(design.survey.clusters.id[on_nodes == 0]) == [survey.clusters.id[0]]
+
+
 def test_a_fit_that_does_not_converge_stops_with_advice():
     _, survey = simulate(np.full(len(LIGHT), 3.0), n=60)
     sampler = {"chains": 2, "warmup": 20, "samples": 10, "retries": 1}

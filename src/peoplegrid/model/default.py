@@ -28,6 +28,7 @@ FACTOR = {"factor_mean": np.array([0.5, 0.0]), "factor_sd": np.array([1.0, 0.3])
 MOST_FACTOR = 0.6  # unusual patches hold few people: were dense ones excused too, cities would not inform the model
 EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are modelled
 MOST_EMPTY_GROUPS = 60  # emptiness does not vary by a grouping with more
+MOST_UNPLACED = 0.2  # of clusters; up to here those without geometry just take no part in the fields
 MOST_LUMPS = 0.05  # of clusters; with more whose exposure is all in one piece, pieces say nothing of the size of cells
 
 
@@ -35,7 +36,7 @@ class Default(Design):
     program, warmup, samples, sigma_by = "default", 200, 400, "type"
 
     def build(self) -> None:
-        self.located = bool((self.pieces.row >= 0).all())
+        self.located = int((self.pieces.row < 0).sum()) <= MOST_UNPLACED * len(self.count)
         # A point, or a cluster without geometry, has an exposure that is not comparable with that of the map's cells.
         self.in_cells = self.located and float(np.mean(self.survey.clusters.get("is_lump", 0))) <= MOST_LUMPS
         self.sized = self.in_cells or self.prepared.cells is None
@@ -146,16 +147,17 @@ class Default(Design):
         """A term for each field and spacing, and the loadings on the nodes around the clusters."""
         grid, sd = self.prepared.grid, self.model.priors.field_sd or FIELD_SD
         self.spacings = lattice.spacings(max(grid.shape)) if grid and self.located and self.model.spatial else []
+        row, col, placed = np.maximum(self.pieces.row, 0), np.maximum(self.pieces.col, 0), self.pieces.row >= 0
         named, keys, loadings = [], [np.empty(0, np.int64)], [sparse.csr_array((len(self.count), 0))]
         for field, name, times, typical in (
             (lattice.LEVEL, "field", 1.0, sd),
             (lattice.CONTRAST, "contrast_field", contrast, 0.75 * sd),
         ):
             for scale, spacing in enumerate(self.spacings):
-                around, weight = lattice.corners(field, scale, self.pieces.row, self.pieces.col)
+                around, weight = lattice.corners(field, scale, row, col)
                 distinct, entry = np.unique(around, return_inverse=True)
                 keys.append(distinct)
-                loadings.append(average.on(entry, len(distinct), weight * times))
+                loadings.append(average.on(entry, len(distinct), weight * times * placed))
                 named.append((f"{name}:{spacing}", typical, field == lattice.CONTRAST))
         self.node_key, ends = np.concatenate(keys), np.cumsum([len(key) for key in keys])
         table = sparse.eye_array(len(self.node_key), format="csc")
