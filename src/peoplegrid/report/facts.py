@@ -28,7 +28,7 @@ def read_output(path: Path) -> pd.DataFrame:
 
 
 def read_zones(path: Path, *, shapes: bool) -> pd.DataFrame:
-    return pyogrio.read_dataframe(path, layer=path.stem, read_geometry=shapes)
+    return pyogrio.read_dataframe(path, layer=0, read_geometry=shapes)
 
 
 @dataclass(frozen=True)
