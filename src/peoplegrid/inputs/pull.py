@@ -9,9 +9,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.layers import Source, is_url
 from peoplegrid.inputs import downloads
 from peoplegrid.inputs.locate import addresses, local_matches, split, with_sidecars
-from peoplegrid.inputs.problems import Findings, redact
-
-__all__ = ["local_files", "pull_all", "redact", "sources", "unmapped_layers"]
+from peoplegrid.inputs.problems import Findings
 
 
 def sources(section: object, name: str = "") -> Iterator[tuple[str, Source]]:
