@@ -97,6 +97,13 @@ def test_an_unsurveyed_region_is_drawn_from_its_parent(preset):
     assert spread[7] > 0.2 and spread[7] > 2 * np.median(spread[:7])
 
 
+def test_an_unsurveyed_type_is_vague_but_not_absurd_under_the_textbook_priors():
+    people, survey = simulate(np.full(len(LIGHT), 3.0), n=100, block=np.arange(len(LIGHT)), among=CELLS.type == 0)
+    urban = totals(fitted(COUNTRY, survey, model={"preset": "textbook"})[1], CELLS, CELLS.type)[1]
+    truth = people[CELLS.type == 1].sum()
+    assert holds(urban, truth) and truth / 2 < urban.mean() < 12 * truth and np.log(urban).std() > 1
+
+
 def test_empty_clusters_stay_where_they_are_and_unmapped_people_are_counted():
     rng = np.random.default_rng(1)
     vacant = (rng.random(BLOCK.max() + 1) < 0.5)[BLOCK] & (CELLS.region == 0) & (CELLS.type == 0)

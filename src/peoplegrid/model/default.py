@@ -23,6 +23,7 @@ SCALE_SPREAD = 0.8  # sd of the log of a scale
 FIELD_KINSHIP = 0.45  # the correlation between the log scales of one field
 INTERACTING = 3  # the strongest signals, whose products are signals too
 ALIKE = 0.95  # the correlation above which two layers are too alike for both to interact
+FEWEST_PER_GROUP = 5  # clusters; with fewer, a type within a small region cannot be told from the region or from noise
 UNUSUAL_MEAN, UNUSUAL_SD = (-1.9, 0, 0), (0.45, 0.3, 0.2)  # its probit: a constant, and slopes on size and contrast
 FACTOR = {"factor_mean": np.array([0.5, 0.0]), "factor_sd": np.array([1.0, 0.3])}  # see stan/default.stan
 MOST_FACTOR = 0.6  # unusual patches hold few people: were dense ones excused too, cities would not inform the model
@@ -138,9 +139,9 @@ class Default(Design):
                 Term(name, "level", regions, sd),
                 Term(f"{name}:contrast", "contrast", regions, 0.4 * sd, on_contrast=True),
             ]
-            terms += [
-                Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), 0.7 * sd)
-            ] * several
+            both = group_keys(self.labels, True, depth)
+            if several and (depth == 1 or len(self.count) >= FEWEST_PER_GROUP * len(np.unique(both[self.group]))):
+                terms.append(Term(f"type:{name}", "level", indicators(both), 0.7 * sd))
         return terms
 
     def _fields(self, average: Loadings, contrast: np.ndarray) -> tuple[list[Term], sparse.csr_array]:

@@ -19,9 +19,7 @@ class Frame(Arrays):
     contrast_level: np.ndarray  # (types,)
     contrast_range: np.ndarray  # (2,)
     size_range: np.ndarray  # (3,): lowest, typical and highest log exposure of a surveyed cell
-    cell_exposure: (
-        np.ndarray
-    )  # (): if pieces are whole clusters that stand for cells of the map, their typical exposure
+    cell_exposure: np.ndarray  # (): typical of the map's cells, if pieces are whole clusters; else infinite
     variance_group: np.ndarray  # (groups,)
     surveyed_type: np.ndarray  # bool (types,)
     patch_shift: np.ndarray  # (): log2 of a patch's side in cells

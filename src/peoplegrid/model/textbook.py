@@ -8,10 +8,11 @@ from scipy import sparse
 from peoplegrid.config.model import Normal
 from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
 from peoplegrid.model.linear import LinearModel
-from peoplegrid.model.posterior import Frame
+from peoplegrid.model.posterior import Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
 from peoplegrid.model.terms import Loadings, Table, Term, group_codes, group_keys, indicators, slope_basis
 
+REACH = np.log(10)  # how far the intercept of a group with no cluster may lie beyond the surveyed ones
 TYPICAL_SD = 0.3  # between regions; it shapes only the sampler's coordinates
 
 
@@ -112,6 +113,14 @@ class Textbook(Design):
             "noise": draw_normal(self.data, "noise", shape, rng),
         }
         return self.linear.prior(scale, rng) | residual
+
+    def posterior(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> Posterior:
+        """With few types or regions the uniform prior allows a sd of 15, and one such draw would outweigh a country."""
+        posterior = super().posterior(stan, rng)
+        level = posterior.draws.level
+        surveyed = level[np.unique(self.linear.loadings["level"].indices)]
+        np.clip(level, surveyed.min(axis=0) - REACH, surveyed.max(axis=0) + REACH, out=level)
+        return posterior
 
     def own_parameters(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {"sigma": stan["sigma"]} | {

@@ -1,7 +1,7 @@
 """How far to trust a run. The verdict follows from these rules alone, and the report prints each beside its result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -53,7 +53,10 @@ def judge(facts: Facts) -> Verdict:
     findings = [convergence(facts.record("model/diagnostics"), "population"), size(survey["clusters"], facts.units)]
     if (ages := facts.record("age_sex/diagnostics")).get("max_rhat"):
         findings.insert(1, convergence(ages, "age and sex"))
-    findings += validation(facts.sites.errors, facts.units)
+    tested = list(validation(facts.sites.errors, facts.units))
+    if total is not None and total.q025 == total.q975:  # all is counted: the model only spreads people within areas
+        tested = [replace(found, grade="caution") if found.grade == "fail" else found for found in tested]
+    findings += tested
     if config.survey:
         findings.append(unmapped(survey["unmapped_share"]))
     if total is not None:
