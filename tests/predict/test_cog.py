@@ -3,8 +3,6 @@ import resource
 import numpy as np
 import pytest
 import rasterio
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from rio_cogeo.cogeo import cog_validate
 
 from peoplegrid.coverage import Runs
@@ -26,8 +24,8 @@ def painted(height, width, seed=0):
     return cog.Pyramid(cog.Canvas(grid, *np.nonzero(settled), runs)), whole[settled], whole
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
-@given(st.sampled_from([1, 255, 256, 257, 700]), st.sampled_from([5, 256, 513, 1031]))
+@pytest.mark.parametrize("height", [1, 255, 256, 257, 700])
+@pytest.mark.parametrize("width", [5, 256, 513, 1031])
 def test_a_valid_cog_with_its_values_statistics_and_overviews(tmp_path_factory, height, width):
     pyramid, values, whole = painted(height, width)
     path = tmp_path_factory.mktemp("cog") / "a & b.tif"

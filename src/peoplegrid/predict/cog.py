@@ -97,7 +97,9 @@ class Pyramid:
                 levels = [Path(scratch, f"{level}.tif") for level in range(len(self.overviews) + 1)]
                 for level, (canvas, values) in zip(levels, self._levels(band), strict=True):
                     _write_level(level, canvas, replace(band, values=values), described=canvas is self.canvas)
-                options = {"compress": "deflate", "level": 1, "blocksize": BLOCK, "bigtiff": "if_safer"}
+                # Validators take a block that is exactly as wide as the raster for a strip.
+                block = 2 * BLOCK if self.canvas.grid.width == BLOCK else BLOCK
+                options = {"compress": "deflate", "level": 1, "blocksize": block, "bigtiff": "if_safer"}
                 rasterio.shutil.copy(_stack(levels), path, driver="COG", statistics="yes", **options)
                 self._check(path, band)
             except (OSError, CPLE_BaseError) as error:  # GDAL does not pass on the error number
