@@ -124,7 +124,7 @@ def test_weights_undo_selection_by_size_and_their_unit_changes_nothing():
     chance = np.minimum(1, 250 * size / size.sum())
     chosen = np.flatnonzero(np.random.default_rng(3).random(len(size)) < chance)
     survey = make_survey(CELLS, BLOCK, chosen, people, weight=1 / chance[chosen])
-    total = totals(fitted(COUNTRY, survey)[1], CELLS)[0]
+    total = totals(fitted(COUNTRY, survey, model={"spatial": False})[1], CELLS)[0]
     assert holds(total, people.sum()) and total.mean() == pytest.approx(people.sum(), rel=0.12)
     assert survey.clusters["count"].sum() / survey.clusters.exposure.sum() * CELLS.exposure.sum() > 1.3 * people.sum()
 

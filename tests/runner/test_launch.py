@@ -197,7 +197,8 @@ def test_slurm_gives_the_same_rasters(quick_project, tmp_path):
     project.run("--profile", "slurm", "--max-threads", "1", "--seconds-between-status-checks", "2", *options)
     assert_same_rasters(project.results, quick_project.results)
     jobs = subprocess.check_output(["squeue", "--noheader", "--states=all", "--format=%T %k"], text=True).splitlines()
-    assert all(job.startswith("COMPLETED") for job in jobs)
+    jobs = [job for job in jobs if "rule_" in job]  # other tests' Dask workers end as cancelled
+    assert all(job.startswith("COMPLETED") for job in jobs), jobs
     count = {
         rule: sum(f"rule_{rule}" in job for job in jobs) for rule in ("fit_fold", "predict", "assemble", "compile")
     }
