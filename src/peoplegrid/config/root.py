@@ -18,6 +18,7 @@ from peoplegrid.config.layers import (
 )
 from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.predict import Predict
+from peoplegrid.layout import MAIN
 
 
 class Config(Section):
@@ -56,6 +57,11 @@ class Config(Section):
     zones: dict[Annotated[str, Field(pattern=r"^\w[\w .-]*$")], Zones] = {}
     """Sets of zones to total, by name."""
 
+    @property
+    def variants(self) -> dict[str, Model]:
+        """Every model that is fitted, by name, the mapped one first."""
+        return {MAIN: self.model} | self.validation.variants
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         source, date = (self.survey.source, self.survey.date) if self.survey else (None, None)
@@ -76,7 +82,7 @@ class Config(Section):
             raise ValueError("`survey.date` needs a `projection` with a target date and growth rates")
         if self.validation.leave_out not in (None, *(self.regions.levels if self.regions else [])):
             raise ValueError("`validation.leave_out` must be one of `regions.levels`")
-        for model in (self.model, *self.validation.variants.values()):
+        for model in self.variants.values():
             if unknown := [name for name in model.covariates or [] if name not in self.covariates]:
                 raise ValueError(f"a model lists {', '.join(unknown)}, which `covariates` does not define")
         return self

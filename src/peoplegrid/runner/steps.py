@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from peoplegrid.config import Config
 from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.pull import local_files, sources, unmapped_layers
-from peoplegrid.layout import MAIN, Layout
+from peoplegrid.layout import Layout
 from peoplegrid.model.toolchain import source
 from peoplegrid.shipped import PACKAGE, STAN
 
@@ -43,7 +43,7 @@ class Step:
 
 def presets(config: Config) -> dict[str, str]:
     """The Stan model of each variant."""
-    return {name: model.preset for name, model in ({MAIN: config.model} | config.validation.variants).items()}
+    return {name: model.preset for name, model in config.variants.items()}
 
 
 def stan_models(config: Config) -> list[str]:
@@ -85,7 +85,7 @@ def steps_of(config: Config) -> dict[str, Step]:
     validation = config.validation
     if validation.folds:
         add("split", ["prepare"], [FOLD_NAMES], ["validate"], validation.folds, validation.leave_out, config.seed)
-        for variant, model in ({MAIN: config.model} | validation.variants).items():
+        for variant, model in config.variants.items():
             after = ["split", f"compile-{model.preset}"]
             add(f"fold-{variant}", after, [HERE.folds / variant], ["model", "predict"], model, *shared)
         folds = [f"fold-{variant}" for variant in presets(config)]

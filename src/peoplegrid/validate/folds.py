@@ -3,17 +3,12 @@
 import numpy as np
 
 from peoplegrid.config import Config
-from peoplegrid.config.model import Model
 from peoplegrid.errors import ConfigError
 from peoplegrid.files import atomic
 from peoplegrid.inputs.prepared import Prepared
-from peoplegrid.layout import MAIN, Layout
+from peoplegrid.layout import Layout
 
 MOST_FOLDS = 1000
-
-
-def variants(config: Config) -> dict[str, Model]:
-    return {MAIN: config.model} | config.validation.variants
 
 
 def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:
@@ -48,7 +43,7 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     from peoplegrid.model.fit import fit_design, make_design
     from peoplegrid.predict.predictor import Predictor
 
-    prepared, model = Prepared.load(layout.prepared), variants(config)[variant]
+    prepared, model = Prepared.load(layout.prepared), config.variants[variant]
     mask = held_out(config, prepared)[fold]
     training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
     design = make_design(config, model, prepared, training)

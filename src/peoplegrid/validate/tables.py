@@ -18,7 +18,7 @@ from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.spreadsheets import write_csv
 from peoplegrid.summaries import summarise
-from peoplegrid.validate.folds import held_out, variants
+from peoplegrid.validate.folds import held_out
 from peoplegrid.validate.scores import cluster_scores, mean_and_error, metrics, spatial_correlation, stacking_weights
 
 MOST_PEOPLE = 1e15  # a vague prior can expect more than a Poisson generator accepts
@@ -38,7 +38,7 @@ def write_tables(config: Config, layout: Layout) -> None:
     observed, weight = clusters["count"].to_numpy(), survey_weights(clusters)
     tables, rows, people, scores = {"checks": _predictive_checks(config, layout, prepared, rng)}, [], {}, {}
     for scheme in dict.fromkeys(name.split("-")[0] for name in masks):
-        for variant in variants(config):
+        for variant in config.variants:
             expected = np.empty((len(clusters), config.predict.draws))
             for name in (name for name in masks if name.startswith(scheme)):
                 expected[masks[name]] = np.load(layout.folds / variant / f"{name}.npz")["expected"]
