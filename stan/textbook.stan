@@ -10,22 +10,24 @@ transformed data {
   #include blocks/linear_constants.stan
 }
 parameters {
-  real<lower=0, upper=max_sigma> sigma;
-  vector<lower=0, upper=max_sd>[n_terms] scale;
   #include blocks/linear_parameters.stan
 }
 transformed parameters {
+  vector[n_hyper] hyper = hyper_centre + hyper_spread * raw_hyper;
+  vector[n_terms + 1] share = inv_logit(head(hyper, n_terms + 1));  // of each sd's upper bound
+  vector[n_terms] scale = max_sd * head(share, n_terms);
+  real sigma = max_sigma * share[n_terms + 1];
   #include blocks/linear_coefficients.stan
 }
 model {
   #include blocks/linear_model.stan
+  target += sum(2 * log(share) - head(hyper, n_terms + 1));  // the Jacobian, so that the sds are uniform
   vector[n] variance = rep_vector(square(sigma), n);
   if (n_noise > 0) variance = variance .* exp(x_noise * (2 * noise));
   if (n_large > 0) {
     target += dot_product(large_weight, large_counts(digamma_n, trigamma_n, head(eta, n_large), head(variance, n_large)));
   }
   if (n_small > 0) {
-    target += dot_product(small_weight,
-                          small_counts(small_count, tail(eta, n_small), tail(variance, n_small), nodes, node_weights));
+    target += dot_product(small_weight, small_counts(small_count, tail(eta, n_small), tail(variance, n_small)));
   }
 }

@@ -3,7 +3,7 @@ import ast
 from peoplegrid.shipped import PACKAGE
 
 # Every other module is shared: it stands before them all.
-ORDER = ["inputs", "console", "model", "predict", "validate", "query", "report", "web", "demo", "runner", "cli"]
+ORDER = ["inputs", "model", "predict", "validate", "query", "report", "web", "demo", "runner", "cli"]
 ENTRIES = ("__init__", "__main__")
 
 

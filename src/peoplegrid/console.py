@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Container
 
-from peoplegrid.inputs.problems import redact
+from peoplegrid.redaction import redact
 
 
 class Redacted(logging.Formatter):

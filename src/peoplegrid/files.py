@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import glob
+import hashlib
 import json
 import os
 import shutil
@@ -55,6 +56,14 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def sha256_of(path: Path) -> str:
+    """The hash of a file, or of the files of a folder in order."""
+    if path.is_dir():
+        return hashlib.sha256("".join(map(sha256_of, sorted(path.iterdir()))).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def save_array(path: Path, array: np.ndarray) -> None:

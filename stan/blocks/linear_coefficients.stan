@@ -10,11 +10,11 @@ real coefficient_prior;  // log density, with the Jacobian of the coordinates
   coefficient_prior = 0.5 * sum(log(strong_precision));
   if (n_weak > 0) {
     vector[n_weak] weak_precision = precision[weak_term];
-    vector[n_weak] kept = weak_precision ./ (weak_precision + information);
-    vector[n_weak] weak = raw_weak .* sqrt(kept ./ weak_precision);
+    vector[n_weak] variance = inv(weak_precision + information);
+    vector[n_weak] weak = variance .* weak_pull + sqrt(variance) .* raw_weak;
     coefficient[weak_column] = weak;
     towards = towards - cross * weak;
-    coefficient_prior += 0.5 * (sum(log(kept)) - dot_product(kept, square(raw_weak)));
+    coefficient_prior += 0.5 * (sum(log(weak_precision .* variance)) - dot_product(weak_precision, square(weak)));
   }
   matrix[n_strong, n_strong] hessian = gram + diag_pre_multiply(strong_precision, identity);
   matrix[n_strong, n_strong] root = cholesky_decompose(hessian);
@@ -22,4 +22,4 @@ real coefficient_prior;  // log density, with the Jacobian of the coordinates
   coefficient[strong_column] = strong;
   coefficient_prior -= 0.5 * dot_product(strong_precision, square(strong)) + sum(log(diagonal(root)));
 }
-vector[n_noise] noise = noise_mean + noise_spread * raw_noise;
+vector[n_noise] noise = tail(hyper, n_noise);

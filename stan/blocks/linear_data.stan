@@ -3,9 +3,6 @@ int<lower=0> n_large, n_small;
 vector<lower=0>[n_large + n_small] count;
 vector<lower=0>[n_large + n_small] weight;
 vector[n_large + n_small] baseline;  // log of the expected count when every coefficient is zero
-int<lower=1> n_nodes;
-row_vector[n_nodes] nodes;           // Gauss-Hermite, for a standard normal
-vector[n_nodes] node_weights;
 
 // The columns of the linear predictor: first the dense ones, then the sparse ones.
 int<lower=1> n_dense;
@@ -27,10 +24,15 @@ matrix[n_strong, n_strong] gram;
 matrix[n_strong, n_weak] cross;
 vector[n_strong] pull;
 vector<lower=0>[n_weak] information;
+vector[n_weak] weak_pull;
 
-// Log-linear changes of the residual's scale, with a normal prior and coordinates of their own.
+// Log-linear changes of the residual's scale, with a normal prior.
 int<lower=0> n_noise;
 matrix[n_large + n_small, n_noise] x_noise;
 vector[n_noise] noise_mean;
 vector<lower=0>[n_noise] noise_sd;
-matrix[n_noise, n_noise] noise_spread;
+
+// The hyperparameters, with `noise` last, are centre + spread * raw_hyper. This does not change the posterior either.
+int<lower=1> n_hyper;
+vector[n_hyper] hyper_centre;
+matrix[n_hyper, n_hyper] hyper_spread;

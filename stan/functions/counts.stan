@@ -8,20 +8,21 @@ vector large_counts(data vector digamma_n, data vector trigamma_n, vector mu, ve
   return -0.5 * (log(total) + square(digamma_n - mu) ./ total);
 }
 
-// For any count, by Gauss-Hermite quadrature around the mode of the integrand.
-// The result is larger than the log probability by the constant log(n!).
-vector small_counts(data vector n, vector mu, vector variance, data row_vector nodes, data vector weights) {
+// For any count, by Laplace's method. The result is larger than the log probability by the constant log(n!).
+vector small_counts(data vector n, vector mu, vector variance) {
   int m = rows(mu);
   // omega = variance * exp(mode) solves omega + log(omega) = t: a guess within 2%, then a Newton step
   vector[m] t = log(variance) + mu + n .* variance;
   vector[m] soft = log1p_exp(t);
   vector[m] guess = soft .* (1 - log1p(soft) ./ (2 + soft));
   vector[m] omega = guess .* (1 + t - log(guess)) ./ (1 + guess);
-  vector[m] shift = log(omega ./ variance) - mu;
   vector[m] rate = omega ./ variance;
-  vector[m] width = sqrt(variance ./ (1 + omega));
-  matrix[m, cols(nodes)] step = width * nodes;
-  matrix[m, cols(nodes)] change = ((n - shift ./ variance) .* width) * nodes + diag_pre_multiply(rate, 1 - exp(step))
-                                  + (0.5 * omega ./ (1 + omega)) * square(nodes);
-  return n .* (mu + shift) - rate - 0.5 * (square(shift) ./ variance + log1p(omega)) + log(exp(change) * weights);
+  vector[m] mode = log(rate);
+  vector[m] sharpening = 1 + omega;
+  vector[m] squared_width = variance ./ sharpening;
+  vector[m] share = omega ./ sharpening;  // of the curvature that comes from the count
+  vector[m] both = squared_width .* share;
+  // The next term of the expansion, times a ratio whose constants are fitted to the integral for variances up to 16.
+  vector[m] correction = both .* (share - 0.6) .* (1 + 0.0445 * squared_width) ./ (4.8 + 3.04 * both);
+  return n .* mode - rate - 0.5 * (square(mode - mu) ./ variance + log(sharpening)) + correction;
 }

@@ -23,9 +23,18 @@ def assert_has(messages, *patterns):
     assert len(messages) == len(patterns), messages
 
 
+def in_a_row(folder, population):
+    shapes = [box(place, place) for place in range(len(population))]
+    return {"path": write_features(folder / "row.gpkg", shapes, population=population)}
+
+
 def test_clean_inputs_give_no_findings(tmp_path, either_size):
-    findings = check(town(tmp_path))
+    findings = check(town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1])))
     assert (findings.errors, findings.warnings) == ([], [])
+
+
+def test_a_survey_too_small_to_fit_is_refused(tmp_path, either_size):
+    assert_has(check(town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 0]))).errors, "Only 4 clusters.*needs 5")
 
 
 def test_every_problem_is_listed_at_once(tmp_path):
@@ -72,8 +81,8 @@ def test_other_layers_are_checked_when_the_exposure_is_missing(tmp_path):
 
 def test_oddities_are_reported_and_do_not_stop_a_run(tmp_path, either_size):
     bow_tie = shapely.Polygon(np.array(box(6, 6).exterior.coords)[[0, 2, 1, 3]])
-    shapes = [box(0, 0, 2, 2), box(1, 1, 2, 2), box(3, 1), bow_tie]
-    survey = {"path": write_features(tmp_path / "s.gpkg", shapes, id=list("abcd"), population=[1, 2, 3, 4])}
+    shapes = [box(0, 0, 2, 2), box(1, 1, 2, 2), box(3, 1), bow_tie, box(9, 9)]
+    survey = {"path": write_features(tmp_path / "s.gpkg", shapes, id=list("abcde"), population=[1, 2, 3, 4, 5])}
     findings = check(town(tmp_path, survey=survey, covariates={"flat": {"path": str(tmp_path / "town.tif")}}))
     assert not findings.errors
     assert_has(findings.warnings, r"clusters overlap \(a with b\)", "`flat` is constant", r"repaired \(feature 4\)")
@@ -114,6 +123,5 @@ def test_layers_and_surveys_that_do_not_go_together(tmp_path):
 def test_a_known_area_needs_a_settled_cell(tmp_path):
     exposure = {"path": write_raster(tmp_path / "e.tif", np.eye(10))}
     known = {"path": write_features(tmp_path / "k.gpkg", [box(0, 5), box(9, 0)], id=["a", "b"], population=[9, 0])}
-    assert_has(
-        check(town(tmp_path, exposure=exposure, known_totals=known)).errors, "areas a have people but no settled"
-    )
+    config = town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1]), exposure=exposure, known_totals=known)
+    assert_has(check(config).errors, "areas a have people but no settled")

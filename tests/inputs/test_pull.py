@@ -13,10 +13,10 @@ from peoplegrid.files import read_json
 from peoplegrid.inputs import archives, downloads
 from peoplegrid.inputs.locate import locate
 from peoplegrid.inputs.manifest import write_manifest
-from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.pull import local_files, pull_all
 from peoplegrid.inputs.vectors import read_features
 from peoplegrid.layout import Layout
+from peoplegrid.redaction import redact
 from tests.inputs.helpers import NORTH, WEST, box, on_grid, prepared, town, write_features, write_raster
 
 TABLE = b"id,population,area\n" + b"".join(b"%d,5,1\n" % i for i in range(3000))

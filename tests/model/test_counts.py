@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from peoplegrid.model.linear import LARGE_COUNT, QUADRATURE_NODES
+from peoplegrid.model.linear import LARGE_COUNT
 from peoplegrid.model.toolchain import compiled
 
 PROGRAM = """
@@ -12,19 +12,17 @@ functions {
   #include functions/counts.stan
 }
 data {
-  int n, k;
+  int n;
   vector[n] count, mu, variance;
-  row_vector[k] nodes;
-  vector[k] weights;
 }
 generated quantities {
-  vector[n] small = small_counts(count, mu, variance, nodes, weights) - lgamma(count + 1);
+  vector[n] small = small_counts(count, mu, variance) - lgamma(count + 1);
   vector[n] large = large_counts(digamma(count + 1e-9), trigamma(count + 1e-9), mu, variance) - log(count + 1e-9)
                     - log(2 * pi()) / 2;
 }
 """
 # The expected log count lies up to two standard deviations from the observed one.
-CASES = list(itertools.product([0, 1, 5, 29, 30, 300, 100_000], [0.02, 0.3, 1.0, 3.0], [-2, 0, 2]))
+CASES = list(itertools.product([0, 1, 2, 5, 29, 30, 300, 100_000], [0.02, 0.3, 1.0, 2.0, 3.0], [-2, -1, 0, 1, 2]))
 
 
 def centre(count, sigma, z):
@@ -32,7 +30,7 @@ def centre(count, sigma, z):
 
 
 def integrated(count, mu, sigma):
-    x = np.linspace(mu - 12 * sigma, mu + 12 * sigma, 400_001)
+    x = np.linspace(mu - 12 * sigma, mu + 12 * sigma, 100_001)
     log_density = count * x - np.exp(x) - special.gammaln(count + 1) + stats.norm.logpdf(x, mu, sigma)
     return special.logsumexp(log_density) + np.log(x[1] - x[0])
 
@@ -42,9 +40,7 @@ def from_stan(tmp_path_factory):
     path = tmp_path_factory.mktemp("stan") / "counts_alone.stan"
     path.write_text(PROGRAM)
     count, sigma, z = np.array(CASES).T
-    nodes, weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
-    data = {"n": len(count), "k": len(nodes), "count": count, "mu": centre(count, sigma, z), "variance": sigma**2}
-    data |= {"nodes": nodes, "weights": weights / weights.sum()}
+    data = {"n": len(count), "count": count, "mu": centre(count, sigma, z), "variance": sigma**2}
     fit = compiled(path, checked=True).sample(
         data, chains=1, iter_sampling=1, fixed_param=True, sig_figs=12, show_progress=False, output_dir=path.parent
     )

@@ -23,11 +23,3 @@ def locked(folder: Path) -> Iterator[None]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         yield
-
-
-def sha256_of(path: Path) -> str:
-    """The hash of a file, or of the files of a folder in order."""
-    if path.is_dir():
-        return hashlib.sha256("".join(map(sha256_of, sorted(path.iterdir()))).encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -16,7 +16,7 @@ from peoplegrid.inputs.locate import locate
 from peoplegrid.inputs.pieces import link
 from peoplegrid.inputs.placing import misplaced, note_repairs, on_grid
 from peoplegrid.inputs.prepare import GDAL_CACHE, build
-from peoplegrid.inputs.prepared import Prepared
+from peoplegrid.inputs.prepared import Prepared, refuse_too_few
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.rasters import open_raster
 from peoplegrid.inputs.vectors import read_features, to_grid
@@ -40,6 +40,11 @@ def check(config: Config) -> Findings:
                 prepared = build(config, inputs, findings, threads=1)
             else:
                 _probe(inputs, findings)
+    if inputs.clusters and not findings.errors:
+        with findings.collect():
+            refuse_too_few(
+                prepared.survey.n_usable if prepared else int(np.count_nonzero(inputs.clusters.table["count"]))
+            )
     if config.known_totals:
         with findings.collect():
             _check_known_totals(config, grid, prepared)

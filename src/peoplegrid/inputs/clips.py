@@ -16,8 +16,8 @@ from peoplegrid.grid import Grid
 from peoplegrid.inputs import cache, downloads
 from peoplegrid.inputs.earth import TURNS, bounds_in, parse_crs
 from peoplegrid.inputs.locate import File, addresses, files_at
-from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.windows import pixel_range
+from peoplegrid.redaction import redact
 
 BLOCK = 2**16  # bytes of the smallest request
 

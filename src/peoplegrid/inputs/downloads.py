@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from peoplegrid.errors import InputError
-from peoplegrid.files import atomic, read_json, remove, write_json
+from peoplegrid.files import atomic, read_json, remove, sha256_of, write_json
 from peoplegrid.inputs import cache, formats
-from peoplegrid.inputs.problems import redact
+from peoplegrid.redaction import redact
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -118,7 +118,7 @@ def retried(attempt: Callable[[], T]) -> T:
 
 def verify(path: Path, expected: str | None, name: str) -> str:
     """The hash of a file, which must be the expected one."""
-    found = cache.sha256_of(path)
+    found = sha256_of(path)
     if expected not in (None, found):
         raise InputError(
             f"{redact(name)} has sha256 {found}, not {expected}: it has changed or is damaged. "

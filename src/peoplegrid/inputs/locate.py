@@ -10,7 +10,7 @@ from pathlib import Path
 from peoplegrid.config.layers import Source, is_url
 from peoplegrid.errors import InputError
 from peoplegrid.inputs import archives, downloads, formats
-from peoplegrid.inputs.problems import redact
+from peoplegrid.redaction import redact
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 
 from peoplegrid.config import Config
 from peoplegrid.config.layers import is_url
-from peoplegrid.files import read_json, write_json
-from peoplegrid.inputs import cache, downloads
+from peoplegrid.files import read_json, sha256_of, write_json
+from peoplegrid.inputs import downloads
 from peoplegrid.inputs.locate import Address, addresses, with_sidecars
-from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.pull import sources
 from peoplegrid.layout import Layout
+from peoplegrid.redaction import redact
 
 PACKAGES = (
     "peoplegrid",
@@ -74,6 +74,6 @@ def _entries(address: Address, hashed: dict[tuple, str]) -> list[dict[str, Any]]
             "version": str(path.stat().st_mtime_ns),
         }
         if _identity(entry) not in hashed:
-            hashed[_identity(entry)] = cache.sha256_of(path)
+            hashed[_identity(entry)] = sha256_of(path)
         entries.append(entry | {"sha256": hashed[_identity(entry)]})
     return entries

@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.coverage import Runs
+from peoplegrid.errors import InputError
 from peoplegrid.files import Arrays, atomic, read_json, write_json
 from peoplegrid.grid import Grid
+
+FEWEST_CLUSTERS = 5  # with people and exposure, behind a map
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,15 @@ class Labels:
     levels: list[str]  # largest first; empty without regions
     regions: list[list[str]]  # one path of names per smallest region; [[]] without regions
     covariates: list[str]
+
+    def paths(self, depth: int) -> list[tuple[str, ...]]:
+        """The regions that are `depth` levels below the nation."""
+        return list(dict.fromkeys(tuple(path[:depth]) for path in self.regions))
+
+    def codes(self, depth: int) -> np.ndarray:
+        """For each smallest region, the one of `paths` that holds it."""
+        codes = {path: code for code, path in enumerate(self.paths(depth))}
+        return np.array([codes[tuple(path[:depth])] for path in self.regions])
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,10 @@ class Survey:
     clusters: pd.DataFrame
     pieces: Pieces
 
+    @property
+    def n_usable(self) -> int:
+        return int(((self.clusters["count"] > 0) & (self.clusters["exposure"] > 0)).sum())
+
     def subset(self, keep: np.ndarray) -> Self:
         """The clusters that a boolean mask selects."""
         pieces = self.pieces.take(keep[self.pieces.cluster])
@@ -97,4 +113,12 @@ class Prepared:
             cells=Cells.load(folder / "cells") if has_map else None,
             mapped=Runs.load(folder / "mapped") if has_map else None,
             notes=about["notes"],
+        )
+
+
+def refuse_too_few(usable: int) -> None:
+    if usable < FEWEST_CLUSTERS:
+        raise InputError(
+            f"Only {usable} clusters or counted areas have both people and exposure, and a fit needs "
+            f"{FEWEST_CLUSTERS}. Check that they lie on the exposure layer, or give more of them."
         )

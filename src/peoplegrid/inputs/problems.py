@@ -1,6 +1,5 @@
 """Saying where a fault is, and collecting faults so that the user hears of all at once."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,12 +7,6 @@ from dataclasses import dataclass, field
 from peoplegrid.errors import InputError, PeoplegridError
 
 SHOWN = 5  # examples in one message
-
-
-def redact(text: str) -> str:
-    """Drop the user, password and query, where tokens live, from every URL in the text."""
-    text = re.sub(r"(?<=://)(?:[^\s/:\"]*:(?!\d+/)[^\s\"?]*|[^\s/\"]*)@", "", text)
-    return re.sub(r"(://[^\s?\"']*)\?[^\s\"']*[^\s\"':,.)]", r"\1", text)
 
 
 def some(items: Iterable[object], shown: int = SHOWN) -> str:

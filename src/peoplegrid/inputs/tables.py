@@ -16,7 +16,8 @@ from peoplegrid.errors import InputError, PeoplegridError
 from peoplegrid.inputs import formats
 from peoplegrid.inputs.columns import Origin, cell_text, labels, matching, origin, select
 from peoplegrid.inputs.locate import File, locate
-from peoplegrid.inputs.problems import redact, some
+from peoplegrid.inputs.problems import some
+from peoplegrid.redaction import redact
 
 SEPARATORS = "\t;|,"  # of two that fit equally well, the first is the less likely to be part of a value
 HEAD = 60  # rows in which the header is looked for

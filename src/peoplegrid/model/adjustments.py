@@ -86,7 +86,7 @@ def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels
         raise ConfigError(f"`sources` names {', '.join(unused)}, but the survey has only {', '.join(names.values())}.")
     known = {label_key(name): prior for name, prior in priors.items()}
     source = clusters.source.map(label_key)
-    region = group_keys(labels, False, 1)[clusters.region]
+    region = labels.codes(1)[clusters.region]
     for key, name in names.items():
         if key not in known and not np.isin(region[source == key], region[source.isin(known)]).any():
             raise ConfigError(

@@ -14,26 +14,15 @@ BLOCK_SCALES = 3
 BLOCK_RATIO = 8  # each scale of blocks holds at most this part of the people of the scale above
 
 
-def region_paths(labels: Labels, depth: int) -> list[tuple[str, ...]]:
-    """The regions that are `depth` levels below the nation."""
-    return list(dict.fromkeys(tuple(path[:depth]) for path in labels.regions))
-
-
-def region_codes(labels: Labels, depth: int) -> np.ndarray:
-    """For each smallest region, the one of `region_paths` that holds it."""
-    codes = {path: code for code, path in enumerate(region_paths(labels, depth))}
-    return np.array([codes[tuple(path[:depth])] for path in labels.regions])
-
-
 def unit_codes(labels: Labels, depth: int) -> np.ndarray:
     """The unit of every (type, smallest region). Units run through the types within each region."""
-    return (region_codes(labels, depth) * len(labels.types) + np.arange(len(labels.types))[:, None]).astype(np.int32)
+    return (labels.codes(depth) * len(labels.types) + np.arange(len(labels.types))[:, None]).astype(np.int32)
 
 
 def parents(labels: Labels, depth: int) -> list[np.ndarray]:
     """The parent of each region, for each level from `depth` up to the one below the nation."""
-    firsts = [np.unique(region_codes(labels, level), return_index=True)[1] for level in range(depth + 1)]
-    return [region_codes(labels, level - 1)[firsts[level]] for level in range(depth, 0, -1)]
+    firsts = [np.unique(labels.codes(level), return_index=True)[1] for level in range(depth + 1)]
+    return [labels.codes(level - 1)[firsts[level]] for level in range(depth, 0, -1)]
 
 
 def totals(group: np.ndarray, values: np.ndarray, size: int = 0) -> np.ndarray:
@@ -105,7 +94,7 @@ class Places:
         def typical(place: np.ndarray) -> float:
             return people @ neighbours(place) / people.sum()
 
-        scales = {labels.levels[i]: region_codes(labels, i + 1)[region] for i in range(depth, len(labels.levels))}
+        scales = {labels.levels[i]: labels.codes(i + 1)[region] for i in range(depth, len(labels.levels))}
         if people.any() and points["row"].notna().all():
             above, limit = typical(region), len(scales) + BLOCK_SCALES
             row, col = (np.floor(points[axis] - points[axis].min()).to_numpy(np.int64) for axis in ("row", "col"))

@@ -12,7 +12,7 @@ from peoplegrid.files import atomic, write_json
 from peoplegrid.inputs.age_sex import mapped_depth, output_groups, read_counts, read_shares
 from peoplegrid.inputs.prepared import Labels, Prepared
 from peoplegrid.layout import Layout
-from peoplegrid.model.age_places import region_paths, unit_codes, unit_people
+from peoplegrid.model.age_places import unit_codes, unit_people
 from peoplegrid.model.age_shares import fit_shares, table_shares
 from peoplegrid.model.sampling import summary_table
 from peoplegrid.spreadsheets import as_text
@@ -30,7 +30,7 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
     if settings.kind == "shares":
         table = read_shares(settings, labels.levels)
         bands, depth, groups = table.bands, table.depth, output_groups(settings, table.bands)
-        given = table.of(region_paths(labels, depth))
+        given = table.of(labels.paths(depth))
         fitted = table_shares(prepared, bands, given, settings, depth=depth, draws=draws, seed=seed)
     else:
         counts = read_counts(config, settings)
@@ -59,7 +59,7 @@ def pyramids(shares: Shares, labels: Labels, depth: int, people: np.ndarray) -> 
     whole = np.tensordot((people / people.sum()).astype(np.float32), shares.values, 1)
     names = [
         ("all", "all"),
-        *(("/".join(path) or "all", t) for path in region_paths(labels, depth) for t in labels.types),
+        *(("/".join(path) or "all", t) for path in labels.paths(depth) for t in labels.types),
     ]
     figures = [
         np.column_stack([values.mean(axis=1), values.std(axis=1), *np.quantile(values, [0.025, 0.975], axis=1)])

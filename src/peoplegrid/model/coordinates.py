@@ -26,11 +26,6 @@ def next_scales(coefficients: np.ndarray, learned: np.ndarray, term_of: np.ndarr
     return np.asarray(np.sqrt((size + TRUST * typical**2) / (used + TRUST)))
 
 
-def spread(x: np.ndarray, information: np.ndarray | float, prior_sd: np.ndarray) -> np.ndarray:
-    """A square root of the posterior covariance of a small regression."""
-    return np.linalg.cholesky(np.linalg.inv(x.T * information @ x + np.diag(prior_sd**-2.0)))
-
-
 @dataclass(frozen=True)
 class Regression:
     """y = (x - contrast ⊗ tilt) @ coefficients + noise, with the fixed coefficients first."""
@@ -62,6 +57,7 @@ class Regression:
         columns = self.x[:, strong].toarray() - np.outer(self.contrast, self.tilt[strong])
         weighted = columns.T * precision
         gram, term = weighted @ columns, np.concatenate([np.zeros(n_fixed, int), self.term_of]) + 1
+        information = np.maximum(1 / variance - prior, 0)
         return (
             {
                 "n_strong": len(strong),
@@ -74,10 +70,12 @@ class Regression:
                 "gram": (gram + gram.T) / 2,
                 "cross": weighted @ self.x[:, weak] - np.outer(weighted @ self.contrast, self.tilt[weak]),
                 "pull": weighted @ self.y,
-                "information": np.maximum(1 / variance - prior, 0)[weak],
+                "information": information[weak],
+                "weak_pull": (mean * (information + prior))[weak],
             },
             scale,
-            2 * np.bincount(self.term_of, learned[n_fixed:] ** 2, len(scale)),
+            # Half of the Fisher information, since terms that overlap share their evidence.
+            np.bincount(self.term_of, learned[n_fixed:] ** 2, len(scale)),
         )
 
     def _solve(

@@ -10,6 +10,7 @@ from scipy.special import expit, ndtr, ndtri
 from peoplegrid.config.model import Normal
 from peoplegrid.model import lattice
 from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
+from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.pilot import Pilot, fit_pilot
 from peoplegrid.model.posterior import Frame
@@ -31,10 +32,11 @@ EMPTY_SHARE = 0.01  # of clusters with no people, from which empty patches are m
 MOST_EMPTY_GROUPS = 60  # emptiness does not vary by a grouping with more
 MOST_UNPLACED = 0.2  # of clusters; up to here those without geometry just take no part in the fields
 MOST_LUMPS = 0.05  # of clusters; with more whose exposure is all in one piece, pieces say nothing of the size of cells
+NORMALS = ("factor", "unusual", "empty", "noise")  # the hyperparameters after the scales, in Stan's order
 
 
 class Default(Design):
-    program, warmup, samples, sigma_by = "default", 200, 400, "type"
+    program, warmup, samples, sigma_by = "default", 100, 400, "type"
 
     def build(self) -> None:
         self.located = int((self.pieces.row < 0).sum()) <= MOST_UNPLACED * len(self.count)
@@ -72,7 +74,7 @@ class Default(Design):
             | self._scale_prior()
             | self._noise(average, contrast, level)
             | self._emptiness(average, scores, level)
-            | normal_prior("unusual", UNUSUAL_MEAN, UNUSUAL_SD, np.column_stack(cell_kind), 0.08)
+            | normal_prior("unusual", UNUSUAL_MEAN, UNUSUAL_SD, np.column_stack(cell_kind))
             | FACTOR
             | {"most_factor": MOST_FACTOR}
             | {"unshared": self.linear.unshared(), "contrast": self.linear.contrast, "tilt": self.linear.tilt}
@@ -209,13 +211,13 @@ class Default(Design):
         )
         mean = np.concatenate([[np.log(self.model.priors.sigma or CELL_CV)], np.zeros(x.shape[1] - 1)])
         sd = np.concatenate([[0.8, 0.4, 0.3], np.full(groups.shape[1], GROUP_NOISE_SD)])
-        return normal_prior("noise", mean, sd, x, 0.3) | {"log_concentration": np.log(squares.total)}
+        return normal_prior("noise", mean, sd, x) | {"log_concentration": np.log(squares.total)}
 
     def _emptiness(self, average: Loadings, scores: np.ndarray, level: sparse.csr_array) -> dict[str, Any]:
         """Columns for the probit of an empty patch: the scores, then a constant, types and the largest regions."""
         share = np.mean(self.count == 0)
         if share < EMPTY_SHARE:
-            return normal_prior("empty", 0, 1, np.empty((len(self.count), 0)), 0)
+            return normal_prior("empty", 0, 1, np.empty((len(self.count), 0)))
         by_group = [(np.ones((self.n_groups, 1)), 1.0)]
         types, regions, both = (group_keys(self.labels, *kind) for kind in ((True, 0), (False, 1), (True, 1)))
         for keys, coarser in ((types, 0), (regions, 0), (both, max(types.max(), regions.max()))):
@@ -225,32 +227,18 @@ class Default(Design):
         slope_sd = np.full(len(scores), 0.8 / np.sqrt(max(len(scores), 1)))
         sds = np.concatenate([slope_sd, *(np.full(basis.shape[1], sd) for basis, sd in by_group)])
         mean = np.where(np.arange(len(sds)) == len(scores), ndtri(share / 2), 0)
-        return normal_prior("empty", mean, sds, x, 1.5 * np.sqrt(share) * (1 - share))
+        return normal_prior("empty", mean, sds, x)
 
-    def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        near = (np.log(self.linear.estimated_scale) - self.data["log_scale_mean"]) + rng.normal(
-            0, 0.3, self.data["n_terms"]
-        )
-        raw = {f"raw_{name}": rng.standard_normal(self.data[f"n_{name}"]) for name in ("unusual", "empty")}
-        return raw | {
-            "factor": rng.normal(FACTOR["factor_mean"], 0.1),
-            "raw_scale": np.linalg.solve(self.data["log_scale_factor"], near),
-        }
-
-    def own_variances(self) -> np.ndarray:
-        scales = 1 / (1 + 0.5 * self.linear.scale_information @ self.data["log_scale_factor"] ** 2)
-        return np.concatenate(
-            [
-                scales,
-                1 / (FACTOR["factor_sd"] ** -2 + len(self.count) / np.array([1000, 40])),
-                np.ones(self.data["n_unusual"] + self.data["n_empty"]),
-            ]
-        )
+    def guess(self) -> Guess:
+        factor = self.data["log_scale_factor"]
+        precision = np.linalg.inv(factor @ factor.T) + np.diag(self.linear.scale_information)
+        mean, sd = (np.concatenate([self.data[f"{name}_{part}"] for name in NORMALS]) for part in ("mean", "sd"))
+        return Guess(np.log(self.linear.estimated_scale), precision, mean, sd)
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         raw = rng.standard_normal((*shape, self.data["n_terms"]))
         scale = np.exp(self.data["log_scale_mean"] + raw @ self.data["log_scale_factor"].T)
-        normals = {name: draw_normal(self.data, name, shape, rng) for name in ("noise", "factor", "unusual", "empty")}
+        normals = {name: draw_normal(self.data, name, shape, rng) for name in NORMALS}
         return self.linear.prior(scale, rng) | normals
 
     def own_parameters(self, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

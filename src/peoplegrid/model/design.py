@@ -10,17 +10,16 @@ from scipy import sparse
 
 from peoplegrid.config.model import Model
 from peoplegrid.errors import InputError
-from peoplegrid.inputs.prepared import Prepared, Survey
+from peoplegrid.inputs.prepared import Prepared, Survey, refuse_too_few
 from peoplegrid.model.adjustments import Adjustments
-from peoplegrid.model.coordinates import spread
+from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.posterior import Draws, Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
 from peoplegrid.model.terms import Loadings, Table, group_codes, group_keys, indicators, variance_groups
 from peoplegrid.model.weights import likelihood_weights
 
-FEWEST_CLUSTERS, FEWEST_IN_TRAINING = 5, 2  # behind a map, and behind the prediction of a fold
-SHARED = ("strong", "weak", "noise")  # the parameters of stan/blocks/linear_parameters.stan
+FEWEST_IN_TRAINING = 2  # usable clusters behind the prediction of a fold
 GROUP_NOISE_SD = 0.25  # of the log residual scale between variance groups
 
 
@@ -37,9 +36,13 @@ class Design(ABC):
     data: dict[str, Any]
 
     def __init__(self, model: Model, by_settlement: list[str], prepared: Prepared, survey: Survey, adjust: Adjustments):
-        exposed = survey.subset(survey.clusters.exposure.to_numpy() > 0)
-        _refuse_too_few(exposed, is_training=len(survey.clusters) < len(prepared.survey.clusters))
-        self.survey = _by_falling_count(exposed)
+        refuse_too_few(prepared.survey.n_usable)
+        if survey.n_usable < FEWEST_IN_TRAINING:
+            raise InputError(
+                f"A validation fold leaves only {survey.n_usable} cluster(s) with both people and exposure to learn "
+                "from. Use more and smaller folds, or set `validation.folds` to 0."
+            )
+        self.survey = _by_falling_count(survey.subset(survey.clusters.exposure.to_numpy() > 0))
         self.model, self.prepared, self.labels, self.adjust = model, prepared, prepared.labels, adjust
         self.pieces, self.count = self.survey.pieces, self.survey.clusters["count"].to_numpy(float)
         self.mass = self.pieces.exposure * self.pieces.share
@@ -68,19 +71,7 @@ class Design(ABC):
         """Named draws, beside those of the linear model."""
 
     @abstractmethod
-    def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        """Initial values of the parameters that not both programs have."""
-
-    @abstractmethod
-    def own_variances(self) -> np.ndarray:
-        """Rough posterior variances of those parameters, in Stan's order and on its unconstrained scale."""
-
-    def variances(self) -> np.ndarray:
-        return np.concatenate([self.own_variances(), np.ones(sum(self.data[f"n_{name}"] for name in SHARED))])
-
-    def inits(self, rng: np.random.Generator) -> dict[str, Any]:
-        """A scattered start for one chain."""
-        return {f"raw_{name}": rng.standard_normal(self.data[f"n_{name}"]) for name in SHARED} | self.start(rng)
+    def guess(self) -> Guess: ...
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
         types = (level @ indicators(group_keys(self.labels, True, 0))).toarray()
@@ -125,20 +116,6 @@ class Design(ABC):
         return Posterior(self.signals, self.frame, draws)
 
 
-def _refuse_too_few(exposed: Survey, is_training: bool) -> None:
-    usable = (exposed.clusters["count"] > 0).sum()
-    if is_training and usable < FEWEST_IN_TRAINING:
-        raise InputError(
-            f"A validation fold leaves only {usable} cluster(s) with both people and exposure to learn from. "
-            "Use more and smaller folds, or set `validation.folds` to 0."
-        )
-    if not is_training and usable < FEWEST_CLUSTERS:
-        raise InputError(
-            f"Only {usable} clusters or counted areas have both people and exposure, and a fit needs "
-            f"{FEWEST_CLUSTERS}. Check that they lie on the exposure layer, or give more of them."
-        )
-
-
 def _by_falling_count(survey: Survey) -> Survey:
     order = np.argsort(-survey.clusters["count"].to_numpy(), kind="stable")
     pieces = replace(survey.pieces, cluster=np.argsort(order)[survey.pieces.cluster])
@@ -147,11 +124,10 @@ def _by_falling_count(survey: Survey) -> Survey:
     )
 
 
-def normal_prior(name: str, mean: ArrayLike, sd: ArrayLike, x: np.ndarray, information: float) -> dict[str, Any]:
-    """Stan's data for coefficients of the columns `x` with normal priors, and for the coordinates of their sampler."""
+def normal_prior(name: str, mean: ArrayLike, sd: ArrayLike, x: np.ndarray) -> dict[str, Any]:
+    """Stan's data for coefficients of the columns `x` with normal priors."""
     mean, sd = np.broadcast_to(mean, x.shape[1]), np.broadcast_to(sd, x.shape[1])
-    fields = {"n_{}": x.shape[1], "x_{}": x, "{}_mean": mean, "{}_sd": sd, "{}_spread": spread(x, information, sd)}
-    return {key.format(name): value for key, value in fields.items()}
+    return {f"n_{name}": x.shape[1], f"x_{name}": x, f"{name}_mean": mean, f"{name}_sd": sd}
 
 
 def draw_normal(data: dict[str, Any], name: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,7 @@ from peoplegrid.layout import Layout
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.default import Default
 from peoplegrid.model.design import Design
+from peoplegrid.model.laplace import RAW, scattered, standardise
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.sampling import Sampled, sample, summary_table, write_draws
 from peoplegrid.model.textbook import Textbook
@@ -43,17 +44,19 @@ def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey
 def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
     rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
     variables = list(design.prior((), rng))
+    model = compiled(design.program)
+    data = standardise(model, design.data, design.guess())
     sampled = sample(
-        compiled(design.program),
-        design.data,
+        model,
+        data,
         sampler=sampler,
         warmup=design.warmup,
         samples=design.samples,
         seed=seed,
         threads=threads,
         draws=draws,
-        inits=[design.inits(rng) for _ in range(sampler.chains)],
-        inv_metric=design.variances(),
+        inits=[scattered(data, rng) for _ in range(sampler.chains)],
+        inv_metric=np.ones(sum(data[f"n_{name}"] for name in RAW)),
         checked=variables,
     )
     thinned = {name: sampled.thinned(name) for name in variables}

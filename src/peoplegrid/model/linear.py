@@ -10,7 +10,6 @@ from peoplegrid.model.coordinates import Regression
 from peoplegrid.model.terms import Table, Term
 
 LARGE_COUNT = 30  # from here up, the normal form of the likelihood is exact enough
-QUADRATURE_NODES = 9
 NODE_BUDGET = 2500  # lattice nodes that are sampled; it bounds the time of a fit
 NEGLIGIBLE = 0.01  # prior variance times information, below which the survey says nothing of a coefficient
 
@@ -66,7 +65,6 @@ class LinearModel:
             int(part.sampled.sum()) for part in self.varying if part.term.table == "effect"
         )
         x_sparse = x[:, n_dense:].tocsr()
-        nodes, node_weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
         y = np.log(count + 0.5) - baseline
         regression = Regression(x, self.contrast, self.tilt, y, count, weight, self.fixed_sd, self.term_of)
         coordinates, self.estimated_scale, self.scale_information = regression.coordinates(
@@ -78,9 +76,6 @@ class LinearModel:
             "count": count,
             "weight": weight,
             "baseline": baseline,
-            "n_nodes": QUADRATURE_NODES,
-            "nodes": nodes,
-            "node_weights": node_weights / node_weights.sum(),
             "n_terms": len(self.varying),
             "n_dense": n_dense,
             "n_sparse": x_sparse.shape[1],

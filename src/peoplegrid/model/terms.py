@@ -33,9 +33,8 @@ def group_codes(types: np.ndarray, regions: np.ndarray, labels: Labels) -> np.nd
 
 def group_keys(labels: Labels, by_type: bool, depth: int) -> np.ndarray:
     """For every group, a code for its settlement type (if `by_type`) and its region `depth` levels down."""
-    codes: dict[tuple[str, ...], int] = {}
-    region = np.array([codes.setdefault(tuple(path[:depth]), len(codes)) for path in labels.regions])
-    return (np.arange(len(labels.types))[:, None] * by_type * len(codes) + region).ravel()
+    region = labels.codes(depth)
+    return np.ravel(np.arange(len(labels.types))[:, None] * by_type * (region.max() + 1) + region)
 
 
 def indicators(keys: np.ndarray) -> sparse.csr_array:

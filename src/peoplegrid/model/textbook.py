@@ -1,12 +1,12 @@
 """The textbook preset: intercepts by type and region, covariates averaged over the cluster, independent cell noise."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
 from peoplegrid.config.model import Normal
 from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
+from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.posterior import Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
@@ -66,7 +66,7 @@ class Textbook(Design):
         self.typical_sigma = max(0.05, 0.75 * float(np.std(np.log(self.count + 0.5) - baseline)))
         self.linear = LinearModel(fixed, varying, loadings, 1 / (self.typical_sigma**2 + 1 / (self.count + 0.5)))
         self.data = self.linear.stan_data(self.count, baseline, weight) | {
-            **normal_prior("noise", 0, GROUP_NOISE_SD, self.variance_columns(level), 0.7),
+            **normal_prior("noise", 0, GROUP_NOISE_SD, self.variance_columns(level)),
             "max_sd": priors.group_sd or 15,
             "max_sigma": priors.sigma or 10,
         }
@@ -89,21 +89,15 @@ class Textbook(Design):
     def _surveyed_labels(self, name: str) -> list[str]:
         return list(np.array(self.type_labels("slope", f"{name},"))[self.surveyed_type])
 
-    def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        def near(typical: np.ndarray | float, limit: float) -> np.ndarray:
-            return np.asarray(np.minimum(typical, limit / 2) * rng.uniform(0.7, 1.4, np.shape(typical)))
+    def guess(self) -> Guess:
+        def placed(sd: np.ndarray | float, limit: str) -> np.ndarray:
+            return np.asarray(logit(np.minimum(sd / self.data[limit], 0.5)))
 
-        return {
-            "sigma": float(near(self.typical_sigma, self.data["max_sigma"])),
-            "scale": near(self.linear.estimated_scale, self.data["max_sd"]),
-        }
-
-    def own_variances(self) -> np.ndarray:
-        return 1 / np.concatenate(
-            [
-                [2 * self.data["weight"] @ (self.linear.precision * self.typical_sigma**2) ** 2 + 1],
-                self.linear.scale_information / 2 + 0.5,
-            ]
+        return Guess(
+            placed(self.linear.estimated_scale, "max_sd"),
+            np.diag(self.linear.scale_information + 0.5),
+            np.append(placed(self.typical_sigma, "max_sigma"), self.data["noise_mean"]),
+            np.append(1, self.data["noise_sd"]),
         )
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:

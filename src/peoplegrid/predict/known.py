@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from peoplegrid.files import Arrays
+from peoplegrid.inputs.windows import ranges
 from peoplegrid.predict.generator import Selection, draw_sums
 from peoplegrid.predict.overlay import Overlay, cut, some_sets
 from peoplegrid.predict.store import Store
@@ -97,10 +98,9 @@ class Known:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The same for zones of whole cells, each of which is one part."""
         members = self.members
-        start, count = members.first[cell], members.first[cell + 1] - members.first[cell]
-        entry = np.repeat(start - np.cumsum(count) + count, count) + np.arange(count.sum())
-        zone, area = zone.repeat(count), members.area[entry]
-        overlay = Overlay.of(zone, area, zone, cell.repeat(count), members.share[entry], np.zeros(len(area), bool))
+        which, entry = ranges(members.first[cell], members.first[cell + 1])
+        zone, area = zone[which], members.area[entry]
+        overlay = Overlay.of(zone, area, zone, cell[which], members.share[entry], np.zeros(len(area), bool))
         generate = functools.partial(draw_sums, self.store.cells, self.store.recipe)
         return self._draw(overlay, generate, len(seeds), seeds)
 

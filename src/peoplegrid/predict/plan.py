@@ -1,6 +1,5 @@
 """The first step of prediction: order the settled cells, cut them into blocks, and write their recipe."""
 
-import hashlib
 import itertools
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from peoplegrid.ages import Shares
 from peoplegrid.config import Config
-from peoplegrid.files import atomic, save_array, write_json
+from peoplegrid.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.inputs.prepared import Cells, Prepared
 from peoplegrid.layout import Layout
 from peoplegrid.model.adjustments import adjustments
@@ -65,16 +64,7 @@ def write_plan(
         save_array(scratch / "quantile_table.npy", quantile_table(recipe))
         if shares is not None:
             shares.save(scratch / "age_sex")
-        fingerprint = hashlib.sha256()
-        for path in sorted(path for path in scratch.rglob("*") if path.is_file()):
-            with path.open("rb") as file:
-                fingerprint.update(hashlib.file_digest(file, "sha256").digest())
-        about = {
-            "format": FORMAT,
-            "name": name,
-            "seed": int(recipe.settings[0]),
-            "fingerprint": fingerprint.hexdigest(),
-        }
+        about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[0]), "fingerprint": sha256_of(scratch)}
         write_json(scratch / "store.json", about | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
 
 

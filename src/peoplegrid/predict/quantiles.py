@@ -1,7 +1,7 @@
 """A cell's 95% interval for people, from the moments of its log rate: no Poisson draws and no sorting.
 
 Given the state of its patch, a cell's log rate is close to normal, so the quantiles of its count depend on few numbers.
- They are tabulated once for each fit, by quadrature. A count is at most k exactly when a Gamma(k + 1) variable
+They are tabulated once for each fit, by quadrature. A count is at most k exactly when a Gamma(k + 1) variable
 exceeds the rate, so the table holds log(k + 1) for real k, which interpolates smoothly.
 """
 

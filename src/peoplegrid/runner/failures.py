@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from peoplegrid.errors import PeoplegridError
-from peoplegrid.inputs.problems import redact
+from peoplegrid.redaction import redact
 from peoplegrid.runner.ledger import STATE
 
 FAILURES = STATE / "failures"  # one file for each job of this run that failed in a way that a retry cannot mend

@@ -14,9 +14,10 @@ from peoplegrid.config.load import load_config
 from peoplegrid.console import show_messages
 from peoplegrid.errors import ConfigError, PeoplegridError, ResultsError
 from peoplegrid.files import remove
-from peoplegrid.inputs.problems import Findings, redact, some
+from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.pull import local_files, pull_all, sources, unmapped_layers
 from peoplegrid.model.toolchain import executable
+from peoplegrid.redaction import redact
 from peoplegrid.runner import failures, lock
 from peoplegrid.runner.handoff import Handoff
 from peoplegrid.runner.ledger import Ledger

@@ -14,10 +14,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from peoplegrid.config import Config
-from peoplegrid.inputs.problems import redact
 from peoplegrid.inputs.pull import local_files, sources, unmapped_layers
 from peoplegrid.layout import Layout
 from peoplegrid.model.toolchain import source
+from peoplegrid.redaction import redact
 from peoplegrid.shipped import PACKAGE, STAN
 
 HERE = Layout(Path())  # Snakemake works in the results folder, so that rules never see the user's folder names
