@@ -70,7 +70,9 @@ def leaks(root, clusters):
     places = clusters[["x", "y"]].to_numpy().ravel()
     needles = [SECRET.encode(), SECRET.encode("utf-32-le"), str(COUNT).encode(), f"{COUNT:,}".encode()]
     needles += [clusters["count"].to_numpy()[:12].astype(kind).tobytes() for kind in ("i4", "i8", "f4", "f8")]
-    needles += [value.tobytes() for value in places[:30]] + [repr(float(value))[:12].encode() for value in places[:30]]
+    typed = [repr(float(value))[:12].encode() for value in places if len(repr(float(value))) >= 10]
+    assert len(typed) >= 30  # a shorter one, such as 11.99, occurs in a chart's outlines by chance
+    needles += [value.tobytes() for value in places[:30]] + typed[:30]
     found = set()
     for path in (path for path in root.rglob("*") if path.is_file()):
         content = unpacked(path).encode() if path.suffix == ".html" else path.read_bytes()
