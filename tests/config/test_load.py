@@ -28,6 +28,10 @@ def test_paths_are_relative_to_the_file_and_urls_are_kept(load, tmp_path):
     assert config.covariates["height"].divide_by.path == str(tmp_path / "c.tif")
 
 
+def test_a_path_typed_on_windows(load, tmp_path):
+    assert load(BASE + r"settlement: {path: data\types.tif}").settlement.path == str(tmp_path / "data" / "types.tif")
+
+
 def test_the_field_and_not_yaml_decides_the_type(load):
     config = load(
         "name: NO\nseed: 010\nexposure: {column: 1.10}\nmodel: {spatial: no, priors: {slope: 1e-1}}\n"
@@ -67,6 +71,9 @@ def test_files_saved_on_windows(load, encoding):
         ("regions: {path: a.gpkg}", "line 3: `regions.levels` is missing"),
         ("predict: {draws: many}", "line 3: `predict.draws`: it should be a valid integer"),
         ("settlement: type.tif", "`settlement`: it should hold keys, as in `{path: ...}`"),
+        ("name: My map", "line 3: `name`: it starts file names, so use letters, digits and _ but no spaces."),
+        ("zones: {a/b: {path: a.gpkg}}", "`zones.a/b`: it names a file"),
+        ("age_sex: {groups: [under 5]}", "write a group such as under5"),
         ("seed:", "`seed`: it is empty"),
         ("validation: {folds: 1}", "`validation`: one fold leaves nothing to train on"),
         ("model:\n\tpreset: default", "line 4, is not valid YAML"),

@@ -4,8 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from peoplegrid.config.base import otherwise
 from peoplegrid.config.layers import Source
 from peoplegrid.config.model import Sampler
+
+Group = Annotated[str, Field(pattern=r"^[A-Za-z0-9_+-]+$"), otherwise("write a group such as under5 or f15_49")]
 
 
 class AgeSex(Source):
@@ -36,7 +39,7 @@ class AgeSex(Source):
     place departs from the wider pyramid. At 0.05, where ages 5-9 are 20% above it, ages 10-14 are about 15% or 25%."""
     table_error: float = Field(0.05, ge=0, le=1)
     """The relative standard error of a typical band in a table of shares."""
-    groups: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9_+-]+$")]] | None = None
+    groups: list[Group] | None = None
     """The groups that get rasters and zone tables. By default `under5` and `f15_49`, where the bands allow them."""
     sampler: Sampler = Sampler()
     """Settings of Stan's sampler."""

@@ -1,6 +1,20 @@
 """What every section of the config shares."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+
+def otherwise(remedy: str) -> WrapValidator:
+    """Follows a text's pattern, so that a refusal gives the remedy and not the regular expression."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(remedy) from None
+
+    return WrapValidator(validate)
 
 
 class Section(BaseModel):

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from peoplegrid.config.base import Section
+from peoplegrid.config.base import Section, otherwise
 
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
+Sha256 = Annotated[
+    str, Field(pattern=r"^[0-9a-fA-F]{64}$"), otherwise("a SHA-256 hash has 64 of the signs 0-9 and a-f")
+]
 
 
 def is_url(path: str) -> bool:
@@ -23,6 +25,8 @@ def _listed(value: str | list[str] | None) -> list[str]:
 def _absolute(path: str, base: Path) -> str:
     if is_url(path):
         return path
+    if not os.path.exists(base / path):
+        path = path.replace("\\", "/")  # as typed on Windows
     is_pattern = glob.has_magic(path) and not (base / path).exists()
     return os.path.normpath(os.path.join(glob.escape(str(base)) if is_pattern else base, os.path.expanduser(path)))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from peoplegrid.config.base import Section
+from peoplegrid.config.base import Section, otherwise
 
 
 class Normal(Section):
@@ -63,7 +63,9 @@ class Validation(Section):
     """Random folds, unless `survey.fold` names a column of them. 0 turns validation off."""
     leave_out: str | None = None
     """A level of `regions`: each of its regions is also predicted from all the others."""
-    variants: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Model] = {}
+    variants: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$"), otherwise("use only A to Z, digits, - and _")], Model
+    ] = {}
     """Other models to compare with `model` on the same folds, by name."""
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from peoplegrid.config.base import Section
+from peoplegrid.config.base import Section, otherwise
 
 
 class Jobqueue(Section):
@@ -14,7 +14,7 @@ class Jobqueue(Section):
     """Worker jobs to keep running."""
     cores: int = Field(4, ge=1, le=1024)
     """Cores of each job."""
-    memory: str = Field("4GB", pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")
+    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[MGT]i?B$"), otherwise("write a size such as 4GB")] = "4GB"
     """Memory of each job."""
     options: dict[str, str | list[str]] = Field(default={})
     """Other arguments of dask-jobqueue's cluster, such as `queue`, `account`, `walltime` and `job_extra_directives`."""

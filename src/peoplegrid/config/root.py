@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
-from peoplegrid.config.base import Section
+from peoplegrid.config.base import Section, otherwise
 from peoplegrid.config.layers import (
     Covariate,
     Exposure,
@@ -20,9 +20,16 @@ from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.predict import Predict
 from peoplegrid.layout import MAIN
 
+FileName = Annotated[
+    str, Field(pattern=r"^[\w][\w.-]*$"), otherwise("it starts file names, so use letters, digits and _ but no spaces")
+]
+ZonesName = Annotated[
+    str, Field(pattern=r"^\w[\w .-]*$"), otherwise("it names a file, so use letters, digits, spaces and _")
+]
+
 
 class Config(Section):
-    name: str = Field("population", pattern=r"^[\w][\w.-]*$")
+    name: FileName = "population"
     """The prefix of the raster files."""
     output: str = "results"
     """The results folder. Like every path, it is relative to the config file."""
@@ -54,7 +61,7 @@ class Config(Section):
     """The coverage of each value of `survey.source`. Without that column, one entry stands for the whole survey."""
     projection: Projection | None = None
     """Map another date than the survey's."""
-    zones: dict[Annotated[str, Field(pattern=r"^\w[\w .-]*$")], Zones] = {}
+    zones: dict[ZonesName, Zones] = {}
     """Sets of zones to total, by name."""
 
     @property

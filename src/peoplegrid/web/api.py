@@ -12,6 +12,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
+from peoplegrid.config.base import otherwise
 from peoplegrid.config.layers import Source
 from peoplegrid.inputs.columns import Origin, numbers
 from peoplegrid.inputs.earth import LONLAT, bounds_in
@@ -51,7 +52,7 @@ class UploadOptions(Question):
     """Count age-sex groups such as under5 or f15_49. Several groups give a row each."""
     layer: str | None = None
     """The layer or sheet of a file that has several."""
-    crs: str | None = Field(None, pattern=r"^(EPSG|epsg):\d{4,6}$")
+    crs: Annotated[str | None, Field(pattern=r"^(EPSG|epsg):\d{4,6}$"), otherwise("write a code as EPSG:32633")] = None
     """The coordinate system of a file that states none, such as EPSG:32633."""
     encoding: str | None = Field(None, pattern=r"^[\w-]{1,20}$")
     """The encoding of a text table that is not UTF-8."""
