@@ -33,6 +33,30 @@ def test_clean_inputs_give_no_findings(tmp_path, either_size):
     assert (findings.errors, findings.warnings) == ([], [])
 
 
+def test_the_check_says_what_it_read(tmp_path):
+    assert check(town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1]))).read == {
+        "Counts": "15 people in 5 areas, from 1 to 5 in each, without weights",
+        "Grid": "10 × 10 cells of about 100 m × 100 m",
+        "Exposure": "200 in 100 settled cells",
+        "Density": "1.5 people counted for each unit of exposure",
+    }
+
+
+def test_counts_that_are_all_alike_are_reported(tmp_path):
+    assert_has(check(town(tmp_path, survey=in_a_row(tmp_path, [1] * 5))).warnings, "Every count is 1")
+
+
+@pytest.mark.parametrize(
+    ("levels", "warnings"),
+    [(["state", "ward"], []), (["state", "number"], []), (["ward", "state"], ["`state` seems to be larger"])],
+)
+def test_levels_in_the_wrong_order_are_reported(tmp_path, levels, warnings):
+    columns = {"state": list("AABBCCDDEE"), "ward": list("abcdefghij"), "number": [1, 2] * 5}
+    path = write_features(tmp_path / "wards.gpkg", [box(row, 0, 1, 10) for row in range(10)], **columns)
+    config = town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1]), regions={"path": path, "levels": levels})
+    assert_has(check(config).warnings, *warnings)
+
+
 def test_a_survey_too_small_to_fit_is_refused(tmp_path, either_size):
     assert_has(check(town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 0]))).errors, "Only 4 clusters.*needs 5")
 

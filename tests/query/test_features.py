@@ -69,3 +69,11 @@ def test_a_raster_of_ids_on_another_grid(results, tmp_path):
     assert (table["id"].tolist(), table["mean"].tolist()) == (["2", "5"], pytest.approx(wanted))
     with pytest.raises(InputError, match="not zone ids"):
         results.aggregate(results.rasters["mean"])
+
+
+def test_coordinates_under_their_spanish_names(results, tmp_path):
+    clinic = frame(point(70, 40)).to_crs(4326)
+    lon, lat = (f"{degrees:.8f}".replace(".", ",") for degrees in clinic.get_coordinates().iloc[0])
+    (path := tmp_path / "centros.csv").write_text(f"Nombre;Latitud;Longitud\nA;{lat};{lon}\n")
+    from_file, wanted = (results.aggregate(zones, buffer=900)["mean"][0] for zones in (path, clinic))
+    assert from_file == pytest.approx(wanted, rel=1e-4)

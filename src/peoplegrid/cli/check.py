@@ -22,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
         pull_all(config)
     findings = check(config)
     errors = list(dict.fromkeys(pulling.errors + findings.errors))
+    for topic, figures in findings.read.items():
+        print(f"{topic:<10}{figures}", flush=True)
     for warning in findings.warnings:
         log.warning("%s", warning)
     for error in errors:

@@ -75,7 +75,8 @@ class Sampler:
             self.findings.warn(f"`{name}` is missing in {gaps.sum():,} cells under clusters: {rule}.")
         elif n := np.count_nonzero(self.exposure[gaps]):
             share = self.exposure[gaps].sum(dtype=float) / self.exposure.sum(dtype=float)
-            self.findings.warn(f"`{name}` is missing in {n:,} settled cells ({share:.1%} of the exposure): {rule}.")
+            part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+            self.findings.warn(f"`{name}` is missing in {n:,} settled cells ({part} of the exposure): {rule}.")
 
     def covariate(self, name: str, field: Field) -> np.ndarray:
         values = sample(field, self.study.grid, self.keys, self.threads).astype(np.float32)

@@ -13,6 +13,7 @@ from peoplegrid.inputs.columns import find_column, origin
 from peoplegrid.inputs.gather import Inputs, gather
 from peoplegrid.inputs.known import counted_features, read_known_totals
 from peoplegrid.inputs.locate import locate
+from peoplegrid.inputs.overview import overview
 from peoplegrid.inputs.pieces import link
 from peoplegrid.inputs.placing import misplaced, note_repairs, on_grid
 from peoplegrid.inputs.prepare import GDAL_CACHE, build
@@ -45,6 +46,7 @@ def check(config: Config) -> Findings:
             refuse_too_few(
                 prepared.survey.n_usable if prepared else int(np.count_nonzero(inputs.clusters.table["count"]))
             )
+        findings.read = overview(inputs, prepared)
     if config.known_totals:
         with findings.collect():
             _check_known_totals(config, grid, prepared)

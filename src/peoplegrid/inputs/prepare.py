@@ -13,7 +13,7 @@ from peoplegrid.errors import InputError
 from peoplegrid.inputs import pieces
 from peoplegrid.inputs.cells import Sampler, Settled, scan
 from peoplegrid.inputs.gather import Inputs, gather
-from peoplegrid.inputs.prepared import Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.inputs.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.inputs.problems import Findings, some
 from peoplegrid.inputs.pull import unmapped_layers
 from peoplegrid.inputs.windows import bands, covered_keys, heaviest, under
@@ -65,6 +65,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     if settled and inputs.columns.exposure is not None:
         survey.clusters["is_lump"] = is_lump
     _note_survey(survey, labels, findings)
+    _note_level_order(labels, findings)
     if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
         _note_unmapped(survey, links, settled, width, findings)
     findings.raise_errors()
@@ -162,11 +163,22 @@ def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:
             f"{len(bare):,} clusters have no mapped exposure ({some(bare['id'])}). They are kept, and hold {people:,} "
             f"people, {people / clusters['count'].sum():.1%} of those counted."
         )
+    if len(clusters) >= FEWEST_CLUSTERS and clusters["count"].min() == clusters["count"].max() > 0:
+        findings.warn(f"Every count is {clusters['count'].max():,}. Check that `count` names the column of people.")
     for name, values in zip(labels.covariates, survey.pieces.covariates.T, strict=True):
         if len(values) and np.ptp(values) <= 1e-6 * np.abs(values).max():
             findings.warn(
                 f"`{name}` is constant ({values[0]:.6g}) over the clusters, so nothing can be learned from it."
             )
+
+
+def _note_level_order(labels: Labels, findings: Findings) -> None:
+    """A level that has fewer names than the one before it, and hardly divides it, is the larger of the two."""
+    for depth in range(1, len(labels.levels)):
+        parents, children = labels.paths(depth), labels.paths(depth + 1)
+        if len({path[-1] for path in children}) < len(parents) and len(children) < 1.25 * len(parents):
+            first, second = labels.levels[depth - 1 : depth + 1]
+            findings.warn(f"`{second}` seems to be larger than `{first}`. List `regions.levels` largest first.")
 
 
 def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width: int, findings: Findings) -> None:

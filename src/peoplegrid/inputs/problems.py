@@ -20,6 +20,7 @@ def some(items: Iterable[object], shown: int = SHOWN) -> str:
 class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    read: dict[str, str] = field(default_factory=dict)  # what the inputs hold, by topic
 
     @contextmanager
     def collect(self) -> Iterator[None]:

@@ -64,7 +64,7 @@ def reading(file: File) -> Iterator[None]:
         raise
     except UnicodeError as error:
         raise InputError(
-            f"{file.name} is not in the encoding it was read with. Save it as UTF-8, or set `encoding`, "
+            f"{file.name} has letters that cannot be read. Save it as UTF-8, or set `encoding`, "
             "for example to cp1252 (Excel on Windows) or utf-16 (Excel's Unicode text)."
         ) from error
     except Exception as error:

@@ -23,6 +23,7 @@ from peoplegrid.inputs.tables import as_source, combine, read_file
 WKT_NAMES = ("geometry", "wkt", "geom", "the_geom", "wkt_geom")
 XY_NAMES = (
     *((x, y) for x in ("longitude", "lon", "long", "lng") for y in ("latitude", "lat")),
+    ("longitud", "latitud"),
     ("x", "y"),
     ("easting", "northing"),
 )
@@ -45,7 +46,7 @@ def read_features(source: Source | str | Path, expect: Sequence[str] = ()) -> gp
 def no_coordinates(frame: pd.DataFrame) -> InputError:
     return InputError(
         f"{origin(frame).name} has no coordinates: its columns are {some(frame.columns, 20)}. "
-        "Call them `lon` and `lat`, or `wkt`, or name them with the keys `x` and `y`, or `wkt`."
+        "Rename those of the coordinates to `lon` and `lat`, or to `wkt`; or name them with `x` and `y`, or `wkt`."
     )
 
 
