@@ -1,5 +1,7 @@
 """Results folders of a made-up country, and answers about it that share no code with the queries."""
 
+import shutil
+
 import geopandas as gpd
 import numpy as np
 import shapely
@@ -7,10 +9,12 @@ import shapely
 import peoplegrid
 from peoplegrid.ages import OPEN, Band, Local, Shares
 from peoplegrid.config import Config
+from peoplegrid.files import write_json
 from peoplegrid.layout import Layout
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.generator import Selection, draw_sums
 from peoplegrid.predict.tiles import predict_batch
+from peoplegrid.query.verdict import Finding, Verdict
 from tests.support import make_plan
 
 CRS, DRAWS = 32631, 200
@@ -65,3 +69,11 @@ def cell_draws(results):
 
 def mean_in(results, shape):
     return cell_shares(results, shape) @ results.store.mean
+
+
+def judged(results, folder, grade):
+    """A copy of a results folder whose one check had this result."""
+    verdict = Verdict([Finding("Is it right?", grade, "Half of the counts were missed.", "A rule.")])
+    shutil.copytree(results.layout.root, folder)
+    write_json(folder / "stac.json", {"properties": verdict.as_properties()})
+    return folder

@@ -111,3 +111,10 @@ def test_the_manuals_examples_run(copy, tmp_path, monkeypatch):
     assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * 4
     exec(re.search(r"```python(.*?)```", manual, re.DOTALL)[1], found := {})
     assert found["first_is_larger"] == 1 and len(found["pyramid"]) == 8
+
+
+def test_a_folder_or_zip_around_the_results_gets_the_remedy(copy):
+    with pytest.raises(ResultsError, match=f"Did you mean .*{copy.name}"):
+        peoplegrid.open(copy.parent)
+    with pytest.raises(ResultsError, match="Unzip it"):
+        peoplegrid.open(shutil.make_archive(copy, "zip", copy))

@@ -4,6 +4,7 @@ import pyproj
 import pytest
 import shapely
 
+from peoplegrid.errors import InputError
 from peoplegrid.grid import Grid
 from tests.query.support import CRS, box, frame, make_results, mean_in, point
 
@@ -125,3 +126,28 @@ def test_without_an_id_zones_take_a_unique_id_column_or_the_index(results):
     table = results.aggregate(frame(A, B, id=[7, 7]).set_axis(["a", "b"]))
     assert (table["id"].tolist(), table["input_id"].tolist()) == (["a", "b"], [7, 7])
     assert np.array_equal(results.draws(frame(A, B, ward=["01", "1"]).set_index("ward"), "ward").zone, ["01", "1"])
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [({}, "only its own cell"), ({"buffer": 5}, "in metres"), ({"nearest": True, "max_distance": 5}, "in metres")],
+)
+def test_a_catchment_without_its_metres_is_noted(results, options, note):
+    clinic = frame(point(70.5, 40.5))
+    assert note in results.aggregate(clinic, **options)["note"][0]
+    assert results.aggregate(clinic, buffer=100)["note"][0] == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"buffer": "5km"}, "5000 for 5 km"),
+        ({"buffer": "1.500"}, "as 1500"),
+        ({"above": "20.000"}, "as 20000"),
+        ({"below": "20,000"}, "as 20000"),
+        ({"nearest": True, "max_distance": "10.000"}, "as 10000"),
+    ],
+)
+def test_a_typed_number_that_could_be_misread_is_refused(results, options, message):
+    with pytest.raises(InputError, match=message):
+        results.aggregate(frame(point(70, 40)), **options)

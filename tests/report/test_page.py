@@ -35,6 +35,7 @@ def test_the_verdict_and_the_metrics_agree_on_the_errors(demo_results):
 def test_a_run_without_validation_says_so_everywhere(quick_project):
     for name in ("report.html", "README.md", "stac.json"):
         assert "Not validated" in (quick_project.results / name).read_text()
+    assert peoplegrid.open(quick_project.results).verdict.grade == "untested"
     assert "The textbook model takes" in (quick_project.results / "report.html").read_text()
 
 

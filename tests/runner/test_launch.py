@@ -60,7 +60,8 @@ def test_the_demo_finds_the_truth_and_times_every_stage(demo_results):
 
 def test_a_moved_project_has_nothing_to_do(project):
     before = written(project.results)
-    assert "Nothing to do" in project.run()
+    said = project.run()
+    assert "Nothing to do" in said and "95% interval" in said and "Verdict     Not validated" in said
     assert "Nothing to be done" in project.run("--dry-run")
     assert written(project.results) == before
 

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
+import peoplegrid
 from peoplegrid.query.formats import write_table
-from tests.query.support import box, frame, make_results, make_shares
+from tests.query.support import box, frame, judged, make_results, make_shares
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +14,7 @@ def served(tmp_path_factory):
     results = make_results(tmp_path_factory.mktemp("served"), shares=make_shares())
     wards = frame(box(0, 0, 70, 120), box(70, 0, 140, 120), id=["West", "East"])
     write_table(results.aggregate(wards), results.layout.zones / "ward.gpkg")
-    return results
+    return peoplegrid.open(judged(results, tmp_path_factory.mktemp("judged") / "results", "caution"))
 
 
 @pytest.fixture(scope="session")

@@ -112,3 +112,17 @@ def test_a_dropped_file_whose_names_stay_text(page, served):
     expect(page.locator("#caution")).to_contain_text("outside the mapped area")
     page.locator("#file").set_input_files({"name": "notes.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2\n"})
     expect(page.get_by_role("alert")).to_contain_text("notes.csv has no coordinates")
+
+
+def test_the_verdict_is_shown_with_its_reasons(page):
+    page.get_by_text("Use with care").click()
+    expect(page.get_by_text("Half of the counts were missed.")).to_be_visible()
+
+
+def test_the_page_has_a_field_for_each_remedy_of_a_refused_file(page):
+    text = "nombre;x;y\r\nVélez;507050;995950\r\n"
+    page.locator("#file").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": text.encode("cp1252")})
+    settled(page).get_by_label("Text saved as").select_option("cp1252")
+    enter(settled(page), "Coordinate system", "EPSG:32631")
+    expect(page.locator("#answer-name")).to_have_text("Vélez")
+    expect(page.locator("#caution")).to_contain_text("only its own cell")

@@ -1,6 +1,7 @@
 """`peoplegrid demo`"""
 
 import argparse
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -29,15 +30,9 @@ def run(args: argparse.Namespace) -> int:
         print(f"Wrote {args.folder / 'inputs'} and {path}.")
         return 0
     results = Path(run_workflow(path, []).output)
-
-    import peoplegrid
-
-    total = peoplegrid.open(results).total().iloc[0]
-    mean, lower, upper = total[["mean", "q025", "q975"]]
     print(
-        f"\nEstimate    {mean:>11,.0f} people, with a 95% interval of {lower:,.0f} to {upper:,.0f}\n"
-        f"True total  {true_total(args.folder):>11,}\n\n"
+        f"True total  {true_total(args.folder):,}\n\n"
         f"Report   {results / 'report.html'}\nRasters  {results / 'rasters'}\nZones    {results / 'zones'}\n"
-        f"Config   {path.absolute()}"
+        f"Config   {path.absolute()}\nMap      peoplegrid serve {shlex.quote(str(results))}"
     )
     return 0

@@ -1,9 +1,10 @@
 """What can be asked. These models are the Python keywords, the command's flags and the HTTP API's fields alike."""
 
 import difflib
+import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from peoplegrid.config.base import Section
 from peoplegrid.config.layers import Source
@@ -13,7 +14,18 @@ from peoplegrid.summaries import QUANTILES
 MAX_METRES = 2_000_000
 READING = ("layer", "crs", "encoding", "decimal", "x", "y", "wkt", "where")  # keys of a config's sources
 Probability = Annotated[float, Field(gt=0, lt=1)]
-NumberOrColumn = Annotated[float | str | None, Field(union_mode="left_to_right")]
+
+
+def _has_no_thousands_mark(value: Any) -> Any:
+    """Typed in much of the world, 20.000 is twenty thousand."""
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+", value.strip()):
+        raise ValueError(f"write {value} with no mark between thousands, as {re.sub('[., ]', '', value)}")
+    return value
+
+
+NumberOrColumn = Annotated[
+    float | str | None, Field(union_mode="left_to_right"), BeforeValidator(_has_no_thousands_mark)
+]
 
 
 class Zoning(Section):
@@ -25,7 +37,7 @@ class Zoning(Section):
     """Grow each feature by this many metres, or by those in this column."""
     nearest: bool = False
     """Give each point the area that is nearer to it than to any other."""
-    max_distance: float | None = Field(None, gt=0, le=MAX_METRES)
+    max_distance: Annotated[float | None, BeforeValidator(_has_no_thousands_mark)] = Field(None, gt=0, le=MAX_METRES)
     """End nearest-facility catchments at this many metres."""
     group: str | Annotated[list[str], Field(min_length=1, max_length=300)] | None = None
     """Count an age-sex group such as under5 or f15_49. Several groups give a row each."""

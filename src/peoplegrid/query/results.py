@@ -24,26 +24,35 @@ from peoplegrid.query.draws import Drawer, Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.options import Question, Zoning, split_options
 from peoplegrid.query.statistics import statistics
-from peoplegrid.query.zones import Zones, make_zones
+from peoplegrid.query.verdict import Verdict, read_verdict
+from peoplegrid.query.zones import Zones, add_note, make_zones
 
 if TYPE_CHECKING:
     import xarray
 
 log = logging.getLogger(__name__)
 OUTSIDE = "outside the mapped area"
+NAME_IT = "Name the results folder of a run"
+FAILED = "the run failed a check, so do not plan from this number"
 
 
 def open_results(path: str | os.PathLike[str]) -> "Results":
     layout = Layout(Path(path).expanduser().absolute())
     if not layout.root.is_dir():
-        raise ResultsError(f"{path} is not a folder. Name the results folder of a run.")
+        remedy = "Unzip it, and name the folder inside" if layout.root.suffix.lower() == ".zip" else NAME_IT
+        raise ResultsError(f"{path} is not a folder. {remedy}.")
     ran_here = (layout.root / ".peoplegrid").is_dir()
     if ran_here and not layout.store.is_dir():
         raise ResultsError(
             f"{path} holds no map: its run is unfinished, has failed, or has only survey columns for layers. "
             "`peoplegrid run` carries on where it stopped."
         )
+    if not layout.store.is_dir():
+        inside = sorted(Path(path, found.parents[1].name) for found in layout.root.glob("*/store/store.json"))
+        raise ResultsError(f"{path} holds no map. " + (f"Did you mean {some(inside)}?" if inside else f"{NAME_IT}."))
     results = Results(layout)
+    if (verdict := results.verdict) and verdict.grade != "pass":
+        log.warning("%s", verdict)
     if ran_here and not (layout.root / "report.html").exists():  # the last file that a run writes
         log.warning("The run in %s has made its map but has not finished: its checks and report are missing.", path)
     return results
@@ -74,6 +83,11 @@ class Results:
         raise ResultsError(f"The results of {self.name} have changed since they were opened. Open or serve them again.")
 
     @property
+    def verdict(self) -> Verdict | None:
+        """How far to trust the run, as its report says. None until it has finished."""
+        return read_verdict(self.layout)
+
+    @property
     def bands(self) -> list[str]:
         """The age-sex bands, if the run has any. As `group`, they give a pyramid."""
         return [band.name for band in self.drawer.shares.bands] if self.drawer.shares else []
@@ -92,7 +106,7 @@ class Results:
         """The same summaries of the whole mapped area."""
         grid = self.store.grid
         whole = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
-        return self.aggregate(whole, **options).assign(mapped_share=1.0, note="")
+        return self.aggregate(whole, **options).assign(mapped_share=1.0, note=FAILED * self._has_failed)
 
     def draws(self, zones: Any, id: str | None = None, *, expected: bool = False, **options: Any) -> "xarray.DataArray":
         """Joint draws of people, zone × draw, or zone × group × draw for a list of groups.
@@ -115,7 +129,8 @@ class Results:
         mapped = np.concatenate(self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads))
         coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else "people")
-        array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", _notes(made, mapped)))
+        notes = _notes(made, mapped, self._has_failed)
+        array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         return array if isinstance(zoning.group, list) else array.isel(group=0, drop=True)
 
     @property
@@ -139,6 +154,10 @@ class Results:
         }
         own = {name: layer for name, layer in layers.items() if layer.shape[1:] == self.store.grid.shape}
         return xarray.Dataset({name: layer.squeeze("band", drop=True) for name, layer in own.items()})
+
+    @property
+    def _has_failed(self) -> bool:
+        return (verdict := self.verdict) is not None and verdict.grade == "fail"
 
     def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
         return make_zones(as_features(zones, zoning.id, source), self.store.grid, zoning)
@@ -165,7 +184,7 @@ class Results:
         if question.group is not None:
             columns["group"] = question.groups * len(zones.ids)
         columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        columns["note"] = _notes(zones, columns["mapped_share"][::n_groups])[zone]
+        columns["note"] = _notes(zones, columns["mapped_share"][::n_groups], self._has_failed)[zone]
         attributes = zones.attributes.iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         table = pd.concat([pd.DataFrame(columns), attributes], axis=1)
@@ -173,13 +192,14 @@ class Results:
         return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
 
 
-def _notes(zones: Zones, mapped: np.ndarray) -> np.ndarray:
+def _notes(zones: Zones, mapped: np.ndarray, has_failed: bool) -> np.ndarray:
     """The zones' own notes, and a word on those that the map does not cover."""
     notes = zones.notes.copy()
+    if has_failed:  # a table is passed on without the report
+        add_note(notes, np.flatnonzero(mapped > 0), FAILED)
     for zone in np.flatnonzero(mapped < 0.999):
         share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
-        said = f"{share} of its area is mapped" if mapped[zone] else OUTSIDE
-        notes[zone] = f"{notes[zone]}; {said}" if notes[zone] else said
+        add_note(notes, [zone], f"{share} of its area is mapped" if mapped[zone] else OUTSIDE)
     if (mapped == 0).any():
         hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
         log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)

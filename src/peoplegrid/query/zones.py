@@ -7,7 +7,9 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import ArrayLike
 
+from peoplegrid.errors import InputError
 from peoplegrid.grid import Grid
 from peoplegrid.inputs.columns import find_column, has_column, numbers, origin, text
 from peoplegrid.inputs.problems import some
@@ -16,7 +18,9 @@ from peoplegrid.query.catchments import nearest_areas
 from peoplegrid.query.options import MAX_METRES, Zoning
 
 log = logging.getLogger(__name__)
-LINE, POLYGON = 1, 2  # dimensions
+POINT, LINE, POLYGON = 0, 1, 2  # dimensions
+ONE_CELL = "a point counts only its own cell, so give it a distance for a catchment"
+TINY = "the catchment is smaller than one cell, so check that its distance is in metres"
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,10 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
             notes[z] += f"{'; ' * bool(notes[z])}{about.unit} {label}{' is left out' * int(usable[z])}: {problem}"
     if missing.any():
         log.warning("%s: %s", about.name, some(notes[notes != ""]))
-    repaired = np.unique(zone[features.index.isin(about.repaired) & ~missing])
-    notes[repaired] = [f"{note}{'; ' * bool(note)}its outline was invalid and was repaired" for note in notes[repaired]]
+    add_note(notes, zone[features.index.isin(about.repaired) & ~missing], "its outline was invalid and was repaired")
+    add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
+    if zoning.buffer or zoning.max_distance:
+        add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
 
     shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
     areas, shown = (_merge(shapes, zone, len(names)) for shapes in (areas, shown))
@@ -58,6 +64,11 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     if id_column is not None and id_column.strip().lower() == "id":
         attributes = attributes.drop(columns=id_column)
     return Zones(np.asarray(names, object), areas, notes, _shared(attributes, zone), gpd.GeoSeries(shown, crs=crs))
+
+
+def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
+    for zone in np.unique(zones):
+        notes[zone] = f"{notes[zone]}; {said}" if notes[zone] else said
 
 
 def _ids(features: gpd.GeoDataFrame, column: str | None) -> tuple[np.ndarray, str | None]:
@@ -77,6 +88,8 @@ def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> float | np.ndarr
     """The buffer of each feature. One without a usable buffer loses its geometry, in place."""
     if not isinstance(buffer, str):
         return buffer
+    if buffer[:1].isdigit() and not has_column(features, buffer):
+        raise InputError(f"`buffer`: `{buffer}` is not a column. Write metres in digits alone, such as 5000 for 5 km.")
     metres = numbers(features, buffer, strict=False)
     bad = ~((metres >= 0) & (metres <= MAX_METRES))
     origin(features).faults |= dict.fromkeys(features.index[bad], f"`{buffer}` is not 0 to {MAX_METRES:,} metres")

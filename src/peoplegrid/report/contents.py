@@ -12,8 +12,8 @@ from shapely.affinity import translate
 
 from peoplegrid.grid import Grid
 from peoplegrid.inputs.earth import LONLAT, bounds_in, parse_crs
+from peoplegrid.query.verdict import Verdict
 from peoplegrid.report.facts import Facts
-from peoplegrid.report.verdict import Verdict
 
 MEDIA = {
     "tif": "image/tiff; application=geotiff; profile=cloud-optimized",
@@ -88,6 +88,7 @@ def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, A
         "description": f"Modelled population with 95% intervals. {verdict.headline}. {verdict.advice}",
         "datetime": f"{when:%Y-%m-%dT%H:%M:%SZ}",
         "created": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        **verdict.as_properties(),
     }
     assets: dict[str, dict[str, Any]] = {
         file.path: {

@@ -61,7 +61,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
             "Uncertainty",
             ratio,
             styles.uncertainty_scale(ratio),
-            "Width of a single cell's 95% interval, divided by its estimate. Larger areas are more certain.",
+            "Width of one cell's 95% interval ÷ its estimate. Darker is less certain. A zone is surer than its cells.",
         ),
         classes(
             "Extrapolation",

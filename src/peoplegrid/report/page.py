@@ -6,19 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.files import atomic, write_json
-from peoplegrid.inputs.earth import cell_metres, parse_crs
+from peoplegrid.inputs.earth import parse_crs
+from peoplegrid.inputs.overview import grid_size
 from peoplegrid.layout import MAIN, Layout
+from peoplegrid.query.verdict import Verdict
 from peoplegrid.report import figures
 from peoplegrid.report.contents import entries, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.maps import draw_maps
 from peoplegrid.report.sites import FEWEST, Sites
-from peoplegrid.report.verdict import Verdict, judge
+from peoplegrid.report.verdict import judge
 
 MOST_ROWS = 60  # of any table; the files have the rest
 MISSING = "–"
@@ -46,11 +47,10 @@ def _area(facts: Facts) -> dict[str, Any]:
     if results is None:
         return {"maps": [], "grid": None}
     grid = results.store.grid
-    across, down = cell_metres(grid, np.array([grid.height / 2]))
     return {
         "maps": draw_maps(results, facts.sites.places, facts.units),
         "grid": {
-            "size": f"{grid.width:,} × {grid.height:,} cells of about {across[0]:,.0f} m × {down[0]:,.0f} m",
+            "size": grid_size(grid),
             "crs": parse_crs(grid.crs).name,
             "settled": len(results.store.mean),
         },
@@ -93,7 +93,9 @@ def rounded(value: float, total: pd.Series) -> str:
 
 
 def _number(value: Any, form: str = ",.0f") -> str:
-    return MISSING if value is None or pd.isna(value) else format(value, form).replace("-", "−")
+    if value is None or pd.isna(value):
+        return MISSING
+    return re.sub(r"^-(?=[0.]+%?$)", "", format(value, form)).replace("-", "−")  # what rounds to zero has no sign
 
 
 def _group_name(name: str) -> str:

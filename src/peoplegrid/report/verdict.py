@@ -1,51 +1,15 @@
 """How far to trust a run. The verdict follows from these rules alone, and the report prints each beside its result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from peoplegrid.model.sampling import MAX_DIVERGENT, MAX_RHAT, MIN_ESS_BULK, MIN_ESS_TAIL, failures
+from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.sites import Errors
-
-Grade = Literal["fail", "untested", "caution", "pass"]
-HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
-    "fail": ("Do not plan from these numbers", "A check failed. The truth may lie well outside the intervals."),
-    "untested": ("Not validated", "Nothing shows whether these estimates or their intervals are right."),
-    "caution": ("Use with care", "No check failed, but allow more room than the intervals give."),
-    "pass": ("Passed every check", "Plan with the interval, not with the single number."),
-}
-
-
-@dataclass(frozen=True)
-class Finding:
-    question: str
-    grade: Grade
-    answer: str
-    rule: str
-
-
-@dataclass(frozen=True)
-class Verdict:
-    findings: list[Finding]
-
-    @property
-    def grade(self) -> Grade:
-        return next(grade for grade in HEADLINES if any(finding.grade == grade for finding in self.findings))
-
-    @property
-    def headline(self) -> str:
-        return HEADLINES[self.grade][0]
-
-    @property
-    def advice(self) -> str:
-        return HEADLINES[self.grade][1]
-
-    @property
-    def concerns(self) -> list[Finding]:
-        return [finding for grade in HEADLINES for finding in self.findings if finding.grade == grade != "pass"]
 
 
 def judge(facts: Facts) -> Verdict:
@@ -104,12 +68,12 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
         answer = "Validation was turned off: no prediction was compared with a count that the model had not seen."
         yield Finding("Was the model tested?", "untested", answer, "Needs `validation.folds` of 2 or more.")
     for scheme, found in errors.items():
-        where = f"held-out {units}" if scheme == "fold" else "regions left out"
+        where = f"{units} hidden from the model" if scheme == "fold" else "regions left out"
         off, margin = abs(found.bias), 2 * found.bias_se
         yield Finding(
             f"Are predictions for {where} right on average?",
             _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
-            f"For {where}, the model predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
+            f"For {where}, it predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
             f"counted; chance alone gives up to {margin:.1%}.",
             "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
             "fails if the gap exceeds chance by 10 points.",

@@ -7,12 +7,15 @@ import logging
 import os
 import re
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
 from peoplegrid.errors import ConfigError, PeoplegridError
+from peoplegrid.layout import Layout
+from peoplegrid.query.verdict import read_verdict, stac_properties
 from peoplegrid.runner.run import Run
 from peoplegrid.runner.steps import LOGS, REPORT
 from peoplegrid.shipped import WORKFLOW
@@ -32,6 +35,7 @@ def run_workflow(path: Path, options: list[str]) -> Config:
     with Run(config) as run:
         if parsed is None and run.is_finished:
             log.info("Nothing to do: the results in %s are up to date.", run.root)
+            _conclude(run.root)
             return config
         _execute(run, *(parsed or _parse(options)))
     return config
@@ -112,6 +116,18 @@ def _execute(run: Run, parser: Any, args: Any) -> None:
         raise PeoplegridError(run.failure() or _account(errors, run))
     if is_quiet and (run.root / REPORT).exists():
         print(f"The results are in {run.root}. Start with {REPORT}.", file=sys.stderr)
+        _conclude(run.root)
+
+
+def _conclude(root: Path) -> None:
+    """The total, which is never given without the verdict."""
+    about = stac_properties(Layout(root))
+    mean, lower, upper = (about.get(f"peoplegrid:total_{name}") for name in ("mean", "q025", "q975"))
+    print()
+    if mean is not None:
+        print(f"Estimate    {mean:,} people, with a 95% interval of {lower:,} to {upper:,}")
+    if verdict := read_verdict(Layout(root)):
+        print("Verdict    ", textwrap.indent(str(verdict), " " * 10).lstrip())
 
 
 def _account(errors: list[str], run: Run) -> str:

@@ -50,7 +50,8 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/info")
     def info() -> dict[str, Any]:
-        """The run's name, extent, total, layers, age-sex groups and zones, and this server's limits."""
+        """The run's name, extent, total, verdict, layers, age-sex groups and zones, and this server's limits."""
+        verdict = results.verdict
         return {
             "name": results.name,
             "bounds": bounds_in(grid, LONLAT),
@@ -58,6 +59,13 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
             * grid.cell_height,
             "draws": results.store.recipe.n_draws,
             "total": json.loads(total.to_json(orient="records"))[0],
+            "verdict": verdict
+            and {
+                "grade": verdict.grade,
+                "headline": verdict.headline,
+                "advice": verdict.advice,
+                "concerns": [finding.answer for finding in verdict.concerns],
+            },
             "groups": results.groups,
             "bands": results.bands,
             "layers": [

@@ -7,6 +7,13 @@ import { byId, caution, chance, element, groupName, people, say } from "./text.j
 const SHOWN = 1000; // rows of the table; a download has them all
 const strong = (text) => element("strong", {}, text);
 
+export function showVerdict({ grade, headline, advice, concerns }) {
+  const box = Object.assign(byId("verdict"), { className: grade, hidden: false, open: grade === "fail" });
+  const reasons = concerns.length ? concerns : ["No check can see people whom the enumerators missed."];
+  box.querySelector("summary").append(strong(`${headline}. `), advice);
+  box.querySelector("ul").append(...reasons.map((reason) => element("li", {}, reason)));
+}
+
 export async function showCard(row, { group, above }, info) {
   byId("welcome").hidden = Boolean(row);
   byId("answer").hidden = !row;

@@ -1,11 +1,12 @@
 // The page's state: the questions asked so far. Each is asked again when the group or the threshold changes.
 
-import { showCard, showTable } from "./answers.js";
+import { showCard, showTable, showVerdict } from "./answers.js";
 import { map, openMap, showBoundaries, showSelected, showZones, sketch, zoomTo } from "./map.js";
 import { download, get, post, upload } from "./server.js";
 import { byId, groupName, people, say } from "./text.js";
 
 const OURS = /^(id|group|mean|sd|q\d+|p_above|mapped_share|extrapolated_share|note)$/;
+const READING = ["layer", "encoding", "crs", "decimal"]; // each field appears when a refusal names it
 let info, current; // `current` is the selected row
 let questions = []; // each has ask(options), its rows, and the ids that were removed from them
 let options = {}; // those that the rows answer
@@ -75,19 +76,19 @@ async function askFile(file, again) {
   if (!again) {
     last.file = { file };
     byId("id-column").replaceChildren();
-    byId("layer").value = "";
-    byId("id-field").hidden = byId("layer-field").hidden = true;
+    for (const name of READING) byId(name).value = "";
+    for (const name of ["id", ...READING]) byId(`${name}-field`).hidden = true;
   }
   const kind = byId("catchment").value;
   const reading = {
     id: byId("id-column").value || undefined,
-    layer: byId("layer").value || undefined,
+    ...Object.fromEntries(READING.map((name) => [name, byId(name).value.trim() || undefined])),
     buffer: kind === "buffer" ? metres("distance") : undefined,
     nearest: kind.startsWith("nearest"),
     max_distance: kind === "nearest-within" ? metres("distance") : undefined,
   };
   const question = await collect((asked) => upload(file, { ...reading, ...asked }), last.file.question).catch((error) => {
-    byId("layer-field").hidden &&= !error.message.includes("`layer`");
+    for (const name of READING) byId(`${name}-field`).hidden &&= !error.message.includes(`\`${name}`);
     throw error;
   });
   last.file = { file, question };
@@ -149,7 +150,7 @@ function listen() {
   byId("boundaries").onchange = () => inTurn(showBoundaries);
   byId("download").onclick = () => inTurn(save);
   byId("clear").onclick = () => inTurn(() => ((questions = []), (last.file = null), show()));
-  for (const id of ["catchment", "distance", "id-column", "layer"]) {
+  for (const id of ["catchment", "distance", "id-column", ...READING]) {
     byId(id).onchange = () => {
       byId("distance-field").hidden = !["buffer", "nearest-within"].includes(byId("catchment").value);
       inTurn(() => last.file && askFile(last.file.file, true));
@@ -176,6 +177,7 @@ inTurn(async () => {
   say("name", info.name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
   say("total", `${people(info.total.mean)} people`);
   say("total-range", `95% interval ${people(info.total.q025)} to ${people(info.total.q975)}`);
+  if (info.verdict) showVerdict(info.verdict);
   const span = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]); // degrees
   byId("radius").value = span > 0.5 ? 5 : 1;
   byId("file").accept = info.uploads.join(",");

@@ -1,0 +1,62 @@
+"""A run's verdict, which goes wherever its numbers go. The report stage reaches it, and keeps it in the STAC item."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from peoplegrid.files import read_json
+from peoplegrid.layout import Layout
+
+STAC_KEY = "peoplegrid:checks"
+Grade = Literal["fail", "untested", "caution", "pass"]
+HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
+    "fail": ("Do not plan from these numbers", "A check failed. The truth may lie well outside the intervals."),
+    "untested": ("Not validated", "Nothing shows whether these estimates or their intervals are right."),
+    "caution": ("Use with care", "No check failed, but allow more room than the intervals give."),
+    "pass": ("Passed every check", "Plan with the interval, not with the single number."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    question: str
+    grade: Grade
+    answer: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]
+
+    @property
+    def grade(self) -> Grade:
+        return next(grade for grade in HEADLINES if any(finding.grade == grade for finding in self.findings))
+
+    @property
+    def headline(self) -> str:
+        return HEADLINES[self.grade][0]
+
+    @property
+    def advice(self) -> str:
+        return HEADLINES[self.grade][1]
+
+    @property
+    def concerns(self) -> list[Finding]:
+        return [finding for grade in HEADLINES for finding in self.findings if finding.grade == grade != "pass"]
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.headline}. {self.advice}", *(finding.answer for finding in self.concerns)])
+
+    def as_properties(self) -> dict[str, Any]:
+        return {"peoplegrid:verdict": self.grade, STAC_KEY: [asdict(finding) for finding in self.findings]}
+
+
+def stac_properties(layout: Layout) -> dict[str, Any]:
+    """Empty until the run has finished."""
+    path = layout.root / "stac.json"
+    return read_json(path)["properties"] if path.is_file() else {}
+
+
+def read_verdict(layout: Layout) -> Verdict | None:
+    checks = stac_properties(layout).get(STAC_KEY)
+    return Verdict([Finding(**check) for check in checks]) if checks else None
