@@ -151,3 +151,10 @@ def test_a_catchment_without_its_metres_is_noted(results, options, note):
 def test_a_typed_number_that_could_be_misread_is_refused(results, options, message):
     with pytest.raises(InputError, match=message):
         results.aggregate(frame(point(70, 40)), **options)
+
+
+@pytest.mark.parametrize("options", [{"buffer": 500}, {"nearest": True, "max_distance": 500}])
+def test_points_that_share_a_name_are_noted(results, options):
+    clinics = frame(point(20, 20), point(70, 40), point(100, 90), name=["St Mary", "Central", "St Mary"])
+    notes = results.aggregate(clinics, id="name", **options)["note"].tolist()
+    assert notes == ["2 points have this id, and are counted together", ""]

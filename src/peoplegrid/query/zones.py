@@ -36,6 +36,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     """Zones in the order in which their ids first appear. A bad feature is noted and costs no other zone."""
     about, crs = origin(features), features.crs
     ids, id_column = _ids(features, zoning.id)
+    is_point = shapely.get_dimensions(features.geometry.to_numpy()) == POINT
     if zoning.nearest:
         features = nearest_areas(features, grid, zoning.max_distance)
     elif zoning.buffer:
@@ -55,6 +56,9 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         log.warning("%s: %s", about.name, some(notes[notes != ""]))
     add_note(notes, zone[features.index.isin(about.repaired) & ~missing], "its outline was invalid and was repaired")
     add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
+    points = np.bincount(zone[is_point], minlength=len(names))
+    for shared in np.flatnonzero(points > 1):  # two clinics often have one name
+        add_note(notes, [shared], f"{points[shared]:,} points have this id, and are counted together")
     if zoning.buffer or zoning.max_distance:
         add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
 
