@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,11 @@ def test_check_lists_every_problem_at_once(tmp_path, capsys):
     said = capsys.readouterr()
     assert "elevation.tif" in said.err and "settlement.tif" in said.err and "Errors: 2." in said.out
     assert not (tmp_path / "results").exists()
+
+
+def test_a_terminal_that_lacks_a_letter(tmp_path):
+    command = [sys.executable, "-m", "peoplegrid", "init", tmp_path / "Vélez"]
+    assert rb"V\xe9lez" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 @pytest.mark.parametrize(("option", "message"), [("--no-such-option", "--no-such-option"), ("--cores=0", "1 or more")])
