@@ -7,7 +7,7 @@ functions {
     return probit .* (1.5976 + 0.07056 * square(probit));
   }
 
-  // log1p_exp for arguments below 700. It is faster, as exp and log are vectorised. stanc would undo 1 + exp(x).
+  // log1p_exp for arguments below 700, but vectorised. stanc would turn log(1 + exp(x)) back into log1p_exp.
   vector softplus(vector x) {
     return log(exp(x) + 1);
   }
@@ -44,6 +44,9 @@ transformed data {
   for (people in count) n_zero += people == 0;
   vector[n_zero] zero_weight = tail(weight, n_zero);
   matrix[n_terms, n_terms] log_scale_whitener = inverse(log_scale_factor);
+  real mean_concentration = mean(log_concentration);
+  row_vector[n_noise] mean_x_noise = rep_row_vector(1.0 / n, n) * x_noise;
+  row_vector[n_terms] mean_unshared = rep_row_vector(1.0 / n, n) * unshared;
   matrix[n_terms, n] unshared_rows = unshared';
   // Most columns of x_empty say which group a cluster is in.
   int n_empty_entries = rows(csr_extract_w(x_empty));
@@ -60,6 +63,8 @@ transformed parameters {
   vector[2] factor = segment(hyper, n_terms + 1, 2);
   vector[n_unusual] unusual = segment(hyper, n_terms + 3, n_unusual);
   vector[n_empty] empty = head(tail(hyper, n_empty + n_noise), n_empty);
+  vector[n_noise] noise = tail(hyper, n_noise);
+  real typical_variance = log1p_exp(mean_concentration + 2 * mean_x_noise * noise) + mean_unshared * square(scale);
   #include blocks/linear_coefficients.stan
 }
 model {
@@ -95,7 +100,8 @@ model {
     vector[n_small] either = other + softplus(usual - other);
     target += dot_product(small_weight, either);
     if (n_empty > 0) {
-      vector[n] empty_odds = probit_to_logit(csr_matrix_times_vector(n, n_empty, empty_entry, empty_column, empty_start, empty));
+      vector[n] empty_probit = csr_matrix_times_vector(n, n_empty, empty_entry, empty_column, empty_start, empty);
+      vector[n] empty_odds = probit_to_logit(empty_probit);
       target += dot_product(zero_weight, softplus(tail(empty_odds, n_zero) - tail(either, n_zero) + tail(normaliser, n_zero)))
                 - dot_product(weight, softplus(empty_odds));
     }

@@ -17,6 +17,8 @@ transformed parameters {
   vector[n_terms + 1] share = inv_logit(head(hyper, n_terms + 1));  // of each sd's upper bound
   vector[n_terms] scale = max_sd * head(share, n_terms);
   real sigma = max_sigma * share[n_terms + 1];
+  vector[n_noise] noise = tail(hyper, n_noise);
+  real typical_variance = square(sigma);
   #include blocks/linear_coefficients.stan
 }
 model {

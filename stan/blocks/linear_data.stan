@@ -25,6 +25,9 @@ matrix[n_strong, n_weak] cross;
 vector[n_strong] pull;
 vector<lower=0>[n_weak] information;
 vector[n_weak] weak_pull;
+real<lower=0> assumed_variance;   // of a typical cluster's log density
+real<lower=0> counting_variance;  // the part of it that is Poisson noise
+real<lower=0> weak_spread;  // 1, or 0 to hold the weak coefficients at their approximate means
 
 // Log-linear changes of the residual's scale, with a normal prior.
 int<lower=0> n_noise;

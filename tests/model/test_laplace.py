@@ -5,7 +5,7 @@ import pytest
 
 from peoplegrid.errors import FitError
 from peoplegrid.model.fit import fit_design, make_design
-from tests.support import block_of, configured, make_country, make_survey
+from tests.support import block_of, configured, fitted, make_country, make_survey
 
 COUNTRY = make_country(120, 120, settled=0.4)
 
@@ -21,13 +21,25 @@ def design_of(preset):
 
 
 @pytest.mark.parametrize("preset", ["default", "textbook"])
-def test_the_sampler_sees_the_residuals_parameters_as_standard_normals(preset):
+def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset):
     design = design_of(preset)
-    guess, chains = design.guess(), fit_design(design, 1, 200, 2).sampled.chains
-    raw, values = (chains[name][..., len(guess.scale) :] for name in ("raw_hyper", "hyper"))
-    assert (np.abs(values.mean(axis=(0, 1)) - guess.residual) / values.std(axis=(0, 1))).max() > 5
+    guess, chains = design.hyperparameters()[0], fit_design(design, 1, 200, 2).sampled.chains
+    raw, values = chains["raw_hyper"], chains["hyper"]
+    assert (np.abs(values.mean(axis=(0, 1)) - guess) / values.std(axis=(0, 1))).max() > 5
     assert np.abs(raw.mean(axis=(0, 1))).max() < 2
-    assert raw.std(axis=(0, 1)).min() > 0.5 and raw.std(axis=(0, 1)).max() < 2
+    least, median, most = np.quantile(raw.std(axis=(0, 1)), [0, 0.5, 1])
+    assert least > 0.5 and median < 1.2 and most < 4
+
+
+def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():
+    """The finest field then takes the place of cell noise, far from where the priors put either."""
+    rng, country = np.random.default_rng(0), make_country(500, 500, settled=0.3)
+    cells, block = country.cells, block_of(country.cells, 3)
+    people = rng.poisson(cells.exposure * rng.lognormal(2, 0.5, block.max() + 1)[block])
+    survey = make_survey(cells, block, np.sort(rng.choice(np.unique(block), 600, replace=False)), people)
+    result, _ = fitted(country, survey)
+    assert result.sampled.diagnostics["attempts"] == 1
+    assert result.sampled.diagnostics["mean_leapfrog_steps"] < 64
 
 
 def test_data_without_a_mode_give_the_samplers_own_error():

@@ -12,7 +12,7 @@ rule compile:
     priority: 3
     threads: 1
     resources:
-        mem_mb=2500,
+        mem_mb=3200,
     shell:
         JOB + " model={wildcards.model}"
 

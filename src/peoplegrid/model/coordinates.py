@@ -39,8 +39,8 @@ class Regression:
     fixed_sd: np.ndarray
     term_of: np.ndarray  # of each coefficient that is not fixed
 
-    def coordinates(self, precision: np.ndarray, typical: np.ndarray) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-        """Stan's data for its coordinates; estimates of the scales; and the information about their logs."""
+    def coordinates(self, precision: np.ndarray, typical: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+        """Stan's data for its coordinates, and estimates of the scales."""
         rng, scale, n_fixed = np.random.default_rng(0), typical, len(self.fixed_sd)
         for _ in range(STEPS):
             prior = np.concatenate([self.fixed_sd, scale[self.term_of]]) ** -2.0
@@ -48,7 +48,8 @@ class Regression:
             learned = np.maximum(1 - variance * prior, 0)
             scale = next_scales(mean[n_fixed:], learned[n_fixed:], self.term_of, typical)
             precision = robust_precision(residual**2 / (1 - leverage), self.count)
-        precision = self.weight * precision
+        counted = self.count > 0
+        assumed, precision = 1 / precision[counted].mean(), self.weight * precision
         stiffness = (precision @ self.x**2) / prior
         stiffness[:n_fixed] = np.inf
         # A factorisation of this many costs about as much as the rest of a gradient.
@@ -71,11 +72,11 @@ class Regression:
                 "cross": weighted @ self.x[:, weak] - np.outer(weighted @ self.contrast, self.tilt[weak]),
                 "pull": weighted @ self.y,
                 "information": information[weak],
+                "assumed_variance": assumed,
+                "counting_variance": np.median(1 / (self.count[counted] + 0.5)),
                 "weak_pull": (mean * (information + prior))[weak],
             },
             scale,
-            # Half of the Fisher information, since terms that overlap share their evidence.
-            np.bincount(self.term_of, learned[n_fixed:] ** 2, len(scale)),
         )
 
     def _solve(

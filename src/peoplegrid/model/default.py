@@ -10,7 +10,6 @@ from scipy.special import expit, ndtr, ndtri
 from peoplegrid.config.model import Normal
 from peoplegrid.model import lattice
 from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
-from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.pilot import Pilot, fit_pilot
 from peoplegrid.model.posterior import Frame
@@ -36,7 +35,7 @@ NORMALS = ("factor", "unusual", "empty", "noise")  # the hyperparameters after t
 
 
 class Default(Design):
-    program, warmup, samples, sigma_by = "default", 100, 400, "type"
+    program, warmup, samples, sigma_by = "default", 120, 350, "type"
 
     def build(self) -> None:
         self.located = int((self.pieces.row < 0).sum()) <= MOST_UNPLACED * len(self.count)
@@ -229,11 +228,10 @@ class Default(Design):
         mean = np.where(np.arange(len(sds)) == len(scores), ndtri(share / 2), 0)
         return normal_prior("empty", mean, sds, x)
 
-    def guess(self) -> Guess:
-        factor = self.data["log_scale_factor"]
-        precision = np.linalg.inv(factor @ factor.T) + np.diag(self.linear.scale_information)
-        mean, sd = (np.concatenate([self.data[f"{name}_{part}"] for name in NORMALS]) for part in ("mean", "sd"))
-        return Guess(np.log(self.linear.estimated_scale), precision, mean, sd)
+    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+        scale = self.linear.estimated_scale
+        mean, sd = ([self.data[f"{name}_{part}"] for name in NORMALS] for part in ("mean", "sd"))
+        return np.concatenate([np.log(scale), *mean]), np.concatenate([np.full(len(scale), SCALE_SPREAD), *sd])
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         raw = rng.standard_normal((*shape, self.data["n_terms"]))

@@ -12,7 +12,6 @@ from peoplegrid.config.model import Model
 from peoplegrid.errors import InputError
 from peoplegrid.inputs.prepared import Prepared, Survey, refuse_too_few
 from peoplegrid.model.adjustments import Adjustments
-from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.posterior import Draws, Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
@@ -71,7 +70,8 @@ class Design(ABC):
         """Named draws, beside those of the linear model."""
 
     @abstractmethod
-    def guess(self) -> Guess: ...
+    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+        """A guess at Stan's vector `hyper`, and its prior sds."""
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
         types = (level @ indicators(group_keys(self.labels, True, 0))).toarray()

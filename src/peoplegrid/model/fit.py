@@ -45,7 +45,7 @@ def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
     rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
     variables = list(design.prior((), rng))
     model = compiled(design.program)
-    data = standardise(model, design.data, design.guess())
+    data = standardise(model, design.data, *design.hyperparameters())
     sampled = sample(
         model,
         data,
@@ -56,7 +56,7 @@ def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
         threads=threads,
         draws=draws,
         inits=[scattered(data, rng) for _ in range(sampler.chains)],
-        inv_metric=np.ones(sum(data[f"n_{name}"] for name in RAW)),
+        standardised=[f"raw_{name}" for name in RAW],
         checked=variables,
     )
     thinned = {name: sampled.thinned(name) for name in variables}

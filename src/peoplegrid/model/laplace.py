@@ -6,13 +6,11 @@ They affect the sampler's speed, never its posterior.
 import logging
 import subprocess
 import tempfile
-from dataclasses import dataclass
 from typing import Any
 
 import cmdstanpy
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 log = logging.getLogger(__name__)
 
@@ -20,38 +18,27 @@ RAW = ("hyper", "strong", "weak")  # the parameters of stan/blocks/linear_parame
 SEARCH: dict[str, Any] = {"algorithm": "lbfgs", "iter": 400, "history_size": 20, "tol_obj": 1e-3}
 NUDGE = 1e-3
 SKEW = 1.3  # a skewed posterior is wider than its peak shows, and too wide a guess costs less than too narrow a one
-WIDEST = 1.5  # a flat or upturned direction is taken to be this wide, in prior sds or on the log of a scale
 
 
-@dataclass(frozen=True)
-class Guess:
-    """What is known of Stan's vector `hyper` before sampling: first the scales, then the residual's parameters."""
-
-    scale: np.ndarray
-    scale_precision: np.ndarray  # (terms, terms), of their posterior
-    residual: np.ndarray
-    residual_sd: np.ndarray  # of their prior
-
-
-def standardise(model: cmdstanpy.CmdStanModel, data: dict[str, Any], guess: Guess) -> dict[str, Any]:
+def standardise(
+    model: cmdstanpy.CmdStanModel, data: dict[str, Any], guess: np.ndarray, prior_sd: np.ndarray
+) -> dict[str, Any]:
     """`data`, with a centre and spread under which the hyperparameters are close to independent standard normals.
 
-    The scales are held still in the search: a joint mode would trade the residual for a field that overfits.
+    The search holds the weak coefficients at their approximate means, which integrates them out by Laplace's method.
+    A mode over all of them would trade the residual for a field that overfits.
     """
-
-    def placed(scale_spread: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> dict[str, Any]:
-        centre = np.append(guess.scale, centre)
-        return data | {"n_hyper": len(centre), "hyper_centre": centre, "hyper_spread": block_diag(scale_spread, spread)}
-
-    scale_spread, narrowing = _inverse_root(guess.scale_precision), np.sqrt(1 + len(data["count"]) / 100)
-    unit, free = guess.residual_sd / narrowing, len(guess.scale) + np.arange(len(guess.residual))
+    narrowing = np.sqrt(1 + len(data["count"]) / 100)
+    unit = prior_sd / narrowing
+    data = data | {"n_hyper": len(guess), "hyper_centre": guess, "hyper_spread": np.diag(unit), "weak_spread": 1}
     try:
-        mode, curvature = _peak(model, placed(0 * scale_spread, guess.residual, np.diag(unit)), free)
+        mode, curvature = _peak(model, data | {"weak_spread": 0}, len(guess))
     except (RuntimeError, ValueError, subprocess.CalledProcessError) as error:
         log.info("Sampling starts without a normal approximation: %s", error)
-        return placed(scale_spread, guess.residual, np.diag(unit))
-    spread = SKEW * guess.residual_sd[:, None] * _inverse_root(curvature * narrowing**2)
-    return placed(scale_spread, guess.residual + unit * mode, spread)
+        return data
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2 * narrowing**2)
+    root = vectors / np.sqrt(np.maximum(values, 1)) @ vectors.T  # no direction is wider than its prior
+    return data | {"hyper_centre": guess + unit * mode, "hyper_spread": SKEW * prior_sd[:, None] * root}
 
 
 def scattered(data: dict[str, Any], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -59,8 +46,8 @@ def scattered(data: dict[str, Any], rng: np.random.Generator) -> dict[str, np.nd
     return {f"raw_{name}": rng.standard_normal(data[f"n_{name}"]) for name in RAW}
 
 
-def _peak(model: cmdstanpy.CmdStanModel, data: dict[str, Any], which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some parameters' values at the mode of all, and minus their Hessian there."""
+def _peak(model: cmdstanpy.CmdStanModel, data: dict[str, Any], n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `n` parameters' values at the mode of all, and minus their Hessian there."""
     with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder, cmdstanpy.disable_logging():
         given, asked, answer = (f"{folder}/{name}" for name in ("data.json", "points.json", "gradients.csv"))
         cmdstanpy.write_stan_json(given, data)
@@ -68,18 +55,11 @@ def _peak(model: cmdstanpy.CmdStanModel, data: dict[str, Any], which: np.ndarray
             given, jacobian=True, inits=0, seed=1, require_converged=False, output_dir=folder, **SEARCH
         )
         mode = found.optimized_params_np[[name.startswith("raw_") for name in found.column_names]]
-        points = np.tile(mode, (len(which) + 1, 1))
-        points[1:, which] += NUDGE * np.eye(len(which))
-        cmdstanpy.write_stan_json(asked, {"params_r": points})
+        cmdstanpy.write_stan_json(asked, {"params_r": mode + NUDGE * np.eye(n + 1, len(mode), -1)})
         # cmdstanpy's `log_prob` would load the data anew for each point.
         command = ["log_prob", f"unconstrained_params={asked}", "data", f"file={given}", "output", f"file={answer}"]
         subprocess.run([model.exe_file, *command, "sig_figs=15"], check=True, capture_output=True)
-        gradients = pd.read_csv(answer, comment="#", usecols=which + 1).to_numpy()
+        gradients = pd.read_csv(answer, comment="#", usecols=range(1, n + 1)).to_numpy()
     if not np.isfinite(gradients).all():
         raise RuntimeError("the gradient is not finite at the mode")
-    return mode[which], (gradients[0] - gradients[1:]) / NUDGE
-
-
-def _inverse_root(precision: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh((precision + precision.T) / 2)
-    return np.asarray(vectors / np.sqrt(np.maximum(values, WIDEST**-2)) @ vectors.T)
+    return mode[:n], (gradients[0] - gradients[1:]) / NUDGE

@@ -67,9 +67,7 @@ class LinearModel:
         x_sparse = x[:, n_dense:].tocsr()
         y = np.log(count + 0.5) - baseline
         regression = Regression(x, self.contrast, self.tilt, y, count, weight, self.fixed_sd, self.term_of)
-        coordinates, self.estimated_scale, self.scale_information = regression.coordinates(
-            self.precision, self.typical_scale
-        )
+        coordinates, self.estimated_scale = regression.coordinates(self.precision, self.typical_scale)
         return {
             "n_large": int((count >= LARGE_COUNT).sum()),
             "n_small": int((count < LARGE_COUNT).sum()),

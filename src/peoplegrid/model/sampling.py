@@ -70,7 +70,7 @@ def sample(
     threads: int,
     draws: int,
     inits: Any = None,
-    inv_metric: Any = None,
+    standardised: Sequence[str] = (),
     adapt_delta: float = 0.8,
     metric: str = "diag_e",
     checked: Sequence[str] | None = None,
@@ -78,28 +78,29 @@ def sample(
     """Sample, and repeat with smaller steps or longer chains while the `checked` variables fail their checks.
 
     `warmup` and `samples` are per chain, and give way to those of `sampler`. Chains grow to hold `draws` in all.
+    `standardised` lists all of a program's parameters, in its order, if they are already close to standard normals.
     """
     warmup = sampler.warmup or warmup
     samples = max(sampler.samples or samples, math.ceil(draws / sampler.chains))
-    seconds = 0.0
+    seconds, variance = 0.0, None
     for attempt in range(sampler.retries + 1):
         log.info("Sampling %d chains of %d + %d iterations", sampler.chains, warmup, samples)
         started = time.perf_counter()
-        chains, stats = _run(
-            model,
-            data=data,
-            chains=sampler.chains,
-            parallel_chains=max(1, min(threads, sampler.chains)),
-            seed=seed + attempt,
-            inits=inits,
-            iter_warmup=warmup,
-            iter_sampling=samples,
-            metric=metric,
-            inv_metric=inv_metric,
-            adapt_delta=adapt_delta,
-            **(_windows(warmup) if inv_metric is not None else {}),
-            max_treedepth=10 + min(attempt, 2),
-        )
+        settings = {
+            "data": data,
+            "chains": sampler.chains,
+            "parallel_chains": max(1, min(threads, sampler.chains)),
+            "seed": seed + attempt,
+            "inits": inits,
+            "iter_warmup": warmup,
+            "metric": metric,
+            "adapt_delta": adapt_delta,
+            "max_treedepth": 10 + min(attempt, 2),
+        }
+        if standardised:
+            settings |= _warm_up_together(model, settings, standardised, variance)
+        chains, stats = _run(model, iter_sampling=samples, **settings)
+        variance = _variances(chains, standardised) if standardised else None
         seconds += time.perf_counter() - started
         diagnostics = diagnose({name: chains[name] for name in (chains if checked is None else checked)}) | {
             "divergences": int(stats["diverging"].sum()),
@@ -122,11 +123,36 @@ def sample(
     )
 
 
-def _windows(warmup: int) -> dict[str, int]:
-    """Adaptation from a good first metric: Stan's own short first window would only make that worse."""
-    if warmup < 150:
-        return {"adapt_init_phase": 0, "adapt_metric_window": 0}  # it never ends, so only the step size adapts
-    return {"adapt_init_phase": warmup // 8, "adapt_metric_window": warmup // 2, "adapt_step_size": warmup // 6}
+def _warm_up_together(
+    model: cmdstanpy.CmdStanModel, settings: dict[str, Any], names: Sequence[str], variance: np.ndarray | None
+) -> dict[str, Any]:
+    """Spend most of the warm-up on a metric that all chains share, and return the settings that go on from there.
+
+    Stan's own estimate, from one chain's short window, is noisier than the guess that it would replace.
+    """
+    warmup, size = settings["iter_warmup"], sum(len(settings["inits"][0][name]) for name in names)
+    step_size_only = {"adapt_init_phase": 0, "adapt_metric_window": 0}  # the window never ends
+    first = {
+        "inv_metric": np.ones(size) if variance is None else variance,
+        "iter_warmup": warmup // 4,
+        "iter_sampling": warmup - warmup // 4 - warmup // 3,
+        "max_treedepth": settings["max_treedepth"] - 4,
+    }
+    chains, stats = _run(model, **settings | step_size_only | first)
+    return step_size_only | {
+        "inv_metric": _variances(chains, names),
+        "inits": [{name: chains[name][chain, -1] for name in names} for chain in range(settings["chains"])],
+        "step_size": float(np.median(stats["step_size"])),
+        "iter_warmup": warmup // 3,
+        "seed": settings["seed"] + 1000,
+    }
+
+
+def _variances(chains: Mapping[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
+    """Over all chains, with a little weight on the standard normal."""
+    draws = np.concatenate([chains[name] for name in names], axis=-1)
+    n = draws.shape[0] * draws.shape[1]
+    return np.asarray((n * draws.var(axis=(0, 1)) + 10) / (n + 10))
 
 
 def _run(model: cmdstanpy.CmdStanModel, **settings: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:

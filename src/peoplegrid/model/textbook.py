@@ -6,7 +6,6 @@ from scipy.special import logit
 
 from peoplegrid.config.model import Normal
 from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
-from peoplegrid.model.laplace import Guess
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.posterior import Frame, Posterior
 from peoplegrid.model.signals import KNOTS, Signals
@@ -17,7 +16,7 @@ TYPICAL_SD = 0.3  # between regions; it shapes only the sampler's coordinates
 
 
 class Textbook(Design):
-    program, warmup, samples, sigma_by = "textbook", 75, 500, "none"
+    program, warmup, samples, sigma_by = "textbook", 90, 500, "none"
 
     def build(self) -> None:
         priors, clusters = self.model.priors, self.survey.clusters
@@ -89,16 +88,11 @@ class Textbook(Design):
     def _surveyed_labels(self, name: str) -> list[str]:
         return list(np.array(self.type_labels("slope", f"{name},"))[self.surveyed_type])
 
-    def guess(self) -> Guess:
-        def placed(sd: np.ndarray | float, limit: str) -> np.ndarray:
-            return np.asarray(logit(np.minimum(sd / self.data[limit], 0.5)))
-
-        return Guess(
-            placed(self.linear.estimated_scale, "max_sd"),
-            np.diag(self.linear.scale_information + 0.5),
-            np.append(placed(self.typical_sigma, "max_sigma"), self.data["noise_mean"]),
-            np.append(1, self.data["noise_sd"]),
-        )
+    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+        data = self.data
+        shares = np.append(self.linear.estimated_scale / data["max_sd"], self.typical_sigma / data["max_sigma"])
+        guess = np.append(logit(np.minimum(shares, 0.5)), data["noise_mean"])
+        return guess, np.append(np.ones(len(shares)), data["noise_sd"])
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         scale = rng.uniform(0, self.data["max_sd"], (*shape, self.data["n_terms"]))

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import psutil
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -31,6 +32,7 @@ OLDEST = (2, 37)
 # -O2 samples as fast as CmdStan's -O3, and compiles in three quarters of the time.
 FAST = "-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -O2"
 CHECKED = "-O0"
+ROOM_FOR_BUILDS = 12e9  # bytes; a build takes 3 GB, so a machine with less runs one at a time
 _MAIN = "src/cmdstan/main.o"
 _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+["<']?([^\s">']+).*$""", re.MULTILINE)
 
@@ -50,7 +52,8 @@ def executable(model: str | Path, checked: bool = False) -> Path:
     target = _cache() / "models" / key[:20] / path.stem
     if not target.exists():
         # In a CmdStan that has never built a model, all builds write the same object files.
-        lock = target.parent if (cmdstan / _MAIN).exists() else _cache() / "models"
+        side_by_side = (cmdstan / _MAIN).exists() and psutil.virtual_memory().total >= ROOM_FOR_BUILDS
+        lock = target.parent if side_by_side else _cache() / "models"
         with FileLock(lock / "lock"):
             if not target.exists():
                 _build(code, flags, cmdstan, target)
@@ -138,7 +141,7 @@ def build_environment(cmdstan: Path) -> dict[str, str]:
 
 
 def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
-    log.info("Compiling the Stan model '%s'. This happens once.", target.name)
+    log.info("Compiling the Stan model '%s'. This happens once, and takes a minute or two.", target.name)
     environment = build_environment(cmdstan)
     environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"--O1 --filename-in-msg={target.name}.stan"}
     # A packaged CmdStan has arbitrary file times, which must not make `make` rebuild its main program.
