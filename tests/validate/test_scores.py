@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from peoplegrid.summaries import summarise
 from peoplegrid.validate.scores import cluster_scores, mean_distance, metrics, spatial_correlation, stacking_weights
 
 draws = arrays(int, (3, 7), elements=st.integers(0, 50))
@@ -41,3 +42,10 @@ def test_spatial_correlation_is_found_only_where_it_is():
     smooth, noise = (spatial_correlation(points, z, rng) for z in (np.sin(points[:, 0] / 2e3), rng.normal(size=400)))
     assert smooth.moran[0] == pytest.approx(1) and (smooth.moran > smooth.shuffled_q975).all()
     assert noise.moran.abs().max() < 0.15
+
+
+def test_coverage_counts_the_very_intervals_that_the_predictions_list():
+    people, observed = np.tile(np.arange(1, 1001), (4, 1)), np.array([24, 25, 975, 976])
+    listed = summarise(people, people)
+    assert (listed.q025[0], listed.q975[0]) == (25, 975)
+    assert list(cluster_scores(observed, listed["mean"], people).coverage_95) == [False, True, True, False]

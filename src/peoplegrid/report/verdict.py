@@ -73,7 +73,7 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
         yield Finding(
             f"Are predictions for {where} right on average?",
             _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
-            f"For {where}, it predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
+            f"The model predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
             f"counted; chance alone gives up to {margin:.1%}.",
             "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
             "fails if the gap exceeds chance by 10 points.",
@@ -82,7 +82,7 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
         yield Finding(
             f"Do the intervals hold for {where}?",
             _graded(fails=best < 0.85, warns=best < 0.95 and found.coverage < 0.93),
-            f"For {where}, {found.coverage:.1%} of counts fell inside their 95% interval; chance alone moves that "
+            f"{found.coverage:.1%} of their counts fell inside the 95% interval; chance alone moves that "
             f"by up to {200 * found.coverage_se:.1f} points.",
             "Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance.",
         )

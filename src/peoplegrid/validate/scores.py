@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
 
+from peoplegrid.summaries import quantile
+
 LEVELS = (50, 80, 95)
 NEIGHBOURS = (1, 2, 4, 8, 16)
 
@@ -25,8 +27,9 @@ def cluster_scores(observed: np.ndarray, mean: np.ndarray, people: np.ndarray) -
         "mean": mean,
         "crps": np.abs(people - observed[:, None]).mean(axis=1) - mean_distance(people, people) / 2,
     }
+    ordered = np.sort(people, axis=1)
     for level in LEVELS:
-        lower, upper = np.quantile(people, [0.5 - level / 200, 0.5 + level / 200], axis=1, method="inverted_cdf")
+        lower, upper = quantile(ordered, 0.5 - level / 200), quantile(ordered, 0.5 + level / 200)
         scores[f"coverage_{level}"] = (lower <= observed) & (observed <= upper)
     return pd.DataFrame(scores)
 
