@@ -68,12 +68,12 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
         answer = "Validation was turned off: no prediction was compared with a count that the model had not seen."
         yield Finding("Was the model tested?", "untested", answer, "Needs `validation.folds` of 2 or more.")
     for scheme, found in errors.items():
-        where = f"{units} hidden from the model" if scheme == "fold" else "regions left out"
+        where = f"{units} that were held back" if scheme == "fold" else "regions left out"
         off, margin = abs(found.bias), 2 * found.bias_se
         yield Finding(
             f"Are predictions for {where} right on average?",
             _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
-            f"The model predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
+            f"For {where}, the model predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
             f"counted; chance alone gives up to {margin:.1%}.",
             "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
             "fails if the gap exceeds chance by 10 points.",
@@ -82,7 +82,7 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
         yield Finding(
             f"Do the intervals hold for {where}?",
             _graded(fails=best < 0.85, warns=best < 0.95 and found.coverage < 0.93),
-            f"{found.coverage:.1%} of their counts fell inside the 95% interval; chance alone moves that "
+            f"For {where}, {found.coverage:.1%} of counts fell inside their 95% interval; chance alone moves that "
             f"by up to {200 * found.coverage_se:.1f} points.",
             "Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance.",
         )
