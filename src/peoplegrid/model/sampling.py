@@ -131,9 +131,11 @@ def _warm_up_together(
     Stan's own estimate, from one chain's short window, is noisier than the guess that it would replace.
     """
     warmup, size = settings["iter_warmup"], sum(len(settings["inits"][0][name]) for name in names)
-    step_size_only = {"adapt_init_phase": 0, "adapt_metric_window": 0}  # the window never ends
+    step_size_only: dict[str, Any] = {"adapt_init_phase": 0, "adapt_metric_window": 0}  # the window never ends
+    step_size_only |= {"inv_metric": np.ones(size) if variance is None else variance}
+    if warmup < 100:  # the step size needs all of it
+        return step_size_only
     first = {
-        "inv_metric": np.ones(size) if variance is None else variance,
         "iter_warmup": warmup // 4,
         "iter_sampling": warmup - warmup // 4 - warmup // 3,
         "max_treedepth": settings["max_treedepth"] - 4,

@@ -16,7 +16,7 @@ TYPICAL_SD = 0.3  # between regions; it shapes only the sampler's coordinates
 
 
 class Textbook(Design):
-    program, warmup, samples, sigma_by = "textbook", 90, 500, "none"
+    program, warmup, samples, sigma_by = "textbook", 75, 500, "none"
 
     def build(self) -> None:
         priors, clusters = self.model.priors, self.survey.clusters
