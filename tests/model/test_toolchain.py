@@ -1,4 +1,7 @@
+import contextlib
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -32,6 +35,22 @@ def test_a_model_is_built_once_for_each_content_of_what_it_includes(builds, tmp_
         (tmp_path / name).write_text("two")
         toolchain.executable(model)
     assert builds == ["functions {\none\n}", "functions {\ntwo\n}"]
+
+
+@pytest.mark.parametrize(("memory", "together"), [(8e9, False), (16e9, True)])
+def test_builds_run_side_by_side_only_where_memory_allows(builds, monkeypatch, tmp_path, memory, together):
+    both = threading.Barrier(2, timeout=30 if together else 0.5)
+
+    def build(code, flags, cmdstan, target):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both.wait()
+
+    monkeypatch.setattr(toolchain, "_build", build)
+    monkeypatch.setattr(toolchain, "_MAIN", "makefile")  # as in a CmdStan that has built a model before
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=memory))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(toolchain.executable, ["default", "textbook"]))
+    assert both.broken != together
 
 
 def test_the_users_newest_cmdstan_comes_first_and_an_old_one_is_refused(monkeypatch, tmp_path):

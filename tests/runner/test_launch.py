@@ -18,6 +18,7 @@ import psutil
 import pytest
 import rasterio
 
+from peoplegrid.report.export import export
 from peoplegrid.shipped import WORKFLOW
 
 PRIOR = {"preset": "textbook", "priors": {"slope": 2}}
@@ -93,6 +94,16 @@ def test_a_failed_fit_leaves_nothing_of_the_old_one(project):
     assert said.count("Error") == 1 and "did not converge" in said
     assert written(project.results) == {}
     assert (project.results / "work/prepared/prepared.json").stat().st_mtime_ns == prepared
+
+
+def test_the_zone_tables_of_a_run_that_fails_a_check_say_so(project, tmp_path):
+    assert pd.read_csv(project.results / "zones/ward.csv").note.isna().all()
+    gpd.read_file(path := project.folder / "inputs/clusters.gpkg").sample(25, random_state=1).to_file(path)
+    assert "Do not plan" in project.run()
+    export(project.results, tmp_path / "public")
+    for root in (project.results, tmp_path / "public"):
+        for table in (pd.read_csv(root / "zones/ward.csv"), gpd.read_file(root / "zones/ward.gpkg", layer="ward")):
+            assert table.note.str.contains("do not plan").all()
 
 
 def test_a_killed_run_is_carried_on_and_a_living_one_is_not_disturbed(project, quick_project):

@@ -14,8 +14,9 @@ age_sex: {}
 validation: {variants: {plain: {preset: textbook}}}
 zones: {ward: {path: wards.shp}, state: {path: states.gpkg}}
 """
-MAP = {"plan", "tiles", "assemble", "aggregate-ward", "aggregate-state"}
-FOLDS = {"fold-main", "fold-plain", "validate"}
+TABLES = {"aggregate-ward", "aggregate-state"}
+MAP = {"plan", "tiles", "assemble"} | TABLES
+FOLDS = {"fold-main", "fold-plain", "validate"} | TABLES
 ALL = {"prepare", "fit", "age_sex", "split"} | MAP | FOLDS
 
 
@@ -36,7 +37,7 @@ def changed(before, after):
     [
         ({"zones": {"ward": {"id": "name"}}}, {"aggregate-ward"}),
         ({"model": {"priors": {"slope": 1}}}, {"fit", "fold-main", "validate"} | MAP),
-        ({"validation": {"variants": {"plain": {"spatial": False}}}}, {"fold-plain", "validate"}),
+        ({"validation": {"variants": {"plain": {"spatial": False}}}}, {"fold-plain", "validate"} | TABLES),
         ({"validation": {"folds": 3}}, {"split"} | FOLDS),
         ({"covariates": {"lights": {"by_settlement": True}}}, {"fit"} | MAP | FOLDS),
         ({"covariates": {"lights": {"log": True}}}, ALL),

@@ -68,7 +68,9 @@ rule assemble:
 
 
 rule aggregate:
+    """It waits for validation, so that the tables of a run that fails a check say so."""
     input:
+        PREDICTIONS,
         prepared=PREPARED,
         store=STORE,
         settings=SETTINGS / "aggregate-{key}",

@@ -66,8 +66,9 @@ class Results:
     the keys that say how to read a file, such as `layer` and `crs`.
     """
 
-    def __init__(self, layout: Layout, threads: int | None = None) -> None:
-        self.layout, self.store = layout, Store(layout.store)
+    def __init__(self, layout: Layout, threads: int | None = None, verdict: Verdict | None = None) -> None:
+        """`verdict` is for a folder that is still being written, and so does not hold it yet."""
+        self.layout, self.store, self._verdict = layout, Store(layout.store), verdict
         self.name: str = self.store.about["name"]
         self.threads = threads or min(4, os.cpu_count() or 1)
         self.drawer = Drawer(self.store)
@@ -85,7 +86,7 @@ class Results:
     @property
     def verdict(self) -> Verdict | None:
         """How far to trust the run, as its report says. None until it has finished."""
-        return read_verdict(self.layout)
+        return self._verdict or read_verdict(self.layout)
 
     @property
     def bands(self) -> list[str]:

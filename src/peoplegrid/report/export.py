@@ -27,10 +27,11 @@ from peoplegrid.predict.known import Known
 from peoplegrid.predict.store import Store
 from peoplegrid.query.results import Results
 from peoplegrid.query.tables import write_zone_tables
+from peoplegrid.query.verdict import Verdict
 from peoplegrid.report.conceal import blur_range, conceal
 from peoplegrid.report.facts import Facts, read_output, read_zones
 from peoplegrid.report.page import write_pages
-from peoplegrid.report.sites import FEWEST, Sites
+from peoplegrid.report.sites import FEWEST
 from peoplegrid.report.verdict import judge
 from peoplegrid.spreadsheets import write_csv
 
@@ -80,12 +81,13 @@ def _write_copy(source: Layout, public: Layout) -> None:
     config = Config.model_validate(manifest["config"])
     if config.survey and len(prepared.survey.clusters) < FEWEST:
         raise ResultsError(f"A survey of fewer than {FEWEST} clusters cannot be hidden in its results. Count more.")
-    sites, signals = Sites.load(source), Posterior.load(source.model / "posterior").signals
+    facts, signals = Facts.of_run(config, source), Posterior.load(source.model / "posterior").signals
+    verdict = judge(facts)
     if prepared.cells is not None:
         # The survey's own file is the secret, so the same run always gives the same copy.
         secret = np.frombuffer(hashlib.sha256((source.prepared / "clusters.parquet").read_bytes()).digest(), np.uint8)
         signals = blur_range(signals, prepared.cells, np.random.default_rng(secret))
-        _write_map(config, source, public, prepared, signals)
+        _write_map(config, source, public, prepared, signals, verdict)
     for name in (name for name in COPIED if (source.root / name).exists()):
         (public.root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source.root / name, public.root / name)
@@ -98,10 +100,12 @@ def _write_copy(source: Layout, public: Layout) -> None:
         if (source.root / name).exists():
             write_csv(censor(read_output(source.root / name)), public.root / name)
     write_json(public.root / "manifest.json", _public_manifest(manifest, config))
-    write_pages(Facts(config, public, sites.withheld(), is_public=True), judge(Facts(config, source, sites)))
+    write_pages(Facts(config, public, facts.sites.withheld(), is_public=True), verdict)
 
 
-def _write_map(config: Config, source: Layout, public: Layout, prepared: Prepared, signals: Signals) -> None:
+def _write_map(
+    config: Config, source: Layout, public: Layout, prepared: Prepared, signals: Signals, verdict: Verdict
+) -> None:
     """Predict again from the concealed plan, so that store, rasters and zone tables agree with each other."""
     plan, cells = Store(source.plan), prepared.cells
     assert cells is not None
@@ -123,7 +127,7 @@ def _write_map(config: Config, source: Layout, public: Layout, prepared: Prepare
         if np.mean(_clusters_among(to_grid(zones, plan.grid).geometry.to_numpy(), clusters, plan.grid) >= 0) > 0.5:
             log.warning("The zones '%s' are left out: most of them are clusters of the survey.", key)
         else:
-            write_zone_tables(Results(public, THREADS), zones, "id", key)
+            write_zone_tables(Results(public, THREADS, verdict), zones, "id", key)
     remove(public.work)
 
 

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import pyogrio
@@ -37,6 +37,10 @@ class Facts:
     layout: Layout
     sites: Sites
     is_public: bool = False
+
+    @classmethod
+    def of_run(cls, config: Config, layout: Layout) -> Self:
+        return cls(config, layout, Sites.load(layout))
 
     def table(self, name: str) -> pd.DataFrame | None:
         path = self.layout.root / f"{name}.csv"

@@ -18,7 +18,7 @@ from peoplegrid.report import figures
 from peoplegrid.report.contents import entries, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.maps import draw_maps
-from peoplegrid.report.sites import FEWEST, Sites
+from peoplegrid.report.sites import FEWEST
 from peoplegrid.report.verdict import judge
 
 MOST_ROWS = 60  # of any table; the files have the rest
@@ -26,7 +26,7 @@ MISSING = "–"
 
 
 def write_report(config: Config, layout: Layout) -> None:
-    facts = Facts(config, layout, Sites.load(layout))
+    facts = Facts.of_run(config, layout)
     write_pages(facts, judge(facts))
 
 

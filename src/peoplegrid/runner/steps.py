@@ -74,14 +74,6 @@ def steps_of(config: Config) -> dict[str, Step]:
         ages = config.age_sex, config.seed, config.predict.draws
         add("age_sex", ["prepare", "compile-age_sex"], [AGE_SEX], ["model"], *ages)
 
-    if not unmapped_layers(config):
-        add("plan", ["fit", "age_sex"], [HERE.plan], ["predict"], config.name, config.known_totals)
-        add("tiles", ["plan"], [TILES], [])
-        add("assemble", ["tiles"], [HERE.store, HERE.rasters], [], config.predict.coarser)
-        for key, zones in config.zones.items():
-            tables = [HERE.zones / f"{key}.{suffix}" for suffix in ("csv", "gpkg")]
-            add(f"aggregate-{key}", ["assemble"], tables, ["query"], zones)
-
     validation = config.validation
     if validation.folds:
         add("split", ["prepare"], [FOLD_NAMES], ["validate"], validation.folds, validation.leave_out, config.seed)
@@ -90,6 +82,14 @@ def steps_of(config: Config) -> dict[str, Step]:
             add(f"fold-{variant}", after, [HERE.folds / variant], ["model", "predict"], model, *shared)
         folds = [f"fold-{variant}" for variant in presets(config)]
         add("validate", ["fit", *folds], [HERE.validation], [], folds)
+
+    if not unmapped_layers(config):
+        add("plan", ["fit", "age_sex"], [HERE.plan], ["predict"], config.name, config.known_totals)
+        add("tiles", ["plan"], [TILES], [])
+        add("assemble", ["tiles"], [HERE.store, HERE.rasters], [], config.predict.coarser)
+        for key, zones in config.zones.items():
+            tables = [HERE.zones / f"{key}.{suffix}" for suffix in ("csv", "gpkg")]
+            add(f"aggregate-{key}", ["assemble", "validate"], tables, ["query", "report"], zones)
 
     pages = [REPORT, TIMINGS, Path("README.md"), Path("stac.json"), Path("manifest.json")]
     add("report", list(steps), pages, ["report"], list(steps))

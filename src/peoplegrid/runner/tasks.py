@@ -73,9 +73,13 @@ def _assemble(config: Config, layout: Layout, threads: int) -> None:
 
 @_task("aggregate", "aggregate", "Totalling the zones '{key}'")
 def _aggregate(config: Config, layout: Layout, threads: int, key: str) -> None:
-    from peoplegrid.query.tables import write_zones
+    from peoplegrid.query.results import Results
+    from peoplegrid.query.tables import write_zone_tables
+    from peoplegrid.report.facts import Facts
+    from peoplegrid.report.verdict import judge
 
-    write_zones(config, layout, key, threads)
+    results = Results(layout, threads, judge(Facts.of_run(config, layout)))
+    write_zone_tables(results, config.zones[key], config.zones[key].id, key)
 
 
 @_task("split", "validate", "")
