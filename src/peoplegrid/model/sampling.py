@@ -113,7 +113,7 @@ def sample(
         if not failed:
             return Sampled(chains, stats, diagnostics, draws)
         if attempt < sampler.retries:
-            log.warning("The fit failed its checks (%s). Trying again with safer settings.", failed)
+            log.warning("The chains have not settled yet (%s). Sampling again, for longer.", failed)
         adapt_delta = 1 - (1 - adapt_delta) / (4 if diagnostics["divergences"] else 2)
         warmup, samples = 2 * warmup, 2 * samples
     raise FitError(
