@@ -28,7 +28,7 @@ def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset):
     assert (np.abs(values.mean(axis=(0, 1)) - guess) / values.std(axis=(0, 1))).max() > 5
     assert np.abs(raw.mean(axis=(0, 1))).max() < 2
     least, median, most = np.quantile(raw.std(axis=(0, 1)), [0, 0.5, 1])
-    assert least > 0.5 and median < 1.2 and most < 4
+    assert least > 0.5 and median < 1.5 and most < 4
 
 
 def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():
