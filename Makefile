@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/peoplegrid demo demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/pytest -m slow

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import subprocess
@@ -34,6 +35,13 @@ class Project:
 
     def copy(self, folder):
         return Project(shutil.copytree(self.folder, folder))
+
+
+@pytest.fixture(autouse=True)
+def forget_the_terminal():
+    """A command that ran in this process leaves a handler on its test's standard error, which is then closed."""
+    yield
+    logging.getLogger("peoplegrid").handlers.clear()
 
 
 @pytest.fixture(scope="session")
