@@ -17,6 +17,7 @@ import pandas as pd
 import psutil
 import pytest
 import rasterio
+from dask.utils import parse_bytes
 
 from peoplegrid.report.export import export
 from peoplegrid.shipped import WORKFLOW
@@ -194,24 +195,27 @@ def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project,
     assert_same_rasters(project.folder, quick_project.results)
 
 
+def slurm_jobs(rule):
+    """A rule's jobs so far, oldest first: id, state, memory."""
+    listed = subprocess.check_output(["squeue", "--noheader", "--states=all", "--sort=i", "--format=%i %T %m %k"])
+    jobs = [line.split(maxsplit=3) for line in listed.decode().splitlines()]
+    return [(id, state, parse_bytes(memory)) for id, state, memory, comment in jobs if f"rule_{rule}" in comment]
+
+
 @pytest.mark.slurm
-def test_slurm_gives_the_same_rasters(quick_project, tmp_path):
+def test_slurm_gives_the_same_rasters_and_retries_a_lost_job_with_more_memory(quick_project, tmp_path):
     project = quick_project.copy(tmp_path / "Côte d'Or {v1}")
     shutil.rmtree(project.results)
     project.set(validation={"folds": 2})
-    options = [
-        "--slurm-status-command",
-        "squeue",
-        "--slurm-no-account",
-        "--slurm-init-seconds-before-status-checks",
-        "2",
-    ]
-    project.run("--profile", "slurm", "--max-threads", "1", "--seconds-between-status-checks", "2", *options)
+    options = "--profile slurm --max-threads 1 --slurm-status-command squeue --slurm-no-account"
+    options += " --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2"
+    with subprocess.Popen(project.command(*options.split())) as run:
+        wait_for(lambda: slurm_jobs("assemble"), run)
+        subprocess.run(["scancel", slurm_jobs("assemble")[0][0]], check=True)
+    assert run.returncode == 0
     assert_same_rasters(project.results, quick_project.results)
-    jobs = subprocess.check_output(["squeue", "--noheader", "--states=all", "--format=%T %k"], text=True).splitlines()
-    jobs = [job for job in jobs if "rule_" in job]  # other tests' Dask workers end as cancelled
-    assert all(job.startswith("COMPLETED") for job in jobs), jobs
-    count = {
-        rule: sum(f"rule_{rule}" in job for job in jobs) for rule in ("fit_fold", "predict", "assemble", "compile")
-    }
-    assert count == {"fit_fold": 2, "predict": 2, "assemble": 1, "compile": 0}
+    states = {rule: [job[1] for job in slurm_jobs(rule)] for rule in ("fit_fold", "predict", "assemble", "compile")}
+    twice = ["COMPLETED"] * 2
+    assert states == {"fit_fold": twice, "predict": twice, "assemble": ["CANCELLED", "COMPLETED"], "compile": []}
+    first, second = (job[2] for job in slurm_jobs("assemble"))
+    assert second == pytest.approx(2 * first, rel=0.03)
