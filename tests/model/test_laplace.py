@@ -20,15 +20,15 @@ def design_of(preset):
     return make_design(config, config.model, replace(COUNTRY, survey=survey), survey)
 
 
-@pytest.mark.parametrize("preset", ["default", "textbook"])
-def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset):
+@pytest.mark.parametrize(("preset", "widest_median"), [("default", 1.2), ("textbook", 1.4)])
+def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset, widest_median):
     design = design_of(preset)
     guess, chains = design.hyperparameters()[0], fit_design(design, 1, 200, 2).sampled.chains
     raw, values = chains["raw_hyper"], chains["hyper"]
     assert (np.abs(values.mean(axis=(0, 1)) - guess) / values.std(axis=(0, 1))).max() > 5
     assert np.abs(raw.mean(axis=(0, 1))).max() < 2
     least, median, most = np.quantile(raw.std(axis=(0, 1)), [0, 0.5, 1])
-    assert least > 0.5 and median < 1.5 and most < 4
+    assert least > 0.5 and median < widest_median and most < 4
 
 
 def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():

@@ -11,8 +11,10 @@ import pytest
 
 import peoplegrid
 from peoplegrid.cli import main
+from peoplegrid.config import Config
 from peoplegrid.errors import ResultsError
-from peoplegrid.query.tables import write_zone_tables
+from peoplegrid.layout import Layout
+from peoplegrid.query.tables import write_zones
 from tests.query.support import CRS, box, frame, point
 
 ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), ward=["01", "02"])
@@ -69,7 +71,10 @@ def test_an_unfinished_run_does_not_pass_for_a_finished_one(copy, caplog):
 
 def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
     ZONES.to_file(path := str(tmp_path / "wards.gpkg"))
-    write_zone_tables(peoplegrid.open(copy), path, "ward", "ward")
+    unused = {"path": "unused"}
+    write_zones(
+        Config(survey=unused, exposure=unused, zones={"ward": {"path": path, "id": "ward"}}), Layout(copy), "ward"
+    )
     assert main(["zones", str(copy), path, "--id", "ward", "-o", str(tmp_path / "out.csv")]) == 0
     python = aged.aggregate(ZONES, id="ward")
     run = pd.read_csv(copy / "zones" / "ward.csv", dtype={"id": str})

@@ -195,8 +195,8 @@ def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project,
     assert_same_rasters(project.folder, quick_project.results)
 
 
-def slurm_jobs(rule):
-    """A rule's jobs so far, oldest first: id, state, memory."""
+def slurm_jobs(rule=""):
+    """The jobs so far of one rule or of all, oldest first: id, state, memory."""
     listed = subprocess.check_output(["squeue", "--noheader", "--states=all", "--sort=i", "--format=%i %T %m %k"])
     jobs = [line.split(maxsplit=3) for line in listed.decode().splitlines()]
     return [(id, state, parse_bytes(memory)) for id, state, memory, comment in jobs if f"rule_{rule}" in comment]
@@ -209,11 +209,14 @@ def test_slurm_gives_the_same_rasters_and_retries_a_lost_job_with_more_memory(qu
     project.set(validation={"folds": 2})
     options = "--profile slurm --max-threads 1 --slurm-status-command squeue --slurm-no-account"
     options += " --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2"
-    with subprocess.Popen(project.command(*options.split())) as run:
+    log = tmp_path / "run.log"
+    with log.open("w") as out, subprocess.Popen(project.command(*options.split()), stdout=out, stderr=out) as run:
         wait_for(lambda: slurm_jobs("assemble"), run)
-        subprocess.run(["scancel", slurm_jobs("assemble")[0][0]], check=True)
-    assert run.returncode == 0
+        subprocess.run(["scancel", lost := slurm_jobs("assemble")[0][0]], check=True)
+    assert run.returncode == 0, log.read_text()
+    assert "Traceback" not in log.read_text()
     assert_same_rasters(project.results, quick_project.results)
+    assert [(id, state) for id, state, _ in slurm_jobs() if state != "COMPLETED"] == [(lost, "CANCELLED")]
     states = {rule: [job[1] for job in slurm_jobs(rule)] for rule in ("fit_fold", "predict", "assemble", "compile")}
     twice = ["COMPLETED"] * 2
     assert states == {"fit_fold": twice, "predict": twice, "assemble": ["CANCELLED", "COMPLETED"], "compile": []}

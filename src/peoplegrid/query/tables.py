@@ -2,8 +2,15 @@
 
 from typing import Any
 
+from peoplegrid.config import Config
+from peoplegrid.layout import Layout
 from peoplegrid.query.formats import write_table
 from peoplegrid.query.results import Results, free_names
+from peoplegrid.query.verdict import Verdict
+
+
+def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verdict: Verdict | None = None) -> None:
+    write_zone_tables(Results(layout, threads, verdict), config.zones[key], config.zones[key].id, key)
 
 
 def write_zone_tables(results: Results, zones: Any, id: str | None, key: str) -> None:

@@ -73,13 +73,11 @@ def _assemble(config: Config, layout: Layout, threads: int) -> None:
 
 @_task("aggregate", "aggregate", "Totalling the zones '{key}'")
 def _aggregate(config: Config, layout: Layout, threads: int, key: str) -> None:
-    from peoplegrid.query.results import Results
-    from peoplegrid.query.tables import write_zone_tables
+    from peoplegrid.query.tables import write_zones
     from peoplegrid.report.facts import Facts
     from peoplegrid.report.verdict import judge
 
-    results = Results(layout, threads, judge(Facts.of_run(config, layout)))
-    write_zone_tables(results, config.zones[key], config.zones[key].id, key)
+    write_zones(config, layout, key, threads, judge(Facts.of_run(config, layout)))
 
 
 @_task("split", "validate", "")
