@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import threading
+import time
 
 import dask
 import psutil
@@ -11,6 +13,7 @@ from distributed import LocalCluster
 
 from peoplegrid.errors import ConfigError, ResultsError
 from peoplegrid.predict.tiles import Tile
+from peoplegrid.predict.workers import on_threads
 from tests.predict.helpers import mapped, planned, products
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -32,6 +35,21 @@ def after_first_tile(monkeypatch, act):
 
     monkeypatch.setattr(Tile, "keep", keep_and_act)
     return kept
+
+
+def test_a_failure_on_threads_waits_for_running_work_and_starts_no_more():
+    both, started, finished = threading.Barrier(2, timeout=30), [], []
+
+    def work(item):
+        started.append(item)
+        if both.wait() == 0:
+            raise ResultsError("the first")
+        time.sleep(0.2)
+        finished.append(item)
+
+    with pytest.raises(ResultsError, match="the first"):
+        on_threads(work, range(10), 2)
+    assert (len(started), len(finished)) == (2, 1)
 
 
 def test_a_killed_worker_costs_only_its_tiles(tmp_path, monkeypatch, local):

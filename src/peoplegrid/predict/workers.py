@@ -5,6 +5,7 @@ import functools
 import importlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,10 +18,12 @@ POLL = 2  # seconds
 
 
 def on_threads(work: Callable[[Item], Made], items: Sequence[Item], threads: int) -> list[Made]:
+    """Nothing is still running when this raises, so the caller can clear what the work wrote."""
     from dask.threaded import get
 
     graph = {("item", number): (functools.partial(work, item),) for number, item in enumerate(items)}
-    return list(get(graph, list(graph), num_workers=threads))
+    with ThreadPoolExecutor(threads) as pool:  # on its own pool, Dask raises without waiting for the other tasks
+        return list(get(graph, list(graph), pool=pool))
 
 
 def on_cluster(
