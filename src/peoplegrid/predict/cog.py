@@ -22,6 +22,7 @@ from peoplegrid.grid import Grid
 BLOCK = 256
 NODATA = {"float32": -99999, "uint8": 255}
 CACHE = 64 * 2**20  # bytes; GDAL's default grows with the machine
+DEFLATE_LEVEL = 2  # on maps that are mostly empty, it is faster than level 1 and no larger
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Pyramid:
                     _write_level(level, canvas, replace(band, values=values), described=canvas is self.canvas)
                 # Validators take a block that is exactly as wide as the raster for a strip.
                 block = 2 * BLOCK if self.canvas.grid.width == BLOCK else BLOCK
-                options = {"compress": "deflate", "level": 1, "blocksize": block, "bigtiff": "if_safer"}
+                options = {"compress": "deflate", "level": DEFLATE_LEVEL, "blocksize": block, "bigtiff": "if_safer"}
                 rasterio.shutil.copy(_stack(levels), path, driver="COG", statistics="yes", **options)
                 self._check(path, band)
             except (OSError, CPLE_BaseError) as error:  # GDAL does not pass on the error number
