@@ -1,4 +1,4 @@
-"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about 20 minutes on two idle cores.
+"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about 15 minutes on two idle cores.
 
 python -m benchmarks FOLDER
 """
