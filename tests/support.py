@@ -140,15 +140,20 @@ def with_people_off_the_map(prepared, features, recipe, side):
     return prepared, Features.concatenate([features, own]), recipe
 
 
-def make_plan(folder, name="test", draws=200, seed=0, shares=None, empty=False, square_side=None, **country):
-    """Write a plan to `folder` (a layout's `plan`) and return its country. `country` goes to `make_country`."""
+def make_plan(
+    folder, name="test", draws=200, seed=0, shares=None, empty=False, square_side=None, households=None, **country
+):
+    """Write a plan to `folder` (a layout's `plan`) and return its country. `country` goes to `make_country`.
+
+    `households` makes them from the country.
+    """
     prepared = make_country(seed=seed, **country)
     features, recipe = make_recipe(prepared.cells, draws, seed, empty=empty)
     extrapolated = prepared.cells.covariates[:, 0] > 1.5
     if square_side:
         prepared, features, recipe = with_people_off_the_map(prepared, features, recipe, square_side)
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
-    write_plan(folder, name, prepared, features, recipe, extrapolated, shares)
+    write_plan(folder, name, prepared, features, recipe, extrapolated, shares, households and households(prepared))
     return prepared
 
 

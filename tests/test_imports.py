@@ -6,7 +6,7 @@ import pytest
 from peoplegrid.core.shipped import PACKAGE
 
 ORDER = [
-    *("core", "geo", "config", "io", "prepare", "model", "age_sex", "draws", "predict"),
+    *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "draws", "predict"),
     *("validate", "query", "report", "publish", "web", "demo", "runner", "cli"),
 ]
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")

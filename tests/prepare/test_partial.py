@@ -80,3 +80,23 @@ def test_excluded_clusters_are_left_out_with_their_reason_and_their_faults(tmp_p
     assert table.id.tolist() == ["EA1", "07"] and "The cluster ea2 is left out: flooded" in findings.warnings
     with pytest.raises(InputError, match="names EA9"):
         read(tmp_path, clusters, exclude={"EA9": "flooded"})
+
+
+def test_households_come_from_a_listing_or_from_a_column_with_gaps(tmp_path, census):
+    clusters, listing = census
+    vacant = pd.DataFrame({"cluster": [0, 0], "size": 0})
+    np.testing.assert_array_equal(read(tmp_path, clusters, pd.concat([listing, vacant]))[0].households, clusters.hh)
+    sampled = read(tmp_path, clusters, listing.groupby("cluster").head(25), households="hh")[0]
+    np.testing.assert_allclose(sampled.households, clusters.hh)
+    beside = clusters.assign(population=4 * clusters.hh, hh=clusters.hh.where(clusters.id != 3))
+    np.testing.assert_array_equal(read(tmp_path, beside, households="hh")[0].households, beside.hh)
+    with pytest.raises(InputError, match="more households than there are people"):
+        read(tmp_path, clusters.assign(population=clusters.hh - 1), households="hh")
+
+
+def test_a_survey_with_no_people_counts_its_households(tmp_path, census):
+    table, findings = read(tmp_path, census[0], households="hh")
+    assert table["count"].tolist() == census[0].hh.tolist() and "households" not in table
+    assert "every estimate is of households" in findings.warnings[0]
+    with pytest.raises(InputError, match="persons"):
+        read(tmp_path, census[0], households="hh", count="persons")

@@ -13,7 +13,7 @@ rule plan:
         plan=directory(build.plan),
         record=build.record("plan"),
     params:
-        **flow.params(PLANNED, code=["draws", "predict"]),
+        **flow.params(PLANNED, code=["households", "draws", "predict"]),
     log:
         build.logs / "plan.log",
     benchmark:

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
     add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
     add("--max-distance", metavar="METRES", help="end those catchments at this distance")
-    add("--group", nargs="+", action="extend", help="count age-sex groups, such as under5 or f15_49")
+    add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
 
     add = parser.add_argument_group("summaries", argument_default=argparse.SUPPRESS).add_argument
     add("--quantiles", metavar="P", nargs="+", type=float, help="the quantile columns, such as 0.1 0.5 0.9")

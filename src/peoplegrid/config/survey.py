@@ -37,7 +37,8 @@ class SurveyConfig(FileSource):
     listing: Listing | None = None
     """Count the people in a household listing, instead of reading `count`."""
     households: str | None = None
-    """The column of households in the whole cluster. A `listing` of fewer is a sample of them, and is scaled up."""
+    """The column of households in the whole cluster, which are then mapped too. A `listing` of fewer is a sample of
+    them, and is scaled up. If the survey has no counts of people, the map is of households alone."""
     coverage: str | None = None
     """The column of the share of each cluster's people that was counted, such as 0.8. Empty means all."""
     exclude: dict[str, str] = Field(default={})
@@ -59,10 +60,8 @@ class SurveyConfig(FileSource):
 
     @model_validator(mode="after")
     def _scales_once(self) -> Self:
-        if self.households and not (self.listing and self.listing.size):
-            raise ValueError("`households` scales up a `listing` of households, which needs their `size`")
-        if self.households and self.coverage:
-            raise ValueError("give `households` or `coverage`, not both: each scales the count to the whole cluster")
+        if self.households and self.coverage and self.listing and self.listing.size:
+            raise ValueError("give `households` or `coverage`, not both: each scales the listing to the whole cluster")
         return self
 
 

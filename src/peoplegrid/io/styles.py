@@ -85,9 +85,7 @@ def zone_style(scale: Scale) -> str:
     classes = zip(itertools.pairwise((0, *scale.breaks, 1e11)), scale.colours, scale.labels, strict=True)
     for number, ((low, high), colour, label) in enumerate(classes):
         name = str(number)
-        SubElement(
-            ranges, "range", lower=str(low), upper=str(high), symbol=name, label=f"{label} people", render="true"
-        )
+        SubElement(ranges, "range", lower=str(low), upper=str(high), symbol=name, label=label, render="true")
         fill = SubElement(SubElement(symbols, "symbol", type="fill", name=name), "layer", {"class": "SimpleFill"})
         options = SubElement(fill, "Option", type="Map")
         for key, value in {"color": colour, "outline_color": "#ffffff", "outline_width": "0.15"}.items():

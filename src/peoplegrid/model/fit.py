@@ -129,8 +129,9 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
     }
     if facts["unmapped_share"]:
         log.warning(
-            "%.1f%% of the survey's people live where the exposure layer shows nothing. Totals include them, %s.",
+            "%.1f%% of the survey's %s live where the exposure layer shows nothing. Totals include them, %s.",
             100 * unmapped_share(clusters),
+            prepared.labels.counted,
             "on unsettled land" if fitted.posterior.off_map else "spread over the settled cells",
         )
     if (is_slip := draws.slip > 0.5).any():

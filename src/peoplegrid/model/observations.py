@@ -28,7 +28,7 @@ class Counts:
 
     @classmethod
     def of(cls, clusters: pd.DataFrame, log_offset: np.ndarray) -> Self:
-        return cls(clusters["count"].to_numpy(float), log_offset, _variance(clusters))
+        return cls(clusters["count"].to_numpy(float), log_offset, count_variance(clusters))
 
     @property
     def is_positive(self) -> np.ndarray:
@@ -76,12 +76,13 @@ class Counts:
     @staticmethod
     def simulate(clusters: pd.DataFrame, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Counts that the survey could have given, where these (clusters, draws) were expected."""
-        if (variance := _variance(clusters)[:, None]).any():
+        if (variance := count_variance(clusters)[:, None]).any():
             expected = expected * rng.lognormal(-variance / 2, np.sqrt(variance), expected.shape)
         return rng.poisson(np.minimum(expected, MOST_PEOPLE))
 
 
-def _variance(clusters: pd.DataFrame) -> np.ndarray:
+def count_variance(clusters: pd.DataFrame) -> np.ndarray:
+    """Of the log of each count, beyond Poisson noise."""
     return clusters["count_variance"].to_numpy(float) if "count_variance" in clusters else np.zeros(len(clusters))
 
 

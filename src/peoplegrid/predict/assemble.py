@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from peoplegrid.config import Config
+from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import atomic, remove, save_array
 from peoplegrid.core.layout import Layout
@@ -48,16 +49,18 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
             on_threads(one, list(layers), threads)
 
         groups, sides = shares.groups if shares else [], sorted(set(config.predict.coarser))
-        n_rasters = 5 + (land is not None) + 3 * len(groups) + 4 * len(sides)
+        n_rasters = 5 + (land is not None) + 3 * (len(groups) + bool(plan.households)) + 4 * len(sides)
         with tqdm(total=n_rasters, unit="raster", delay=2, disable=None, leave=False) as progress:
-            counts = _cell_counts(plan, "", "People", people)
+            counts = _cell_counts(plan, "", plan.counted, people)
             write(fine, counts | _off_map(plan, people) | _uncertainty("", people[by_row]) | _extrapolation(plan))
             for group in groups:
-                write(fine, _cell_counts(plan, group, f"People in the group {group}", _join(tiles, f"group_{group}")))
+                write(fine, _cell_counts(plan, group, PEOPLE, _join(tiles, f"group_{group}"), f" in the group {group}"))
+            if plan.households:
+                write(fine, _cell_counts(plan, HOUSEHOLDS, HOUSEHOLDS, _join(tiles, HOUSEHOLDS)))
             for side in sides:
                 canvas, summaries, is_settled = coarsen(plan, fine.canvas, land, side, threads)
                 scale = styles.people_scale(summaries[is_settled, 0], has_off_map=land is not None)
-                write(Pyramid(canvas), _counts(f"x{side}", "People", summaries, scale))
+                write(Pyramid(canvas), _counts(f"x{side}", plan.counted, summaries, scale))
                 settled = replace(canvas, row=canvas.row[is_settled], col=canvas.col[is_settled])
                 write(Pyramid(settled), _uncertainty(f"x{side}", summaries[is_settled]))
         remove(layout.store)
@@ -95,18 +98,25 @@ def _named(prefix: str, layer: str) -> str:
     return f"{prefix}_{layer}".strip("_")
 
 
-def _cell_counts(plan: Store, prefix: str, what: str, summaries: np.ndarray) -> Layers:
+def _cell_counts(plan: Store, prefix: str, counted: str, summaries: np.ndarray, which: str = "") -> Layers:
     """`summaries` are in the order of the store."""
     settled, on_land = summaries[plan.index.by_row], None
     if plan.squares:
         on_land = summaries[plan.n_settled :][plan.squares.by_key]
         on_land[:, 0] = plan.per_unsettled_cell(summaries[:, 0])
-    return _counts(prefix, what, settled, styles.people_scale(settled[:, 0], has_off_map=on_land is not None), on_land)
+    scale = styles.people_scale(settled[:, 0], has_off_map=on_land is not None)
+    return _counts(prefix, counted, settled, scale, on_land, which)
 
 
 def _counts(
-    prefix: str, what: str, summaries: np.ndarray, scale: styles.Scale, on_land: np.ndarray | None = None
+    prefix: str,
+    counted: str,
+    summaries: np.ndarray,
+    scale: styles.Scale,
+    on_land: np.ndarray | None = None,
+    which: str = "",
 ) -> Layers:
+    what = counted.title() + which
     descriptions = {
         "": f"{what}: posterior mean",
         "lower": f"{what}: lower end of the 95% interval (never sum)",
@@ -115,7 +125,7 @@ def _counts(
     layers = {}
     for column, (layer, description) in enumerate(descriptions.items()):
         land = None if on_land is None else on_land[:, column]
-        band = Band(summaries[:, column], description, "people per cell", is_count=True, on_land=land)
+        band = Band(summaries[:, column], description, f"{counted} per cell", is_count=True, on_land=land)
         layers[_named(prefix, layer)] = band, scale
     return layers
 
@@ -124,8 +134,8 @@ def _off_map(plan: Store, summaries: np.ndarray) -> Layers:
     if plan.squares is None:
         return {}
     nobody, on_land = np.zeros(plan.n_settled, np.float32), plan.per_unsettled_cell(summaries[:, 0])
-    description = "People off the settlement map: posterior mean (included in the mean raster)"
-    band = Band(nobody, description, "people per cell", is_count=True, on_land=on_land)
+    description = f"{plan.counted.title()} off the settlement map: posterior mean (included in the mean raster)"
+    band = Band(nobody, description, f"{plan.counted} per cell", is_count=True, on_land=on_land)
     return {"off_map": (band, styles.off_map_scale(on_land))}
 
 

@@ -1,9 +1,10 @@
-"""What a tile holds: sums of draws by block, and each cell's mean and interval, for everyone and for age-sex groups."""
+"""What a tile holds: sums of draws by block, and each cell's mean and interval, for everyone and for each group."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import Recipe
@@ -64,8 +65,16 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
         for name in shares.groups:
             share, variance = shares.of(name)[unit], np.log1p(shares.cell_variation(name)[unit] ** 2)
             groups[f"group_{name}"], made[f"group_{name}"] = (share, variance), scaled(factor * share, variance)[1]
+    if plan.households is not None:
+        share, variance = plan.households.per_person[group], np.zeros(len(group), np.float32)
+        groups[HOUSEHOLDS], made[HOUSEHOLDS] = (share, variance), scaled(factor * share, variance)[1]
     if known is not None:
         _draw_cells(known, first[0], kind, groups, made)
+    if plan.households is not None:
+        cell = np.arange(first[0], first[-1])
+        made[HOUSEHOLDS] = plan.households.cell_summaries(
+            cell, group[kind], plan.area(cell), made["people"], made[HOUSEHOLDS][:, 0]
+        )
     return made
 
 

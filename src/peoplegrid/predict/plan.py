@@ -12,12 +12,15 @@ from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.draws.recipe import SEED, Features, Recipe
 from peoplegrid.geo.squares import square_keys
+from peoplegrid.households.fit import fit_households
+from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.posterior import Posterior
+from peoplegrid.model.terms import group_codes
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.quantiles import quantile_table
-from peoplegrid.predict.store import FORMAT, Index, Squares
-from peoplegrid.prepare.prepared import Cells, Prepared
+from peoplegrid.predict.store import FORMAT, Index, Squares, block_units
+from peoplegrid.prepare.prepared import Cells, Labels, Prepared
 
 BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
 CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
@@ -32,7 +35,8 @@ def plan(config: Config, layout: Layout) -> None:
     squares = prepared.unsettled.squares if prepared.unsettled else None
     predictor = Predictor(posterior, adjust, [cells], config.seed, squares)
     predictor.calibrate(prepared.survey, config.model)
-    predictor.shift(adjust.to_target(posterior.draws.growth, np.random.default_rng([config.seed, 4])))
+    growth = adjust.to_target(posterior.draws.growth, np.random.default_rng([config.seed, 4]))
+    predictor.shift(growth)
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
     features = Features.concatenate([predictor.features(chunk) for chunk in chunks])
     n_covariates = len(prepared.labels.covariates)
@@ -42,8 +46,15 @@ def plan(config: Config, layout: Layout) -> None:
         features = Features.concatenate([features, predictor.off_map_features(squares)])
         extrapolated = np.append(extrapolated, posterior.off_map_regressors.outside(squares, n_covariates))
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
+    households = None
+    if "households" in prepared.survey.clusters:
+        counted = adjust.counted(prepared.survey.clusters, posterior.draws.source, posterior.draws.growth)
+        # Exposure that the enumerators counted follows their households more closely than the map's does.
+        households = fit_households(
+            prepared, counted, growth, uses_exposure=not config.exposure.column, seed=config.seed
+        )
     with atomic(layout.plan) as scratch:
-        write_plan(scratch, config.name, prepared, features, predictor.recipe, extrapolated, shares)
+        write_plan(scratch, config.name, prepared, features, predictor.recipe, extrapolated, shares, households)
         if config.known_totals:
             from peoplegrid.predict.totals.constrain import (
                 add_known_totals,  # it needs geopandas, which is slow to import
@@ -60,20 +71,22 @@ def write_plan(
     recipe: Recipe,
     extrapolated: np.ndarray,
     shares: Shares | None,
+    households: Households | None = None,
 ) -> None:
-    """`features` and `extrapolated` are in the order of `prepared.cells`, followed by the unsettled squares."""
+    """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares."""
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
     assert cells is not None and grid is not None and mapped is not None
     unsettled, lattice = prepared.unsettled, {}
     if unsettled and shares:  # people off the map have the ages of the settlement type with most cells
         shares = replace(shares, units=np.vstack([shares.units, shares.units[np.bincount(cells.type).argmax()]]))
-    order, block_first = _arrange(cells, shares)
+    units = block_units(shares, households)
+    order, block_first = _arrange(cells, units, prepared.labels)
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
     row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=grid.height))])
     with atomic(folder) as scratch:
         if unsettled:
             squares, lattice = unsettled.squares, {"square_side": unsettled.side}
-            square_order, square_blocks = _arrange(squares, shares)
+            square_order, square_blocks = _arrange(squares, units, prepared.labels)
             key, area = square_keys(squares.row, squares.col, unsettled.side), squares.exposure[square_order]
             Squares(key, np.argsort(square_order).astype(np.uint32), area.astype(np.int32)).save(scratch / "squares")
             mapped.save(scratch / "squares" / "land")
@@ -87,16 +100,18 @@ def write_plan(
         save_array(scratch / "quantile_table.npy", quantile_table(recipe))
         if shares is not None:
             shares.save(scratch / "age_sex")
+        if households is not None:
+            replace(households, exposure=households.exposure[order]).save(scratch / "households")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
         write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
 
 
-def _arrange(cells: Cells, shares: Shares | None) -> tuple[np.ndarray, np.ndarray]:
+def _arrange(cells: Cells, units: np.ndarray | None, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The order in which cells are stored, and the edges of their blocks."""
     order = np.argsort(_spread_bits(cells.row) << 1 | _spread_bits(cells.col))
     unit_first = np.array([0, len(order)])
-    if shares is not None:
-        unit = shares.unit(cells.type, cells.region)
+    if units is not None:
+        unit = units[group_codes(cells.type, cells.region, labels)]
         order = order[np.argsort(unit[order], kind="stable")]
         unit_first = np.concatenate([[0], np.cumsum(np.bincount(unit))])
     starts = [np.arange(first, last, BLOCK) for first, last in itertools.pairwise(unit_first)]

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from peoplegrid.age_sex.bands import Shares
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, load_array, read_json
 from peoplegrid.draws.generator import Selection, draw_sums
@@ -19,13 +20,14 @@ from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
+from peoplegrid.households.rates import Households
 
 FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Index(Arrays):
-    """Cells are stored along a Z-order curve, cut into blocks. With age and sex, a block lies in one unit of shares."""
+    """Cells are stored along a Z-order curve, cut into blocks. No block crosses one of `block_units`."""
 
     block_first: np.ndarray  # int64 (blocks + 1,): the first cell of each block
     by_row: np.ndarray  # uint32 (settled cells,): those cells in order of row and column
@@ -39,6 +41,13 @@ class Squares(Arrays):
     key: np.ndarray  # int64, sorted: their places in the lattice
     by_key: np.ndarray  # uint32: the square that has each key
     area: np.ndarray  # int32: each square's unsettled cells, over which its people are spread evenly
+
+
+def block_units(shares: Shares | None, households: Households | None) -> np.ndarray | None:
+    """For each group of cells, a code that is the same where people divide alike into ages and into households."""
+    if households is not None:
+        return np.arange(len(households.per_person))
+    return None if shares is None else shares.units.ravel()
 
 
 class Store:
@@ -111,6 +120,16 @@ class Store:
     def shares(self) -> Shares | None:
         """The shares of age and sex, if the run has them."""
         return Shares.load(self.folder / "age_sex") if (self.folder / "age_sex").is_dir() else None
+
+    @cached_property
+    def households(self) -> Households | None:
+        """The households of the people, if the survey counted both."""
+        return Households.load(self.folder / "households") if (self.folder / "households").is_dir() else None
+
+    @property
+    def counted(self) -> str:
+        """What the draws are numbers of: people, or households if the survey counted only those."""
+        return str(self.about["labels"].get("counted", PEOPLE))
 
     def locate(self, runs: Runs, n_sets: int) -> Selection:
         """The settled cells and then the squares in each owner's runs, weighted by their shares."""

@@ -19,9 +19,12 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     table = inputs.clusters.table
     counts, weights = table["count"], "with" if "weight" in table else "without"
     said = {
-        "Counts": f"{counts.sum():,} people in {len(counts):,} areas, from {counts.min():,} to {counts.max():,} "
-        f"in each, {weights} weights"
+        "Counts": f"{counts.sum():,} {inputs.clusters.counted} in {len(counts):,} areas, "
+        f"from {counts.min():,} to {counts.max():,} in each, {weights} weights"
     }
+    if "households" in table and (households := table["households"].sum()):
+        size = counts[table["households"].notna()].sum() / households
+        said["Households"] = f"{households:,.0f}, of {size:.1f} people on average"
     if inputs.study and inputs.exposure:
         said["Grid"] = grid_size(inputs.study.grid)
     if prepared is None:
@@ -30,7 +33,9 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
         exposure = prepared.cells.exposure
         said["Exposure"] = f"{exposure.sum(dtype=float):,.0f} in {len(exposure):,} settled cells"
     density = counts.sum() / prepared.survey.clusters["exposure"].sum()
-    said["Density"] = f"{density:,.{1 if density >= 1 else 4}f} people counted for each unit of exposure"
+    said["Density"] = (
+        f"{density:,.{1 if density >= 1 else 4}f} {inputs.clusters.counted} counted for each unit of exposure"
+    )
     labels = prepared.labels
     if labels.levels:
         said["Regions"] = ", ".join(f"{name} ({len(labels.paths(n)):,})" for n, name in enumerate(labels.levels, 1))

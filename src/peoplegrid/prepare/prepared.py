@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import Arrays, atomic, read_json, write_json
 from peoplegrid.geo.coverage import Runs
@@ -28,6 +29,7 @@ class Labels:
     # Derived layers, whose values follow those of the covariates in this order. Only the default preset uses them.
     context: list[str] = field(default_factory=list)
     vacancy_context: list[str] = field(default_factory=list)  # these explain empty land, and not density
+    counted: str = PEOPLE  # what the counts, and so all estimates, are numbers of
 
     @property
     def columns(self) -> list[str]:
@@ -82,7 +84,8 @@ class Survey:
     `clusters` has the columns id, count, exposure (the sum over pieces; 0 where there are none), type and region (the
     codes with most exposure), and x and y (the centre in the grid's CRS; NaN without geometry). Where the config names
     them it also has weight, stratum (text), fold (text), source (text) and date (a decimal year). Where counts
-    were scaled up from a part, count_variance is the variance of their logs. Where exposure is both
+    were scaled up from a part, count_variance is the variance of their logs. Where households were counted beside
+    people, households has them, and is NaN if unknown. Where exposure is both
     a column and a map, is_lump marks those that cover no settled cell, such as points: all of their
     exposure is in one piece.
     """

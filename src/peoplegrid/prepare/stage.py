@@ -143,7 +143,9 @@ def _layers(
     findings.raise_errors()
     levels = config.regions.levels if config.regions else []
     regions = [[*path, *path[-1:] * (len(levels) - len(path))] for path in paths["region"]]
-    return on_cells, on_links, Labels([path[0] for path in paths["type"]], levels, regions, list(config.covariates))
+    assert inputs.clusters
+    types = [path[0] for path in paths["type"]]
+    return on_cells, on_links, Labels(types, levels, regions, list(config.covariates), counted=inputs.clusters.counted)
 
 
 def _cluster_table(inputs: Inputs, every: Pieces) -> pd.DataFrame:
@@ -166,7 +168,7 @@ def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:
         people = bare["count"].sum()
         findings.warn(
             f"{len(bare):,} clusters have no mapped exposure ({some(bare['id'])}). They are kept, and hold {people:,} "
-            f"people, {people / clusters['count'].sum():.1%} of those counted."
+            f"{labels.counted}, {people / clusters['count'].sum():.1%} of those counted."
         )
     if len(clusters) >= FEWEST_CLUSTERS and clusters["count"].min() == clusters["count"].max() > 0:
         findings.warn(f"Every count is {clusters['count'].max():,}. Check that `count` names the column of people.")

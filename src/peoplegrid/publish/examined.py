@@ -19,6 +19,7 @@ ARRAYS = {  # by folder
     "squares/land": "owner row start stop share",
     "age_sex": "units values",
     "age_sex/local": "patterns variance size people",
+    "households": "per_person per_exposure exposure place_people place_variance count_variance",
     "known": "factor total capacity outline outline_first",
     "membership": "first area share drawn",
 }

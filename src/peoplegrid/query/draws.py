@@ -11,11 +11,12 @@ import shapely
 from tqdm import tqdm
 
 from peoplegrid.age_sex.bands import parse_band, select
+from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.store import Store, block_units
 from peoplegrid.predict.totals.known import Known
 from peoplegrid.predict.totals.overlay import SMALL
 
@@ -38,18 +39,26 @@ class Drawn:
     is_unsettled: np.ndarray  # the zone is mapped, and holds no settled cell
 
 
+@dataclass(frozen=True)
+class Chosen:
+    """The groups that are asked for."""
+
+    bands: np.ndarray  # bool (groups, bands): which bands make up each
+    is_households: np.ndarray  # bool (groups,): the households of everyone, in a run that counts people
+
+
 class Drawer:
     def __init__(self, store: Store) -> None:
         self.store = store
         try:  # every file is mapped now, so that a later run in the folder cannot mix its own in
-            self.shares, self.known = store.shares, Known.open(store)
+            self.shares, self.households, self.known = store.shares, store.households, Known.open(store)
             _ = store.block_sums, store.mean
         except (OSError, ValueError, EOFError) as error:
             raise ResultsError(f"{store.folder} is incomplete ({error}). Copy it again, or repeat the run.") from error
 
     def each_chunk(self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
-        chosen, chunks = self._bands_of(groups), self._chunks(areas, len(groups))
+        chosen, chunks = self._choose(groups), self._chunks(areas, len(groups))
         if len(chunks) == 1:
             return [use(self._draw(areas, chunks[0], chosen))]
         with tqdm(total=len(areas), unit="zone", delay=2, disable=None, leave=False) as progress:
@@ -61,11 +70,20 @@ class Drawer:
 
             return list(in_threads(work, chunks, threads, ahead=len(chunks)))
 
+    def _choose(self, groups: list[str]) -> Chosen:
+        is_households = np.array([group.strip().lower() == HOUSEHOLDS for group in groups])
+        if is_households.any() and self.households is None and self.store.counted != HOUSEHOLDS:
+            raise InputError("These results have no households. Add `survey.households` to the config and run again.")
+        bands = self._bands_of(np.where(is_households, "all", groups).tolist())
+        return Chosen(bands, is_households & (self.households is not None))
+
     def _bands_of(self, groups: list[str]) -> np.ndarray:
         """Which bands make up each group, (groups, bands)."""
         if self.shares is not None:
             return np.array([select(self.shares.bands, group) for group in groups])
         if any(parse_band(group) != parse_band("all") for group in groups):
+            if self.store.counted == HOUSEHOLDS:
+                raise InputError("These results count households, and have no people to give an age or sex.")
             raise InputError("These results have no age or sex. Add `age_sex` to the config and run again.")
         return np.ones((len(groups), 1), bool)
 
@@ -82,12 +100,13 @@ class Drawer:
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
-    def _draw(self, all_areas: np.ndarray, chunk: slice, chosen: np.ndarray) -> Drawn:
-        store, areas = self.store, all_areas[chunk]
+    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Chosen) -> Drawn:
+        store, areas, chosen = self.store, all_areas[chunk], asked.bands
         runs = cover(store.grid, areas)
         selection = store.locate(runs, len(areas))
         mapped = self._mapped_share(areas, runs)
-        parts, first_part, units = self._split(selection)
+        parts, first_part = self._split(selection)
+        cell_group = store.cells.group[parts.cell[parts.first[:-1]]]  # of each part's first cell
         is_off_map = parts.cell[parts.first[:-1]] >= store.n_settled
         seeds = self._seeds(areas, selection)
         by_part, counts = (
@@ -102,18 +121,27 @@ class Drawer:
                 expected_off_map[zone_of_part[part]] += by_part[part]
             off_map[:] = expected_off_map.mean(axis=1, keepdims=True)
         some = np.flatnonzero(~chosen.all(axis=1))  # the groups that are not everyone
+        exposure = None
+        if self.households is not None and asked.is_households.any():
+            exposure = _sums(parts.weight * self.households.usable_exposure(parts.cell, store.mean[parts.cell]), parts)
         for zone in np.flatnonzero(np.diff(first_part)):
             own = slice(first_part[zone], first_part[zone + 1])
             expected[zone] = total = by_part[own].sum(axis=0)
             people[zone] = count = np.random.default_rng(seeds[zone]).poisson(total) if counts is None else counts[zone]
             if self.shares is not None and len(some):
-                distinct, by_unit = units[own], by_part[own]
-                if len(off := own.start + np.flatnonzero(is_off_map[own])):
-                    off_map[zone, some] = chosen[some] @ self.shares.mean_by_band(units[off], by_part[off])
-                    distinct, first = np.unique(distinct, return_index=True)
-                    by_unit = np.add.reduceat(by_unit, first)
-                divided = self.shares.divide(chosen[some], distinct, by_unit, count, seeds[zone])
+                units, off = self.shares.units.ravel()[cell_group[own]], is_off_map[own]
+                if off.any():
+                    off_map[zone, some] = chosen[some] @ self.shares.mean_by_band(units[off], by_part[own][off])
+                divided = self.shares.divide(chosen[some], *_by_unit(units, by_part[own]), count, seeds[zone])
                 expected[zone, some], people[zone, some] = divided
+            if self.households is not None and exposure is not None:
+                rows, off = asked.is_households, is_off_map[own]
+                expected[zone, rows], people[zone, rows] = self.households.draw(
+                    cell_group[own], by_part[own], exposure[own], count, seeds[zone]
+                )
+                off_map[zone, rows] = (
+                    (self.households.per_person[cell_group[own][off]] * by_part[own][off]).sum(axis=0).mean()
+                )
         extrapolated = self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
         expected[unknown] = people[unknown] = extrapolated[unknown] = off_map[unknown] = np.nan
@@ -124,25 +152,22 @@ class Drawer:
         is_unsettled = (mapped > 0) & (settled <= SMALL * np.minimum(1, cells))
         return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, is_unsettled)
 
-    def _split(self, selection: Selection) -> tuple[Selection, np.ndarray, np.ndarray]:
-        """Each zone's cells by unit of age-sex shares, with squares apart from settled cells.
-
-        Returns the parts, each zone's first part, and each part's unit.
-        """
-        n_settled = self.store.n_settled
-        if self.shares is None:
+    def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
+        """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
+        n_settled, units = self.store.n_settled, block_units(self.shares, self.households)
+        if units is None:
             first = selection.first
             if self.store.squares:  # each zone's squares come last
                 first = np.append(first, first[1:] - _sums((selection.cell >= n_settled).astype(np.int32), selection))
             parts = Selection(selection.cell, selection.weight, np.unique(first))
-            return parts, np.searchsorted(parts.first, selection.first), np.zeros(len(parts), np.int64)
-        n_units = len(self.shares.values)
-        key = selection.owner * n_units + self.shares.units.ravel()[self.store.cells.group[selection.cell]]
+            return parts, np.searchsorted(parts.first, selection.first)
+        n_units = int(units.max()) + 1
+        key = selection.owner * n_units + units[self.store.cells.group[selection.cell]]
         order = np.argsort(key, kind="stable")
         key, cell = key[order], selection.cell[order]
         first = np.flatnonzero(np.diff(key, prepend=-1) | np.diff(cell >= n_settled, prepend=False))
         parts = Selection(cell, selection.weight[order], np.append(first, len(key)))
-        return parts, np.searchsorted(key[first] // n_units, np.arange(len(selection) + 1)), key[first] % n_units
+        return parts, np.searchsorted(key[first] // n_units, np.arange(len(selection) + 1))
 
     def _seeds(self, areas: np.ndarray, selection: Selection) -> list[list[int]]:
         """Seeds of count noise, from what a zone covers and where its centre is, however its outline was written."""
@@ -181,6 +206,15 @@ class Drawer:
         ends = np.column_stack([mapped.start, mapped.stop]) + mapped.row[:, None] * float(self.store.grid.width)
         after = np.cumsum(mapped.stop - mapped.start, dtype=float)
         return ends.ravel(), np.column_stack([after - (mapped.stop - mapped.start), after]).ravel()
+
+
+def _by_unit(units: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct units of a zone's parts, and the sum of the (parts, draws) expected people of each."""
+    if (np.diff(units) > 0).all():
+        return units, expected
+    order = np.argsort(units, kind="stable")
+    distinct, first = np.unique(units[order], return_index=True)
+    return distinct, np.add.reduceat(expected[order], first)
 
 
 def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:

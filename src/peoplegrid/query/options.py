@@ -40,7 +40,7 @@ class Zoning(Section):
     max_distance: Annotated[float | None, BeforeValidator(_has_no_thousands_mark)] = Field(None, gt=0, le=MAX_METRES)
     """End nearest-facility catchments at this many metres."""
     group: str | Annotated[list[str], Field(min_length=1, max_length=300)] | None = None
-    """Count an age-sex group such as under5 or f15_49. Several groups give a row each."""
+    """Count households, or an age-sex group such as under5 or f15_49. Several groups give a row each."""
 
     @model_validator(mode="after")
     def _one_kind_of_catchment(self) -> Self:

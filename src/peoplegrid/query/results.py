@@ -14,6 +14,7 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.sources import Source
+from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
@@ -97,8 +98,14 @@ class Results:
 
     @property
     def groups(self) -> list[str]:
-        """The age-sex groups that have rasters. Any other group of whole bands can be asked for too."""
-        return self.drawer.shares.groups if self.drawer.shares else []
+        """The groups that have rasters. Any other group of whole age-sex bands can be asked for too."""
+        by_age = self.drawer.shares.groups if self.drawer.shares else []
+        return [*by_age, HOUSEHOLDS] if self.drawer.households else by_age
+
+    @property
+    def counted(self) -> str:
+        """What the estimates are numbers of: `people`, or `households` if the survey counted only those."""
+        return self.store.counted
 
     def aggregate(self, zones: Any, id: str | list[str] | None = None, **options: Any) -> gpd.GeoDataFrame:
         """Summaries of the people in each zone, with its attributes and shape."""
@@ -141,7 +148,7 @@ class Results:
         chunks = self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads)
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
         coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
-        array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else "people")
+        array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
         notes = _notes(made, mapped, is_unsettled, self._has_failed)
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         return array if isinstance(zoning.group, list) else array.isel(group=0, drop=True)
@@ -196,7 +203,9 @@ class Results:
         chunks = self.drawer.each_chunk(zones.areas, question.groups, describe, self.threads)
         zone = np.arange(len(zones.ids)).repeat(n_groups)
         columns: dict[str, Any] = {"id": zones.ids[zone]}
-        if question.group is not None:
+        if self.counted != PEOPLE:  # a table is passed on without the report
+            columns["group"] = [self.counted] * len(zone)
+        elif question.group is not None:
             columns["group"] = question.groups * len(zones.ids)
         columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         is_unsettled = columns.pop("is_unsettled")

@@ -14,7 +14,7 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verd
 
 
 def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str) -> None:
-    """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each age-sex group."""
+    """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group."""
     if not results.groups:
         table = results.aggregate(zones, id)
     else:

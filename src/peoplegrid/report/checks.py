@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from peoplegrid.core.counted import worded
 from peoplegrid.core.findings import some
 from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report.facts import Facts
@@ -31,7 +32,10 @@ def judge(facts: Facts) -> Verdict:
             findings.append(agreement(total, facts.design_based))
         if config.model.preset == "textbook":
             findings.append(TEXTBOOK)
-    return Verdict(findings)
+    counted = facts.sites.counted
+    return Verdict(
+        [replace(one, question=worded(one.question, counted), answer=worded(one.answer, counted)) for one in findings]
+    )
 
 
 def _graded(*, fails: bool, warns: bool) -> Grade:

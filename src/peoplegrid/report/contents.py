@@ -74,7 +74,7 @@ def entries(facts: Facts) -> list[Entry]:
             found.append(Entry(path.relative_to(root).as_posix(), raster.descriptions[0] + side))
     for key in facts.zones:
         found += [
-            Entry(f"zones/{key}.csv", f"People in each {key}, with intervals"),
+            Entry(f"zones/{key}.csv", f"{facts.sites.counted.title()} in each {key}, with intervals"),
             Entry(f"zones/{key}.gpkg", "The same with outlines, styled for QGIS"),
         ]
     found += [Entry(path, holds) for path, holds in FILES.items() if (root / path).exists()]
@@ -88,9 +88,11 @@ def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, A
     when = _date(config.projection.target) if config.projection else now
     properties: dict[str, Any] = {
         "title": config.name,
-        "description": f"Modelled population with 95% intervals. {verdict.headline}. {verdict.advice}",
+        "description": f"Modelled number of {facts.sites.counted} with 95% intervals. "
+        f"{verdict.headline}. {verdict.advice}",
         "datetime": f"{when:%Y-%m-%dT%H:%M:%SZ}",
         "created": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        "peoplegrid:counted": facts.sites.counted,
         **verdict.as_properties(),
     }
     assets: dict[str, dict[str, Any]] = {

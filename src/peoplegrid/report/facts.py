@@ -12,6 +12,7 @@ import pyogrio
 from peoplegrid.age_sex.bands import select
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
+from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
@@ -77,15 +78,20 @@ class Facts:
 
     @cached_property
     def totals(self) -> pd.DataFrame | None:
-        """The whole area's people, indexed by `all`, and by each age-sex group and band."""
+        """The whole area's people, indexed by `all`, and by each group and band."""
         if self.results is None:
             return None
-        groups = list(dict.fromkeys(["all", *self.groups, *self.results.bands]))
-        return pd.DataFrame(self.results.total(group=groups)).set_index("group")
+        groups = list(dict.fromkeys(["all", *self.groups, *self.results.groups, *self.results.bands]))
+        return pd.DataFrame(self.results.total(group=groups)).set_axis(groups)
 
     @property
     def total(self) -> pd.Series | None:
         return None if self.totals is None else self.totals.loc["all"]
+
+    @property
+    def households(self) -> pd.Series | None:
+        """Those of the whole area, in a run that counts people too."""
+        return self.totals.loc[HOUSEHOLDS] if self.totals is not None and HOUSEHOLDS in self.totals.index else None
 
     @cached_property
     def off_map(self) -> pd.Series | None:

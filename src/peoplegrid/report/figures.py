@@ -79,7 +79,8 @@ def observed_against_predicted(sites: Sites) -> str:
         scale("function", functions=(lambda value: np.sign(value) * np.sqrt(np.abs(value)), np.square))
         axis.set_ticks(ticks)
         axis.set(major_formatter=PLAIN, minor_locator=NullLocator())
-    axes.set(xlim=(0, top), ylim=(0, top), xlabel="People predicted", ylabel="People counted")
+    what = sites.counted.title()
+    axes.set(xlim=(0, top), ylim=(0, top), xlabel=f"{what} predicted", ylabel=f"{what} counted")
     axes.legend(loc="upper left", handletextpad=0.2)
     return embedded(figure)
 

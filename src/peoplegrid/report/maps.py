@@ -8,6 +8,7 @@ import rasterio
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from peoplegrid.core.counted import worded
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io import styles
@@ -58,7 +59,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
             grid, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
         )
         legend = [(SETTLED, rest)] * bool(rest) + list(zip(scale.colours, scale.labels, strict=True))
-        return Map(title, image, legend, caption)
+        return Map(worded(title, results.counted), image, legend, worded(caption, results.counted))
 
     ratio, share = doubt.filled(0), extrapolated / np.where(people > 0, people, 1)
     maps = [

@@ -36,6 +36,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     files, root = entries(facts), facts.layout.root
     write_json(root / "stac.json", stac_item(facts, verdict, files))
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
+    context |= {"people": facts.sites.counted, "People": facts.sites.counted.title()}
     with figures.styled():
         context |= _area(facts) | _ages(facts) | _validation(facts) | _model(facts)
     for name in ("README.md", "report.html"):

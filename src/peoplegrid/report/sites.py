@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.weights import survey_weights
@@ -38,6 +39,7 @@ class Sites:
     predictions: pd.DataFrame | None
     worst: pd.DataFrame | None = None  # rows of validation/clusters.gpkg: suspects first, then by influence
     suspect_influence: float | None = None  # the summed size of the suspects' influence on the total
+    counted: str = PEOPLE  # what the counts are numbers of
 
     @classmethod
     def load(cls, layout: Layout) -> Self:
@@ -52,6 +54,7 @@ class Sites:
             influence = float(table.influence[table.suspect].abs().sum())
             worst = table.loc[(table.suspect + table.influence.abs()).nlargest(WORST).index]
         return cls(
+            counted=about["labels"].get("counted", PEOPLE),
             worst=worst,
             suspect_influence=influence,
             errors={scheme: errors(table, weight) for scheme, table in tables.items()},

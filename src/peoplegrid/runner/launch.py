@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ConfigError, PeoplegridError
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.shipped import WORKFLOW
@@ -141,7 +142,8 @@ def _conclude(root: Path) -> None:
     mean, lower, upper = (about.get(f"peoplegrid:total_{name}") for name in ("mean", "q025", "q975"))
     print()
     if mean is not None:
-        print(f"Estimate    {mean:,} people, with a 95% interval of {lower:,} to {upper:,}")
+        counted = about.get("peoplegrid:counted", PEOPLE)
+        print(f"Estimate    {mean:,} {counted}, with a 95% interval of {lower:,} to {upper:,}")
     if verdict := read_verdict(Layout(root)):
         print("Verdict    ", textwrap.indent(str(verdict), " " * 10).lstrip())
 

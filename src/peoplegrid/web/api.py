@@ -51,7 +51,7 @@ class UploadOptions(Question):
     id: list[str] | None = Field(None, max_length=20)
     """The column of zone ids; repeat it for several. Features that share an id form one zone."""
     group: list[str] | None = Field(None, min_length=1, max_length=300)
-    """Count age-sex groups such as under5 or f15_49. Several groups give a row each."""
+    """Count households, or age-sex groups such as under5 or f15_49. Several groups give a row each."""
     layer: str | None = None
     """The layer or sheet of a file that has several."""
     crs: Annotated[str | None, Field(pattern=r"^(EPSG|epsg):\d{4,6}$"), otherwise("write a code as EPSG:32633")] = None

@@ -10,6 +10,7 @@ import rasterio
 import shapely
 from fastapi import APIRouter, HTTPException, Path, Response
 
+from peoplegrid.core.counted import worded
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.geo.crs import LONLAT, bounds_in, project_to_grid, unit_lengths
 from peoplegrid.io.styles import off_map_scale, people_scale, uncertainty_scale
@@ -39,7 +40,10 @@ def layers_of(results: Results) -> dict[str, Layer]:
     if store.squares and "off_map" in rasters:
         scale = off_map_scale(store.per_unsettled_cell(store.mean))
         shown["off_map"] = ("Off the map", "People in a cell with no mapped settlement", scale)
-    return {name: Layer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
+    return {
+        name: Layer(name, worded(title, results.counted), worded(unit, results.counted), rasters[name], scale)
+        for name, (title, unit, scale) in shown.items()
+    }
 
 
 def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
@@ -55,7 +59,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/info")
     def info() -> dict[str, Any]:
-        """The run's name, extent, total, verdict, layers, age-sex groups and zones, and this server's limits."""
+        """The run's name, extent, total, verdict, layers, groups and zones, and this server's limits."""
         verdict = results.verdict
         return {
             "name": results.name,
@@ -71,6 +75,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
                 "advice": verdict.advice,
                 "concerns": [finding.answer for finding in verdict.concerns],
             },
+            "counted": results.counted,
             "groups": results.groups,
             "bands": results.bands,
             "layers": [

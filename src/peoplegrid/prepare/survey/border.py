@@ -8,6 +8,8 @@ Nodata is the hard case: rasters have it for the sea and lakes, where nobody is 
 mapped. It is taken for water unless the survey as a whole shows that people live there.
 """
 
+from dataclasses import replace
+
 import geopandas as gpd
 import numpy as np
 import shapely
@@ -122,9 +124,9 @@ def keep_mapped(
         if left_out.any():
             findings.warn(
                 f"{name}: clusters {some(ids[left_out], NAMED)} {reason}. They are left out, with their "
-                f"{clusters.table['count'][left_out].sum():,} people."
+                f"{clusters.table['count'][left_out].sum():,} {clusters.counted}."
             )
-    return Clusters(rows[keep], clusters.table[keep].reset_index(drop=True)), shapes[keep]
+    return replace(clusters, rows=rows[keep], table=clusters.table[keep].reset_index(drop=True)), shapes[keep]
 
 
 def _sample_area_lost(covered: Covered, has_shape: np.ndarray, count: np.ndarray, findings: Findings) -> np.ndarray:

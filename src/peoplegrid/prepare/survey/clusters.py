@@ -8,14 +8,16 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.survey import SurveyConfig
+from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.columns import counts, has_column, label_key, labels, numbers, origin, refuse, text, years
 from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
+from peoplegrid.prepare.survey.households import count_column, has_only_households, households_beside_people
 from peoplegrid.prepare.survey.listing import listed_sizes
-from peoplegrid.prepare.survey.partial import refuse_capped, scaled_to_coverage, scaled_to_households
+from peoplegrid.prepare.survey.partial import counted_shares, coverage_variance, refuse_capped, scaling_to_households
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 MAX_RADIUS = 100_000  # metres
@@ -25,6 +27,7 @@ MAX_RADIUS = 100_000  # metres
 class Clusters:
     rows: pd.DataFrame  # as read; a GeoDataFrame if they have coordinates, with points grown to their radius
     table: pd.DataFrame  # id, count and the design columns, in the same order
+    counted: str = PEOPLE  # what the counts are numbers of
 
     @property
     def ids(self) -> np.ndarray:
@@ -36,10 +39,10 @@ class Clusters:
 
 
 def _all_rows(survey: SurveyConfig) -> pd.DataFrame:
-    rows = read_rows(unfiltered(survey), [survey.id, survey.count, *survey.where])
+    rows = read_rows(unfiltered(survey), [survey.id, survey.count, *filter(None, [survey.households]), *survey.where])
     if not len(rows):
         raise InputError(f"{origin(rows).name} has no clusters. Check the file.")
-    rows = without_totals(rows, survey, survey.id, survey.count)
+    rows = without_totals(rows, survey, survey.id, count_column(survey, rows))
     if survey.id == "id" and not has_column(rows, "id") and not survey.listing:
         rows = rows.assign(id=np.arange(1, len(rows) + 1))
     return rows
@@ -80,19 +83,16 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
     rows = survey_rows(survey)
     table = pd.DataFrame({"id": rows.index.astype(str), "count": 0})
     with findings.collect():
-        table["id"] = ids = cluster_ids(rows, survey)
-        if survey.listing:
-            table["count"], table["count_variance"] = _count_listing(survey, rows, ids, findings)
-    if not survey.listing:
+        table["id"] = cluster_ids(rows, survey)
+    if not (survey.listing and findings.errors):  # a listing is joined by id
         with findings.collect():
-            table["count"] = people = counts(rows, survey.count)
-            refuse_coded_counts(rows, survey.count, people)
-    if survey.coverage:
-        with findings.collect():
-            table["count"], table["count_variance"] = scaled_to_coverage(
-                rows, survey.coverage, table["count"].to_numpy()
-            )
-    table["count"] = table["count"].round().astype(np.int64)
+            table = table.assign(**_read_counts(survey, rows, table["id"].to_numpy(object), findings))
+    counted = HOUSEHOLDS if has_only_households(survey, rows) else PEOPLE
+    if counted == HOUSEHOLDS:
+        findings.warn(
+            f"{origin(rows).name} gives households and no people, so every estimate is of households. If it has a "
+            "column of people, name that as `survey.count`."
+        )
     for name, reason in survey.exclude.items():
         findings.warn(f"The cluster {name} is left out: {reason}")
     for note in origin(rows).notes:
@@ -106,21 +106,47 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         note_repairs(rows, findings)
         if survey.radius:
             rows = buffer_metres(rows, _radii(rows, survey.radius))
-    return Clusters(rows, table)
+    return Clusters(rows, table, counted)
+
+
+def _read_counts(
+    survey: SurveyConfig, rows: pd.DataFrame, ids: np.ndarray, findings: Findings
+) -> dict[str, np.ndarray]:
+    """The column count, for whole clusters; and count_variance and households where the survey gives them."""
+    if survey.listing:
+        found = _count_listing(survey, rows, ids, findings)
+    else:
+        found = {"count": counts(rows, count_column(survey, rows))}
+        refuse_coded_counts(rows, count_column(survey, rows), found["count"])
+    if survey.coverage:
+        share = counted_shares(rows, survey.coverage)
+        found = {name: values / share for name, values in found.items()} | {
+            "count_variance": coverage_variance(found["count"], share)
+        }
+    if survey.households and "households" not in found and not has_only_households(survey, rows):
+        is_exact = found.get("count_variance", 0) == 0
+        most = np.where(is_exact, found["count"], np.inf)
+        found["households"] = households_beside_people(rows, survey.households, most)
+    return found | {"count": found["count"].round().astype(np.int64)}
 
 
 def _count_listing(
     survey: SurveyConfig, rows: pd.DataFrame, ids: np.ndarray, findings: Findings
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's people, and the variance of their log if the listing is a sample."""
+) -> dict[str, np.ndarray]:
+    """The same columns from a listing. A listed household of no members is a vacant dwelling."""
     assert survey.listing is not None
     every = read_rows(unfiltered(survey), [survey.id, survey.count])
     sizes, file = listed_sizes(survey.listing, ids, every, survey.id, findings)
+    people, households = (part.groupby(level=0).sum().reindex(ids, fill_value=0) for part in (sizes, sizes > 0))
+    if not survey.listing.size:
+        return {"count": people.to_numpy()}
+    found = {"count": people.to_numpy(), "households": households.to_numpy(float)}
     if survey.households:
-        return scaled_to_households(rows, survey.households, ids, sizes)
-    if survey.listing.size and not survey.coverage:
+        factor, variance = scaling_to_households(rows, survey.households, ids, sizes)
+        return {name: values * factor for name, values in found.items()} | {"count_variance": variance}
+    if not survey.coverage:
         refuse_capped(sizes.groupby(level=0).size().to_numpy(), file)
-    return sizes.groupby(level=0).sum().reindex(ids, fill_value=0).to_numpy(), np.zeros(len(ids))
+    return found
 
 
 def _weights(rows: pd.DataFrame, name: str) -> np.ndarray:

@@ -17,15 +17,15 @@ FEWEST_AT_CAP, SHARE_AT_CAP, SHARE_NEAR_CAP = 10, 0.25, 0.7
 CAPS = range(5, 61)  # households; surveys that sample them choose a number in this range
 
 
-def scaled_to_households(
+def scaling_to_households(
     rows: pd.DataFrame, name: str, ids: np.ndarray, sizes: pd.Series
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's people and the variance of their log, from the `sizes` of its listed households by cluster id.
+    """The factor from each cluster's listed people to all of them, and the variance of the log of the result.
 
-    The column `name` has the number of households in the whole cluster.
+    `sizes` are those of the listed households, by cluster id. The column `name` has the number in the whole cluster.
     """
     households, by_cluster = counts(rows, name), sizes.groupby(level=0)
-    listed, mean = by_cluster.size().reindex(ids, fill_value=0).to_numpy(), by_cluster.mean().reindex(ids).to_numpy()
+    listed = by_cluster.size().reindex(ids, fill_value=0).to_numpy()
     remedy = "Give the number of households in the whole cluster"
     refuse(rows, households < listed, f"`{name}` is below the number of households in the listing", remedy, ids)
     remedy = "List some of them, or leave the cluster out with `survey.exclude`"
@@ -34,15 +34,20 @@ def scaled_to_households(
     relative = (sizes / by_cluster.transform("mean") - 1).fillna(0)
     squared_cv = (relative**2).sum() / max(len(sizes) - by_cluster.ngroups, 1)
     variance = squared_cv * (1 / np.maximum(listed, 1) - 1 / np.maximum(households, 1))
-    return np.nan_to_num(households * mean), variance
+    return households / np.maximum(listed, 1), variance
 
 
-def scaled_to_coverage(rows: pd.DataFrame, name: str, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same from the column `name`, the share of each cluster's people that `count` holds. Empty means all."""
+def counted_shares(rows: pd.DataFrame, name: str) -> np.ndarray:
+    """The column of the share of each cluster's people that was counted. Empty means all."""
     share = np.nan_to_num(numbers(rows, name), nan=1)
     remedy = "Write 0.8 for 80%, and leave out a cluster in which nobody was counted with `survey.exclude`"
     refuse(rows, (share <= 0) | (share > 1), f"`{name}` is not a share above 0 and up to 1", remedy, text(rows, name))
-    return count / share, PEOPLE_MISSED_TOGETHER * (1 - share) / np.maximum(count, PEOPLE_MISSED_TOGETHER)
+    return np.asarray(share)
+
+
+def coverage_variance(count: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The variance of the log of `count` ÷ `share`, as an estimate of the whole cluster."""
+    return PEOPLE_MISSED_TOGETHER * (1 - share) / np.maximum(count, PEOPLE_MISSED_TOGETHER)
 
 
 def refuse_capped(listed: np.ndarray, file: str) -> None:

@@ -3,7 +3,7 @@
 import { showCard, showTable, showVerdict } from "./answers.js";
 import { map, openMap, showBoundaries, showSelected, showZones, sketch, zoomTo } from "./map.js";
 import { download, get, post, upload } from "./server.js";
-import { byId, groupName, people, say } from "./text.js";
+import { byId, groupName, people, say, speakOf } from "./text.js";
 
 const OURS = /^(id|group|mean|sd|q\d+|p_above|mapped_share|extrapolated_share|off_map|note)$/;
 const READING = ["layer", "encoding", "crs", "decimal"]; // each field appears when a refusal names it
@@ -185,14 +185,15 @@ inTurn(async () => {
   info = await get("api/info");
   document.title = `${info.name}: population estimates`;
   say("name", info.name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
-  say("total", `${people(info.total.mean)} people`);
+  say("total", `${people(info.total.mean)} ${info.counted}`);
+  speakOf(info.counted);
   say("total-range", `95% interval ${people(info.total.q025)} to ${people(info.total.q975)}`);
   if (info.verdict) showVerdict(info.verdict);
   const span = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]); // degrees
   byId("radius").value = span > 0.5 ? 5 : 1;
   byId("file").accept = info.uploads.join(",");
   byId("pick-tool").hidden = !info.boundaries.length;
-  byId("group-field").hidden = !info.bands.length;
+  byId("group-field").hidden = !info.bands.length && !info.groups.length;
   byId("groups").append(new Option("", "everyone"), ...info.groups.map((group) => new Option(groupName(group), group)));
   openMap(info);
   listen();

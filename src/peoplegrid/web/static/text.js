@@ -33,8 +33,18 @@ export function band(name) {
   return { sex, first: Number(first), ages: last === undefined ? `${first}+` : first === last ? first : `${first}–${last}` };
 }
 
+let counted = "people";
+
+/** Make the page speak of households, for a run that counts no people. */
+export function speakOf(noun) {
+  counted = noun;
+  for (const word of document.querySelectorAll(".counted")) word.textContent = noun;
+  byId("threshold").placeholder = noun;
+}
+
 export function groupName(group) {
-  if (!group) return "people";
+  if (!group) return counted;
+  if (group.toLowerCase() === "households") return "households";
   const under = group.match(/^under(\d+)$/);
   if (under) return `${under[1] <= 18 ? "children" : "people"} under ${under[1]}`;
   if (!/^[fm]?(\d+(_\d+|plus))?$/.test(group)) return `people in ${group}`;
@@ -44,7 +54,7 @@ export function groupName(group) {
 
 /** What a reader must know before using a zone's number. */
 export function caution({ note, extrapolated_share: share, mean, off_map: offMap }) {
-  const unlike = share >= 0.1 && `${Math.round(100 * share)}% of its people live in places unlike any that were surveyed`;
+  const unlike = share >= 0.1 && `${Math.round(100 * share)}% of its ${counted} live in places unlike any that were surveyed`;
   const missed = offMap >= Math.max(1, 0.1 * mean) && `about ${people(offMap)} are expected off the settlement map`;
   const said = [note, missed, unlike].filter(Boolean).join("; ");
   return said && `${said[0].toUpperCase()}${said.slice(1)}.`;

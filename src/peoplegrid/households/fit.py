@@ -1,0 +1,140 @@
+"""Fitting households, given the people and the exposure of each cluster. docs/households.md has the model."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from peoplegrid.age_sex.places import Places, densities, unit_codes
+from peoplegrid.households.mixed import RandomIntercepts
+from peoplegrid.households.rates import STREAM, Households
+from peoplegrid.model.observations import count_variance, log_count
+from peoplegrid.model.terms import group_codes, group_keys
+from peoplegrid.model.weights import bootstrap_weights
+from peoplegrid.prepare.prepared import Labels, Prepared
+
+# Typical standard deviations of log household size. Each has a lognormal prior, whose log has the sd SD_SPREAD.
+TYPE_SD, REGION_SD, BLOCK_SD, CLUSTER_SD, SD_SPREAD = 0.1, 0.05, 0.04, 0.06, 0.7
+NATION_SD = 1.0  # fixed, around the survey's own ratio
+SIZE_CV, SIZE_CV_SPREAD = 0.5, 0.3  # between the households of one place
+# The weight of people against exposure has a normal prior around 1, cut to this range.
+PEOPLE_WEIGHTS, PEOPLE_WEIGHT_SD = (0.2, 1.0), 0.5
+GROSS = 5  # a mean size this many times the median, or this part of it, is taken for a slip in one of the two counts
+STEP = 0.1  # in a log sd, for the curvature of its posterior
+
+
+def fit_households(
+    prepared: Prepared, counted: np.ndarray, growth: np.ndarray, *, uses_exposure: bool, seed: int
+) -> Households:
+    """Rates for the cells of `prepared`, followed by its squares.
+
+    `counted` is the (clusters, draws) people counted for each person at the fit's reference date, and `growth` the
+    (regions or 1, draws) log growth from then to the map's date.
+    """
+    labels, cells, n_draws = prepared.labels, prepared.cells, counted.shape[1]
+    assert cells is not None
+    used = _plausible(prepared.survey.clusters)
+    clusters, density = prepared.survey.clusters[used], densities(prepared)
+    exposure = clusters["exposure"].to_numpy() * density[clusters["type"]] * counted[used].mean(axis=1) / counted.mean()
+    data = _Data.of(clusters, exposure)
+
+    places = Places.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
+    group, (keys, typical) = group_codes(clusters["type"], clusters["region"], labels), _group_terms(labels)
+    blocks = [pd.factorize(code)[0] for code in places.codes[1:]]
+    model = RandomIntercepts([key[group] for key in keys] + blocks, [code.max() + 1 for code in keys + blocks])
+    typical += [BLOCK_SD] * len(blocks) + [CLUSTER_SD, SIZE_CV]
+    weight, variance = _estimate(model, data, np.array(typical), uses_exposure)
+
+    # The seed is published, so the counts are mixed in, as in the calibration of people.
+    rng = np.random.default_rng([seed, STREAM, *hashlib.sha256(data.households.tobytes()).digest()])
+    effects = model.draw(data.response(weight), variance[:-2], data.noise(weight, *variance[-2:]), n_draws, rng)
+    rate = np.exp(np.sum([effect[key] for effect, key in zip(effects, keys, strict=False)], axis=0))
+    # A fit on the log scale gives a hamlet as much say as a city, so each draw is scaled to the survey's households.
+    resampled = bootstrap_weights(clusters, n_draws, rng)
+    rate *= data.households @ resampled / (data.blend(weight) @ (resampled * rate[group]))
+
+    region = np.tile(np.arange(len(labels.regions)), len(labels.types))
+    to_map = np.exp(np.broadcast_to(growth, (len(labels.regions), n_draws))[region]) / counted.mean(axis=0)
+    per_person, per_exposure = weight * rate, (1 - weight) * rate * to_map
+    place_people = places.size[unit_codes(labels, len(labels.levels)).ravel()]
+    in_cells = cells.exposure * density[cells.type]
+    if prepared.unsettled:  # people off the map have no exposure, and the households of the type with most cells
+        like = np.bincount(cells.type).argmax() * len(labels.regions) + np.arange(len(labels.regions))
+        per_person, per_exposure = np.vstack([per_person, rate[like]]), np.vstack([per_exposure, 0 * rate[like]])
+        place_people = np.vstack([place_people, place_people[like]])
+        in_cells = np.append(in_cells, np.zeros(len(prepared.unsettled.squares.row)))
+    return Households(
+        per_person=per_person.astype(np.float32),
+        per_exposure=per_exposure.astype(np.float32),
+        exposure=in_cells.astype(np.float32),
+        place_people=place_people,
+        place_variance=np.append(variance[-2], variance[len(keys) : -2]),
+        count_variance=np.array(variance[-1]),
+    )
+
+
+def _plausible(clusters: pd.DataFrame) -> np.ndarray:
+    """The clusters whose households are known, and believable beside their people."""
+    people, households = clusters["count"].to_numpy(float), clusters["households"].to_numpy(float)
+    size = np.median(people[households > 0] / households[households > 0])
+    return np.asarray(np.abs(np.log((people / size + 1) / (households + 1))) < np.log(GROSS))
+
+
+def _group_terms(labels: Labels) -> tuple[list[np.ndarray], list[float]]:
+    """Each term's level in every group, the nation's first; and the typical sds of the others."""
+    depths = range(1, len(labels.levels) + 1)
+    terms = [(False, depth, REGION_SD) for depth in depths]
+    if len(labels.types) > 1:
+        terms += [(True, 0, TYPE_SD), *((True, depth, REGION_SD / 2) for depth in depths)]
+    keys = [group_keys(labels, by_type, depth) for by_type, depth, _ in terms]
+    return [group_keys(labels, False, 0), *keys], [sd for *_, sd in terms]
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The clusters. `weight` is that of their people against their exposure."""
+
+    households: np.ndarray
+    people: np.ndarray
+    exposure: np.ndarray  # in people
+    people_variance: np.ndarray  # of the log of a count that was scaled up
+
+    @classmethod
+    def of(cls, clusters: pd.DataFrame, exposure: np.ndarray) -> "_Data":
+        people = clusters["count"].to_numpy(float)
+        exposure = np.where(exposure > 0, exposure, people)
+        return cls(clusters["households"].to_numpy(float), people, exposure, count_variance(clusters))
+
+    def blend(self, weight: float) -> np.ndarray:
+        return weight * self.people + (1 - weight) * self.exposure
+
+    def response(self, weight: float) -> np.ndarray:
+        expected = self.blend(weight) * self.households.sum() / self.people.sum()
+        return np.asarray(log_count(self.households) - log_count(expected))
+
+    def noise(self, weight: float, cluster_variance: float, size_variance: float) -> np.ndarray:
+        return cluster_variance + size_variance / (self.households + 0.5) + weight**2 * self.people_variance
+
+
+def _estimate(
+    model: RandomIntercepts, data: _Data, typical: np.ndarray, uses_exposure: bool
+) -> tuple[float, np.ndarray]:
+    """The weight of people at the posterior mode; and the mean variances of the terms, of clusters and of sizes."""
+    spread = np.append(np.full(len(typical) - 1, SD_SPREAD), SIZE_CV_SPREAD)
+
+    def loss(parameters: np.ndarray) -> float:
+        weight, log_ratio = parameters[0], parameters[1:]
+        variance = np.append(NATION_SD, typical * np.exp(log_ratio)) ** 2
+        fit = model.log_likelihood(data.response(weight), variance[:-2], data.noise(weight, *variance[-2:]))
+        return float((((log_ratio / spread) ** 2).sum() + ((weight - 1) / PEOPLE_WEIGHT_SD) ** 2) / 2 - fit)
+
+    bounds = [PEOPLE_WEIGHTS if uses_exposure else (1, 1), *[(-4, 4)] * len(typical)]
+    start = np.append(1.0, np.zeros(len(typical)))
+    mode = minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-5, "ftol": 1e-6})
+    steps = STEP * np.eye(len(start))[1:]
+    curvature = np.array([loss(mode.x + step) + loss(mode.x - step) - 2 * mode.fun for step in steps]) / STEP**2
+    # Each log sd is about normal around its mode, so the variance is lognormal.
+    variance = typical**2 * np.exp(2 * mode.x[1:] + 2 / np.maximum(curvature, spread**-2))
+    return float(mode.x[0]), np.append(NATION_SD**2, variance)

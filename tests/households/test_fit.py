@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from peoplegrid.households.fit import fit_households
+from peoplegrid.households.mixed import RandomIntercepts
+from tests.support import block_of, make_country, make_survey, smooth_noise
+
+DRAWS = 400
+
+
+def test_random_intercepts_agree_with_the_dense_normal():
+    rng = np.random.default_rng(0)
+    codes, variance = [rng.integers(0, 3, 30), rng.integers(0, 6, 30)], np.array([0.5, 2.0])
+    y, noise, model = rng.normal(size=30), rng.uniform(0.2, 1, 30), RandomIntercepts(codes, [3, 7])
+    x, prior = np.hstack([np.eye(3)[codes[0]], np.eye(7)[codes[1]]]), np.repeat(variance, [3, 7])
+    dense = multivariate_normal(cov=x * prior @ x.T + np.diag(noise)).logpdf(y)
+    assert model.log_likelihood(y, variance, noise) == pytest.approx(dense + 15 * np.log(2 * np.pi))
+    covariance = np.linalg.inv(x.T / noise @ x + np.diag(1 / prior))
+    drawn = np.vstack(model.draw(y, variance, noise, 40_000, rng))
+    np.testing.assert_allclose(drawn.mean(axis=1), covariance @ x.T @ (y / noise), atol=0.03)
+    np.testing.assert_allclose(np.cov(drawn), covariance, atol=0.05)
+
+
+def census(seed, exposure_is_dwellings=False):
+    """Household size varies by type, and smoothly over space."""
+    rng, country = np.random.default_rng([seed, 1]), make_country(160, 170, seed=seed, settled=0.5)
+    cells = country.cells
+    size = np.exp(1.6 - 0.3 * cells.type + 0.1 * smooth_noise(rng, country.grid.shape, 6)[cells.row, cells.col])
+    dwellings = 10 * cells.exposure
+    households = (
+        np.rint(dwellings) if exposure_is_dwellings else rng.poisson(dwellings * rng.gamma(3, 1 / 3, len(size)))
+    )
+    people, block = households + rng.poisson(households * (size - 1)), block_of(cells, 3)
+    chosen = np.sort(rng.choice(block.max() + 1, 250, replace=False))
+    survey = make_survey(cells, block, chosen, people, households=np.bincount(block, households)[chosen])
+    return replace(country, survey=survey), people, households
+
+
+def fitted(country, growth=0.0):
+    counted = np.ones((len(country.survey.clusters), DRAWS))
+    return fit_households(country, counted, np.full((1, DRAWS), growth), uses_exposure=True, seed=1)
+
+
+def drawn(model, cells, people, inside):
+    """A zone's households, given its true people."""
+    group = (2 * cells.type + cells.region)[inside]
+    by_group, exposure = (np.bincount(group, values[inside], 4) for values in (people, model.exposure))
+    expected = np.repeat(by_group[:, None], DRAWS, axis=1)
+    return model.draw(np.arange(4), expected, exposure, expected.sum(axis=0), [int(inside.argmax())])[1]
+
+
+def test_intervals_hold_for_zones_of_every_size():
+    covered = {3: [], 12: [], 40: []}
+    for seed in range(4):
+        country, people, households = census(seed)
+        model = fitted(country)
+        for side, found in covered.items():
+            zone = block_of(country.cells, side)
+            for number in np.random.default_rng(0).permutation(zone.max() + 1)[:100]:
+                lower, upper = np.quantile(drawn(model, country.cells, people, zone == number), [0.025, 0.975])
+                found.append(lower <= households[zone == number].sum() <= upper)
+    assert all(0.88 < np.mean(found) < 0.995 for found in covered.values()), [*map(np.mean, covered.values())]
+
+
+def test_households_follow_exposure_only_where_it_counts_dwellings_and_then_grow_with_people():
+    usual = fitted(census(0)[0])
+    assert usual.per_exposure.mean() < 0.2 * usual.per_person.mean()
+    country, people, households = census(0, exposure_is_dwellings=True)
+    model, everywhere = fitted(country), np.ones(len(people), bool)
+    assert model.per_exposure.mean() > model.per_person.mean()
+    assert drawn(model, country.cells, people, everywhere).mean() == pytest.approx(households.sum(), rel=0.01)
+    later = drawn(fitted(country, np.log(1.5)), country.cells, 1.5 * people, everywhere)
+    assert later.mean() == pytest.approx(1.5 * households.sum(), rel=0.01)
+
+
+def test_slips_and_unknown_households_do_not_move_the_rate():
+    country = census(0)[0]
+    clean, clusters = fitted(country).per_person.mean(axis=1), country.survey.clusters
+    largest = clusters["count"].nlargest(10).index
+    clusters.loc[largest[0], "count"] *= 10
+    clusters.loc[largest[1], "households"] *= 10
+    clusters.loc[:20, "households"] = np.nan
+    np.testing.assert_allclose(fitted(country).per_person.mean(axis=1), clean, rtol=0.04)
