@@ -27,6 +27,7 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - openpyxl>=3.1.5
+  - orjson>=3.10
   - pandas>=2.2.3
   - platformdirs>=4.3
   - psutil>=6

@@ -49,7 +49,7 @@ def scored(results, levels):
         row |= scores(level, people, mean, lower, upper)
     diagnostics = read_json(results.layout.model / "diagnostics.json")
     row |= {"bias": mean.sum() / people.sum() - 1, "off the map": table["off_map"].sum() / mean.sum()}
-    return row | {key: diagnostics[key] for key in ("attempts", "max_rhat", "seconds")}
+    return row | {key: diagnostics.get(key, np.nan) for key in ("attempts", "max_rhat", "seconds")}
 
 
 @cache

@@ -24,7 +24,8 @@ def timed(path):
     """The seconds of the fit stage once the model is compiled, its diagnostics and its summary."""
     config, layout = opened(path)
     prepare(config, layout, CORES)
-    executable(config.model.preset)
+    for program in config.model.programs:
+        executable(program)
     start = time.perf_counter()
     fit(config, layout, CORES)
     seconds = time.perf_counter() - start
@@ -32,7 +33,7 @@ def timed(path):
 
 
 def report(name, seconds, diagnostics, _):
-    figures = ", ".join(f"{key} {value:.4g}" for key, value in diagnostics.items() if key != "worst")
+    figures = ", ".join(f"{key} {value:.4g}" for key, value in diagnostics.items() if not isinstance(value, str))
     print(f"{name}: {seconds:.0f} s ({figures})", flush=True)
 
 

@@ -1,15 +1,7 @@
 // The default model's likelihood. Each `if_...` is the log likelihood of the counts under one component of a mixture.
+// It reads the linear predictors `eta` and `aux_eta`, and integrates over normal errors in them of variance
+// `eta_variance` and `aux_variance`. `off_eta` is the last auxiliary predictor with its offset.
 
-// The auxiliary predictors, and their variance from the nodes that are integrated out.
-vector[n_aux_rows] aux_eta = rep_vector(0, n_aux_rows);
-vector[n_aux_rows] aux_variance = rep_vector(0, n_aux_rows);
-if (n_aux_rows > 0) {
-  vector[n_aux + n_node] both = rep_vector(0, n_aux + n_node);
-  both[1:n_aux] = aux .* latent_sd[aux_predictor];
-  if (n_node > 0) both[n_aux + 1:n_aux + n_node] = node;
-  aux_eta = csr_matrix_times_vector(n_aux_rows, n_aux + n_node, aux_entry, aux_entry_column, aux_row_start, both);
-  if (n_aux_terms > 0) aux_variance = (square(aux_scale)' * aux_integrated_rows)';
-}
 vector[n_aux_rows] probit_sd = sqrt(1 + aux_variance);
 vector[n_aux_rows] aux_probit = aux_eta ./ probit_sd;
 vector[n_aux_rows] aux_logit = probit_to_logit(aux_probit);
@@ -17,8 +9,8 @@ vector[n_aux_rows] aux_logit = probit_to_logit(aux_probit);
 // A cluster in an ordinary patch. Cell noise has mean one, and a sum of lognormal cells is taken to be the lognormal
 // with the same two moments (Fenton and Wilkinson).
 vector[n] cell_variance = softplus(log_concentration + x_noise * (2 * noise));
-vector[n] mu = eta - dot_product(common_slope, coefficient) * density_index - 0.5 * (cell_variance + observation_variance);
-vector[n] variance = cell_variance + observation_variance + (square(scale)' * integrated_rows)';
+vector[n] mu = eta - 0.5 * (cell_variance + observation_variance);
+vector[n] variance = cell_variance + observation_variance + eta_variance;
 vector[n] if_ordinary = poisson_lognormal(count, digamma_n, trigamma_n, mu, variance);
 
 // People off the map are a zero-inflated lognormal part of the count. Their sum with the people on the map is taken
@@ -29,8 +21,7 @@ if (n_off > 0) {
   vector[n_off] log_nobody = -off_patches .* log1p_exp(-segment(aux_logit, n_vacancy + 1, n_off));
   vector[n_off] somebody = -expm1(log_nobody) + 1e-300;
   vector[n_off] field_variance = tail(aux_variance, n_off);
-  vector[n_off] sum_mean = exp(off_log_offset + tail(aux_eta, n_off) + off_adjustment * head(coefficient, n_fixed)
-                               + 0.5 * field_variance + log_inhabited) ./ somebody;
+  vector[n_off] sum_mean = exp(off_eta + 0.5 * field_variance + log_inhabited) ./ somebody;
   vector[n_off] patch_square = (inv(off_patches) + exp(off_log_concentration + x_off_noise * (2 * off_noise)))
                                .* exp(-log_inhabited);
   vector[n_off] mean_square = somebody .* (1 - inv(off_patches) + patch_square) .* exp(field_variance);
@@ -62,7 +53,13 @@ vector[n] thin_mu = mu + (log(largest_thin_factor) + log_inv_logit(thin_factor[1
 vector[n] thin_variance = variance + factor_variance;
 vector[n] if_thin = poisson_lognormal(count, digamma_n, trigamma_n, thin_mu, thin_variance);
 vector[n] thin_probit = x_thin * thin;
-if (n_vacancy > 0) thin_probit = latent_sd[1] * thin_probit ./ head(probit_sd, n) + head(aux_probit, n);
+if (n_vacancy > 0) {
+  // Only a patch that is not empty can be thin. Given that, the vacancy probit has a lower mean and a smaller variance.
+  vector[n] hazard = normal_hazard(head(aux_probit, n), head(aux_logit, n));
+  vector[n] gain = head(aux_variance, n) ./ head(probit_sd, n);
+  vector[n] variance_left = head(aux_variance, n) - square(gain) .* hazard .* (hazard - head(aux_probit, n));
+  thin_probit = (latent_sd[1] * thin_probit + head(aux_eta, n) - gain .* hazard) ./ sqrt(1 + variance_left);
+}
 vector[n] thin_odds = probit_to_logit(thin_probit);
 vector[n] and_thin = if_thin + thin_odds;
 vector[n] if_inhabited = and_thin + log1p_exp(if_ordinary - and_thin) - log1p_exp(thin_odds);

@@ -1,5 +1,3 @@
-vector[n_large] digamma_n = digamma(head(count, n_large));
-vector[n_large] trigamma_n = trigamma(head(count, n_large));
 matrix[n_strong, n_strong] identity = identity_matrix(n_strong);
 vector[n_strong] is_learned;
 for (j in 1:n_strong) is_learned[j] = fixed_precision[j] == 0;

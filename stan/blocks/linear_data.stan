@@ -1,10 +1,4 @@
-// Clusters with exposure, in order of falling count.
-int<lower=1> n;
-int<lower=0, upper=n> n_large;
-vector<lower=0>[n] count;
-vector<lower=0>[n] weight;
 vector[n] log_offset;  // log of the expected count when every coefficient is zero
-vector<lower=0>[n] observation_variance;  // of the log of a count, from how it was taken and beyond Poisson noise
 
 // The columns of the linear predictor: first the dense ones, then the sparse ones in compressed rows.
 int<lower=1> n_dense;
@@ -16,7 +10,7 @@ array[n + 1] int row_start;
 
 // Each coefficient is normal around zero, with a fixed precision or else with its term's scale, which is learned.
 // The survey determines the strong coefficients well, and the weak ones little better than their prior does.
-int<lower=1> n_terms, n_strong;
+int<lower=1> n_strong;
 int<lower=0> n_weak;
 array[n_strong] int strong_column, strong_term;
 array[n_weak] int weak_column, weak_term;
@@ -33,13 +27,6 @@ real<lower=0> assumed_variance;   // of a typical cluster's log density
 real<lower=0> counting_variance;  // the part of it that is Poisson noise
 real<lower=0> weak_spread;  // 1, or 0 to hold the weak coefficients at their approximate means
 
-// Log-linear changes of the residual's scale, with a normal prior.
-int<lower=0> n_noise;
-matrix[n, n_noise] x_noise;
-vector[n_noise] noise_mean;
-vector<lower=0>[n_noise] noise_sd;
-
-// The hyperparameters, with `noise` last, are centre + spread * raw_hyper. This does not change the posterior either.
-int<lower=1> n_hyper;
+// The hyperparameters are centre + spread * raw_hyper. This does not change the posterior either.
 vector[n_hyper] hyper_centre;
 matrix[n_hyper, n_hyper] hyper_spread;

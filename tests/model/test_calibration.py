@@ -29,8 +29,8 @@ def simulate_counts(data, truth, rng):
     log_rate = rng.normal(eta - cells / 2, np.sqrt(cells + data["integrated_loading"] @ truth["scale"] ** 2))
     latent_sd = np.sqrt(1 + data["field_loading"][0] @ truth["aux_scale"] ** 2)
     vacancy = matrix(data, "aux_", data["n_aux"] + data["n_node"]) @ np.append(latent_sd * truth["aux"], truth["node"])
-    noise_sd = np.sqrt(1 + data["aux_integrated_loading"] @ truth["aux_scale"] ** 2)
-    thin, empty = (rng.normal(0, noise_sd) < vacancy + own for own in (latent_sd * data["x_thin"] @ truth["thin"], 0))
+    vacancy = rng.normal(vacancy, np.sqrt(data["aux_integrated_loading"] @ truth["aux_scale"] ** 2))
+    thin, empty = (rng.normal(size=len(eta)) < vacancy + own for own in (latent_sd * data["x_thin"] @ truth["thin"], 0))
     mean, sd = LARGEST_THIN_FACTOR * special.expit(truth["thin_factor"][0]), np.exp(truth["thin_factor"][1])
     return rng.poisson(np.exp(log_rate + thin * rng.normal(np.log(mean) - sd**2 / 2, sd, len(eta))) * ~empty)
 
@@ -38,9 +38,9 @@ def simulate_counts(data, truth, rng):
 def with_counts(design, count):
     """The same columns and priors, with other counts and so in another order. None of them is a slip."""
     order, design = np.argsort(-count, kind="stable"), copy.copy(design)
-    data = design.data = dict(design.data)
+    data = design.sampler_data()
     counts = Counts(count.astype(float), data["log_offset"] - design.linear.x_fixed @ design.linear.fixed_mean)
-    data |= design.linear.stan_data(counts, data["weight"])
+    data |= counts.stan_data() | design.linear.sampler_data(counts, data["weight"])
     for prefix, n_columns in (("", data["n_sparse"]), ("aux_", data["n_aux"] + data["n_node"])):
         x = matrix(data, prefix, n_columns)[order]
         data |= {f"{prefix}entry": x.data, f"{prefix}entry_column": x.indices + 1, f"{prefix}row_start": x.indptr + 1}
@@ -48,6 +48,7 @@ def with_counts(design, count):
     for name in (*by_cluster.split(), "x_dense", "x_noise", "x_thin"):
         data[name] = data[name][order]
     data["slip_prior_odds"] = np.full(data["n_large"], -1000)
+    design.sampler_data = lambda: data
     return design
 
 
@@ -59,11 +60,12 @@ def test_ranks_of_the_truth_are_uniform():
     survey = make_survey(cells, block, np.sort(rng.choice(block.max(), CLUSTERS, replace=False)), people)
     config = configured(model={"priors": {"intercept": {"mean": 3, "sd": 0.7}}, "sampler": {"chains": 2}})
     design = make_design(config, config.model, replace(country, survey=survey), survey)
-    assert design.data["n_node"] and design.data["n_weak"]
+    data = design.sampler_data()
+    assert data["n_node"] and data["n_weak"]
     ranks = []
     for repeat in range(REPEATS):
         truth = design.prior((), rng)
-        sampled = fit_design(with_counts(design, simulate_counts(design.data, truth, rng)), repeat, 200, 2).sampled
+        sampled = fit_design(with_counts(design, simulate_counts(data, truth, rng)), repeat, 200, 2).sampled
         ranks.append(
             {name: (sampled.thinned(name) < value).mean(axis=0) for name, value in truth.items() if value.size}
         )

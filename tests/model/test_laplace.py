@@ -23,7 +23,7 @@ def design_of(preset):
 @pytest.mark.parametrize(("preset", "widest_median"), [("default", 1.2), ("textbook", 1.4)])
 def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset, widest_median):
     design = design_of(preset)
-    guess, chains = design.hyperparameters()[0], fit_design(design, 1, 200, 2).sampled.chains
+    chains, guess = fit_design(design, 1, 200, 2).sampled.chains, design.hyperparameters()[0]
     raw, values = chains["raw_hyper"], chains["hyper"]
     assert (np.abs(values.mean(axis=(0, 1)) - guess) / values.std(axis=(0, 1))).max() > 5
     assert np.abs(raw.mean(axis=(0, 1))).max() < 2
@@ -44,6 +44,7 @@ def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():
 
 def test_data_without_a_mode_give_the_samplers_own_error():
     design = design_of("textbook")
-    design.data["log_offset"] = design.data["log_offset"] + np.inf
+    data = design.sampler_data()
+    design.sampler_data = lambda: data | {"log_offset": data["log_offset"] + np.inf}
     with pytest.raises(FitError, match="Stan stopped without draws"):
         fit_design(design, 1, 200, 2)

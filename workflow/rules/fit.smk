@@ -5,6 +5,7 @@ EVERY_FIT = dict(
     sources=cfg.sources,
     projection=cfg.projection,
 )
+programs = lambda *models: [build.compiled / name for model in models for name in model.programs]
 AGES = dict(age_sex=cfg.age_sex, seed=cfg.seed, draws=cfg.predict.draws)
 
 
@@ -34,7 +35,7 @@ rule fit:
         READY,
         flow.files(EVERY_FIT),
         prepared=build.prepared,
-        program=build.compiled / cfg.model.preset,
+        programs=programs(cfg.model),
     output:
         model=report(directory(build.model), patterns=["{table}.csv"], category="Model", labels={"table": "{table}"}),
         record=build.record("fit"),

@@ -30,7 +30,7 @@ rule fit_fold:
         READY,
         prepared=build.prepared,
         names=build.fold_names,
-        program=lambda wildcards: build.compiled / cfg.variants[wildcards.variant].preset,
+        programs=lambda wildcards: programs(cfg.variants[wildcards.variant]),
     output:
         build.folds / "{variant}" / "{fold}.npz",
     params:
@@ -53,7 +53,7 @@ rule score:
     input:
         READY,
         # Named outside the checkpoint's function too, so that they are compiled before any job is submitted.
-        [build.compiled / model.preset for model in cfg.variants.values()],
+        programs(*cfg.variants.values()),
         folds=lambda wildcards: [
             build.folds / variant / f"{fold}.npz"
             for fold in read_json(Path(checkpoints.split.get().output.names))

@@ -44,6 +44,9 @@ class Sampler(Section):
 class Model(Section):
     preset: Literal["default", "textbook"] = "default"
     """`textbook` is the model as WorldPop teaches it, for reproducing published work."""
+    method: Literal["auto", "sample", "approximate"] = "auto"
+    """Stan's sampler, or a much faster approximation that checks itself. With the default preset, `auto` approximates
+    validation folds and surveys of 1,000 clusters or more, and samples the rest and any fit whose checks fail."""
     covariates: list[str] | None = None
     """The covariates to use. By default, all."""
     spatial: bool = True
@@ -56,6 +59,16 @@ class Model(Section):
     """Priors that replace the preset's."""
     sampler: Sampler = Sampler()
     """Settings of Stan's sampler."""
+
+    @property
+    def may_approximate(self) -> bool:
+        return self.method == "approximate" or (self.method == "auto" and self.preset == "default")
+
+    @property
+    def programs(self) -> list[str]:
+        """The Stan programs that a fit may need."""
+        sampler: list[str] = [] if self.method == "approximate" else [self.preset]
+        return [*sampler, f"{self.preset}_marginal"] if self.may_approximate else sampler
 
 
 class Validation(Section):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from peoplegrid.model.approximate.latent import Latent
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.terms import Term
 
@@ -29,6 +30,16 @@ class Auxiliary:
             self.field_loading[number, slice(*self.first_term[number : number + 2])] = squares
 
     def stan_data(self) -> dict[str, Any]:
+        """What the likelihood needs."""
+        integrated = [model.integrated_loading() for model in self.models]
+        return {
+            "n_aux_predictors": len(self.models),
+            "n_aux_terms": len(self.terms),
+            "field_loading": self.field_loading,
+            "aux_integrated_loading": linalg.block_diag(np.empty((0, 0)), *integrated),
+        }
+
+    def sampler_data(self) -> dict[str, Any]:
         nothing = sparse.csr_array((0, 0))
         x_fixed = sparse.block_diag([nothing, *(model.x_fixed for model in self.models)], "csr")
         x_node = sparse.block_diag([nothing, *(model.x_varying for model in self.models)], "csr")
@@ -42,12 +53,9 @@ class Auxiliary:
         numbers = np.arange(len(self.models)) + 1
         return {
             "n_aux": len(self.mean),
-            "n_aux_predictors": len(self.models),
-            "field_loading": self.field_loading,
             "aux_predictor": np.repeat(numbers, np.array([len(model.fixed_sd) for model in self.models], int)),
             "node_predictor": np.repeat(numbers, np.array([len(model.term_of) for model in self.models], int)),
             "n_node": len(self.node_term),
-            "n_aux_terms": len(self.terms),
             "n_aux_entries": x.nnz,
             "aux_entry": x.data,
             "aux_entry_column": x.indices + 1,
@@ -55,12 +63,41 @@ class Auxiliary:
             "aux_mean": self.mean,
             "aux_sd": self.sd,
             "node_term": self.node_term + 1,
-            "aux_integrated_loading": linalg.block_diag(
-                np.empty((0, 0)), *(m.integrated_loading() for m in self.models)
-            ),
             "node_information": np.maximum(precision @ x_node**2 - (cross * regression).sum(axis=0), 0),
             "node_regression": regression,
         }
+
+    def latents(self, first_term: int, rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> list[Latent]:
+        """For the approximate fit, on the marginal scale. `rows` has each model's offsets, weights and places."""
+        return [
+            Latent(
+                x=sparse.hstack([model.x_fixed, model.x_varying], "csr"),
+                offset=offset + model.x_fixed @ model.fixed_mean,
+                fixed_sd=model.fixed_sd,
+                term_of=first_term + first + model.term_of,
+                weight=weight,
+                places=places,
+                response=np.zeros(len(weight)),
+                precision=model.precision,
+            )
+            for model, first, (offset, weight, places) in zip(self.models, self.first_term[:-1], rows, strict=True)
+        ]
+
+    def marginal_scales(self, scale: np.ndarray) -> np.ndarray:
+        """The sds of the nodes on the marginal scale, from (..., terms) scales."""
+        predictor = np.repeat(np.arange(len(self.models)), np.diff(self.first_term))
+        return np.asarray(scale / self._latent_sds(scale)[..., predictor])
+
+    def variables(self, scale: np.ndarray, coefficients: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """Stan's variables, from (draws, terms) scales and each of the `latents`' (draws, coefficients)."""
+        fixed, nodes = [scale[:, :0]], [scale[:, :0]]
+        for model, values, latent_sd in zip(self.models, coefficients, self._latent_sds(scale).T, strict=True):
+            fixed.append(values[:, : len(model.fixed_sd)] + model.fixed_mean)
+            nodes.append(values[:, len(model.fixed_sd) :] * latent_sd[:, None])
+        return {"aux_scale": scale, "aux": np.hstack(fixed), "node": np.hstack(nodes)}
+
+    def _latent_sds(self, scale: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt(1 + scale**2 @ self.field_loading.T))
 
     def prior(self, scale: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Draws of Stan's variables from the prior, given (..., terms) draws of the scales."""
@@ -69,7 +106,7 @@ class Auxiliary:
 
     def latent_sd(self, model: LinearModel, stan: dict[str, np.ndarray]) -> np.ndarray:
         """What turns a coefficient on the marginal scale into one that is conditional on the field."""
-        return np.asarray(np.sqrt(1 + stan["aux_scale"] ** 2 @ self.field_loading[self.models.index(model)]))
+        return self._latent_sds(stan["aux_scale"])[..., self.models.index(model)]
 
     def draws_of(self, model: LinearModel, stan: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """One model's part of Stan's draws, under the names that `LinearModel` reads."""

@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from peoplegrid.config.model import Model
 from peoplegrid.core.errors import InputError
 from peoplegrid.model.adjustments import Adjustments
+from peoplegrid.model.approximate.propagation import Approximation, Problem
 from peoplegrid.model.linear import LinearModel
+from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import Constants, Draws, Posterior
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.model.terms import Loadings, Table, group_codes, group_keys, indicators, type_labels, variance_groups
@@ -22,7 +25,7 @@ GROUP_NOISE_SD = 0.25  # of the log residual scale between variance groups
 
 
 class Design(ABC):
-    """A subclass sets `regressors`, `constants`, `linear` and `data`.
+    """A subclass sets `regressors`, `constants`, `linear`, `counts` and `data`, which is what the likelihood needs.
 
     Draws of Stan's variables have the axes of chain and draw first.
     """
@@ -35,6 +38,7 @@ class Design(ABC):
     regressors: Regressors
     constants: Constants
     linear: LinearModel
+    counts: Counts
     data: dict[str, Any]
 
     def __init__(self, model: Model, by_settlement: list[str], prepared: Prepared, survey: Survey, adjust: Adjustments):
@@ -75,7 +79,22 @@ class Design(ABC):
 
     @abstractmethod
     def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
-        """A guess at Stan's vector `hyper`, and its prior sds."""
+        """A guess at the sampler's vector `hyper`, and its prior sds. It needs `sampler_data` to have been called."""
+
+    @abstractmethod
+    def problem(self) -> Problem:
+        """The model as the approximate fit takes it."""
+
+    @abstractmethod
+    def variables(self, fitted: Approximation) -> dict[str, np.ndarray]:
+        """The approximate fit's draws as the variables of `prior`."""
+
+    def sampler_data(self) -> dict[str, Any]:
+        return self.data | self.linear.sampler_data(self.counts, self.data["weight"])
+
+    def counts_data(self, weight: np.ndarray) -> dict[str, Any]:
+        """The data of stan/blocks/counts_data.stan, but for the noise."""
+        return self.counts.stan_data() | {"n": len(weight), "weight": weight, "n_terms": len(self.linear.varying)}
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
         types = (level @ indicators(group_keys(self.labels, True, 0))).toarray()
@@ -120,6 +139,11 @@ class Design(ABC):
             **self.residual(stan, rng),
         )
         return Posterior(self.regressors, self.constants, draws)
+
+
+def places(clusters: pd.DataFrame) -> np.ndarray:
+    """(clusters, 2) coordinates. Without any, a cluster is close to the others of its region."""
+    return np.where(clusters[["x", "y"]].isna(), clusters[["region", "region"]], clusters[["x", "y"]]).astype(float)
 
 
 def normal_prior(name: str, mean: ArrayLike, sd: ArrayLike, x: np.ndarray) -> dict[str, Any]:

@@ -9,18 +9,20 @@ import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.config.model import Model
+from peoplegrid.core.errors import FitError
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
+from peoplegrid.model.approximate.propagation import UntrustedError, approximate
 from peoplegrid.model.design import Design
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.presets.default import Default
 from peoplegrid.model.presets.textbook import Textbook
 from peoplegrid.model.stan.laplace import scattered, standardise
 from peoplegrid.model.stan.sampling import Sampled, sample, summary_table, write_draws
-from peoplegrid.model.stan.toolchain import compiled
+from peoplegrid.model.stan.toolchain import compiled, executable
 from peoplegrid.model.weights import ratio_estimate, unmapped_share
 from peoplegrid.prepare.prepared import Prepared, Survey, refuse_too_few
 
@@ -28,12 +30,14 @@ log = logging.getLogger(__name__)
 
 PRESETS: dict[str, type[Design]] = {"default": Default, "textbook": Textbook}
 PRIOR_DRAWS = 400
+LARGE_SURVEY = 1000  # clusters; from here up, `auto` maps the approximate fit
 
 
 @dataclass(frozen=True)
 class Fit:
     design: Design
-    sampled: Sampled
+    method: str  # the one that ran
+    sampled: Sampled  # the approximation's draws are independent, and form one chain
     posterior: Posterior
 
 
@@ -43,11 +47,37 @@ def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey
     return PRESETS[model.preset](model, by_settlement, prepared, survey, adjustments(config, prepared))
 
 
-def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
+def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: bool = False) -> Fit:
+    """By the model's `method`. Where `auto` tries the approximation and its checks fail, the sampler takes over."""
+    method, is_large = design.model.method, len(design.order) >= LARGE_SURVEY
+    if design.model.may_approximate and (method == "approximate" or is_fold or is_large):
+        try:
+            return _approximated(design, seed, draws)
+        except UntrustedError as error:
+            if method == "approximate":
+                raise FitError(
+                    f"The approximate fit cannot be trusted for this survey, so nothing is made from it: {error}. "
+                    "Set `model.method` to `auto` or `sample`."
+                ) from error
+            log.warning("The approximate fit cannot be trusted for this survey: %s. Sampling instead.", error)
+    return _sampled(design, seed, draws, threads)
+
+
+def _approximated(design: Design, seed: int, draws: int) -> Fit:
+    rng = np.random.default_rng([seed, 1])
+    fitted = approximate(executable(f"{design.program}_marginal"), design.problem(), draws, rng)
+    variables = design.variables(fitted)
+    one_chain = {name: values[None] for name, values in variables.items()}
+    derived = {name: values[None] for name, values in fitted.derived.items()}  # one draw stands for all
+    sampled = Sampled(one_chain, {}, fitted.diagnostics, draws)
+    return Fit(design, "approximate", sampled, design.posterior(variables | derived, rng))
+
+
+def _sampled(design: Design, seed: int, draws: int, threads: int) -> Fit:
     rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
     variables = list(design.prior((), rng))
     model = compiled(design.program)
-    data, start = standardise(model, design.data, *design.hyperparameters())
+    data, start = standardise(model, design.sampler_data(), *design.hyperparameters())
     inits = [scattered(start, rng) for _ in range(sampler.chains)]
     sampled = sample(
         model,
@@ -63,7 +93,7 @@ def fit_design(design: Design, seed: int, draws: int, threads: int) -> Fit:
         checked=variables,
     )
     thinned = {name: sampled.thinned(name) for name in (*variables, *design.derived)}
-    return Fit(design, sampled, design.posterior(thinned, rng))
+    return Fit(design, "sample", sampled, design.posterior(thinned, rng))
 
 
 def fit(config: Config, layout: Layout, threads: int) -> None:
@@ -80,7 +110,7 @@ def fit(config: Config, layout: Layout, threads: int) -> None:
         write_csv(_quantile_table(design.parameters(prior, rng)), folder / "priors.csv")
         write_csv(_effect_table(fitted.posterior, design), folder / "effects.csv")
         _write_draws(folder / "draws.nc", named, fitted.sampled)
-        write_json(folder / "diagnostics.json", fitted.sampled.diagnostics)
+        write_json(folder / "diagnostics.json", {"method": fitted.method} | fitted.sampled.diagnostics)
         write_json(folder / "survey.json", _survey_facts(prepared, fitted))
 
 

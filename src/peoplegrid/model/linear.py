@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from peoplegrid.model.approximate.latent import Latent
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.stan.coordinates import Regression
 from peoplegrid.model.terms import Table, Term
 
-NODE_BUDGET = 2500  # lattice nodes that are sampled; it bounds the time of a fit
+# Lattice nodes that are fitted: so many for each cluster, within these bounds. Each takes time, and 4 kB of the store.
+NODES_PER_CLUSTER, FEWEST_NODES, MOST_NODES = 0.5, 2500, 25_000
+TIED_SD = 10  # the prior of a coefficient that the others determine, so wide that it adds nothing
 NEGLIGIBLE = 0.01  # prior variance times information, below which the survey says nothing of a coefficient
 
 
@@ -37,8 +40,9 @@ class LinearModel:
         varying: list[Term],
         loadings: dict[Table, sparse.csr_array],
         precision: np.ndarray,
-        node_budget: int = NODE_BUDGET,
+        budget_share: float = 1.0,
     ) -> None:
+        node_budget = int(budget_share * np.clip(NODES_PER_CLUSTER * len(precision), FEWEST_NODES, MOST_NODES))
         self.fixed, self.loadings, self.precision = fixed, loadings, precision
         self.x_fixed = sparse.hstack([sparse.csc_array(loadings[term.table] @ term.basis) for term in fixed], "csc")
         self.fixed_mean = np.concatenate([np.broadcast_to(term.mean, term.basis.shape[1]) for term in fixed])
@@ -61,10 +65,27 @@ class LinearModel:
         columns = [(part.matrix[:, ~part.sampled] ** 2).sum(axis=1) for part in self.varying]
         return np.reshape(columns, (len(columns), len(self.precision))).T
 
-    def stan_data(self, counts: Counts, weight: np.ndarray) -> dict[str, Any]:
-        """The data of stan/blocks/linear_data.stan, but for the noise. Clusters must be in order of falling count."""
-        x = sparse.hstack([self.x_fixed, self.x_varying], "csc")
-        counts = replace(counts, log_offset=counts.log_offset + self.x_fixed @ self.fixed_mean)
+    def latent(self, counts: Counts, weight: np.ndarray, places: np.ndarray) -> Latent:
+        """For the approximate fit. The common slope is one more coefficient, the first, which is tied to the others."""
+        counts = self._at_prior_mean(counts)
+        return Latent(
+            x=sparse.hstack([self.density_index[:, None], self.x_fixed, self.x_varying], "csr"),
+            offset=counts.log_offset,
+            fixed_sd=np.append(TIED_SD, self.fixed_sd),
+            term_of=self.term_of,
+            weight=weight,
+            places=places,
+            response=counts.working_response,
+            precision=self.precision * counts.is_positive,
+            tie=np.append(1, self.common_slope),
+        )
+
+    def _at_prior_mean(self, counts: Counts) -> Counts:
+        return replace(counts, log_offset=counts.log_offset + self.x_fixed @ self.fixed_mean)
+
+    def sampler_data(self, counts: Counts, weight: np.ndarray) -> dict[str, Any]:
+        """The data of stan/blocks/linear_data.stan, but for the hyperparameters."""
+        x, counts = sparse.hstack([self.x_fixed, self.x_varying], "csc"), self._at_prior_mean(counts)
         n_effects = sum(int(part.sampled.sum()) for part in self.varying if part.term.table == "effect")
         n_dense = len(self.fixed_sd) + n_effects
         x_sparse = x[:, n_dense:].tocsr()
@@ -72,11 +93,8 @@ class LinearModel:
         typical_scale = np.array([term.sd for term in self.varying_terms], float)
         coordinates, self.estimated_scale = regression.coordinates(self.precision, typical_scale)
         return {
-            **counts.stan_data(),
             **coordinates,
-            "n": len(weight),
-            "weight": weight,
-            "n_terms": len(self.varying),
+            "log_offset": counts.log_offset,
             "n_dense": n_dense,
             "n_sparse": x_sparse.shape[1],
             "n_entries": x_sparse.nnz,

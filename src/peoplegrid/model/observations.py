@@ -49,7 +49,6 @@ class Counts:
         return {
             f"n_{prefix}large": int((self.count >= LARGE_COUNT).sum()),
             f"{prefix}count": self.count,
-            f"{prefix}log_offset": self.log_offset,
             f"{prefix}observation_variance": np.broadcast_to(self.variance, len(self.count)),
         }
 

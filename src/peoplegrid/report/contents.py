@@ -35,7 +35,7 @@ FILES = {
     "model/priors.csv": "Each parameter's prior",
     "model/effects.csv": "Each layer's effect on log density",
     "model/draws.nc": "Draws of the parameters, for ArviZ",
-    "model/diagnostics.json": "Convergence of the sampler",
+    "model/diagnostics.json": "The method of the fit, and its checks",
     "model/survey.json": "The survey's size, and its own estimate of the total",
     "age_sex/pyramid.csv": "Shares of age-sex bands by region and settlement type",
     "age_sex/summary.csv": "Parameters of the age-sex model",

@@ -47,7 +47,7 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     mask = held_out(config, prepared)[fold]
     training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
     design = make_design(config, model, prepared, training)
-    posterior = fit_design(design, config.seed, config.predict.draws, threads).posterior
+    posterior = fit_design(design, config.seed, config.predict.draws, threads, is_fold=True).posterior
     predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed, prepared.survey.unsettled)
     predictor.calibrate(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import expit, ndtr
 
 from peoplegrid.config.model import Normal
 from peoplegrid.model import lattice
+from peoplegrid.model.approximate.propagation import Approximation, Problem
 from peoplegrid.model.auxiliary import Auxiliary
-from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
+from peoplegrid.model.design import GROUP_NOISE_SD, Design, normal_prior, places
 from peoplegrid.model.fields import Field, Fields, field_draws, scale_prior
 from peoplegrid.model.ladder import SurveyQuantiles
 from peoplegrid.model.linear import LinearModel
@@ -40,8 +41,8 @@ LARGEST_THIN_FACTOR = 0.6
 MOST_UNPLACED = 0.2  # of clusters; with more that have no geometry, there are no spatial fields
 MOST_LUMPS = 0.05  # of clusters; with more whose exposure is all in one piece, pieces say nothing of the size of cells
 THIN_RATIO, THIN_SHARE = 0.25, 0.05  # vacancy is modelled if so many clusters hold under this much of the pilot's fit
-# The hyperparameters after the scales, in Stan's order.
-NORMALS = ("thin_factor", "thin", "aux", "off_noise", "noise")
+# The hyperparameters after the scales, in Stan's order. The sampler's end in the auxiliary coefficients too.
+NORMALS = ("thin_factor", "thin", "off_noise", "noise")
 
 
 class Default(Design):
@@ -74,26 +75,17 @@ class Default(Design):
         off_map_density = self.off_map.density[1] if self.off_map else None
         self.auxiliary = Auxiliary(models, is_probit=[model is not off_map_density for model in models])
 
-        counts = Counts.of(self.survey.clusters, np.log(average.total) - average.mean(pilot.log_density))
+        self.counts = Counts.of(self.survey.clusters, np.log(average.total) - average.mean(pilot.log_density))
         self.data = (
-            self.linear.stan_data(counts, self.weights(average, scores, level))
+            self.counts_data(self.weights(average, scores, level))
             | self.auxiliary.stan_data()
-            | (
-                self.off_map.stan_data(self.linear, int(self.constants.patch_shift))
-                if self.off_map
-                else without_off_map()
-            )
+            | (self.off_map.stan_data(int(self.constants.patch_shift)) if self.off_map else without_off_map())
             | scale_prior(self.linear.varying_terms + self.auxiliary.terms)
             | self._noise(average, index, level)
             | self._thinness(average, index)
-            | counts.slip_data()
-            | {
-                "n_vacancy": len(self.count) if self.vacancy else 0,
-                "n_fixed": len(self.linear.fixed_sd),
-                "integrated_loading": self.linear.integrated_loading(),
-                "density_index": self.linear.density_index,
-                "common_slope": self.linear.common_slope,
-            }
+            | self.counts.slip_data()
+            | {"n_vacancy": len(self.count) if self.vacancy else 0}
+            | {"integrated_loading": self.linear.integrated_loading()}
         )
 
     def _choose_regressors(self) -> tuple[Pilot, np.ndarray]:
@@ -206,19 +198,60 @@ class Default(Design):
         log_exposure = self.constants.log_exposure(self.pieces)
         return np.column_stack([np.ones(len(self.count)), average.mean(log_exposure), average.mean(index)])
 
-    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
-        scale = np.append(self.linear.estimated_scale, [term.sd for term in self.auxiliary.terms])
-        mean, sd = ([self.data[f"{name}_{part}"] for name in NORMALS] for part in ("mean", "sd"))
-        return np.concatenate([np.log(scale), *mean]), np.concatenate(
-            [np.linalg.norm(self.data["log_scale_factor"], axis=1), *sd]
+    def sampler_data(self) -> dict[str, Any]:
+        linear, none = self.linear, np.empty(0)
+        offsets = self.off_map.offsets(linear) if self.off_map else {"off_log_offset": none, "off_adjustment": none}
+        own = {
+            "n_fixed": len(linear.fixed_sd),
+            "density_index": linear.density_index,
+            "common_slope": linear.common_slope,
+        }
+        return super().sampler_data() | self.auxiliary.sampler_data() | offsets | own
+
+    def _hyperprior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of the log scales and of the `NORMALS`, and the Cholesky factor of their covariance."""
+        mean, sd = (np.concatenate([self.data[f"{name}_{part}"] for name in NORMALS]) for part in ("mean", "sd"))
+        return np.append(self.data["log_scale_mean"], mean), linalg.block_diag(
+            self.data["log_scale_factor"], np.diag(sd)
         )
 
+    def _named(self, hyper: np.ndarray) -> dict[str, np.ndarray]:
+        """The parts of (..., hyperparameters) under Stan's names."""
+        sizes = [self.data["n_terms"], self.data["n_aux_terms"], *(len(self.data[f"{name}_sd"]) for name in NORMALS)]
+        scale, aux_scale, *normals = np.split(hyper, np.cumsum(sizes)[:-1], axis=-1)
+        return {"scale": np.exp(scale), "aux_scale": np.exp(aux_scale)} | dict(zip(NORMALS, normals, strict=True))
+
+    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+        guess, root = self._hyperprior()
+        guess[: self.data["n_terms"]] = np.log(self.linear.estimated_scale)
+        return np.append(guess, self.auxiliary.mean), np.append(np.linalg.norm(root, axis=1), self.auxiliary.sd)
+
+    def problem(self) -> Problem:
+        weight, where = self.data["weight"], places(self.survey.clusters)
+        rows = [(np.zeros(len(weight)), weight, where)] if self.vacancy else []
+        if off_map := self.off_map:
+            off_weight, off_places = self.data["off_weight"].copy(), places(off_map.clusters)
+            off_weight[off_map.is_mixed] = weight[off_map.settled_row[off_map.is_mixed]]
+            # Undercount and growth are at their prior means there. Calibration scales each draw to the counts.
+            offsets = np.zeros(len(off_weight)), off_map.offsets(self.linear)["off_log_offset"]
+            rows += [(offset, off_weight, off_places) for offset in offsets]
+
+        def scales(hyper: np.ndarray) -> np.ndarray:
+            named = self._named(hyper)
+            return np.concatenate([named["scale"], self.auxiliary.marginal_scales(named["aux_scale"])], axis=-1)
+
+        latents = [self.linear.latent(self.counts, weight, where), *self.auxiliary.latents(self.data["n_terms"], rows)]
+        predictor = np.repeat(np.arange(len(rows)) + 1, np.array([len(offset) for offset, *_ in rows], int))
+        return Problem(self.data | {"row_predictor": predictor}, latents, *self._hyperprior(), scales, self.derived)
+
+    def variables(self, fitted: Approximation) -> dict[str, np.ndarray]:
+        named, (density, *auxiliary) = self._named(fitted.hyper), fitted.coefficients
+        return named | {"coefficient": density[:, 1:]} | self.auxiliary.variables(named["aux_scale"], auxiliary)
+
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        raw = rng.standard_normal((*shape, len(self.data["log_scale_mean"])))
-        scales = np.exp(self.data["log_scale_mean"] + raw @ self.data["log_scale_factor"].T)
-        scale, aux_scale = np.split(scales, [self.data["n_terms"]], axis=-1)
-        normals = {name: draw_normal(self.data, name, shape, rng) for name in NORMALS}
-        return normals | self.linear.prior(scale, rng) | self.auxiliary.prior(aux_scale, rng)
+        mean, root = self._hyperprior()
+        named = self._named(mean + rng.standard_normal((*shape, len(mean))) @ root.T)
+        return named | self.linear.prior(named["scale"], rng) | self.auxiliary.prior(named["aux_scale"], rng)
 
     def own_parameters(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
         noise, thin = stan["noise"], stan["thin"]

@@ -19,7 +19,7 @@ from peoplegrid.model.ladder import SurveyQuantiles
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import OffMapDraws
-from peoplegrid.model.presets.vacancy import MOST_GROUPS, NODE_BUDGET, probit_information
+from peoplegrid.model.presets.vacancy import BUDGET_SHARE, MOST_GROUPS, probit_information
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.terms import Loadings, Table, Term, indicators
 from peoplegrid.model.weights import likelihood_weights
@@ -98,9 +98,24 @@ class OffMap:
             "slope": self.average.on_slopes(self.regressors.scores(pieces)),
             "node": fields.loadings,
         }
-        return fields, LinearModel(fixed, fields.terms, loadings, precision, NODE_BUDGET)
+        return fields, LinearModel(fixed, fields.terms, loadings, precision, BUDGET_SHARE)
 
-    def stan_data(self, settled: LinearModel, patch_shift: int) -> dict[str, Any]:
+    def stan_data(self, patch_shift: int) -> dict[str, Any]:
+        weight = np.zeros(len(self.rows))
+        if (is_bare := ~self.is_mixed).any():
+            weight[is_bare] = likelihood_weights(self.clusters[is_bare], np.empty((is_bare.sum(), 0)))
+        return Counts.of(self.clusters, np.log(self.average.total)).stan_data("off_") | {
+            "n_off": len(self.rows),
+            "off_patches": 1 / self.average.concentration(patch_shift),
+            "n_mixed": int(self.is_mixed.sum()),
+            "mixed_off": np.flatnonzero(self.is_mixed) + 1,
+            "mixed_settled": self.settled_row[self.is_mixed] + 1,
+            "off_weight": weight,
+            "off_log_concentration": np.log(self.average.mean(self.average.share)),
+            **normal_prior("off_noise", LOG_CV_MEAN, LOG_CV_SD, np.ones((len(self.rows), 1))),
+        }
+
+    def offsets(self, settled: LinearModel) -> dict[str, np.ndarray]:
         """Undercount and growth apply off the map too. Their coefficients are among the fixed ones of `settled`."""
         loadings, n = self.adjust.loadings(self.clusters), len(self.rows)
         adjustment = np.hstack(
@@ -110,20 +125,7 @@ class OffMap:
             ]
         )
         log_offset = np.log(self.average.total) + adjustment @ settled.fixed_mean
-        weight = np.zeros(n)
-        if (is_bare := ~self.is_mixed).any():
-            weight[is_bare] = likelihood_weights(self.clusters[is_bare], np.empty((is_bare.sum(), 0)))
-        return Counts.of(self.clusters, log_offset).stan_data("off_") | {
-            "n_off": n,
-            "off_patches": 1 / self.average.concentration(patch_shift),
-            "n_mixed": int(self.is_mixed.sum()),
-            "mixed_off": np.flatnonzero(self.is_mixed) + 1,
-            "mixed_settled": self.settled_row[self.is_mixed] + 1,
-            "off_weight": weight,
-            "off_adjustment": adjustment,
-            "off_log_concentration": np.log(self.average.mean(self.average.share)),
-            **normal_prior("off_noise", LOG_CV_MEAN, LOG_CV_SD, np.ones((n, 1))),
-        }
+        return {"off_log_offset": log_offset, "off_adjustment": adjustment}
 
     def draws(
         self, nobody: dict[Table, np.ndarray], density: dict[Table, np.ndarray], log_cv: np.ndarray
@@ -142,7 +144,6 @@ class OffMap:
 def without_off_map() -> dict[str, Any]:
     """Stan's data for a survey that found nobody off the map."""
     sizes = ("n_off", "n_off_large", "n_mixed", "n_off_noise")
-    arrays = ["count", "patches", "log_offset", "observation_variance", "log_concentration", "weight", "adjustment"]
-    arrays += ["noise_mean", "noise_sd"]
+    arrays = ["count", "patches", "observation_variance", "log_concentration", "weight", "noise_mean", "noise_sd"]
     empty = ["mixed_off", "mixed_settled", "x_off_noise", *(f"off_{name}" for name in arrays)]
     return dict.fromkeys(sizes, 0) | {name: np.empty(0) for name in empty}

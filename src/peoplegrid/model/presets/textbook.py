@@ -2,10 +2,11 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from peoplegrid.config.model import Normal
-from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior
+from peoplegrid.model.approximate.propagation import Approximation, Problem
+from peoplegrid.model.design import GROUP_NOISE_SD, Design, draw_normal, normal_prior, places
 from peoplegrid.model.ladder import SurveyQuantiles
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
@@ -65,10 +66,10 @@ class Textbook(Design):
             Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), TYPICAL_SD)
             for depth, name in enumerate(self.labels.levels, 1)
         ]
-        counts = Counts.of(clusters, np.log(average.total))
+        self.counts = counts = Counts.of(clusters, np.log(average.total))
         self.typical_sigma = max(0.05, UNEXPLAINED * float(np.std(counts.working_response)))
         self.linear = LinearModel(fixed, varying, loadings, 1 / (self.typical_sigma**2 + counts.working_variance))
-        self.data = self.linear.stan_data(counts, self.weights(average, scores, level)) | {
+        self.data = self.counts_data(self.weights(average, scores, level)) | {
             **normal_prior("noise", 0, GROUP_NOISE_SD, self.variance_columns(level)),
             "max_sd": priors.group_sd or 15,
             "max_sigma": priors.sigma or 10,
@@ -92,11 +93,31 @@ class Textbook(Design):
     def _surveyed_labels(self, name: str) -> list[str]:
         return list(np.array(type_labels(self.labels, "slope", f"{name},"))[self.surveyed_type])
 
-    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+    def _guess(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data = self.data
-        shares = np.append(self.linear.estimated_scale / data["max_sd"], self.typical_sigma / data["max_sigma"])
+        shares = np.append(scale / data["max_sd"], self.typical_sigma / data["max_sigma"])
         guess = np.append(logit(np.minimum(shares, 0.5)), data["noise_mean"])
         return guess, np.append(np.ones(len(shares)), data["noise_sd"])
+
+    def hyperparameters(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._guess(self.linear.estimated_scale)
+
+    def _scales(self, hyper: np.ndarray) -> np.ndarray:
+        return np.asarray(self.data["max_sd"] * expit(hyper[..., : self.data["n_terms"]]))
+
+    def problem(self) -> Problem:
+        latent = self.linear.latent(self.counts, self.data["weight"], places(self.survey.clusters))
+        guess, sd = self._guess(np.array([term.sd for term in self.linear.varying_terms]))
+        return Problem(self.data, [latent], guess, np.diag(sd), self._scales, self.derived)
+
+    def variables(self, fitted: Approximation) -> dict[str, np.ndarray]:
+        n_terms = self.data["n_terms"]
+        return {
+            "scale": self._scales(fitted.hyper),
+            "coefficient": fitted.coefficients[0][:, 1:],
+            "sigma": self.data["max_sigma"] * expit(fitted.hyper[:, n_terms]),
+            "noise": fitted.hyper[:, n_terms + 1 :],
+        }
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
         scale = rng.uniform(0, self.data["max_sd"], (*shape, self.data["n_terms"]))

@@ -18,7 +18,7 @@ FIELD_SD = 0.5  # typical of each lattice, on the probit scale
 GROUP_SD = 0.5
 SLOPES_SD = 0.8  # of the sum of all regressors' effects
 MOST_GROUPS = 60  # a probit does not vary by a grouping with more
-NODE_BUDGET = 1000
+BUDGET_SHARE = 0.4  # of the nodes that the density may have
 
 
 class Vacancy:
@@ -44,7 +44,7 @@ class Vacancy:
             "node": self.fields.loadings,
         }
         self.linear = LinearModel(
-            fixed, self.fields.terms, loadings, np.full(n, probit_information(share)), NODE_BUDGET
+            fixed, self.fields.terms, loadings, np.full(n, probit_information(share)), BUDGET_SHARE
         )
 
 

@@ -6,11 +6,13 @@ They affect the sampler's speed, never its posterior.
 import logging
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import cmdstanpy
 import numpy as np
-import pandas as pd
+
+from peoplegrid.model.stan.gradients import gradients, stan_json
 
 log = logging.getLogger(__name__)
 
@@ -58,17 +60,13 @@ def scattered(start: dict[str, np.ndarray], rng: np.random.Generator) -> dict[st
 def _peak(model: cmdstanpy.CmdStanModel, data: dict[str, Any], n: int) -> tuple[np.ndarray, np.ndarray]:
     """The mode of all parameters, and minus the Hessian of the first `n` there."""
     with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder, cmdstanpy.disable_logging():
-        given, asked, answer = (f"{folder}/{name}" for name in ("data.json", "points.json", "gradients.csv"))
-        cmdstanpy.write_stan_json(given, data)
+        given = Path(folder, "data.json")
+        given.write_bytes(stan_json(data))
         found = model.optimize(
-            given, jacobian=True, inits=0, seed=1, require_converged=False, output_dir=folder, **SEARCH
+            str(given), jacobian=True, inits=0, seed=1, require_converged=False, output_dir=folder, **SEARCH
         )
         mode = found.optimized_params_np[[name.startswith("raw_") for name in found.column_names]]
-        cmdstanpy.write_stan_json(asked, {"params_r": mode + NUDGE * np.eye(n + 1, len(mode), -1)})
-        # cmdstanpy's `log_prob` would load the data anew for each point.
-        command = ["log_prob", f"unconstrained_params={asked}", "data", f"file={given}", "output", f"file={answer}"]
-        subprocess.run([model.exe_file, *command, "sig_figs=15"], check=True, capture_output=True)
-        gradients = pd.read_csv(answer, comment="#", usecols=range(1, n + 1)).to_numpy()
-    if not np.isfinite(gradients).all():
+        slopes = gradients(Path(model.exe_file), given, mode + NUDGE * np.eye(n + 1, len(mode), -1), 15)[:, :n]
+    if not np.isfinite(slopes).all():
         raise RuntimeError("the gradient is not finite at the mode")
-    return mode, (gradients[0] - gradients[1:]) / NUDGE
+    return mode, (slopes[0] - slopes[1:]) / NUDGE

@@ -240,8 +240,9 @@ def failures(diagnostics: Mapping[str, Any]) -> list[str]:
 
 
 def summary_table(named: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """One row for each (chain, iteration) array."""
+    """One row for each (chain, iteration) array. One chain holds independent draws, which have no R-hat."""
     table = np.stack(list(named.values()))
+    is_markov = table.shape[1] > 1
     lower, upper = np.quantile(table, [0.025, 0.975], axis=(1, 2))
     with np.errstate(divide="ignore", invalid="ignore"):  # a constant has no R-hat
         return pd.DataFrame(
@@ -251,8 +252,8 @@ def summary_table(named: Mapping[str, np.ndarray]) -> pd.DataFrame:
                 "sd": table.std(axis=(1, 2), ddof=1),
                 "q025": lower,
                 "q975": upper,
-                "ess_bulk": array_stats.ess(table, method="bulk"),
-                "rhat": array_stats.rhat(table),
+                "ess_bulk": array_stats.ess(table, method="bulk") if is_markov else table.shape[2],
+                "rhat": array_stats.rhat(table) if is_markov else np.nan,
             }
         )
 

@@ -1,0 +1,1 @@
+"""The approximate fit: expectation propagation over the Stan likelihood, with a normal posterior of the scales."""

@@ -1,0 +1,120 @@
+"""The normal posterior of a large sparse regression, by nested dissection and a multifrontal Cholesky factorisation.
+
+SciPy's sparse solvers give no marginal variances, and the approximate fit needs that of every row in every iteration.
+
+The rows are halved again and again by place. A column is eliminated in the smallest part that holds all of its rows: a
+fine lattice node within a few clusters, a region further up, and a covariate in the whole survey. Each part is a
+*front*: a small dense matrix over its `own` columns and the `rest` that its rows share with other parts.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+# A part is not halved if it has few rows, or if it has few columns and its rows fit the processor's cache. By
+# measurement, copying between more fronts then costs more than it saves.
+FEW_ROWS, FEW_COLUMNS, MOST_ROWS = 48, 256, 1024
+
+
+@dataclass
+class Front:
+    own: np.ndarray
+    rest: np.ndarray
+    children: list[tuple[int, np.ndarray]]  # the number of each, and where its `rest` lies in own + rest
+    rows: np.ndarray | None  # these two only in a part that is not halved
+    x: sparse.csr_array | None  # (rows, own + rest)
+
+
+def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
+    """The fronts of a design matrix, children before their parent. `places` is (rows, 2)."""
+    fronts: list[Front] = []
+    rows_of_column = np.bincount(x.indices, minlength=x.shape[1])
+    position = np.empty(x.shape[1], np.int32)
+
+    def add(rows: np.ndarray) -> np.ndarray:
+        """Add the front of these rows, and return how many of them each column has."""
+        part = x[rows] if len(rows) <= MOST_ROWS else None
+        seen = np.zeros(x.shape[1], np.int64) if part is None else np.bincount(part.indices, minlength=x.shape[1])
+        is_leaf = part is not None and (len(rows) <= FEW_ROWS or np.count_nonzero(seen) <= FEW_COLUMNS)
+        children, columns = [], np.flatnonzero(seen)
+        if not is_leaf:
+            along = np.ptp(places[rows], axis=0).argmax()
+            seen = np.zeros_like(seen)
+            for half in np.array_split(rows[np.argsort(places[rows, along], kind="stable")], 2):
+                seen += add(half)
+                children.append(len(fronts) - 1)
+            columns = np.union1d(*(fronts[child].rest for child in children))
+        if len(rows) == x.shape[0]:  # columns that no row has belong to the whole
+            columns = np.union1d(columns, np.flatnonzero(rows_of_column == 0))
+        is_own = seen[columns] == rows_of_column[columns]
+        own, rest = columns[is_own], columns[~is_own]
+        position[np.append(own, rest)] = np.arange(len(columns))
+        front = Front(own, rest, [(child, position[fronts[child].rest]) for child in children], None, None)
+        if is_leaf and part is not None:
+            front.rows = rows
+            front.x = sparse.csr_array((part.data, position[part.indices], part.indptr), (len(rows), len(columns)))
+        fronts.append(front)
+        return seen
+
+    add(np.arange(x.shape[0]))
+    return fronts
+
+
+class Factor:
+    """The factorisation of the precision matrix H = X' diag(`row_precision`) X + diag(`prior_precision`)."""
+
+    def __init__(self, fronts: list[Front], row_precision: np.ndarray, prior_precision: np.ndarray) -> None:
+        self.fronts, self.shape = fronts, (len(row_precision), len(prior_precision))
+        # Given the rest, a front's own coefficients have the mean -regression @ rest and the covariance root @ root'.
+        self.roots: list[np.ndarray] = []
+        self.regressions: list[np.ndarray] = []
+        remainders: dict[int, np.ndarray] = {}
+        for number, front in enumerate(fronts):
+            k, size = len(front.own), len(front.own) + len(front.rest)
+            if front.x is not None:
+                x = front.x.toarray()
+                h = x.T * row_precision[front.rows] @ x
+            else:
+                h = np.zeros((size, size))
+                for child, at in front.children:
+                    h[np.ix_(at, at)] += remainders.pop(child)
+            h[range(k), range(k)] += prior_precision[front.own]
+            root = linalg.lapack.dtrtri(np.linalg.cholesky(h[:k, :k]), lower=True)[0].T if k else np.empty((0, 0))
+            whitened = root.T @ h[:k, k:]
+            remainders[number] = h[k:, k:] - whitened.T @ whitened
+            self.roots.append(root)
+            self.regressions.append(root @ whitened)
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """H⁻¹ @ right, in the precision of `right`."""
+        values = right.copy()
+        for front, root, regression in zip(self.fronts, self.roots, self.regressions, strict=True):
+            own = values[front.own]
+            values[front.rest] -= regression.T.astype(right.dtype, copy=False) @ own
+            values[front.own] = root.T.astype(right.dtype, copy=False) @ own
+        return self.correlate(values)
+
+    def correlate(self, values: np.ndarray) -> np.ndarray:
+        """Turn columns of independent standard normals into draws of covariance H⁻¹, in place."""
+        for front, root, regression in zip(self.fronts[::-1], self.roots[::-1], self.regressions[::-1], strict=True):
+            root, regression = root.astype(values.dtype, copy=False), regression.astype(values.dtype, copy=False)
+            values[front.own] = root @ values[front.own] - regression @ values[front.rest]
+        return values
+
+    def variances(self) -> tuple[np.ndarray, np.ndarray]:
+        """The diagonals of X H⁻¹ X' and of H⁻¹, by Takahashi's recursion from the whole down to its parts."""
+        of_rows, of_columns = np.empty(self.shape[0]), np.empty(self.shape[1])
+        of_rest = {len(self.fronts) - 1: np.empty((0, 0))}
+        for number in reversed(range(len(self.fronts))):
+            front, root, regression = self.fronts[number], self.roots[number], self.regressions[number]
+            rest = of_rest.pop(number)
+            cross = -regression @ rest
+            own = root @ root.T - cross @ regression.T
+            of_columns[front.own] = own.diagonal()
+            covariance = np.block([[own, cross], [cross.T, rest]])
+            of_rest |= {child: covariance[np.ix_(at, at)] for child, at in front.children}
+            if front.x is not None:
+                x = front.x.toarray()
+                of_rows[front.rows] = np.einsum("ij,ij->i", x @ covariance, x)
+        return of_rows, of_columns

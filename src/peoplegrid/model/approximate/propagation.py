@@ -1,0 +1,167 @@
+"""The iterations of the approximate fit, its checks, and its draws. docs/model.md describes the method."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peoplegrid.core.errors import FitError
+from peoplegrid.model.approximate.latent import Latent, Normal
+from peoplegrid.model.approximate.likelihood import FAILURES, NUDGE, Derivatives, Likelihood
+
+MOST_ITERATIONS = 100
+# These two are in sds of the hyperparameters' prior: the longest step, and how far they move before their curvature is
+# measured again.
+LONGEST_STEP, STALE_AFTER = 1.0, 0.5
+# The fit has settled when no hyperparameter's Newton step is longer than this many posterior sds, or else NEGLIGIBLE;
+# and when the root mean square of the rows' mismatch is below this many of their sds.
+SETTLED_HYPER, SETTLED_ROWS, NEGLIGIBLE = 0.1, 0.02, 0.01
+# A direction of the hyperparameters with less than this share of its prior precision is a ridge, or lies between modes.
+LEAST_PRECISION = 0.25
+# The negative precision that the density's sites may drop, as a share of the rest. Its sds are then 10% too small.
+MOST_DROPPED = 0.2
+
+
+class UntrustedError(FitError):
+    """The approximation failed one of its own checks. The message is a clause that says which."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A model as the approximate fit sees it."""
+
+    data: dict[str, Any]  # for its Stan program, but for the cavities
+    latents: list[Latent]  # in the order of that program's rows
+    start: np.ndarray  # of the hyperparameters
+    prior_root: np.ndarray  # a square root of their prior covariance
+    scales: Callable[[np.ndarray], np.ndarray]  # from (..., hyperparameters) to the (..., terms) sds of `term_of`
+    derived: tuple[str, ...]  # transformed parameters of the program that are wanted at the mode
+
+
+@dataclass(frozen=True)
+class Approximation:
+    hyper: np.ndarray  # (draws, hyperparameters)
+    coefficients: list[np.ndarray]  # for each linear predictor, float32 (draws, coefficients)
+    derived: dict[str, np.ndarray]
+    diagnostics: dict[str, Any]
+
+
+def approximate(program: Path, problem: Problem, draws: int, rng: np.random.Generator) -> Approximation:
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder:
+        try:
+            search = _Search(program, problem, Path(folder))
+            diagnostics = search.run()
+            derived = search.likelihood.transformed(search.hyper, problem.derived) if problem.derived else {}
+        except FAILURES as error:
+            raise UntrustedError(f"its arithmetic broke down ({error})") from error
+    hyper, coefficients = search.draws(draws, rng)
+    return Approximation(hyper, coefficients, derived, diagnostics | {"seconds": time.perf_counter() - started})
+
+
+class _Search:
+    """Each iteration updates every site, and takes one Newton step on the hyperparameters' marginal posterior."""
+
+    def __init__(self, program: Path, problem: Problem, folder: Path) -> None:
+        self.problem, self.hyper = problem, problem.start.copy()
+        self.normals = [Normal(latent) for latent in problem.latents]
+        self.likelihood = Likelihood(program, problem.data, self.normals, folder)
+        self.prior_sd = np.linalg.norm(problem.prior_root, axis=1)
+        self.last_step, self.damping, self.travelled = np.zeros(len(self.hyper)), 1.0, np.inf
+
+    def run(self) -> dict[str, Any]:
+        """Iterate until the fit has settled, check it, and return its diagnostics."""
+        for iteration in range(1, MOST_ITERATIONS + 1):
+            scales = self.problem.scales(self.hyper)
+            for normal in self.normals:
+                normal.refresh(scales)
+            is_first = iteration == 1  # the sites are only guesses, so the hyperparameters wait
+            found = self.likelihood.derivatives(self.hyper, with_hessian=not is_first and self.travelled > STALE_AFTER)
+            if not is_first:
+                step = self._newton_step(found, scales)
+                if self._has_settled(found, step):
+                    return self._checked(iteration)
+                self._move(step)
+            for normal, slope, curvature in zip(self.normals, found.slope, found.curvature, strict=True):
+                normal.update_sites(slope, curvature)
+        raise UntrustedError(f"it did not settle in {MOST_ITERATIONS} iterations")
+
+    def _newton_step(self, found: Derivatives, scales: np.ndarray) -> np.ndarray:
+        nudged = self.problem.scales(self.hyper + NUDGE * np.eye(len(self.hyper)))
+        jacobian = np.log(nudged / scales).T / NUDGE  # of the terms' log scales
+        size, used = self._sizes(len(scales))
+        if len(found.hessian):
+            self._measure_curvature(found, jacobian, np.maximum(size, used))
+        return np.asarray(self.root @ (self.root.T @ (found.gradient + (size - used) @ jacobian)))
+
+    def _has_settled(self, found: Derivatives, step: np.ndarray) -> bool:
+        tolerance = np.maximum(SETTLED_HYPER * np.linalg.norm(self.root, axis=1), NEGLIGIBLE)
+        mismatches = (normal.mismatch(slope) for normal, slope in zip(self.normals, found.slope, strict=True))
+        return bool((np.abs(step) < tolerance).all()) and all(np.mean(rows**2) < SETTLED_ROWS**2 for rows in mismatches)
+
+    def _move(self, step: np.ndarray) -> None:
+        """Take a step, or a shorter one if it is long or turns back on the last."""
+        step = step / max(1, np.abs(step / self.prior_sd).max() / LONGEST_STEP)
+        turns_back = (step * self.last_step) @ np.linalg.norm(self.root, axis=1) ** -2 < 0
+        self.damping = float(np.clip(self.damping * (0.6 if turns_back else 1.3), 0.2, 1))
+        self.last_step = self.damping * step
+        self.hyper += self.last_step
+        self.travelled += np.abs(self.last_step / self.prior_sd).max()
+
+    def _checked(self, iterations: int) -> dict[str, Any]:
+        density = self.normals[0]
+        dropped = float(density.latent.weight @ density.dropped / (density.latent.weight @ density.site_precision))
+        if self.least_precision < LEAST_PRECISION:
+            raise UntrustedError("the posterior of the scales has no single peak")
+        if dropped > MOST_DROPPED:
+            raise UntrustedError("too many counts could be either ordinary or outliers")
+        return {"iterations": iterations, "least_precision": self.least_precision, "dropped_precision": dropped}
+
+    def _sizes(self, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each term: its squared means over their prior variance, and how many of them the survey determines.
+
+        Their difference is the derivative of the log marginal likelihood by the term's log scale.
+        """
+        size = sum(normal.by_term(normal.prior * normal.mean**2, n_terms) for normal in self.normals)
+        used = sum(normal.by_term(1 - normal.prior * normal.variance, n_terms) for normal in self.normals)
+        return np.asarray(size), np.asarray(used)
+
+    def _measure_curvature(self, found: Derivatives, jacobian: np.ndarray, size: np.ndarray) -> None:
+        """The hyperparameters' precision, as the average information of REML (Gilmour, Thompson and Cullis 1995).
+
+        It is the curvature with the coefficients held, less half of what they absorb by following the hyperparameters.
+        The cavities already allow for each row's own part in that, so it is added back.
+        """
+        information = -found.hessian + jacobian.T * (2 * size) @ jacobian
+        self.sensitivity = []  # of each predictor's means to the hyperparameters
+        for normal, cross in zip(self.normals, found.cross, strict=True):
+            on_sites = cross / normal.kept[:, None]
+            pull = normal.latent.x.T @ on_sites
+            shrinkage = (normal.prior * normal.mean)[normal.learned, None]
+            pull[normal.learned] += 2 * shrinkage * jacobian[normal.latent.term_of]
+            self.sensitivity.append(normal.solve(pull))
+            information += (on_sites.T * normal.row_variance @ on_sites - pull.T @ self.sensitivity[-1]) / 2
+        prior_root = self.problem.prior_root
+        values, vectors = np.linalg.eigh(prior_root.T @ (information + information.T) / 2 @ prior_root)
+        self.least_precision, self.travelled = float(values[0]), 0
+        # A square root of their covariance. No direction is taken to be wider than its prior.
+        self.root = prior_root @ vectors / np.sqrt(np.maximum(np.abs(values), 1))
+
+    def draws(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The coefficients follow each draw of the hyperparameters to first order, in their mean and their spread."""
+        change = self.root @ rng.standard_normal((len(self.hyper), n))
+        hyper = self.hyper + change.T
+        growth = np.log(self.problem.scales(hyper) / self.problem.scales(self.hyper)).T
+        coefficients = []
+        for normal, sensitivity in zip(self.normals, self.sensitivity, strict=True):
+            values = normal.draws(n, rng)
+            widening = np.zeros_like(values)
+            widening[normal.learned] = growth[normal.latent.term_of]
+            values += normal.solve(widening * normal.prior[:, None].astype(np.float32) * values)
+            values += normal.mean[:, None] + sensitivity @ change
+            coefficients.append(values.T)
+        return hyper, coefficients

@@ -1,0 +1,43 @@
+"""A compiled Stan program's gradients and transformed parameters, at given points.
+
+cmdstanpy has both, but would load the data anew for each point, and spends seconds on files of this size.
+"""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+
+def stan_json(values: dict[str, Any]) -> bytes:
+    """Finite numbers and arrays of them, as Stan reads data."""
+    plain = {name: np.asarray(value, order="C") if np.ndim(value) else value for name, value in values.items()}
+    return orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def gradients(program: Path, data: Path, points: np.ndarray, digits: int) -> np.ndarray:
+    """The gradient of the log density at each row of unconstrained `points`."""
+    asked = data.with_name("points.json")
+    asked.write_bytes(stan_json({"params_r": points}))
+    return _run(program, data, ["log_prob", f"unconstrained_params={asked}"], digits)[1][:, 1:]
+
+
+def first_draw(program: Path, data: Path, parameters: dict[str, Any], names: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """The vectors `names`, as the program computes them from these parameters."""
+    given = data.with_name("parameters.json")
+    given.write_bytes(stan_json(parameters))
+    method = ["sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", f"init={given}"]
+    header, (values,) = _run(program, data, method, 6)
+    variables = np.array([column.partition(".")[0] for column in header.split(",")])
+    return {name: values[variables == name] for name in names}
+
+
+def _run(program: Path, data: Path, method: list[str], digits: int) -> tuple[str, np.ndarray]:
+    """The header and the rows of the program's output."""
+    answer = data.with_name("output.csv")
+    command = [str(program), *method, "data", f"file={data}", "output", f"file={answer}", f"sig_figs={digits}"]
+    subprocess.run(command, check=True, capture_output=True)
+    header, *rows = (line for line in answer.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
+    return header, np.loadtxt(rows, delimiter=",", ndmin=2)

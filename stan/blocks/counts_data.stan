@@ -1,0 +1,15 @@
+// Clusters with exposure, in order of falling count.
+int<lower=1> n;
+int<lower=0, upper=n> n_large;
+vector<lower=0>[n] count;
+vector<lower=0>[n] weight;
+vector<lower=0>[n] observation_variance;  // of the log of a count, from how it was taken and beyond Poisson noise
+
+// Log-linear changes of the residual's scale, with a normal prior.
+int<lower=0> n_noise;
+matrix[n, n_noise] x_noise;
+vector[n_noise] noise_mean;
+vector<lower=0>[n_noise] noise_sd;
+
+int<lower=1> n_terms;  // sets of coefficients that share a learned scale
+int<lower=1> n_hyper;  // the length of `hyper`: the scales, unconstrained, then the parameters of the likelihood
