@@ -6,6 +6,7 @@ import pytest
 from peoplegrid.age_sex.reading import check_age_sex, output_groups, read_counts, read_shares
 from peoplegrid.config import Config
 from peoplegrid.core.errors import PeoplegridError
+from tests.input_files import box, write_features
 
 SURVEY = "id,population\n01,10\n02,4\n"
 COUNTS = [[1, 2, 3, 4], [0, 1, 1, 2]]
@@ -135,3 +136,17 @@ def test_a_name_under_two_parents_needs_the_parents_column(configure):
         read_shares(configure("lga,f,m\n1,40,60\n", kind="shares").age_sex, levels).of(regions)
     table = read_shares(configure("state,lga,f,m\nA,1,40,60\nB,1,50,50\n", kind="shares").age_sex, levels)
     np.testing.assert_allclose(table.of(regions)[:, 0], [0.4, 0.5])
+
+
+@pytest.mark.parametrize(("add_parts", "first"), [(False, [4, 6]), (True, [8, 12])])
+def test_without_a_survey_the_counted_areas_give_the_ages(tmp_path, add_parts, first):
+    columns = {"id": list("aabc"), "population": [10, 10, 3, None], "f": [4, 4, 2, None], "m": [6, 6, 1, None]}
+    path = write_features(tmp_path / "census.gpkg", [box(0, col) for col in range(4)], **columns)
+    config = Config(known_totals={"path": path, "add_parts": add_parts}, exposure={"path": "e.tif"}, age_sex={})
+    assert counts_of(config) == ("f m", [first, [2, 1]], [])
+
+
+def test_the_ages_of_a_revisit_are_found_by_its_date(configure):
+    config = configure("id,year,f,m\n01,2024,1,3\n01,2020,4,6\n", "id,year,population\n01,2020,10\n01,2024,4\n")
+    config = config.model_copy(update={"survey": config.survey.model_copy(update={"date": "year"})})
+    assert read_counts(config, config.age_sex).of(["01", "01"], np.array([2024.0, 2020])).tolist() == [[1, 3], [4, 6]]

@@ -42,11 +42,11 @@ def planned(folder, counted=(), **plan):
     return layout
 
 
-def add_counts(layout, counted, is_floor=False):
+def add_counts(layout, counted, is_floor=False, carry=None):
     shapes, count, se = zip(*counted, strict=True)
     ids = [f"area{number}" for number in range(len(shapes))]
     areas = gpd.GeoDataFrame({"id": ids, "count": count, "se": se}, geometry=list(shapes))
-    constrain(Store(layout.plan), areas.assign(is_floor=is_floor), np.array(shapes))
+    constrain(Store(layout.plan), areas.assign(is_floor=is_floor), np.array(shapes), carry)
 
 
 def mapped(layout, batches=1, threads=1, **predict):

@@ -12,6 +12,7 @@ from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals import constrain, refusals
+from peoplegrid.predict.totals.carry import Carry
 from tests.predict.helpers import add_counts, mapped, planned, read, settings
 from tests.query.support import box, frame, point
 
@@ -50,6 +51,19 @@ def test_a_partial_count_is_a_floor_and_does_not_drag_the_estimate_down(tmp_path
     north, south = peoplegrid.open(mapped(layout).root).draws(frame(NORTH, SOUTH)).to_numpy()
     assert north.mean() == pytest.approx(free["mean"][0], rel=0.01) and north.std() > 0.8 * free["sd"][0]
     assert south.min() >= high and south.mean() > high + 0.5 * free["sd"][1]
+
+
+def test_a_censuss_counts_take_its_undercount_and_their_regions_growth(tmp_path):
+    rng, layout = np.random.default_rng(0), planned(tmp_path)
+    coverage, growth = rng.normal(0.9, 0.02, 200), np.log(rng.normal([[1.5], [1.1]], 0.03, (2, 200)))
+    east, village, floor = box(75, 0, 150, 120), box(0, 0, 20, 30), box(0, 60, 75, 120)
+    counted = [(east, 30_000, 0), (village, 4000, 0), (floor, 90_000, 0)]
+    add_counts(layout, counted, [False, False, True], Carry(coverage, growth, 0.1))
+    drawn = peoplegrid.open(mapped(layout).root).draws(frame(east, village, floor)).to_numpy()
+    np.testing.assert_allclose(drawn[0], 30_000 * np.exp(growth[0]) / coverage, rtol=1e-3)
+    own = drawn[1] / (4000 * np.exp(growth[1]) / coverage)  # a small part of its region drifts from it
+    assert (own.mean(), own.std()) == pytest.approx((1, 0.1), abs=0.02)
+    assert drawn[2].mean() == pytest.approx(90_000 * 1.1, rel=0.03)
 
 
 def test_an_uncertain_total_reaches_queries_without_more_count_noise(tmp_path):

@@ -100,3 +100,29 @@ def test_a_survey_with_no_people_counts_its_households(tmp_path, census):
     assert "every estimate is of households" in findings.warnings[0]
     with pytest.raises(InputError, match="persons"):
         read(tmp_path, census[0], households="hh", count="persons")
+
+
+def test_a_revisit_takes_the_listed_households_that_are_nearest_in_time(tmp_path):
+    clusters = pd.DataFrame({"id": list("aab"), "day": ["2020-03-01", "2024-03-01", "2020-03-01"]})
+    days = ["2024-03-09", "2020-02-27", "2024-02-20", "2020-03-02"]
+    listing = pd.DataFrame({"cluster": list("aaab"), "day": days, "size": [5, 3, 4, 2]})
+    table, _ = read(tmp_path, clusters, listing, date="day")
+    assert table[["id", "count", "households"]].to_numpy().tolist() == [["a", 3, 1], ["a", 9, 2], ["b", 2, 1]]
+    with pytest.raises(InputError, match="no column `day`"):
+        read(tmp_path, clusters, listing.drop(columns="day"), date="day")
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys", "message"),
+    [
+        ({}, {}, r"duplicate cluster ids.*survey\.date"),
+        ({"year": 2020}, {"date": "year"}, "on one date"),
+        ({"lon": [3.0, 3.5]}, {"date": "year"}, "lies elsewhere"),
+        ({"fold": [1, 2]}, {"date": "year", "fold": "fold"}, "different folds"),
+    ],
+)
+def test_a_repeated_id_that_is_no_revisit_is_refused(tmp_path, changes, keys, message):
+    clusters = pd.DataFrame({"id": "a", "year": [2020, 2024], "population": 9, "lon": [3.0, 3.001], "lat": 7.0})
+    assert len(read(tmp_path, clusters, date="year")[0]) == 2
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, clusters.assign(**changes), **keys)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.patterns import TURNED
+from peoplegrid.model.weights import visits
 from peoplegrid.prepare.prepared import Labels, Prepared
 
 FRAME_CELLS = 300_000  # cells sampled to size the places
@@ -35,7 +36,7 @@ def totals(group: np.ndarray, values: np.ndarray, size: int = 0) -> np.ndarray:
 
 def represented(clusters: pd.DataFrame) -> np.ndarray:
     """The people that each cluster stands for."""
-    return (clusters["count"] * clusters.get("weight", 1)).to_numpy(float)
+    return (clusters["count"] * clusters.get("weight", 1) / visits(clusters)).to_numpy(float)
 
 
 def densities(prepared: Prepared) -> np.ndarray:
@@ -43,7 +44,7 @@ def densities(prepared: Prepared) -> np.ndarray:
     clusters, types = prepared.survey.clusters, len(prepared.labels.types)
     if not clusters["exposure"].any():
         return np.ones(types)
-    exposure = (clusters["exposure"] * clusters.get("weight", 1)).to_numpy(float)
+    exposure = (clusters["exposure"] * clusters.get("weight", 1) / visits(clusters)).to_numpy(float)
     people, exposure = (np.bincount(clusters["type"], values, types) for values in (represented(clusters), exposure))
     known = (exposure > 0) & (people > 0)
     density = np.divide(people, exposure, out=np.full(types, max(people.sum(), 1) / exposure.sum()), where=known)

@@ -10,12 +10,16 @@ import pandas as pd
 from peoplegrid.age_sex.bands import OPEN, SEXES, Band, parse_band, select
 from peoplegrid.config import Config
 from peoplegrid.config.age_sex import AgeSex
+from peoplegrid.config.layers import Regions
+from peoplegrid.config.survey import KnownTotals, SurveyConfig
 from peoplegrid.core.errors import ConfigError, InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io import columns
 from peoplegrid.io.columns import find_column, has_column, label_key, origin, refuse
 from peoplegrid.io.tables import read_table
-from peoplegrid.prepare.survey.clusters import cluster_ids, survey_rows
+from peoplegrid.prepare.counted_areas import area_ids, counted_features
+from peoplegrid.prepare.survey.clusters import survey_rows
+from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 DEFAULT_GROUPS = ("under5", "f15_49")
@@ -28,13 +32,13 @@ SEX_WORDS = SEXES | {"woman": "f", "girl": "f", "man": "m", "boy": "m"}
 @dataclass(frozen=True)
 class Counts:
     bands: list[Band]
-    ids: np.ndarray
+    visits: Visits
     people: np.ndarray  # (clusters, bands); all 0 for a cluster without ages
     notes: list[str]
 
-    def of(self, ids: Sequence[str]) -> np.ndarray:
+    def of(self, ids: Sequence[str], dates: np.ndarray | None = None) -> np.ndarray:
         """The rows of the prepared clusters, which leave out those outside the study area."""
-        rows = pd.Index(self.ids).get_indexer(ids)
+        rows = self.visits.find(np.asarray(ids, object), dates)
         if (rows < 0).any():
             raise InputError("The survey has changed since it was prepared. Run again.")
         return self.people[rows]
@@ -105,23 +109,52 @@ def output_groups(settings: AgeSex, bands: Sequence[Band]) -> list[str]:
     return groups
 
 
+@dataclass(frozen=True)
+class _Counted:
+    """The survey's clusters or, in a run without one, the counted areas."""
+
+    rows: pd.DataFrame  # as read; an area may have several
+    id_column: str
+    visits: Visits
+    cluster: np.ndarray  # of each row
+    people: np.ndarray  # of each cluster, to compare its bands with; NaN if a listing gives them
+    is_whole_file: bool  # so that any other id is a mistake
+
+
+def _survey_clusters(survey: SurveyConfig) -> _Counted:
+    rows = survey_rows(survey)
+    people = np.full(len(rows), np.nan)
+    if not survey.listing and has_column(rows, survey.count):
+        people = columns.numbers(rows, survey.count, strict=False)
+    is_whole_file = not (survey.where or survey.sample or survey.exclude)
+    return _Counted(rows, survey.id, Visits.read(rows, survey), np.arange(len(rows)), people, is_whole_file)
+
+
+def _counted_areas(known: KnownTotals, regions: Regions | None) -> _Counted:
+    rows = counted_features(known, regions)
+    rows = rows[~np.isnan(columns.numbers(rows, known.count))]  # the others only add their shapes
+    if not known.add_parts:  # the features of an area repeat its counts
+        rows = rows[~pd.Index(area_ids(rows, known)).duplicated()]
+    area, ids = pd.factorize(area_ids(rows, known))
+    return _Counted(rows, known.id, Visits(ids), area, np.bincount(area, columns.numbers(rows, known.count)), False)
+
+
 def read_counts(config: Config, settings: AgeSex) -> Counts:
-    """The people of each survey cluster by band."""
-    survey = config.survey
-    if survey is None:
-        raise ConfigError(
-            "`age_sex` has no `survey` to take clusters from. Give a table of shares, with `kind: shares`."
-        )
-    rows, notes = survey_rows(survey), list[str]()
-    ids = cluster_ids(rows, survey)
-    frame, cluster = rows, np.arange(len(rows))
+    """The people of each survey cluster by band, or of each counted area if there is no survey."""
+    if config.survey:
+        counted = _survey_clusters(config.survey)
+    elif config.known_totals:
+        counted = _counted_areas(config.known_totals, config.regions)
+    else:
+        raise ConfigError("`age_sex` has no `survey` or `known_totals` to take its counts from. Give one of them.")
+    frame, cluster, ids, notes = counted.rows, counted.cluster, counted.visits.names, list[str]()
     if settings.path:
-        id_column = settings.id or survey.id
+        id_column = settings.id or counted.id_column
         frame = _read_by_cluster(settings, id_column)
         notes += origin(frame).notes
-        named = columns.spelled_as(frame, id_column, rows, survey.id)
-        cluster = pd.Index(ids).get_indexer(named)
-        if not (survey.where or survey.sample):
+        named = columns.spelled_as(frame, id_column, counted.rows, counted.id_column)
+        cluster = counted.visits.rows_of(frame, named)
+        if counted.is_whole_file:
             refuse(frame, cluster < 0, "the survey has no cluster of this id", "Correct it, or remove the row", named)
         frame, cluster = frame[cluster >= 0], cluster[cluster >= 0]
 
@@ -135,23 +168,24 @@ def read_counts(config: Config, settings: AgeSex) -> Counts:
             )
     else:
         bands, names = band_columns(frame, settings)
-        refuse(frame, pd.Index(cluster).duplicated(), "the cluster has an earlier row", "Keep one row for each cluster")
+        if settings.path:
+            refuse(
+                frame, pd.Index(cluster).duplicated(), "the cluster has an earlier row", "Keep one row for each cluster"
+            )
         filled = np.any([~np.isnan(columns.numbers(frame, name)) for name in names], axis=0)
         people, findings = np.zeros((len(ids), len(bands)), np.int64), Findings()
         for i, name in enumerate(names):
             with findings.collect():
-                people[cluster[filled], i] = columns.counts(frame[filled], name)
+                np.add.at(people[:, i], cluster[filled], columns.counts(frame[filled], name))
         findings.raise_errors()
 
     aged = people.sum(axis=1)
     if (aged > 0).sum() < 2:
         raise InputError(
-            f"{origin(frame).name} gives ages in fewer than two of the survey's clusters. "
+            f"{origin(frame).name} gives ages in fewer than two of the clusters or counted areas. "
             "Check the ids, or give a table of shares, with `kind: shares`."
         )
-    if not survey.listing and has_column(rows, survey.count):
-        notes += _disagreements(ids, columns.numbers(rows, survey.count, strict=False), aged)
-    return Counts(bands, ids, people, notes)
+    return Counts(bands, counted.visits, people, notes + _disagreements(ids, counted.people, aged))
 
 
 def _read_by_cluster(settings: AgeSex, id_column: str) -> pd.DataFrame:

@@ -41,7 +41,8 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         )
         for note in counts.notes:
             log.info(note)
-        people = counts.of(prepared.survey.clusters["id"])
+        clusters = prepared.survey.clusters
+        people = counts.of(clusters["id"], clusters["date"].to_numpy() if "date" in clusters else None)
         fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
     shares = Shares(bands, groups, draws, unit_codes(labels, depth), fitted.values, fitted.local)

@@ -12,7 +12,8 @@ Group = Annotated[str, Field(pattern=r"^[A-Za-z0-9_+-]+$"), otherwise("write a g
 
 
 class AgeSex(Source):
-    """With no keys, counts are read from the survey's own columns f0, f1, f5 ... m80, or those of another banding."""
+    """With no keys, counts are read from the columns f0, f1, f5 ... m80, or those of another banding, of the survey
+    or else of `known_totals`."""
 
     kind: Literal["counts", "persons", "shares"] = "counts"
     """What the table holds: a row of `counts` per cluster, a row for each of the `persons`, or `shares` by region."""

@@ -51,9 +51,10 @@ class Config(Section):
     age_sex: AgeSex | None = None
     """Shares of age and sex groups."""
     sources: dict[str, Coverage] = {}
-    """The coverage of each value of `survey.source`. Without that column, one entry stands for the whole survey."""
+    """The coverage of each value of `survey.source`. Without that column, one entry stands for the whole survey, or for
+    `known_totals` if there is no survey."""
     projection: Projection | None = None
-    """Map another date than the survey's."""
+    """Map another date than that of the survey, or of `known_totals` if there is no survey."""
     zones: dict[ZonesName, Zones] = {}
     """Sets of zones to total, by name."""
 
@@ -65,9 +66,14 @@ class Config(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         source, date = (self.survey.source, self.survey.date) if self.survey else (None, None)
-        if not self.survey and (self.sources or self.projection):
+        if not self.survey and len(self.sources) > 1:
+            raise ValueError("without a `survey`, give one entry in `sources`: the coverage of all `known_totals`")
+        if not self.survey and self.projection and self.projection.surveyed is None:
+            raise ValueError("give the date of the `known_totals` as `projection.surveyed`")
+        if self.survey and self.survey.displacement and not self.exposure.column:
             raise ValueError(
-                "`sources` and `projection` describe a survey; `known_totals` alone are mapped as they are"
+                "a displaced point does not show which cells were counted: set `exposure.column` to the survey's "
+                "column of buildings or households in each cluster"
             )
         if source and not self.sources:
             raise ValueError(

@@ -45,6 +45,9 @@ class SurveyConfig(FileSource):
     """Clusters to leave out, each with the reason: `{EA17: flooded}`."""
     radius: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
     """For clusters given as points: their radius in metres, or the column that holds it."""
+    displacement: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
+    """For points that were moved at random, as DHS and MICS publish them: the most metres, or the column that holds
+    them. It needs `exposure.column`."""
     sample: Sample | None = None
     """Keep a simple random sample of the clusters, as when trying the method on a census."""
     weight: str | None = None
@@ -56,7 +59,7 @@ class SurveyConfig(FileSource):
     source: str | None = None
     """The column that says which of `sources` counted each cluster."""
     date: str | None = None
-    """The column of dates or years."""
+    """The column of dates or years. A cluster id that repeats on another date is a revisit."""
 
     @model_validator(mode="after")
     def _scales_once(self) -> Self:

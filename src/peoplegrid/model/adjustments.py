@@ -1,6 +1,7 @@
 """What stands between the people on the map and those that a cluster counted: undercount, and growth over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.model import Coverage, Projection, Rate
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.io.columns import label_key
+from peoplegrid.model.revisits import revised_prior
 from peoplegrid.model.terms import Table, Term
 from peoplegrid.prepare.prepared import Labels, Prepared
 
@@ -19,7 +21,7 @@ EXACT = 1e-6  # the sd that stands for none
 
 @dataclass(frozen=True)
 class Adjustments:
-    """Defined by the config and by the whole survey's sources and dates, never by its counts."""
+    """Defined by the config and by the whole survey's sources and dates. Only `after_revisits` reads counts."""
 
     labels: Labels
     sources: dict[str, Coverage]
@@ -27,18 +29,23 @@ class Adjustments:
     rate_of_region: np.ndarray
     projection: Projection | None
     reference: float  # the date that the fitted densities refer to
+    mean: np.ndarray  # of the normal prior of each source's log coverage, and then of each rate's log growth a year
+    sd: np.ndarray
 
     def terms(self) -> list[Term]:
         """Log coverage by source, and log growth a year by rate."""
-        terms = []
-        priors: dict[Table, dict[str, tuple[float, float]]] = {
-            "source": {f"log_coverage[{name}]": (prior.mean, prior.sd) for name, prior in self.sources.items()},
-            "growth": {f"log_growth[{name}]": (1 + prior.mean, prior.sd) for name, prior in self.rates.items()},
-        }
-        for table, named in priors.items():
-            factor, sd = np.reshape(list(named.values()), (-1, 2)).T
-            terms.append(Term(table, table, np.eye(len(sd)), np.maximum(sd / factor, EXACT), np.log(factor), [*named]))
-        return terms
+        n, coverages = len(self.sources), [f"log_coverage[{name}]" for name in self.sources]
+        growths = [f"log_growth[{name}]" for name in self.rates]
+        return [
+            Term("source", "source", np.eye(n), self.sd[:n], self.mean[:n], coverages),
+            Term("growth", "growth", np.eye(len(growths)), self.sd[n:], self.mean[n:], growths),
+        ]
+
+    def after_revisits(self, clusters: pd.DataFrame) -> Self:
+        """With the priors revised by the revisits among the clusters that are fitted."""
+        x = sparse.hstack(list(self.loadings(clusters).values())).toarray()
+        mean, sd = revised_prior(clusters, x, self.mean, self.sd)
+        return replace(self, mean=mean, sd=sd)
 
     def loadings(self, clusters: pd.DataFrame) -> dict[Table, sparse.csr_array]:
         n = len(clusters)
@@ -75,7 +82,10 @@ def adjustments(config: Config, prepared: Prepared) -> Adjustments:
         rates, rate_of_region = _rates(projection, prepared.labels)
         reference = float(clusters.date.mean()) if "date" in clusters else projection.surveyed or 0.0
     sources = _sources(config.sources, clusters, prepared.labels)
-    return Adjustments(prepared.labels, sources, rates, rate_of_region, projection, reference)
+    priors = [(prior.mean, prior.sd) for prior in sources.values()] + [(1 + r.mean, r.sd) for r in rates.values()]
+    factor, sd = np.reshape(priors, (-1, 2)).T
+    log_sd = np.maximum(sd / factor, EXACT)
+    return Adjustments(prepared.labels, sources, rates, rate_of_region, projection, reference, np.log(factor), log_sd)
 
 
 def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels) -> dict[str, Coverage]:

@@ -44,7 +44,9 @@ class Fit:
 def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey) -> Design:
     refuse_too_few(prepared.survey.n_usable, has_survey=config.survey is not None)
     by_settlement = [name for name, covariate in config.covariates.items() if covariate.by_settlement]
-    return PRESETS[model.preset](model, by_settlement, prepared, survey, adjustments(config, prepared))
+    return PRESETS[model.preset](
+        model, by_settlement, prepared, survey, adjustments(config, prepared).after_revisits(survey.clusters)
+    )
 
 
 def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: bool = False) -> Fit:

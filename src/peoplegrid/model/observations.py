@@ -28,7 +28,9 @@ class Counts:
 
     @classmethod
     def of(cls, clusters: pd.DataFrame, log_offset: np.ndarray) -> Self:
-        return cls(clusters["count"].to_numpy(float), log_offset, count_variance(clusters))
+        """The fit averages over the places where a displaced cluster may be, so their differences are noise too."""
+        variance = count_variance(clusters) + np.asarray(clusters.get("place_variance", 0.0))
+        return cls(clusters["count"].to_numpy(float), log_offset, variance)
 
     @property
     def is_positive(self) -> np.ndarray:
@@ -72,12 +74,12 @@ class Counts:
         prior_odds = STRAY_DIGIT + is_round * STRAY_ZERO / round_share
         return {"slip_prior_odds": np.log(prior_odds) + evidence, "slip_shift": np.log(SLIP_FACTOR), "slip_sd": SLIP_SD}
 
-    @staticmethod
-    def simulate(clusters: pd.DataFrame, expected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Counts that the survey could have given, where these (clusters, draws) were expected."""
-        if (variance := count_variance(clusters)[:, None]).any():
-            expected = expected * rng.lognormal(-variance / 2, np.sqrt(variance), expected.shape)
-        return rng.poisson(np.minimum(expected, MOST_PEOPLE))
+
+def simulate_counts(expected: np.ndarray, variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Counts that the survey could have given, from the (clusters, draws) expected and each one's `count_variance`."""
+    if variance.any():
+        expected = expected * rng.lognormal(-variance[:, None] / 2, np.sqrt(variance[:, None]), expected.shape)
+    return rng.poisson(np.minimum(expected, MOST_PEOPLE))
 
 
 def count_variance(clusters: pd.DataFrame) -> np.ndarray:

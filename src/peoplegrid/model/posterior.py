@@ -8,7 +8,7 @@ import numpy as np
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.model.regressors import Regressors
-from peoplegrid.prepare.prepared import Cells, Pieces
+from peoplegrid.prepare.prepared import Cells, DisplacedPieces, Pieces
 
 # Above one standard deviation the density index rises faster by this much. Regions differ more in their densest places
 # than a straight line through their villages would say, and those places hold many people but few clusters.
@@ -42,7 +42,8 @@ class Constants(Arrays):
 
     def concentration(self, cells: Cells) -> np.ndarray:
         """1 for a cell; for a piece that is a whole cluster, one over the number of cells that it stands for."""
-        return np.where(isinstance(cells, Pieces), np.minimum(1, self.cell_exposure / cells.exposure), 1)
+        whole = np.where(isinstance(cells, Pieces), np.minimum(1, self.cell_exposure / cells.exposure), 1)
+        return whole * cells.concentration if isinstance(cells, DisplacedPieces) else whole
 
 
 @dataclass(frozen=True)

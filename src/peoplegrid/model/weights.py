@@ -7,9 +7,28 @@ from scipy.special import stdtrit
 MAX_WEIGHT = 5  # times the mean, in the likelihood; calibration uses the weights in full
 
 
+def cluster_codes(clusters: pd.DataFrame) -> np.ndarray:
+    """Codes from 0 in order of first appearance. The rows of a revisited cluster share one."""
+    return pd.factorize(clusters["id"])[0] if "date" in clusters else np.arange(len(clusters))
+
+
+def visits(clusters: pd.DataFrame) -> np.ndarray:
+    """How many rows each row's cluster has."""
+    code = cluster_codes(clusters)
+    return np.asarray(np.bincount(code)[code])
+
+
+def _first_visits(clusters: pd.DataFrame) -> pd.DataFrame:
+    return clusters.iloc[np.unique(cluster_codes(clusters), return_index=True)[1]]
+
+
 def survey_weights(clusters: pd.DataFrame) -> np.ndarray:
-    """Weights with mean one, rounded so that the user's choice of unit cannot change a single draw."""
+    """Weights with mean one, rounded so that the user's choice of unit cannot change a single draw.
+
+    The visits to a cluster share its weight.
+    """
     weight = clusters.weight.to_numpy(float) if "weight" in clusters else np.ones(len(clusters))
+    weight = weight / visits(clusters)
     return (weight / weight.mean()).astype(np.float32).astype(float)
 
 
@@ -33,38 +52,40 @@ def likelihood_weights(clusters: pd.DataFrame, explained: np.ndarray) -> np.ndar
     """Powers for each cluster's likelihood, which sum to the effective number of clusters.
 
     Selection that the model's own columns explain biases nothing, and weighting for it only costs precision. So that
-    part is divided out (Pfeffermann and Sverchkov's q-weights).
+    part is divided out (Pfeffermann and Sverchkov's q-weights). The visits to a cluster share its local effect, so
+    together they count once.
     """
-    weight = survey_weights(clusters)
+    weight = survey_weights(clusters.drop(columns="date", errors="ignore"))
     if np.ptp(weight) == 0:
-        return weight
+        return np.asarray(weight / visits(clusters))
     x = np.column_stack([np.ones(len(weight)), explained])
     log_weight = np.log(weight) - np.log(weight).mean()
     # The ridge keeps dozens of columns from explaining the weights of a small survey by chance.
     slope = np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ log_weight)
     weight = np.exp(log_weight - x @ slope)
     weight = np.minimum(weight, MAX_WEIGHT * weight.mean())
-    return np.asarray(weight * weight.sum() / (weight**2).sum())
+    return np.asarray(weight * weight.sum() / (weight**2).sum() / visits(clusters))
 
 
 def bootstrap_weights(clusters: pd.DataFrame, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Survey weights times Bayesian bootstrap weights within strata, (clusters, draws)."""
-    weights, stratum = np.empty((len(clusters), draws)), strata(clusters)
+    """Survey weights times Bayesian bootstrap weights within strata, (clusters, draws). Revisits share theirs."""
+    stratum = strata(_first_visits(clusters))
+    weights = np.empty((len(stratum), draws))
     for code, size in enumerate(np.bincount(stratum)):
         # This concentration gives a stratum's mean the usual unbiased variance, which matters in small strata.
         weights[stratum == code] = size * rng.dirichlet(np.full(size, max(size - 2, 0.1) / size), draws).T
-    return weights * survey_weights(clusters)[:, None]
+    return weights[cluster_codes(clusters)] * survey_weights(clusters)[:, None]
 
 
 def ratio_estimate(clusters: pd.DataFrame, people: np.ndarray, total_exposure: float) -> dict[str, float]:
     """Weighted people per unit of exposure, times all exposure, with a stratified jackknife's 95% interval."""
-    stratum = strata(clusters)
+    stratum, code = strata(_first_visits(clusters)), cluster_codes(clusters)
     size = np.bincount(stratum)[stratum]
-    weighted = survey_weights(clusters) * np.array([people, clusters.exposure])
+    weighted = np.array([np.bincount(code, survey_weights(clusters) * part) for part in (people, clusters.exposure)])
     total = weighted.sum(axis=1, keepdims=True)
     own_stratum = np.array([np.bincount(stratum, values)[stratum] for values in weighted])
     without = total - own_stratum + (own_stratum - weighted) * size / (size - 1)
     estimate = total_exposure * total[0, 0] / total[1, 0]
     se = np.sqrt(((size - 1) / size * (total_exposure * without[0] / without[1] - estimate) ** 2).sum())
-    margin = se * stdtrit(len(clusters) - stratum.max() - 1, 0.975)
+    margin = se * stdtrit(len(stratum) - stratum.max() - 1, 0.975)
     return {"estimate": estimate, "se": se, "q025": max(estimate - margin, 0), "q975": estimate + margin}

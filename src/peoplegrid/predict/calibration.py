@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from peoplegrid.model.observations import SLIP_FACTOR, Counts, log_count
-from peoplegrid.model.weights import bootstrap_weights, survey_weights
+from peoplegrid.model.observations import SLIP_FACTOR, count_variance, log_count, simulate_counts
+from peoplegrid.model.weights import bootstrap_weights, survey_weights, visits
 
 POWER_SD = 0.1  # prior sd of the power of expected people by which calibration corrects cells
 # The sd between the largest regions of what the fit misses: its typical value, and the sd of its log.
@@ -49,7 +49,11 @@ class Resampling:
     """
 
     def __init__(self, clusters: pd.DataFrame, slip: np.ndarray, n_draws: int, seed: int) -> None:
-        self.clusters, count = clusters, clusters["count"].to_numpy(float)
+        count, self.variance, self.visits = (
+            clusters["count"].to_numpy(float),
+            count_variance(clusters),
+            visits(clusters),
+        )
         # The seed is published. From it alone, draws could be regressed on their weights for each cluster's error.
         self.rng = np.random.default_rng([seed, 3, *hashlib.sha256(count.tobytes()).digest()])
         self.weight, self.resampled = survey_weights(clusters), bootstrap_weights(clusters, n_draws, self.rng)
@@ -79,6 +83,7 @@ class Resampling:
             squared_error[own] = (
                 expected[own] ** 2 * (residual[own] ** 2).sum() / max((expected[own] ** 2).sum(), 1e-12)
             )
+        squared_error *= self.visits  # the visits to a cluster err together
         total = np.bincount(region, expected, n_regions)
         is_surveyed = total > 0
         estimate, variance = np.zeros(n_regions), np.full(n_regions, 1e6)  # which says nothing
@@ -101,5 +106,5 @@ class Resampling:
         """
         log_fitted = log_count(self.weight @ fitted)
         seen = (self.log_ratio(share, fitted) - log_count(self.weight * share @ self.counted) + log_fitted).var()
-        simulated = log_count(self.weight @ Counts.simulate(self.clusters, noisy, self.rng)) - log_fitted
+        simulated = log_count(self.weight @ simulate_counts(noisy, self.variance, self.rng)) - log_fitted
         return np.asarray((simulated.mean() - simulated) * np.sqrt(max(0, 1 - seen / simulated.var())))

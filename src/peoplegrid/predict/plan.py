@@ -14,12 +14,13 @@ from peoplegrid.draws.recipe import SEED, Features, Recipe
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.households.fit import fit_households
 from peoplegrid.households.rates import Households
-from peoplegrid.model.adjustments import adjustments
+from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.terms import group_codes
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.store import FORMAT, Index, Squares, block_units
+from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.prepare.prepared import Cells, Labels, Prepared
 
 BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
@@ -60,7 +61,16 @@ def plan(config: Config, layout: Layout) -> None:
                 add_known_totals,  # it needs geopandas, which is slow to import
             )
 
-            add_known_totals(scratch, config)
+            add_known_totals(scratch, config, _carry(config, adjust, posterior, growth))
+
+
+def _carry(config: Config, adjust: Adjustments, posterior: Posterior, growth: np.ndarray) -> Carry | None:
+    """Beside a survey, `sources` and `projection` describe the survey, and known totals are mapped as they are."""
+    if config.survey or not (config.sources or config.projection):
+        return None
+    drift = config.projection.local_sd * abs(config.projection.target - adjust.reference) if config.projection else 0
+    by_region = np.broadcast_to(growth, (len(adjust.labels.regions), growth.shape[1]))
+    return Carry(np.exp(posterior.draws.source.sum(axis=0, dtype=float)), by_region, drift)
 
 
 def write_plan(

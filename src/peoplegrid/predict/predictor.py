@@ -16,7 +16,7 @@ from peoplegrid.model.terms import Loadings, group_codes
 from peoplegrid.model.weights import survey_weights, unmapped_share
 from peoplegrid.predict.calibration import Resampling, fit_power, off_map_share
 from peoplegrid.predict.effects import BinnedEffects
-from peoplegrid.prepare.prepared import Cells, Pieces, Survey
+from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Survey
 
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
 
@@ -127,7 +127,13 @@ class Predictor:
 
     def _on_map(self, survey: Survey, noisy: bool) -> np.ndarray:
         pieces = placed(survey.pieces)
-        return self._sums(survey, pieces, self.features(pieces), noisy)
+        if not (noisy and isinstance(pieces, DisplacedPieces)):
+            return self._sums(survey, pieces, self.features(pieces), noisy)
+        expected = np.empty((len(survey.clusters), self.recipe.n_draws))
+        for place in range(PLACES):  # each draw puts a displaced cluster at one of its places
+            there = pieces.at_place(place)
+            expected[:, place::PLACES] = self._sums(survey, there, self.features(there), noisy)[:, place::PLACES]
+        return expected
 
     def _off_map(self, survey: Survey, noisy: bool) -> np.ndarray:
         assert survey.unsettled is not None

@@ -16,6 +16,7 @@ from peoplegrid.geo.grid import Grid
 FEWEST_CLUSTERS = 5  # with people and exposure, behind a map
 FEWEST_AREAS = 3  # the same without a survey; a small country may publish the totals of only a few provinces
 EMPTY_SHARE = 0.01  # of clusters with exposure but no people, from which empty land is modelled
+PLACES = 50  # cells that stand for all those where a displaced cluster may lie
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,30 @@ class Pieces(Cells):
 
 
 @dataclass(frozen=True)
+class DisplacedPieces(Pieces):
+    """Those of a survey with displaced points. Such a cluster lies at one of its pieces, and it is not known which.
+
+    There `share` is the cluster's exposure in units of the cell's, times the chance that it lies there.
+    """
+
+    place: np.ndarray  # int32 below PLACES; -1 for a piece of a cluster that was not displaced
+    chance: np.ndarray  # float64: that the cluster lies there
+
+    def at_place(self, place: int) -> Self:
+        """The pieces if every displaced cluster lay at this one of its places."""
+        pieces = self.take((self.place == place) | (self.place < 0))
+        return replace(pieces, share=pieces.share / pieces.chance, chance=np.ones(len(pieces.chance)))
+
+    @property
+    def concentration(self) -> np.ndarray:
+        """The factor on each piece's noise variance that gives a cluster the noise of as many cells as it fills.
+
+        Without it, noise would average out over all the places where the cluster may be.
+        """
+        return np.where(self.place < 0, 1, 1 / np.maximum(self.share, self.chance))
+
+
+@dataclass(frozen=True)
 class Survey:
     """Clusters and their pieces.
 
@@ -87,7 +112,8 @@ class Survey:
     were scaled up from a part, count_variance is the variance of their logs. Where households were counted beside
     people, households has them, and is NaN if unknown. Where exposure is both
     a column and a map, is_lump marks those that cover no settled cell, such as points: all of their
-    exposure is in one piece.
+    exposure is in one piece. With displaced points, displacement is in metres, and place_variance is that of log
+    density between a cluster's places. An id repeats only for a revisit, on another date.
     """
 
     clusters: pd.DataFrame
@@ -157,9 +183,11 @@ class Prepared:
         if "unsettled" in about:
             unsettled = Unsettled(squares=Cells.load(folder / "squares"), **about["unsettled"])
             square_pieces = Pieces.load(folder / "square_pieces")
+        clusters = pd.read_parquet(folder / "clusters.parquet")
+        pieces = (DisplacedPieces if "place_variance" in clusters else Pieces).load(folder / "pieces")
         return cls(
             labels=Labels(**about["labels"]),
-            survey=Survey(pd.read_parquet(folder / "clusters.parquet"), Pieces.load(folder / "pieces"), square_pieces),
+            survey=Survey(clusters, pieces, square_pieces),
             grid=about["grid"] and Grid(**about["grid"]),
             cells=Cells.load(folder / "cells") if has_map else None,
             mapped=Runs.load(folder / "mapped") if has_map else None,

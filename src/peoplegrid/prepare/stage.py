@@ -1,6 +1,7 @@
 """The prepare stage: every layer onto one grid, and the survey's clusters onto its cells."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from peoplegrid.prepare.context import with_context
 from peoplegrid.prepare.further_maps import with_map_shares
 from peoplegrid.prepare.gather import Inputs, gather
 from peoplegrid.prepare.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
-from peoplegrid.prepare.survey import pieces
+from peoplegrid.prepare.survey import displacement, pieces
 from peoplegrid.prepare.unsettled import with_unsettled_land
 
 log = logging.getLogger(__name__)
@@ -45,12 +46,9 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     settled = _settled(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
-    is_lump = links.sums() == 0
+    is_lump, is_displaced = links.sums() == 0, np.zeros(len(inputs.clusters.table), bool)
     if inputs.columns.exposure is not None:
-        if settled:
-            with findings.collect():
-                pieces.compare_exposure(links, inputs.columns.exposure, findings)
-        links = pieces.with_exposure(links, inputs.columns.exposure)
+        links, is_displaced = _with_exposure_column(config, inputs, links, findings, threads)
 
     # Layers are also taken at the centre of each cluster that has no settled cell.
     centres = np.unique(links.key[links.key >= 0])
@@ -67,6 +65,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     survey = Survey(_cluster_table(inputs, every), every.take(every.exposure > 0))
     if settled and inputs.columns.exposure is not None:
         survey.clusters["is_lump"] = is_lump
+    if is_displaced.any():
+        survey = displacement.as_displaced(survey, is_displaced)
     _note_survey(survey, labels, findings)
     _note_level_order(labels, findings)
     if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
@@ -80,6 +80,36 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     prepared = Prepared(labels, survey, grid, cells, settled.mapped, findings.warnings)
     prepared = with_context(with_map_shares(prepared, inputs.maps, threads))
     return with_unsettled_land(prepared, inputs, threads)
+
+
+def _with_exposure_column(
+    config: Config, inputs: Inputs, links: pieces.Links, findings: Findings, threads: int
+) -> tuple[pieces.Links, np.ndarray]:
+    """Links that hold the exposure of the survey's column, and which clusters' links are a sample of their places."""
+    assert inputs.clusters and inputs.columns.exposure is not None and config.exposure.column
+    column, mapped = inputs.columns.exposure, links.sums()
+    is_moved = np.broadcast_to(inputs.clusters.table.get("displacement", 0), len(column)) > 0
+    if inputs.exposure:
+        with findings.collect():
+            pieces.compare_exposure(links, np.where(is_moved, 0, column), findings)
+            if is_moved.any():
+                ids = inputs.clusters.ids[is_moved]
+                displacement.check_units(mapped[is_moved], column[is_moved], ids, config.exposure.column, findings)
+    is_displaced, scaled = is_moved & (mapped > 0) & (column > 0), pieces.with_exposure(links, column)
+    if not is_displaced.any():
+        return scaled, is_displaced
+
+    assert inputs.study and inputs.shapes is not None
+    within_reach, conditions = links.take(is_displaced[links.cluster]), []
+    for name, categories in inputs.categories.items():
+        if given := getattr(inputs.columns, name):  # DHS keeps a point in its region, and says whether it is urban
+            keys, cell = np.unique(within_reach.key, return_inverse=True)
+            coded = categories(keys, threads)
+            conditions.append(displacement.agrees(within_reach, replace(coded, codes=coded.codes[cell]), given))
+    places = displacement.possible_places(within_reach, inputs.study.grid, inputs.shapes, conditions)
+    places = displacement.with_own_exposure(places, column, has_map=inputs.exposure is not None)
+    both = pieces.Links.concatenate([scaled.take(~is_displaced[links.cluster]), places])
+    return both.take(np.argsort(both.cluster, kind="stable")), is_displaced
 
 
 def _settled(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Settled | None:

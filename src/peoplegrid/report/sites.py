@@ -10,7 +10,7 @@ import pyogrio
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
-from peoplegrid.model.weights import survey_weights
+from peoplegrid.model.weights import survey_weights, visits
 
 FEWEST = 10  # clusters behind any published figure
 BINS = 10
@@ -57,7 +57,7 @@ class Sites:
             counted=about["labels"].get("counted", PEOPLE),
             worst=worst,
             suspect_influence=influence,
-            errors={scheme: errors(table, weight) for scheme, table in tables.items()},
+            errors={scheme: errors(table, weight, visits(clusters)) for scheme, table in tables.items()},
             bins=None if predictions is None else binned(predictions, weight),
             has_unsettled_land="unsettled" in about,
             n_notes=len(about["notes"]),
@@ -70,12 +70,13 @@ class Sites:
         return replace(self, notes=[], places=None, predictions=None, worst=None)
 
 
-def errors(predictions: pd.DataFrame, weight: np.ndarray) -> Errors:
+def errors(predictions: pd.DataFrame, weight: np.ndarray, n_visits: np.ndarray | int = 1) -> Errors:
+    """The `n_visits` rows of a revisited cluster err together."""
     observed, mean = predictions["observed"].to_numpy(float), predictions["mean"].to_numpy()
     ratio = weight @ mean / (weight @ observed)
-    ratio_se = np.linalg.norm(weight * (mean - ratio * observed)) / (weight @ observed)
+    ratio_se = np.linalg.norm(np.sqrt(n_visits) * weight * (mean - ratio * observed)) / (weight @ observed)
     inside = (predictions.q025 <= observed) & (observed <= predictions.q975)
-    coverage_se = np.sqrt(0.95 * 0.05) * np.linalg.norm(weight) / weight.sum()
+    coverage_se = np.sqrt(0.95 * 0.05) * np.linalg.norm(np.sqrt(n_visits) * weight) / weight.sum()
     return Errors(float(ratio - 1), float(ratio_se), float(np.average(inside, weights=weight)), float(coverage_se))
 
 

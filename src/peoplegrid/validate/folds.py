@@ -6,6 +6,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.files import atomic
 from peoplegrid.core.layout import Layout
+from peoplegrid.model.weights import cluster_codes
 from peoplegrid.prepare.prepared import Prepared
 
 MOST_FOLDS = 1000
@@ -18,7 +19,8 @@ def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:
     if validation.folds and "fold" in clusters:
         schemes["fold"] = (clusters.fold.to_numpy(str), "survey.fold")
     elif validation.folds:
-        shuffled = np.random.default_rng([config.seed, 5]).permutation(len(clusters))
+        cluster = cluster_codes(clusters)  # the visits to a cluster stay together
+        shuffled = np.random.default_rng([config.seed, 5]).permutation(cluster.max() + 1)[cluster]
         schemes["fold"] = (shuffled % validation.folds, "validation.folds")
     if validation.folds and validation.leave_out:
         depth = prepared.labels.levels.index(validation.leave_out) + 1

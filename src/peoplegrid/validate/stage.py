@@ -14,7 +14,7 @@ from peoplegrid.geo.crs import geocentric
 from peoplegrid.io.columns import natural
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
-from peoplegrid.model.observations import Counts
+from peoplegrid.model.observations import count_variance, simulate_counts
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
@@ -44,7 +44,7 @@ def write_tables(config: Config, layout: Layout) -> None:
             expected = np.empty((len(clusters), config.predict.draws))
             for name in (name for name in masks if name.startswith(scheme)):
                 expected[masks[name]] = np.load(layout.folds / variant / f"{name}.npz")["expected"]
-            draws = Counts.simulate(clusters, expected, rng)
+            draws = simulate_counts(expected, count_variance(clusters), rng)
             scored = cluster_scores(observed, expected.mean(axis=1), draws)
             rows += [
                 {"variant": variant, "scheme": scheme, "by": by, "group": group} | metrics(scored[part], weight[part])
@@ -113,7 +113,7 @@ def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: 
         predictor = Predictor(posterior, adjustments(config, prepared), [survey.pieces], config.seed, survey.unsettled)
         if stage == "posterior":
             predictor.calibrate(survey, config.model)
-        simulated = Counts.simulate(survey.clusters, predictor.clusters(survey), rng)
+        simulated = simulate_counts(predictor.clusters(survey), count_variance(survey.clusters), rng)
         for name, statistic in STATISTICS.items():
             seen, values = statistic(survey.clusters["count"].to_numpy()), statistic(simulated)
             above = ((values > seen).mean() + (values >= seen).mean()) / 2

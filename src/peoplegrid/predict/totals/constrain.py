@@ -17,6 +17,7 @@ from peoplegrid.draws.recipe import IS_OFF_MAP, PATCH_SHIFT
 from peoplegrid.geo.coverage import cover
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.balance import balance, factors, steps
+from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.predict.totals.known import Areas, Known, Membership, capacity, room
 from peoplegrid.predict.totals.land import without_empty_land
 from peoplegrid.predict.totals.overlay import ROUNDING, THIN, some_sets
@@ -28,15 +29,18 @@ NOTICEABLE = 0.01  # of a total, by which the mean raster may miss it without a 
 DOMINANT = 0.15  # of an area in one patch; above it, scaling takes out much of the patch's own noise
 
 
-def add_known_totals(folder: Path, config: Config) -> None:
+def add_known_totals(folder: Path, config: Config, carry: Carry | None = None) -> None:
     assert config.known_totals is not None
     plan = Store(folder)
     inputs = config.known_totals, plan.grid, config.regions
-    constrain(plan, read_known_totals(*inputs), listed_shapes(*inputs))
+    constrain(plan, read_known_totals(*inputs), listed_shapes(*inputs), carry)
 
 
-def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray) -> None:
-    """`counted` has id, count, se, is_floor and polygons in the grid's CRS. `listed` has all the file's shapes."""
+def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry: Carry | None = None) -> None:
+    """`counted` has id, count, se, is_floor and polygons in the grid's CRS. `listed` has all the file's shapes.
+
+    With `carry`, the counts are a census's own, at its date. A floor is not raised for undercount.
+    """
     n, draws, rng = len(counted), plan.recipe.n_draws, np.random.default_rng([plan.about["seed"], 5])
     refuse_too_many_factors(n, draws)
     shapes, ids = counted.geometry.to_numpy(), counted["id"].to_numpy()
@@ -50,16 +54,23 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray) -> Non
         plan = without_empty_land(plan, shapes, is_empty, has_uncounted)
         inside, rest = _divide(plan, shapes)
 
-    total = np.repeat(count[:, None], draws if se.any() or is_floor.any() else 1, axis=1)
+    total = np.repeat(count[:, None], draws if se.any() or is_floor.any() or carry else 1, axis=1)
+    region_room = carry.region_room(plan) if carry else np.empty(0)
     mean, surprising = np.zeros(len(rest)), np.zeros(n, bool)
     for own in steps(n, draws):
         sets = some_sets(inside, own.start, own.stop)
         raw, moments = draw_sums_and_moments(plan.cells, plan.recipe, sets)
-        mean[sets.cell], people = moments[:, 0], rng.poisson(raw)
+        mean[sets.cell], floors = moments[:, 0], is_floor[own]
+        to_map = own_growth = np.ones((len(sets), 1))
+        if carry:
+            growth, own_growth = carry.growth(plan, sets, region_room, rng)
+            to_map = growth / np.where(floors[:, None], 1, carry.coverage)
+        people = rng.poisson(raw / to_map)  # as the counts would have found them
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
-        if (floors := is_floor[own]).any():
+        if floors.any():
             total[own][floors] = at_least(people[floors], count[own][floors])
+        total[own] *= to_map * own_growth
         too_many = count[own] - 3 * se[own] > 2 * people.max(axis=1) + 10
         surprising[own] = too_many | (~floors & (count[own] + 3 * se[own] < people.min(axis=1) / 2 - 10))
     if surprising.any():

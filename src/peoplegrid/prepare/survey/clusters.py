@@ -15,9 +15,11 @@ from peoplegrid.io.columns import counts, has_column, label_key, labels, numbers
 from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
+from peoplegrid.prepare.survey.displacement import read_displacement
 from peoplegrid.prepare.survey.households import count_column, has_only_households, households_beside_people
 from peoplegrid.prepare.survey.listing import listed_sizes
 from peoplegrid.prepare.survey.partial import counted_shares, coverage_variance, refuse_capped, scaling_to_households
+from peoplegrid.prepare.survey.visits import Visits, refuse_different_places
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 MAX_RADIUS = 100_000  # metres
@@ -69,24 +71,17 @@ def survey_rows(survey: SurveyConfig) -> pd.DataFrame:
     return rows[[label_key(name) not in excluded for name in text(rows, survey.id)]]
 
 
-def cluster_ids(rows: pd.DataFrame, survey: SurveyConfig) -> np.ndarray:
-    ids = text(rows, survey.id)
-    refuse(rows, ids == "", f"`{survey.id}` is empty", "Give every cluster an id, or remove the row")
-    repeated = pd.Series(ids).duplicated(keep=False).to_numpy()
-    remedy = "Give each cluster its own id, keep one survey with `where`, or use `listing` for rows of households"
-    refuse(rows, repeated, f"duplicate cluster ids in `{survey.id}`", remedy, ids)
-    return ids
-
-
 def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
     """Faults of single columns go into `findings`, and leave that column out or zero."""
     rows = survey_rows(survey)
     table = pd.DataFrame({"id": rows.index.astype(str), "count": 0})
+    visits = None
     with findings.collect():
-        table["id"] = cluster_ids(rows, survey)
-    if not (survey.listing and findings.errors):  # a listing is joined by id
+        visits = Visits.read(rows, survey)
+        table["id"] = visits.ids
+    if visits or not survey.listing:  # a listing is joined by id
         with findings.collect():
-            table = table.assign(**_read_counts(survey, rows, table["id"].to_numpy(object), findings))
+            table = table.assign(**_read_counts(survey, rows, visits, findings))
     counted = HOUSEHOLDS if has_only_households(survey, rows) else PEOPLE
     if counted == HOUSEHOLDS:
         findings.warn(
@@ -104,17 +99,22 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
                 table[column] = reader(rows, name)
     if isinstance(rows, gpd.GeoDataFrame):
         note_repairs(rows, findings)
-        if survey.radius:
-            rows = buffer_metres(rows, _radii(rows, survey.radius))
+    if survey.displacement:
+        rows, table["displacement"] = read_displacement(rows, survey.displacement)
+    if survey.radius and isinstance(rows, gpd.GeoDataFrame):
+        rows = buffer_metres(rows, _radii(rows, survey.radius))
+    with findings.collect():
+        refuse_different_places(rows, table)
     return Clusters(rows, table, counted)
 
 
 def _read_counts(
-    survey: SurveyConfig, rows: pd.DataFrame, ids: np.ndarray, findings: Findings
+    survey: SurveyConfig, rows: pd.DataFrame, visits: Visits | None, findings: Findings
 ) -> dict[str, np.ndarray]:
     """The column count, for whole clusters; and count_variance and households where the survey gives them."""
     if survey.listing:
-        found = _count_listing(survey, rows, ids, findings)
+        assert visits is not None
+        found = _count_listing(survey, rows, visits, findings)
     else:
         found = {"count": counts(rows, count_column(survey, rows))}
         refuse_coded_counts(rows, count_column(survey, rows), found["count"])
@@ -131,12 +131,13 @@ def _read_counts(
 
 
 def _count_listing(
-    survey: SurveyConfig, rows: pd.DataFrame, ids: np.ndarray, findings: Findings
+    survey: SurveyConfig, rows: pd.DataFrame, visits: Visits, findings: Findings
 ) -> dict[str, np.ndarray]:
     """The same columns from a listing. A listed household of no members is a vacant dwelling."""
     assert survey.listing is not None
     every = read_rows(unfiltered(survey), [survey.id, survey.count])
-    sizes, file = listed_sizes(survey.listing, ids, every, survey.id, findings)
+    sizes, file = listed_sizes(survey.listing, visits, every, survey.id, findings)
+    ids = visits.names
     people, households = (part.groupby(level=0).sum().reindex(ids, fill_value=0) for part in (sizes, sizes > 0))
     if not survey.listing.size:
         return {"count": people.to_numpy()}

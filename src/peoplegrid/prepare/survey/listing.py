@@ -9,13 +9,14 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.columns import NO_NUMBER, counts, is_among, numbers, origin, refuse, spelled_as, text
 from peoplegrid.io.tables import read_table
 from peoplegrid.prepare.missing_codes import SIZE_CODES, looks_like_code
+from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 
 def listed_sizes(
-    listing: Listing, ids: np.ndarray, survey: pd.DataFrame, id_column: str, findings: Findings
+    listing: Listing, visits: Visits, survey: pd.DataFrame, id_column: str, findings: Findings
 ) -> tuple[pd.Series, str]:
-    """The people in each listed row of the clusters `ids`, indexed by cluster, and the file's name.
+    """The people in each listed row of these visits, indexed by their `names`, and the file's name.
 
     `survey` has every cluster, those that are not used too.
     """
@@ -30,6 +31,8 @@ def listed_sizes(
     strange = ~pd.Index(owner).isin(text(survey, id_column))
     remedy = "Spell ids as the survey does, leading zeros included"
     refuse(rows, strange, f"`{listing.cluster}` is not a cluster of the survey", remedy, owner)
+    ids, row = visits.names, visits.rows_of(rows, owner)
+    owner = np.where(row >= 0, ids[row], owner)
     sizes = _sizes(rows, listing.size, listing.unknown) if listing.size else np.ones(len(rows))
     people = _filled(pd.Series(sizes, index=owner), ids, origin(rows).name, findings)
     absent = ids[~pd.Index(ids).isin(people.index)]

@@ -14,6 +14,7 @@ from peoplegrid.geo.windows import under
 from peoplegrid.prepare.layers.categories import Coded, merge
 
 UNKNOWN = "unknown"
+DISPLACED = "If the points were displaced, set `survey.displacement`."
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,11 @@ def compare_exposure(links: Links, column: np.ndarray, findings: Findings) -> No
         ratio = column[both].sum() / mapped[both].sum()
         message = f"The survey's exposure column sums to {ratio:.3g} times the exposure mapped under the same clusters"
         if not 1 / 3 < ratio < 3:
-            raise InputError(f"{message}, so the map would be wrong by that factor. Use one unit, or remove `column`.")
+            raise InputError(
+                f"{message}, so the map would be wrong by that factor. Use one unit, or remove `column`. {DISPLACED}"
+            )
         if not 0.9 < ratio < 1.1:
-            findings.warn(f"{message}. Totals are off by that factor unless both measure the same thing.")
+            findings.warn(f"{message}. If the two measure different things, totals are off by that factor. {DISPLACED}")
 
 
 def piece_numbers(

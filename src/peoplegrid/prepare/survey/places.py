@@ -2,6 +2,7 @@
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 
 from peoplegrid.config import Config
@@ -44,7 +45,8 @@ def place(config: Config, clusters: Clusters, study: StudyArea | None, findings:
     unplaced = ~has_shape if has_study_area else off | ~has_shape
     if not needed and unplaced.any():
         findings.warn(f"{name}: clusters {some(ids[unplaced])} have no place on the grid, and are fitted without one.")
-    if pairs := overlapping(shapes, ids):
+    is_outline = ~pd.Index(ids).duplicated() & (np.asarray(clusters.table.get("displacement", 0)) == 0)
+    if pairs := overlapping(shapes[is_outline], ids[is_outline]):
         findings.warn(f"{name}: clusters overlap ({some(pairs)}). Each is taken to have counted all of its area.")
     return shapes
 
