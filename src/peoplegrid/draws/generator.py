@@ -57,6 +57,8 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
         weight=np.ascontiguousarray(selection.weight, np.float64),
         first=np.ascontiguousarray(selection.first, np.int64),
         noisy=noisy,
+        first_draw=0,
+        last_draw=recipe.n_draws,
         sums=sums,
         moments=moments,
     )

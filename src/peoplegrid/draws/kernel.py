@@ -24,7 +24,10 @@ from peoplegrid.draws.recipe import (
 )
 from peoplegrid.model.lattice import FINEST, GROWTH, LEVEL, OFF_EMPTY, OFF_LEVEL, SLOPE, VACANCY, bilinear, node_key
 
-CORNERS = 12  # rows that are kept for each lattice: the four corners of a square, in LEVEL, SLOPE and VACANCY
+# Neighbouring squares share nodes, so each lattice keeps the fields at a window of KEPT × KEPT nodes. A node's slot
+# follows from its row and column modulo KEPT. Each slot has a row of draws for LEVEL, for SLOPE and for VACANCY.
+KEPT, ROLES = 4, 3
+ZEROS = 0  # the row that stands for a field that is absent
 NO_FIELD = -1
 FLUSH = 128  # cells added up in float32 before the sum moves to float64
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
@@ -49,86 +52,105 @@ def _below(x: np.float32) -> np.float32:
 
 
 @_step
-def _add_four(total: np.ndarray, table: np.ndarray, rows: tuple, weights: tuple) -> None:
-    a, b, c, e = uint64(rows[0]), uint64(rows[1]), uint64(rows[2]), uint64(rows[3])
-    wa, wb, wc, we = float32(weights[0]), float32(weights[1]), float32(weights[2]), float32(weights[3])
-    for d in range(len(total)):
-        total[d] += wa * table[a, d] + wb * table[b, d] + wc * table[c, d] + we * table[e, d]
+def _blend(table: np.ndarray, rows: tuple, weights: tuple, d: int) -> np.float32:
+    """A weighted sum of four rows, in one draw."""
+    north = weights[0] * table[rows[0], d] + weights[1] * table[rows[1], d]
+    return north + weights[2] * table[rows[2], d] + weights[3] * table[rows[3], d]
 
 
 @_step
-def _enter_square(
-    corner: np.ndarray, lattice: int, i: int, j: int, fields: tuple, recipe: Any, work: np.ndarray
+def _weights(down: float, across: float, times: float) -> tuple:
+    a, b, c, e = bilinear(down, across)
+    return float32(a * times), float32(b * times), float32(c * times), float32(e * times)
+
+
+@_step
+def _slot(lattice: int, i: int, j: int) -> int:
+    return (lattice * KEPT + i % KEPT) * KEPT + j % KEPT
+
+
+@_step
+def _row(lattice: int, i: int, j: int, role: int, is_present: bool) -> np.uint64:
+    return uint64(1 + _slot(lattice, i, j) * ROLES + role if is_present else ZEROS)
+
+
+@_step
+def _corners(lattice: int, i: int, j: int, south: int, east: int, role: int, is_present: bool) -> tuple:
+    """The rows of the nodes (i, j) to (i + `south`, j + `east`), in the order of `bilinear`."""
+    return (
+        _row(lattice, i, j, role, is_present),
+        _row(lattice, i, j + east, role, is_present),
+        _row(lattice, i + south, j, role, is_present),
+        _row(lattice, i + south, j + east, role, is_present),
+    )
+
+
+@_step
+def _enter_node(
+    nodes: np.ndarray, lattice: int, i: int, j: int, fields: tuple, tables: tuple, seed: int, span: tuple
 ) -> None:
-    """Fill one lattice's rows of `corner`: the `fields` at the corners of its square (i, j), with coarser lattices."""
-    keys, values, field_sd, bank = recipe.node_key, recipe.node_value, recipe.field_sd, recipe.bank
-    for slot in range(CORNERS):
-        field, south, east = fields[slot // 4], slot // 2 % 2, slot % 2
-        if field == NO_FIELD:
+    """Fill the rows of one node with its own values of the `fields`, plus those of all coarser lattices there."""
+    keys, values, field_sd, bank = tables
+    (up_i, down), (up_j, across) = divmod(i, GROWTH), divmod(j, GROWTH)
+    weights, has_coarser = _weights(down / GROWTH, across / GROWTH, 1.0), lattice + 1 < field_sd.shape[1]
+    for role in range(ROLES):
+        if fields[role] == NO_FIELD:
             continue
-        key = node_key(field, lattice, i + south, j + east)
+        field, level, own = uint64(fields[role]), uint64(lattice), _row(lattice, i, j, role, True)
+        # A node on an edge of the coarser square reads only that edge, so it is the same from either side.
+        above = _corners(lattice + 1, up_i, up_j, min(down, 1), min(across, 1), role, has_coarser)
+        key = node_key(fields[role], lattice, i, j)
         found = np.searchsorted(keys, key)
         if found < len(keys) and keys[found] == key:
-            for d in range(len(work)):
-                work[d] = values[found, d]
+            for d in range(span[0], span[1]):
+                nodes[own, d] = values[uint64(found), d] + _blend(nodes, above, weights, d)
         else:
-            line, start = noise_of(bank, recipe.settings[SEED], NODE, key)
-            for d in range(len(work)):
-                work[d] = field_sd[field, lattice, d] * bank[line, start + uint64(d)]
-        if lattice + 1 < field_sd.shape[1]:
-            above = (lattice + 1) * CORNERS + slot // 4 * 4
-            weights = bilinear((i % GROWTH + south) / GROWTH, (j % GROWTH + east) / GROWTH)
-            _add_four(work, corner, (above, above + 1, above + 2, above + 3), weights)
-        for d in range(len(work)):
-            corner[lattice * CORNERS + slot, d] = work[d]
+            line, start = noise_of(bank, seed, NODE, key)
+            for d in range(span[0], span[1]):
+                nodes[own, d] = field_sd[field, level, d] * bank[line, start + d] + _blend(nodes, above, weights, d)
 
 
 @_step
-def _add_field(total: np.ndarray, corner: np.ndarray, lattice: int, field: int, weights: tuple, times: float) -> None:
-    first = lattice * CORNERS + 4 * field
-    scaled = (weights[0] * times, weights[1] * times, weights[2] * times, weights[3] * times)
-    _add_four(total, corner, (first, first + 1, first + 2, first + 3), scaled)
+def _effect_rows(first: int, n_bins: int, bins: np.ndarray, c: int, j: int, n: int) -> tuple:
+    """The rows and weights of cell c's regressors j to j + 3. Each of the `n` has `n_bins` rows, from row `first`."""
+    a, b, e, f = j, min(j + 1, n - 1), min(j + 2, n - 1), min(j + 3, n - 1)
+    rows = (
+        uint64(first + a * n_bins + bins[c, a]),
+        uint64(first + b * n_bins + bins[c, b]),
+        uint64(first + e * n_bins + bins[c, e]),
+        uint64(first + f * n_bins + bins[c, f]),
+    )
+    return rows, (float32(1), float32(j + 1 < n), float32(j + 2 < n), float32(j + 3 < n))
 
 
 @_step
-def _add_effects(log_rate: np.ndarray, effect: np.ndarray, first: int, n_bins: int, bins: np.ndarray, c: int) -> None:
-    """`effect` has `n_bins` rows for each regressor, from row `first`. Four at a time take fewer passes."""
-    n = bins.shape[1]
-    for j in range(0, n - 3, 4):
-        r = first + j * n_bins
-        four = (
-            r + bins[c, j],
-            r + n_bins + bins[c, j + 1],
-            r + 2 * n_bins + bins[c, j + 2],
-            r + 3 * n_bins + bins[c, j + 3],
-        )
-        _add_four(log_rate, effect, four, (1.0, 1.0, 1.0, 1.0))
-    for j in range(n - n % 4, n):
-        one = uint64(first + j * n_bins + bins[c, j])
-        for d in range(len(log_rate)):
-            log_rate[d] += effect[one, d]
+def _regressors_in_use(effect: np.ndarray, draw: int) -> np.ndarray:
+    """For each type. The table is as wide as the longest list of regressors, and zeros fill out the others."""
+    used = np.zeros(len(effect), np.int64)
+    for kind, j, k in np.ndindex(effect.shape[:3]):
+        if effect[kind, j, k, draw] != 0:
+            used[kind] = j + 1
+    return used
 
 
 @_step
-def _mean_and_variance(probit: np.ndarray, added: np.ndarray) -> tuple[np.float32, np.float32]:
+def _mean_and_variance(probit: np.ndarray, added: np.ndarray, span: tuple) -> tuple[np.float32, np.float32]:
     """Of the sum of two vectors of draws."""
-    total, squares = float32(0), float32(0)
-    for d in range(len(probit)):
+    total, squares, n = float32(0), float32(0), float32(span[1] - span[0])
+    for d in range(span[0], span[1]):
         total += probit[d] + added[d]
         squares += (probit[d] + added[d]) * (probit[d] + added[d])
-    mean = total / float32(len(probit))
-    return mean, squares / float32(len(probit)) - mean * mean
+    return total / n, squares / n - (total / n) ** 2
 
 
 @_step
-def _enter_patch(patch: np.ndarray, place: int, thin: np.ndarray, bank: np.ndarray, seed: int) -> None:
+def _enter_patch(patch: np.ndarray, place: int, thin: np.ndarray, bank: np.ndarray, seed: int, span: tuple) -> None:
     """Fill `patch` with the thinness above which a cell there is thin, and with the log of its factor then."""
     line, start = noise_of(bank, seed, THIN, place)
     size_line, size_start = noise_of(bank, seed, THIN_SIZE, place)
-    for d in range(patch.shape[1]):
-        patch[0, d] = bank[line, start + uint64(d)] - thin[0, d]
-    for d in range(patch.shape[1]):
-        patch[1, d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + uint64(d)]
+    for d in range(span[0], span[1]):
+        patch[0, d] = bank[line, start + d] - thin[0, d]
+        patch[1, d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + d]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
@@ -139,10 +161,12 @@ def generate(
     weight: np.ndarray,
     first: np.ndarray,
     noisy: bool,
+    first_draw: int,
+    last_draw: int,
     sums: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """Add the weighted rates of cells `cell[first[s]:first[s + 1]]` to `sums[s]`, for every set s.
+    """Add the weighted rates of cells `cell[first[s]:first[s + 1]]` to `sums[s, first_draw:last_draw]`, for every s.
 
     Without `noisy`, the noise of cells and patches is replaced by its mean. Where `moments` has rows, it gets for each
     cell: its mean rate; the mean and sd of its log rate in an ordinary patch; the share of draws in which it is empty;
@@ -151,101 +175,106 @@ def generate(
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
     sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings
     seed, patch_shift, half = settings[SEED], settings[PATCH_SHIFT], float32(0.5 * settings[MEAN_ONE])
-    _, n_regressors, n_bins, draws = recipe.effect.shape
-    effect, n_lattices, may_be_empty = (
-        recipe.effect.reshape(-1, draws),
-        recipe.field_sd.shape[1],
-        len(group_emptiness) > 0,
-    )
+    (_, width, n_bins, length), n_regressors = recipe.effect.shape, _regressors_in_use(recipe.effect, first_draw)
+    effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
+    bins, may_be_empty = features.bin, len(group_emptiness) > 0
+    node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
     on_map_fields = (LEVEL, SLOPE, VACANCY if settings[THIN_FOLLOWS_VACANCY] else NO_FIELD)
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
+    span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
-    # `rate` holds the log of the rate until its last step. `vacancy` is the probit that groups and fields give.
-    rate, vacancy, work = np.empty(draws, np.float32), np.zeros(draws, np.float32), np.empty(draws, np.float32)
-    total, thin_probit = np.zeros(draws, np.float32), thin[0]
-    thin_mean, thin_variance = _mean_and_variance(thin_probit, vacancy)
-    # Neighbouring cells share squares and patches, so the last of each is kept, with its place.
-    corner, in_square = np.empty((n_lattices * CORNERS, draws), np.float32), np.full(n_lattices, -1, np.int64)
-    patch, in_patch = np.empty((2, draws), np.float32), -1
+    # `vacancy` is the probit that groups and fields give.
+    log_rate, vacancy = np.empty(length, np.float32), np.zeros(length, np.float32)
+    total, thin_probit = np.zeros(length, np.float32), thin[0]
+    thin_mean, thin_variance = _mean_and_variance(thin_probit, vacancy, span)
+    # Neighbouring cells share nodes, squares and patches, so the last of each are kept, with their places.
+    nodes = np.empty((1 + n_lattices * KEPT**2 * ROLES, length), np.float32)
+    nodes[ZEROS] = 0
+    in_slot, in_square = np.full(n_lattices * KEPT**2, -1, np.int64), np.full(n_lattices, -1, np.int64)
+    patch, in_patch = np.empty((2, length), np.float32), -1
 
     for s in range(len(first) - 1):
         for position in range(first[s], first[s + 1]):
             c = cell[position]
             row, col, group = np.int64(features.row[c]), np.int64(features.col[c]), uint64(features.group[c])
-            offset, index, is_off_map = (
-                features.offset[c],
-                features.density_index[c],
-                recipe.group_rows[group, IS_OFF_MAP],
-            )
+            offset, index = features.offset[c], features.density_index[c]
+            is_off_map, kind = recipe.group_rows[group, IS_OFF_MAP], recipe.group_rows[group, EFFECT_ROW]
             apart = np.int64(is_off_map) << 62  # people off the map have patches and squares of their own
+
+            fields = off_map_fields if is_off_map else on_map_fields
+            finest = settings[OFF_MAP_LATTICE] if is_off_map else 0
+            spacing, has_fields = FINEST * GROWTH**finest, n_lattices > 0
+            (i, down), (j, across) = divmod(row, spacing), divmod(col, spacing)
+            if has_fields and in_square[finest] != apart + (i << 32) + j:
+                for lattice in range(n_lattices - 1, finest - 1, -1):
+                    top, left = row // (FINEST * GROWTH**lattice), col // (FINEST * GROWTH**lattice)
+                    if in_square[lattice] == apart + (top << 32) + left:
+                        continue
+                    in_square[lattice] = apart + (top << 32) + left
+                    for node_i in range(top, top + 2):
+                        for node_j in range(left, left + 2):
+                            slot, place = _slot(lattice, node_i, node_j), apart + (node_i << 32) + node_j
+                            if in_slot[slot] != place:
+                                in_slot[slot] = place
+                                _enter_node(nodes, lattice, node_i, node_j, fields, node_tables, seed, span)
+            weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, 1.0)
+            slope_weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, index)
+            levels = _corners(finest, i, j, 1, 1, LEVEL, has_fields)
+            slopes = _corners(finest, i, j, 1, 1, SLOPE, has_fields and fields[SLOPE] != NO_FIELD)
 
             line, start = noise_of(bank, seed, CELL, (row << 32) + col)
             cell_sd = features.noise_sd[c] if noisy else float32(0)
             variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
-            for d in range(draws):
+            for d in range(span[0], span[1]):
                 sd = cell_sd * sd_ratio[variance_row, d]
-                noise = sd * (bank[line, start + uint64(d)] - half * sd)
-                rate[d] = offset + level[group, d] + index * slope[group, d] + noise
-            _add_effects(
-                rate, effect, recipe.group_rows[group, EFFECT_ROW] * n_regressors * n_bins, n_bins, features.bin, c
-            )
+                own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
+                log_rate[d] = own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+            for regressor in range(0, n_regressors[kind], 4):
+                four, counts = _effect_rows(kind * width * n_bins, n_bins, bins, c, regressor, n_regressors[kind])
+                for d in range(span[0], span[1]):
+                    log_rate[d] += _blend(effect, four, counts, d)
             if may_be_empty:
-                for d in range(draws):
-                    vacancy[d] = group_emptiness[group, d]
+                vacancies = _corners(finest, i, j, 1, 1, VACANCY, has_fields and fields[VACANCY] != NO_FIELD)
+                for d in range(span[0], span[1]):
+                    vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
-            if n_lattices:
-                fields = off_map_fields if is_off_map else on_map_fields
-                finest = settings[OFF_MAP_LATTICE] if is_off_map else 0
-                spacing = FINEST * GROWTH**finest
-                if in_square[finest] != apart + ((row // spacing) << 32) + col // spacing:
-                    for lattice in range(n_lattices - 1, finest - 1, -1):
-                        i, j = row // (FINEST * GROWTH**lattice), col // (FINEST * GROWTH**lattice)
-                        if in_square[lattice] != apart + (i << 32) + j:
-                            in_square[lattice] = apart + (i << 32) + j
-                            _enter_square(corner, lattice, i, j, fields, recipe, work)
-                weights = bilinear((row % spacing + 0.5) / spacing, (col % spacing + 0.5) / spacing)
-                _add_field(rate, corner, finest, LEVEL, weights, 1.0)
-                if fields[SLOPE] != NO_FIELD:
-                    _add_field(rate, corner, finest, SLOPE, weights, index)
-                if fields[VACANCY] != NO_FIELD:
-                    _add_field(vacancy, corner, finest, VACANCY, weights, 1.0)
-
-            thinness, emptiness = features.thinness[c], features.emptiness[c]
+            thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
             follows = float32(settings[THIN_FOLLOWS_VACANCY] and not is_off_map)
-            pivot, log_sum, log_squares, n_empty = rate[0], float32(0), float32(0), float32(0)
-            if noisy:
-                place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
-                if place != in_patch:
-                    _enter_patch(patch, place, thin, bank, seed)
-                    in_patch = place
-                for d in range(draws):
-                    log_sum += rate[d] - pivot
-                    log_squares += (rate[d] - pivot) * (rate[d] - pivot)
-                    is_thin = float32(patch[0, d] < thinness + follows * vacancy[d])
-                    rate[d] = _exp(rate[d] + is_thin * patch[1, d])
-                if may_be_empty:
-                    line, start = noise_of(bank, seed, EMPTY, place)
-                    for d in range(draws):
-                        is_empty = float32(bank[line, start + uint64(d)] < vacancy[d] + emptiness)
-                        n_empty += is_empty
-                        rate[d] *= float32(1) - is_empty
-            else:
-                for d in range(draws):
+            pivot, log_sum, log_squares = log_rate[first_draw], float32(0), float32(0)
+            rate_sum, n_empty = float32(0), float32(0)
+            place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
+            if noisy and place != in_patch:
+                _enter_patch(patch, place, thin, bank, seed, span)
+                in_patch = place
+            if not noisy:
+                for d in range(span[0], span[1]):
                     factor = _exp(thin[1, d] + float32(0.5) * thin[2, d] * thin[2, d])
                     chance = _below(thin[0, d] + thinness + follows * vacancy[d])
-                    rate[d] = _exp(rate[d]) * (float32(1) + chance * (factor - float32(1)))
-                if may_be_empty:
-                    for d in range(draws):
-                        rate[d] *= _below(-vacancy[d] - emptiness)
-
-            share, rate_sum = float32(weight[position]), float32(0)
-            for d in range(draws):
-                rate_sum += rate[d]
-                total[d] += share * rate[d]
+                    rate = _exp(log_rate[d]) * (float32(1) + chance * (factor - float32(1)))
+                    total[d] += share * rate * (_below(-vacancy[d] - emptiness) if may_be_empty else float32(1))
+            elif may_be_empty:
+                line, start = noise_of(bank, seed, EMPTY, place)
+                for d in range(span[0], span[1]):
+                    is_thin = float32(patch[0, d] < thinness + follows * vacancy[d])
+                    is_empty = float32(bank[line, start + d] < vacancy[d] + emptiness)
+                    rate = _exp(log_rate[d] + is_thin * patch[1, d]) * (float32(1) - is_empty)
+                    log_sum += log_rate[d] - pivot
+                    log_squares += (log_rate[d] - pivot) * (log_rate[d] - pivot)
+                    n_empty += is_empty
+                    rate_sum += rate
+                    total[d] += share * rate
+            else:
+                for d in range(span[0], span[1]):
+                    rate = _exp(log_rate[d] + float32(patch[0, d] < thinness) * patch[1, d])
+                    log_sum += log_rate[d] - pivot
+                    log_squares += (log_rate[d] - pivot) * (log_rate[d] - pivot)
+                    rate_sum += rate
+                    total[d] += share * rate
 
             if len(moments):
-                log_mean = log_sum / draws
-                mean, variance = _mean_and_variance(thin_probit, vacancy) if follows else (thin_mean, thin_variance)
+                log_mean, mean, variance = log_sum / draws, thin_mean, thin_variance
+                if follows:
+                    mean, variance = _mean_and_variance(thin_probit, vacancy, span)
                 moments[position, 0] = rate_sum / draws
                 moments[position, 1] = pivot + log_mean
                 moments[position, 2] = np.sqrt(max(log_squares / draws - log_mean * log_mean, 0.0))
@@ -253,6 +282,6 @@ def generate(
                 moments[position, 4] = (mean + thinness) / np.sqrt(1 + variance)
 
             if position + 1 == first[s + 1] or (position - first[s]) % FLUSH == FLUSH - 1:
-                for d in range(draws):
+                for d in range(span[0], span[1]):
                     sums[s, d] += total[d]
                     total[d] = 0

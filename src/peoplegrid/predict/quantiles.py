@@ -49,34 +49,40 @@ def quantile_table(recipe: Recipe) -> np.ndarray:
 
 def cell_summaries(moments: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Mean, lower and upper, (cells, 3), from the generator's moments."""
-    mean, log_mean, log_sd, empty, thinness = moments.T
-    probability = np.array([[TAIL], [1 - TAIL]])
-    inhabited = np.maximum(probability - empty, 1e-9) / np.maximum(1 - empty, 1e-6)
-    axes = (
-        (MEANS, log_mean),
-        (ROOT_SDS, np.sqrt(log_sd)),
-        (THINNESS, thinness),
-        *((PROBITS, z) for z in ndtri(inhabited)),
-    )
-    place = np.column_stack([np.interp(x, axis, np.arange(len(axis))).clip(max=len(axis) - 1.001) for axis, x in axes])
-    count = np.ceil(np.exp(_interpolate(table, place) + np.maximum(log_mean - MEANS[-1], 0))) - 1
-    return np.vstack([mean, np.where(empty >= probability, 0, count)]).T.astype(np.float32)
+    empty, probability = moments[:, 3], np.array([[TAIL], [1 - TAIL]])
+    probit = np.repeat(ndtri(probability), len(empty), axis=1)  # of each end, among the draws that are not empty
+    some = np.flatnonzero(empty)
+    probit[:, some] = ndtri(np.maximum(probability - empty[some], 1e-9) / np.maximum(1 - empty[some], 1e-6))
+    return _look_up(moments, probit, table)
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _place(axis: np.ndarray, value: float) -> tuple[int, float]:
+    """The step of a rising axis that holds a value, and how far along it the value is. The ends are flat."""
+    step = 0
+    for point in range(1, len(axis) - 1):
+        step += axis[point] <= value
+    return step, min(max((value - axis[step]) / (axis[step + 1] - axis[step]), 0.0), 1.0)
 
 
 @numba.njit(cache=True, nogil=True)
-def _interpolate(table: np.ndarray, place: np.ndarray) -> np.ndarray:
-    """Multilinear, at the first three columns of `place` and each of its last two; (2, cells)."""
-    found = np.zeros((2, len(place)))
-    for cell in range(len(place)):
-        for corner in range(8):
-            i, j, k = (
-                int(place[cell, 0]) + corner // 4,
-                int(place[cell, 1]) + corner // 2 % 2,
-                int(place[cell, 2]) + corner % 2,
-            )
-            weight = (1 - abs(place[cell, 0] - i)) * (1 - abs(place[cell, 1] - j)) * (1 - abs(place[cell, 2] - k))
-            for end in range(2):
-                below = int(place[cell, 3 + end])
-                part = place[cell, 3 + end] - below
-                found[end, cell] += weight * ((1 - part) * table[i, j, k, below] + part * table[i, j, k, below + 1])
+def _look_up(moments: np.ndarray, probit: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Multilinear interpolation in the table, for both ends of each cell's interval."""
+    found = np.zeros((len(moments), 3), np.float32)
+    for cell in range(len(moments)):
+        found[cell, 0], log_mean, empty = moments[cell, 0], moments[cell, 1], moments[cell, 3]
+        i, down = _place(MEANS, log_mean)
+        j, across = _place(ROOT_SDS, np.sqrt(moments[cell, 2]))
+        k, deep = _place(THINNESS, moments[cell, 4])
+        for end, probability in enumerate((TAIL, 1 - TAIL)):
+            if empty >= probability:
+                continue
+            below, part = _place(PROBITS, probit[end, cell])
+            log_shape = max(log_mean - MEANS[-1], 0.0)
+            for corner in range(8):
+                a, b, c = corner // 4, corner // 2 % 2, corner % 2
+                weight = (down if a else 1 - down) * (across if b else 1 - across) * (deep if c else 1 - deep)
+                low, high = table[i + a, j + b, k + c, below], table[i + a, j + b, k + c, below + 1]
+                log_shape += weight * (low + part * (high - low))
+            found[cell, 1 + end] = np.ceil(np.exp(log_shape)) - 1
     return found
