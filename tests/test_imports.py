@@ -7,7 +7,7 @@ from peoplegrid.core.shipped import PACKAGE
 
 ORDER = [
     *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "draws", "predict"),
-    *("validate", "query", "report", "publish", "web", "demo", "runner", "cli"),
+    *("validate", "query", "report", "comparison", "publish", "web", "demo", "runner", "cli"),
 ]
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")
 

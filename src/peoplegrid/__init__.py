@@ -1,12 +1,13 @@
 """Bottom-up population maps with intervals."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peoplegrid.core.cache import place_library_caches
 
 if TYPE_CHECKING:
     from os import PathLike
 
+    from peoplegrid.comparison.result import Comparison
     from peoplegrid.query.results import Results
 
 place_library_caches()
@@ -17,3 +18,16 @@ def open(path: "str | PathLike[str]") -> "Results":
     from peoplegrid.query.results import open_results
 
     return open_results(path)
+
+
+def compare(
+    results: "Results | str | PathLike[str]",
+    other: "Results | str | PathLike[str]",
+    zones: Any,
+    id: str | list[str] | None = None,
+    **options: Any,
+) -> "Comparison":
+    """Set a run beside another run, a raster of people or a census table, zone by zone."""
+    from peoplegrid.comparison.compare import compare
+
+    return compare(results, other, zones, id, **options)

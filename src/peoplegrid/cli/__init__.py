@@ -17,6 +17,7 @@ COMMANDS = {
     "check": "check every input, without fitting",
     "run": "fit, validate, map and report",
     "zones": "count the people in any shapes",
+    "compare": "set a run beside another run, a raster or a census",
     "serve": "serve a map and a JSON API",
     "export": "copy the results for publication, without the survey",
 }

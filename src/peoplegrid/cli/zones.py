@@ -21,13 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", type=Path, help="write .csv, .xlsx, .gpkg, .geojson or .parquet"
     )
 
-    add = parser.add_argument_group("zones", argument_default=argparse.SUPPRESS).add_argument
-    add("--id", metavar="COLUMN", nargs="+", action="extend", help="features that agree in these columns form one zone")
-    add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
-    add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
-    add("--max-distance", metavar="METRES", help="end those catchments at this distance")
-    add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
-
+    add_zone_options(parser)
     add = parser.add_argument_group("summaries", argument_default=argparse.SUPPRESS).add_argument
     add("--quantiles", metavar="P", nargs="+", type=float, help="the quantile columns, such as 0.1 0.5 0.9")
     add("--level", metavar="P", type=float, help="add an interval that holds this probability, such as 0.9")
@@ -36,7 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--below", metavar="N", help="add the probability of fewer people than this number or column")
     add("--cost-too-many", metavar="COST", type=float, help="the cost of planning for one person too many")
     add("--cost-too-few", metavar="COST", type=float, help="that of one too few; the two add the number to plan for")
+    add_reading_options(parser)
 
+
+def add_zone_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("zones", argument_default=argparse.SUPPRESS).add_argument
+    add("--id", metavar="COLUMN", nargs="+", action="extend", help="features that agree in these columns form one zone")
+    add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
+    add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
+    add("--max-distance", metavar="METRES", help="end those catchments at this distance")
+    add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading FEATURES", argument_default=argparse.SUPPRESS).add_argument
     add("--layer", help="the layer or sheet of a file that has several")
     add("--crs", help="the coordinate system of a file that states none, such as EPSG:32633")
@@ -47,22 +53,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wkt", metavar="COLUMN", help="shapes as well-known text, if the name is unusual")
 
 
+def refuse_to_overwrite(output: Path, *inputs: str) -> None:
+    from peoplegrid.core.errors import InputError
+    from peoplegrid.io.locate import local_matches
+
+    if output.exists() and any(output.samefile(path) for pattern in inputs for path in local_matches(pattern)):
+        raise InputError(f"{output} is the input, and would be overwritten. Give the output another name.")
+
+
 def run(args: argparse.Namespace) -> int:
     # Searching the imported libraries for garbage, as they load and at exit, would take a quarter of a short query.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 
     import peoplegrid
-    from peoplegrid.core.errors import InputError
-    from peoplegrid.io.locate import local_matches
     from peoplegrid.query.formats import check_format, write_table
     from peoplegrid.query.options import READING, Question
 
     if args.output:
         check_format(args.output)
-        inputs = local_matches(args.features)
-        if args.output.exists() and any(map(args.output.samefile, inputs)):
-            raise InputError(f"{args.output} is the input, and would be overwritten. Give the output another name.")
+        refuse_to_overwrite(args.output, args.features)
     options = {name: value for name, value in vars(args).items() if name in (*Question.model_fields, *READING)}
     table = peoplegrid.open(args.results).aggregate(args.features, **options)
     if args.output:

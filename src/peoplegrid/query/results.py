@@ -149,7 +149,7 @@ class Results:
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
         coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
-        notes = _notes(made, mapped, is_unsettled, self._has_failed)
+        notes = self.notes(made, mapped, is_unsettled)
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         return array if isinstance(zoning.group, list) else array.isel(group=0, drop=True)
 
@@ -209,7 +209,7 @@ class Results:
             columns["group"] = question.groups * len(zones.ids)
         columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         is_unsettled = columns.pop("is_unsettled")
-        columns["note"] = _notes(zones, columns["mapped_share"][::n_groups], is_unsettled, self._has_failed)[zone]
+        columns["note"] = self.notes(zones, columns["mapped_share"][::n_groups], is_unsettled)[zone]
         attributes = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]
@@ -218,20 +218,19 @@ class Results:
         table.attrs = {}
         return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
 
-
-def _notes(zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray, has_failed: bool) -> np.ndarray:
-    """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
-    notes = zones.notes.copy()
-    if has_failed:  # a table is passed on without the report
-        add_note(notes, np.flatnonzero(mapped > 0), FAILED)
-    add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
-    for zone in np.flatnonzero(mapped < 0.999):
-        share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
-        add_note(notes, [zone], f"{share} of its area is mapped" if mapped[zone] else OUTSIDE)
-    if (mapped == 0).any():
-        hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
-        log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
-    return notes
+    def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
+        """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
+        notes = zones.notes.copy()
+        if self._has_failed:  # a table is passed on without the report
+            add_note(notes, np.flatnonzero(mapped > 0), FAILED)
+        add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
+        for zone in np.flatnonzero(mapped < 0.999):
+            share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
+            add_note(notes, [zone], f"{share} of its area is mapped" if mapped[zone] else OUTSIDE)
+        if (mapped == 0).any():
+            hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
+            log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
+        return notes
 
 
 def free_names(names: Iterable[object], taken: Iterable[str], prefix: str = "input") -> list[str]:

@@ -61,6 +61,18 @@ def _canvas(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
+def on_square_roots(axes: Axes, top: float) -> None:
+    """Square-root scales from 0 to a little above `top`, and the line of equality."""
+    axes.axline((0, 0), (1, 1), color=GREY, lw=0.8, zorder=0)
+    top *= 1.05
+    ticks = [float(f"{tick:.1g}") for tick in top * np.array([0, 0.02, 0.1, 0.25, 0.5, 0.85])]
+    for scale, axis in ((axes.set_xscale, axes.xaxis), (axes.set_yscale, axes.yaxis)):
+        scale("function", functions=(lambda value: np.sign(value) * np.sqrt(np.abs(value)), np.square))
+        axis.set_ticks(ticks)
+        axis.set(major_formatter=PLAIN, minor_locator=NullLocator())
+    axes.set(xlim=(0, top), ylim=(0, top))
+
+
 def observed_against_predicted(sites: Sites) -> str:
     assert sites.bins is not None
     (figure, axes), bins = _canvas(3.9, 3.7), sites.bins
@@ -72,15 +84,9 @@ def observed_against_predicted(sites: Sites) -> str:
         axes.plot("mean", "observed", "x", data=points[~inside], color=ORANGE, ms=4, label="outside interval")
         top = max(top, points[["mean", "observed"]].max().max())
     axes.errorbar(bins["mean"], bins.observed, 2 * bins.se, fmt="o", color="black", ms=3.5, lw=1, label="group average")
-    axes.axline((0, 0), (1, 1), color=GREY, lw=0.8, zorder=0)
-    top *= 1.05
-    ticks = [float(f"{tick:.1g}") for tick in top * np.array([0, 0.02, 0.1, 0.25, 0.5, 0.85])]
-    for scale, axis in ((axes.set_xscale, axes.xaxis), (axes.set_yscale, axes.yaxis)):
-        scale("function", functions=(lambda value: np.sign(value) * np.sqrt(np.abs(value)), np.square))
-        axis.set_ticks(ticks)
-        axis.set(major_formatter=PLAIN, minor_locator=NullLocator())
+    on_square_roots(axes, top)
     what = sites.counted.title()
-    axes.set(xlim=(0, top), ylim=(0, top), xlabel=f"{what} predicted", ylabel=f"{what} counted")
+    axes.set(xlabel=f"{what} predicted", ylabel=f"{what} counted")
     axes.legend(loc="upper left", handletextpad=0.2)
     return embedded(figure)
 

@@ -41,7 +41,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
         context |= _area(facts) | _ages(facts) | _validation(facts) | _model(facts)
     for name in ("README.md", "report.html"):
         with atomic(root / name) as scratch:
-            scratch.write_text(_templates().get_template(name).render(context), encoding="utf-8")
+            scratch.write_text(templates().get_template(name).render(context), encoding="utf-8")
     return cast(list[Map], context["maps"])
 
 
@@ -111,9 +111,10 @@ def _group_name(name: str) -> str:
     return {"f": "Females", "m": "Males", "": "People"}[sex] + ages
 
 
-def _templates() -> jinja2.Environment:
+def templates(*folders: Path) -> jinja2.Environment:
+    """The report's templates and filters, and any templates in `folders`."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), *folders]),
         autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

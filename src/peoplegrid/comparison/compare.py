@@ -1,0 +1,182 @@
+"""Setting a run beside another run, a raster or a table."""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from peoplegrid.comparison.census import census_totals
+from peoplegrid.comparison.differences import Side, describe
+from peoplegrid.comparison.raster import raster_totals
+from peoplegrid.comparison.result import Comparison, Kind
+from peoplegrid.comparison.settings import differing_settings
+from peoplegrid.config.layers import Layer
+from peoplegrid.core.errors import InputError
+from peoplegrid.io import formats
+from peoplegrid.io.locate import locate
+from peoplegrid.io.vectors import to_grid
+from peoplegrid.query.draws import Drawn
+from peoplegrid.query.features import as_features
+from peoplegrid.query.ids import id_columns
+from peoplegrid.query.options import Zoning, explain, split_options
+from peoplegrid.query.results import Results, free_names, open_results
+from peoplegrid.query.zones import Zones, add_note, make_zones
+
+log = logging.getLogger(__name__)
+OTHER_READING = ("layer", "crs", "encoding", "decimal", "where", "band", "nodata")  # each given as other_KEY
+IMPLAUSIBLE = 3  # the ratio of the totals at which the other's units are questioned
+Place = str | os.PathLike[str]
+
+
+def compare(
+    results: Results | Place,
+    other: Results | Place,
+    zones: Any,
+    id: str | list[str] | None = None,
+    *,
+    count: str | None = None,
+    other_id: str | list[str] | None = None,
+    **options: Any,
+) -> Comparison:
+    """`zones`, `id` and `options` are as for `Results.draws`. Options named `other_…` say how to read `other`."""
+    reading = {key: options.pop(f"other_{key}") for key in OTHER_READING if f"other_{key}" in options}
+    zoning, source = split_options(Zoning, options | {"id": id})
+    if len(zoning.groups) > 1:
+        raise InputError("A comparison is of one group at a time. Give a single `group`.")
+    ours = results if isinstance(results, Results) else open_results(results)
+    made = make_zones(as_features(zones, id_columns(id), source), ours.store.grid, zoning)
+    areas = gpd.GeoDataFrame(geometry=made.areas, crs=ours.store.grid.crs)
+    if not isinstance(other, Results) and _is_results(Path(other).expanduser()):
+        other = open_results(other)
+    if isinstance(other, Results):
+        return _beside_run(ours, other, made, areas, zoning)
+
+    layer = _as_layer(other, reading)
+    try:
+        if locate(layer)[0].suffix in formats.RASTERS:
+            people, share = raster_totals(layer, areas)
+            return _beside_numbers(ours, made, zoning, "raster", Path(other).name, people, share)
+        people = census_totals(layer, made.ids, id_columns(other_id or id), count)
+    except InputError as error:  # the readers' remedies name keys, which here would be taken for those of the zones
+        keys = [key for key in OTHER_READING if f"`{key}" in str(error)]
+        hint = f" For this file, `{keys[0]}` is given as `--other-{keys[0]}`." if keys else ""
+        raise InputError(f"{error}{hint}") from error
+    return _beside_numbers(ours, made, zoning, "table", Path(other).name, people, None)
+
+
+def _is_results(path: Path) -> bool:
+    return path.is_dir() and path.suffix.lower() != ".gdb"
+
+
+def _as_layer(path: Place, reading: dict[str, Any]) -> Layer:
+    try:
+        return Layer(path=os.path.expanduser(path), **reading)
+    except ValidationError as error:
+        raise InputError(explain(error.errors())) from None
+
+
+def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: Zoning) -> Comparison:
+    if other.counted != ours.counted and zoning.groups != ["households"]:
+        raise InputError(
+            f"{ours.name} counts {ours.counted} and {other.name} counts {other.counted}. "
+            "Compare their households, with `--group households`."
+        )
+    there = to_grid(areas, other.store.grid).geometry.to_numpy()
+    share = np.zeros(len(there))
+
+    def theirs(part: slice) -> Side:
+        chunks = other.drawer.each_chunk(there[part], zoning.groups, lambda drawn: drawn, 1)
+        share[part] = np.concatenate([drawn.mapped_share for drawn in chunks])
+        sides = [_side(drawn) for drawn in chunks]
+        return Side(np.concatenate([side.mean for side in sides]), np.vstack([side.people for side in sides]))
+
+    names = (ours.name, other.name)
+    if ours.name == other.name:
+        names = (f"{ours.name} ({_short(ours, other)})", f"{other.name} ({_short(other, ours)})")
+    made = _comparison(ours, zones, zoning, "run", names[1], theirs, share)
+    verdicts = {name: run.verdict for name, run in zip(names, (ours, other), strict=True)}
+    return replace(
+        made,
+        name=names[0],
+        settings=differing_settings(ours.layout, other.layout),
+        verdicts={name: verdict for name, verdict in verdicts.items() if verdict and verdict.grade != "pass"},
+    )
+
+
+def _short(run: Results, other: Results) -> str:
+    """The part of a run's path that tells it from the other's."""
+    common = os.path.commonpath([run.layout.root.parent, other.layout.root.parent])
+    return run.layout.root.relative_to(common).as_posix()
+
+
+def _beside_numbers(
+    ours: Results, zones: Zones, zoning: Zoning, kind: Kind, name: str, people: np.ndarray, share: np.ndarray | None
+) -> Comparison:
+    made = _comparison(ours, zones, zoning, kind, name, lambda part: Side(people[part], people[part, None]), share)
+    if not made.total["mean"] / IMPLAUSIBLE < made.total["other"] < made.total["mean"] * IMPLAUSIBLE:
+        log.warning(
+            "%s holds %s, against the run's %s. Check that it gives numbers of %s, and not densities or thousands.",
+            name,
+            f"{made.total['other']:,.0f}",
+            f"{made.total['mean']:,.0f}",
+            made.counted,
+        )
+    return made
+
+
+def _side(drawn: Drawn) -> Side:
+    return Side(drawn.expected[:, 0].mean(axis=1), drawn.people[:, 0])
+
+
+def _comparison(
+    ours: Results,
+    zones: Zones,
+    zoning: Zoning,
+    kind: Kind,
+    other_name: str,
+    theirs: Callable[[slice], Side],
+    other_share: np.ndarray | None,
+) -> Comparison:
+    """The zones are drawn a chunk at a time. `other_share` is read only after `theirs` has been called for all."""
+
+    def describe_chunk(drawn: Drawn) -> tuple[dict[str, np.ndarray], Side, Side]:
+        one, other = _side(drawn), theirs(drawn.zones)
+        in_both = ~np.isnan(one.mean + other.mean)
+        columns = describe(one, other) | {"mapped_share": drawn.mapped_share, "is_unsettled": drawn.is_unsettled}
+        return columns, one.total(in_both), other.total(in_both)
+
+    chunks, *totals = zip(
+        *ours.drawer.each_chunk(zones.areas, zoning.groups, describe_chunk, ours.threads), strict=True
+    )
+    columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    if np.isnan(columns["difference"]).all():
+        raise InputError(
+            f"No zone has figures from both {ours.name} and {other_name}. Check that they cover the zones."
+        )
+    notes = ours.notes(zones, columns["mapped_share"], columns.pop("is_unsettled"))
+    add_note(notes, np.flatnonzero(np.isnan(columns["other"])), "the other has no figure for it")
+    if other_share is not None:
+        columns["other_share"] = other_share
+        for zone in np.flatnonzero((other_share < 0.999) & ~np.isnan(columns["other"])):
+            add_note(notes, [zone], f"the other has data for {other_share[zone]:.1%} of its area")
+    keys = zones.keys.set_axis(free_names(zones.keys.columns, ["id", *columns, "note", "geometry"]), axis=1)
+    table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns).assign(note=notes)], axis=1)
+    summed = (Side(sum(side.mean for side in sides), sum(side.people for side in sides)) for sides in totals)
+    group, verdict = zoning.groups[0], ours.verdict
+    return Comparison(
+        name=ours.name,
+        other_name=other_name,
+        kind=kind,
+        counted=ours.counted if group == "all" else group if group == "households" else f"people in the group {group}",
+        table=gpd.GeoDataFrame(table, geometry=zones.geometry.array),
+        total=pd.DataFrame(describe(*summed)).iloc[0],
+        settings=None,
+        verdicts={ours.name: verdict} if verdict and verdict.grade != "pass" else {},
+    )

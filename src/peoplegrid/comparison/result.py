@@ -1,0 +1,53 @@
+"""A finished comparison: its table of zones, and the figures that sum it up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from peoplegrid.comparison.differences import LEVELS
+from peoplegrid.query.verdict import Verdict
+
+Kind = Literal["run", "raster", "table"]
+MISS_PENALTY = 40  # in the interval score of a 95% interval: 2 ÷ 0.05
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every difference is the run less the other. docs/compare.md explains the columns."""
+
+    name: str
+    other_name: str
+    kind: Kind  # of the other
+    counted: str  # what the figures are numbers of
+    table: gpd.GeoDataFrame  # a row for each zone
+    total: pd.Series  # the same figures for the sum of the zones that both sides have
+    settings: pd.DataFrame | None  # what differs between two runs
+    verdicts: dict[str, Verdict]  # of the runs that did not pass every check
+
+    @cached_property
+    def compared(self) -> gpd.GeoDataFrame:
+        """The zones that both sides have."""
+        return self.table[self.table["difference"].notna()]
+
+    @cached_property
+    def summary(self) -> dict[str, float]:
+        """The number of zones compared, the coverage of their intervals, and errors as shares of the other's total."""
+        zones, people = self.compared, self.total["other"] or np.nan
+        lower, upper = zones["difference_q025"], zones["difference_q975"]
+        miss = lower.clip(lower=0) - upper.clip(upper=0)
+        return {
+            "zones": len(zones),
+            **{f"coverage_{level}": float(zones[f"agrees_{level}"].mean()) for level in LEVELS},
+            "absolute_difference": float(zones["difference"].abs().sum() / people),
+            "interval_score": float((upper - lower + MISS_PENALTY * miss).sum() / people),
+        }
+
+    def largest(self, n: int = 10) -> gpd.GeoDataFrame:
+        """The zones that disagree most: by the people between zero and the interval, and then by the difference."""
+        zones = self.compared
+        beyond = zones["difference_q025"].clip(lower=0) - zones["difference_q975"].clip(upper=0)
+        return zones.iloc[np.lexsort([-zones["difference"].abs(), -beyond])[:n]]

@@ -1,0 +1,55 @@
+"""What differs between the configs, the input files and the software of two runs."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from peoplegrid.core.files import read_json
+from peoplegrid.core.layout import Layout
+
+UNSET = "not set"
+
+
+def differing_settings(ours: Layout, theirs: Layout) -> pd.DataFrame | None:
+    """The columns setting, run and other. None if either folder has no manifest.
+
+    A copy for publication records only some sections and files, so only those that both runs record are compared.
+    """
+    paths = [layout.root / "manifest.json" for layout in (ours, theirs)]
+    if not all(path.is_file() for path in paths):
+        return None
+    one, other = (read_json(path) for path in paths)
+    sections = [key for key in one["config"] if key in other["config"] and key != "output"]
+    configs = [{key: manifest["config"][key] for key in sections} for manifest in (one, other)]
+    hashes = [_hashes(manifest) for manifest in (one, other)]
+    shared = [key for key in hashes[0] if key in hashes[1]]
+    moved = {f"{key}.path" for key in shared if hashes[0][key] == hashes[1][key]}  # the same file in another place
+    rows = [row for row in _differences("", *configs) if row[0] not in moved]
+    rows += _differences("contents of ", *({key: found[key] for key in shared} for found in hashes))
+    rows += _differences("version of ", one["versions"], other["versions"])
+    return pd.DataFrame(rows, columns=["setting", "run", "other"])
+
+
+def _hashes(manifest: dict[str, Any]) -> dict[str, str]:
+    """The start of the SHA-256 of each input's files."""
+    found: dict[str, list[str]] = {}
+    for entry in manifest["inputs"]:
+        found.setdefault(entry["key"], []).append(entry["sha256"][:12])
+    return {key: " ".join(sorted(hashes)) for key, hashes in found.items()}
+
+
+def _differences(prefix: str, one: dict[str, Any], other: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for key in one | other:
+        ours, theirs = one.get(key), other.get(key)
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            yield from _differences(f"{prefix}{key}.", ours, theirs)
+        elif ours != theirs:
+            yield f"{prefix}{key}", _shown(ours), _shown(theirs)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        value = {key: part for key, part in value.items() if part not in (None, {}, [])}
+    return UNSET if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
