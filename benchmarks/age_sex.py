@@ -18,7 +18,7 @@ from scipy.ndimage import gaussian_filter
 from benchmarks.common import command_line
 from peoplegrid.age_sex.bands import OPEN, Band, Shares, select
 from peoplegrid.age_sex.fit import fit_shares
-from peoplegrid.age_sex.places import totals, unit_codes
+from peoplegrid.age_sex.places import totals
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.geo.grid import Grid
 from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Survey
@@ -113,7 +113,7 @@ def score(seed: int, size: int, settings: AgeSex) -> tuple[pd.DataFrame, pd.Data
     prepared, counts = survey(country, size, rng)
     fitted = fit_shares(prepared, BANDS, counts, settings, depth=depth, draws=1000, seed=seed, threads=1)
     logging.info("%s", fitted.diagnostics)
-    shares = Shares(BANDS, [], 1000, unit_codes(country.labels, depth), fitted.values, fitted.local)
+    shares = Shares(BANDS, [], 1000, fitted.units, fitted.values, fitted.local)
     chosen, rows = np.array([select(BANDS, group) for group in GROUPS]), []
     for name, side in {"cluster": 1, "ward": WARD, "district": DISTRICT, "region": REGION, "nation": SIDE}.items():
         square = country.squares(side)

@@ -54,7 +54,7 @@ def test_drawn_scores_have_the_exact_posterior_in_surveyed_and_unsurveyed_units(
     fit = compiled("age_sex").sample(data, fixed_param=True, inits=0, seed=1, output_dir=tmp_path, **settings)
     variance = np.broadcast_to(PRIOR[:, [0, 1, 1]], (n, 6, 3))
     types = fit.stan_variable("type_effect").reshape(n, 2, 3)
-    drawn = draw_scores(observed, variance, types, np.random.default_rng(2)).reshape(10, n, 3)
+    drawn = draw_scores(observed, variance, types, np.arange(10), np.random.default_rng(2))
     for pattern in range(3):
         true, seen = covariances(observed, variance[0, :, pattern])
         gain = true[:, SURVEYED.ravel()] @ np.linalg.inv(seen)

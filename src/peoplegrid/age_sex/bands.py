@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -103,13 +103,19 @@ class Shares:
     bands: list[Band]  # by sex, then age
     groups: list[str]  # those that get rasters and zone tables
     draws: int
-    units: np.ndarray  # int32 (types, smallest regions)
+    units: np.ndarray  # int32 (types, smallest regions), -1 where there is none; in a store, that of each group
     values: np.ndarray  # float32 (units, bands, kept draws); kept draws repeat if all would take too much room
     local: Local
 
     def unit(self, types: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The unit of each cell, from its codes of settlement type and smallest region."""
         return self.units[types, regions]
+
+    def with_units(self, units: np.ndarray) -> Self:
+        """With these in place of `units`, numbered anew, and without the draws of any other unit."""
+        kept, renumbered = np.unique(units, return_inverse=True)
+        local = replace(self.local, size=self.local.size[kept], people=self.local.people[kept])
+        return replace(self, units=renumbered.astype(np.int32), values=self.values[kept], local=local)
 
     def of(self, group: str) -> np.ndarray:
         """A group's share, (units, draws)."""

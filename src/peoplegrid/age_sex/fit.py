@@ -12,7 +12,7 @@ import numpy as np
 
 from peoplegrid.age_sex.bands import STREAM, Band, Local
 from peoplegrid.age_sex.patterns import PRIOR_PEOPLE, Patterns
-from peoplegrid.age_sex.places import Places, parents, represented, totals, unit_codes, unit_people
+from peoplegrid.age_sex.places import Places, occupied_units, parents, represented, totals, unit_people
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.core.errors import InputError
 from peoplegrid.model.stan.sampling import sample
@@ -31,7 +31,8 @@ MAX_BYTES, MIN_DRAWS = 64e6, 200  # of the stored shares
 
 @dataclass(frozen=True)
 class Fitted:
-    values: np.ndarray  # as in Shares
+    units: np.ndarray  # these three are as in Shares
+    values: np.ndarray
     local: Local
     diagnostics: dict[str, Any]  # both are empty for a table
     parameters: dict[str, np.ndarray]  # (chain, iteration)
@@ -95,7 +96,8 @@ def fit_shares(
     prior[depth] = NATIONAL_STEP**2 * smoothness + 1 / PRIOR_PEOPLE
     learned = np.flatnonzero(steps)
 
-    kept, sampler = kept_draws(draws, len(places.size), len(bands)), settings.sampler
+    occupied, units = occupied_units(prepared, depth)
+    kept, sampler = kept_draws(draws, len(occupied), len(bands)), settings.sampler
     iterations = min(kept, sampler.chains * (sampler.samples or SAMPLES))
     data = stan_data(observed, places.scatter(scores, aged), edges, prior, learned, math.ceil(kept / iterations))
     model = compiled("age_sex")
@@ -116,19 +118,19 @@ def fit_shares(
 
     variance = np.repeat(sampled.thinned("variance"), np.diff(edges), axis=2)
     type_effect = sampled.thinned("type_effect")
-    values, rng = np.empty((len(places.size), len(bands), kept), np.float32), np.random.default_rng([seed, STREAM])
+    values, rng = np.empty((len(occupied), len(bands), kept), np.float32), np.random.default_rng([seed, STREAM])
     for chunk in np.array_split(np.arange(kept), min(kept, values.size // 2_000_000 + 1)):
         copy, i = np.divmod(chunk, iterations)
-        drawn = patterns.shares(draw_scores(observed, variance[i], type_effect[i, copy], rng))
+        drawn = patterns.shares(draw_scores(observed, variance[i], type_effect[i, copy], occupied, rng))
         values[:, :, chunk] = drawn.reshape(-1, len(chunk), len(bands)).swapaxes(1, 2)
 
     within = variance[:, depth + 3 :, :LOCAL_PATTERNS].mean(axis=0)
     within[0] += (clumping - 1) / places.size[0, 0]
-    people = np.maximum(1, unit_people(prepared, unit_codes(labels, depth)))
+    people = np.maximum(1, unit_people(prepared, depth)[occupied])
     ratio = sampled.chains["variance"] @ np.diff(edges) / patterns.variance.sum()
     parameters = {f"neighbour_difference[{sources[row]}]": np.sqrt(ratio[:, :, row]) for row in learned}
-    local = Local(patterns.change[:, :LOCAL_PATTERNS], within, places.size, people)
-    return Fitted(values, local, sampled.diagnostics | {"clumping": clumping}, parameters)
+    local = Local(patterns.change[:, :LOCAL_PATTERNS], within, places.size[occupied], people)
+    return Fitted(units, values, local, sampled.diagnostics | {"clumping": clumping}, parameters)
 
 
 def _rounded(model: cmdstanpy.CmdStanModel, data: dict[str, Any], seed: int) -> dict[str, np.ndarray]:
@@ -196,20 +198,22 @@ def stan_data(
 
 
 def draw_scores(
-    observed: Observed, variance: np.ndarray, type_effect: np.ndarray, rng: np.random.Generator
+    observed: Observed, variance: np.ndarray, type_effect: np.ndarray, units: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw the effects that Stan integrated out, and return every unit's scores, (regions, types, draws, patterns).
+    """Draw the effects that Stan integrated out, and return the scores of `units`, (units, draws, patterns).
 
+    `units` are `unit_codes`, and include all that were surveyed.
     `variance` is (draws, sources, patterns) and `type_effect` (draws, types, patterns). Evidence is gathered up the
     tree of regions and effects are drawn on the way down, so a place without clusters varies around its parent.
     """
-    depth, variance, types = len(observed.parents), variance.swapaxes(0, 1), type_effect.swapaxes(0, 1)
-    own, score = variance[depth + 2], observed.score[:, :, None]
-    total = own + np.tensordot(observed.noise[..., :-1], variance[depth + 3 :], 1)
-    total += observed.noise[..., -1, None, None]
-    precision = np.divide(1, total, out=np.zeros_like(total), where=observed.surveyed[..., None, None])
+    n_regions, n_types = observed.surveyed.shape
+    region, kind = np.divmod(units, n_types)
+    depth, variance, types = len(observed.parents), variance.swapaxes(0, 1), type_effect.swapaxes(0, 1)[kind]
+    own, score, noise = variance[depth + 2], observed.score[region, kind, None], observed.noise[region, kind]
+    total = own + np.tensordot(noise[:, :-1], variance[depth + 3 :], 1) + noise[:, -1, None, None]
+    precision = np.divide(1, total, out=np.zeros_like(total), where=observed.surveyed[region, kind, None, None])
 
-    evidence = [(precision.sum(axis=1), (precision * (score - types)).sum(axis=1))]
+    evidence = [(totals(region, precision, n_regions), totals(region, precision * (score - types), n_regions))]
     for level, parent in enumerate(observed.parents):
         weight, pull = evidence[-1]
         inflation = 1 + variance[level] * weight
@@ -220,7 +224,7 @@ def draw_scores(
         mean = mean[observed.parents[level]] if level < depth else mean
         left = variance[level] / (1 + variance[level] * weight)
         mean = mean + left * (pull - weight * mean) + np.sqrt(left) * rng.standard_normal(mean.shape)
-    mean, gain = mean[:, None] + types, own * precision
+    mean, gain = mean[region] + types, own * precision
     return mean + gain * (score - mean) + np.sqrt(own * (1 - gain)) * rng.standard_normal(mean.shape)
 
 
@@ -228,12 +232,12 @@ def table_shares(
     prepared: Prepared, bands: Sequence[Band], table: np.ndarray, settings: AgeSex, *, depth: int, draws: int, seed: int
 ) -> Fitted:
     """Draws around a (regions, bands) table. Half of its error is common to all regions, as one census made them."""
-    units, rng = unit_codes(prepared.labels, depth), np.random.default_rng([seed, STREAM])
-    kept = kept_draws(draws, units.max() + 1, len(bands))
+    (occupied, units), rng = occupied_units(prepared, depth), np.random.default_rng([seed, STREAM])
+    kept = kept_draws(draws, len(occupied), len(bands))
     patterns = Patterns.around(bands, 1e6 * table.mean(axis=0))
     loadings = patterns.change * np.sqrt(patterns.variance / patterns.variance.sum()) * settings.table_error
     common = rng.standard_normal((loadings.shape[1], kept))
-    values = np.empty((len(table), len(units), len(bands), kept), np.float32)
+    values = np.empty((len(table), len(bands), kept), np.float32)
     for region, shares in enumerate(table):
         error = loadings @ (common + rng.standard_normal(common.shape)) / np.sqrt(2)
         drawn = shares[:, None] * np.exp(error - error.mean(axis=1, keepdims=True))
@@ -243,11 +247,11 @@ def table_shares(
             drawn /= drawn.sum(axis=0)
         values[region] = drawn
     steps = settings.neighbour_difference * np.array([1, MINOR])
-    people = np.maximum(1, unit_people(prepared, units))
+    people = np.maximum(1, unit_people(prepared, depth)[occupied])
     local = Local(
         patterns.change[:, :LOCAL_PATTERNS],
         np.outer(steps**2, patterns.variance[:LOCAL_PATTERNS]),
         np.tile(np.array(TABLE_PLACES, float), (len(people), 1)),
         people,
     )
-    return Fitted(values.reshape(-1, len(bands), kept), local, {}, {})
+    return Fitted(units, values[occupied // len(units)], local, {}, {})

@@ -21,6 +21,19 @@ def unit_codes(labels: Labels, depth: int) -> np.ndarray:
     return (labels.codes(depth) * len(labels.types) + np.arange(len(labels.types))[:, None]).astype(np.int32)
 
 
+def occupied_units(prepared: Prepared, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `unit_codes` that hold a cell or a cluster, rising; and each (type, region)'s place among them, or -1."""
+    units, cells, clusters = unit_codes(prepared.labels, depth), prepared.cells, prepared.survey.clusters
+    is_occupied = np.zeros(units.max() + 1, bool)
+    is_occupied[units[clusters["type"], clusters["region"]]] = True
+    if cells is not None:
+        is_occupied[units[cells.type, cells.region]] = True
+        if prepared.unsettled:  # people off the map have the ages of the settlement type with most cells
+            is_occupied[units[np.bincount(cells.type).argmax(), prepared.unsettled.squares.region]] = True
+    number = np.where(is_occupied, np.cumsum(is_occupied) - 1, -1).astype(np.int32)
+    return np.flatnonzero(is_occupied), number[units]
+
+
 def parents(labels: Labels, depth: int) -> list[np.ndarray]:
     """The parent of each region, for each level from `depth` up to the one below the nation."""
     firsts = [np.unique(labels.codes(level), return_index=True)[1] for level in range(depth + 1)]
@@ -53,9 +66,9 @@ def densities(prepared: Prepared) -> np.ndarray:
     return np.where(is_own, np.exp2(np.round(2 * np.log2(density)) / 2), density)
 
 
-def unit_people(prepared: Prepared, units: np.ndarray) -> np.ndarray:
-    """Rough people in each unit, from the map or else from the survey."""
-    cells, clusters = prepared.cells, prepared.survey.clusters
+def unit_people(prepared: Prepared, depth: int) -> np.ndarray:
+    """Rough people in each of `unit_codes`, from the map or else from the survey."""
+    cells, clusters, units = prepared.cells, prepared.survey.clusters, unit_codes(prepared.labels, depth)
     if cells is None:
         return np.bincount(units[clusters["type"], clusters["region"]], represented(clusters), units.max() + 1)
     exposure = np.bincount(units[cells.type, cells.region], cells.exposure, units.max() + 1)

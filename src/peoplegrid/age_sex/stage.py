@@ -7,7 +7,7 @@ import pandas as pd
 
 from peoplegrid.age_sex.bands import OPEN, Shares
 from peoplegrid.age_sex.fit import fit_shares, table_shares
-from peoplegrid.age_sex.places import unit_codes, unit_people
+from peoplegrid.age_sex.places import occupied_units, unit_people
 from peoplegrid.age_sex.reading import mapped_depth, output_groups, read_counts, read_shares
 from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
@@ -15,7 +15,7 @@ from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.stan.sampling import summary_table
-from peoplegrid.prepare.prepared import Labels, Prepared
+from peoplegrid.prepare.prepared import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +45,26 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         people = counts.of(clusters["id"], clusters["date"].to_numpy() if "date" in clusters else None)
         fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
-    shares = Shares(bands, groups, draws, unit_codes(labels, depth), fitted.values, fitted.local)
+    shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local)
     with atomic(layout.root / "age_sex") as scratch:
         shares.save(scratch)
-        people = unit_people(prepared, shares.units)
-        write_csv(pyramids(shares, labels, depth, people), scratch / "pyramid.csv", "%.5g")
+        write_csv(pyramids(shares, prepared, depth), scratch / "pyramid.csv", "%.5g")
         write_json(scratch / "diagnostics.json", fitted.diagnostics)
         if fitted.parameters:
             write_csv(summary_table(fitted.parameters), scratch / "summary.csv", "%.5g")
 
 
-def pyramids(shares: Shares, labels: Labels, depth: int, people: np.ndarray) -> pd.DataFrame:
-    """Shares by band in the whole area, with units weighted by their rough `people`, and then in each unit."""
+def pyramids(shares: Shares, prepared: Prepared, depth: int) -> pd.DataFrame:
+    """Shares by band in the whole area, with units weighted by their rough people, and then in each unit."""
+    labels, occupied = prepared.labels, occupied_units(prepared, depth)[0]
+    people, paths = unit_people(prepared, depth)[occupied], labels.paths(depth)
     whole = np.tensordot((people / people.sum()).astype(np.float32), shares.values, 1)
     names = [
         ("all", "all"),
-        *(("/".join(path) or "all", t) for path in labels.paths(depth) for t in labels.types),
+        *(
+            ("/".join(paths[unit // len(labels.types)]) or "all", labels.types[unit % len(labels.types)])
+            for unit in occupied
+        ),
     ]
     figures = [
         np.column_stack([values.mean(axis=1), values.std(axis=1), *np.quantile(values, [0.025, 0.975], axis=1)])

@@ -4,8 +4,8 @@ docs/model.md explains the terms, and docs/store.md lists the files that hold th
 """
 
 from collections import namedtuple
-from dataclasses import dataclass, fields
-from typing import ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Features(Arrays):
 
     row: np.ndarray  # int32; with `col` it keys the noise
     col: np.ndarray  # int32
-    group: np.ndarray  # int32: settlement type × number of regions + region
+    group: np.ndarray  # int32: its row of the recipe's group tables, which stands for a settlement type in a region
     offset: np.ndarray  # float32: log exposure plus the posterior mean of the covariates' effects
     density_index: np.ndarray  # float32: how dense the cell is expected to be, in standard deviations of the survey
     noise_sd: np.ndarray  # float32: the standard deviation of the cell's own log noise
@@ -61,6 +61,11 @@ class Recipe(Arrays):
     @property
     def n_draws(self) -> int:
         return int(self.group_level.shape[1])
+
+    def of_groups(self, group: np.ndarray) -> Self:
+        """The recipe whose groups are these, in this order."""
+        tables = {name: table for name, table in self.arrays().items() if name.startswith("group_") and len(table)}
+        return replace(self, **{name: table[group] for name, table in tables.items()})
 
 
 # Numba takes named tuples, but not dataclasses.

@@ -10,10 +10,10 @@ from scipy.optimize import minimize
 from peoplegrid.age_sex.places import Places, densities, unit_codes
 from peoplegrid.households.mixed import RandomIntercepts
 from peoplegrid.households.rates import STREAM, Households
+from peoplegrid.model.groups import Groups
 from peoplegrid.model.observations import count_variance, log_count
-from peoplegrid.model.terms import group_codes, group_keys
 from peoplegrid.model.weights import bootstrap_weights
-from peoplegrid.prepare.prepared import Labels, Prepared
+from peoplegrid.prepare.prepared import Prepared
 
 # Typical standard deviations of log household size. Each has a lognormal prior, whose log has the sd SD_SPREAD.
 TYPE_SD, REGION_SD, BLOCK_SD, CLUSTER_SD, SD_SPREAD = 0.1, 0.05, 0.04, 0.06, 0.7
@@ -41,7 +41,13 @@ def fit_households(
     data = _Data.of(clusters, exposure)
 
     places = Places.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
-    group, (keys, typical) = group_codes(clusters["type"], clusters["region"], labels), _group_terms(labels)
+    # The rates have the rows of a recipe: the groups on the map, and then each region's people off it. Those have no
+    # exposure, and the households of the settlement type with most cells.
+    on_map, off_map = Groups.occupied(prepared), np.arange(len(labels.regions) if prepared.unsettled else 0)
+    types = np.append(on_map.types, np.full(len(off_map), np.bincount(cells.type).argmax()))
+    regions, surveyed = np.append(on_map.regions, off_map), clusters[["type", "region"]].to_numpy().T
+    groups = on_map.including(types, regions).including(*surveyed)
+    group, (keys, typical) = groups.of(*surveyed), _group_terms(groups)
     blocks = [pd.factorize(code)[0] for code in places.codes[1:]]
     model = RandomIntercepts([key[group] for key in keys] + blocks, [code.max() + 1 for code in keys + blocks])
     typical += [BLOCK_SD] * len(blocks) + [CLUSTER_SD, SIZE_CV]
@@ -55,15 +61,13 @@ def fit_households(
     resampled = bootstrap_weights(clusters, n_draws, rng)
     rate *= data.households @ resampled / (data.blend(weight) @ (resampled * rate[group]))
 
-    region = np.tile(np.arange(len(labels.regions)), len(labels.types))
-    to_map = np.exp(np.broadcast_to(growth, (len(labels.regions), n_draws))[region]) / counted.mean(axis=0)
+    to_map = np.exp(np.broadcast_to(growth, (len(labels.regions), n_draws))[regions]) / counted.mean(axis=0)
+    rate = rate[groups.of(types, regions)]
     per_person, per_exposure = weight * rate, (1 - weight) * rate * to_map
-    place_people = places.size[unit_codes(labels, len(labels.levels)).ravel()]
+    per_person[len(on_map) :], per_exposure[len(on_map) :] = rate[len(on_map) :], 0
+    place_people = places.size[unit_codes(labels, len(labels.levels))[types, regions]]
     in_cells = cells.exposure * density[cells.type]
-    if prepared.unsettled:  # people off the map have no exposure, and the households of the type with most cells
-        like = np.bincount(cells.type).argmax() * len(labels.regions) + np.arange(len(labels.regions))
-        per_person, per_exposure = np.vstack([per_person, rate[like]]), np.vstack([per_exposure, 0 * rate[like]])
-        place_people = np.vstack([place_people, place_people[like]])
+    if prepared.unsettled:
         in_cells = np.append(in_cells, np.zeros(len(prepared.unsettled.squares.row)))
     return Households(
         per_person=per_person.astype(np.float32),
@@ -82,14 +86,15 @@ def _plausible(clusters: pd.DataFrame) -> np.ndarray:
     return np.asarray(np.abs(np.log((people / size + 1) / (households + 1))) < np.log(GROSS))
 
 
-def _group_terms(labels: Labels) -> tuple[list[np.ndarray], list[float]]:
+def _group_terms(groups: Groups) -> tuple[list[np.ndarray], list[float]]:
     """Each term's level in every group, the nation's first; and the typical sds of the others."""
+    labels = groups.labels
     depths = range(1, len(labels.levels) + 1)
     terms = [(False, depth, REGION_SD) for depth in depths]
     if len(labels.types) > 1:
         terms += [(True, 0, TYPE_SD), *((True, depth, REGION_SD / 2) for depth in depths)]
-    keys = [group_keys(labels, by_type, depth) for by_type, depth, _ in terms]
-    return [group_keys(labels, False, 0), *keys], [sd for *_, sd in terms]
+    keys = [groups.keys(by_type, depth) for by_type, depth, _ in terms]
+    return [groups.keys(False, 0), *keys], [sd for *_, sd in terms]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ Both rates have draws for each group of cells, which is one settlement type in o
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +28,11 @@ class Households(Arrays):
     place_people: np.ndarray  # (groups, scales): people in a typical cluster, and in ever larger blocks of a group
     place_variance: np.ndarray  # (scales,): the relative variance of households between such places
     count_variance: np.ndarray  # (): that of the households that a number of people form, times those households
+
+    def of_groups(self, group: np.ndarray) -> Self:
+        """The rates whose groups are these, in this order."""
+        tables = {name: getattr(self, name)[group] for name in ("per_person", "per_exposure", "place_people")}
+        return replace(self, **tables)
 
     def usable_exposure(self, cell: np.ndarray, mean_people: np.ndarray) -> np.ndarray:
         return np.asarray(np.minimum(self.exposure[cell], MOST_EXPOSURE * mean_people))

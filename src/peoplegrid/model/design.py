@@ -12,11 +12,12 @@ from peoplegrid.config.model import Model
 from peoplegrid.core.errors import InputError
 from peoplegrid.model.adjustments import Adjustments
 from peoplegrid.model.approximate.propagation import Approximation, Problem
+from peoplegrid.model.groups import Groups
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import Constants, Draws, Posterior
 from peoplegrid.model.regressors import KNOTS, Regressors
-from peoplegrid.model.terms import Loadings, Table, group_codes, group_keys, indicators, type_labels, variance_groups
+from peoplegrid.model.terms import Loadings, Table, indicators, type_labels
 from peoplegrid.model.weights import likelihood_weights
 from peoplegrid.prepare.prepared import Prepared, Survey
 
@@ -53,9 +54,10 @@ class Design(ABC):
         self.model, self.prepared, self.labels, self.adjust = model, prepared, prepared.labels, adjust
         self.pieces, self.count = self.survey.pieces, self.survey.clusters["count"].to_numpy(float)
         self.mass = self.pieces.exposure * self.pieces.share
-        self.n_types, self.n_groups = len(self.labels.types), len(self.labels.types) * len(self.labels.regions)
-        self.group = group_codes(self.pieces.type, self.pieces.region, self.labels)
-        self.variance_group = variance_groups(self.labels, model.sigma_by or self.sigma_by)
+        self.groups, sigma_by = Groups.occupied(prepared), model.sigma_by or self.sigma_by
+        self.n_types, self.n_groups = len(self.labels.types), len(self.groups)
+        self.group = self.groups.of(self.pieces.type, self.pieces.region)
+        self.variance_group = self.groups.keys("type" in sigma_by, int("region" in sigma_by))
         self.surveyed_type = np.bincount(self.pieces.type, minlength=self.n_types) > 0
         names = self.labels.covariates
         self.covariates = [j for j, name in enumerate(names) if model.covariates is None or name in model.covariates]
@@ -97,7 +99,7 @@ class Design(ABC):
         return self.counts.stan_data() | {"n": len(weight), "weight": weight, "n_terms": len(self.linear.varying)}
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
-        types = (level @ indicators(group_keys(self.labels, True, 0))).toarray()
+        types = (level @ self.groups.basis(True, 0)).toarray()
         return likelihood_weights(self.survey.clusters, np.column_stack([*map(loadings.mean, scores), 2 * types]))
 
     def variance_columns(self, level: sparse.csr_array) -> np.ndarray:
@@ -107,10 +109,10 @@ class Design(ABC):
 
     def variance_names(self) -> list[str]:
         """The names of the columns of `variance_columns`."""
-        by, n_regions = self.model.sigma_by or self.sigma_by, len(self.labels.regions)
+        by, types, regions = self.model.sigma_by or self.sigma_by, self.groups.types, self.groups.regions
         names = []
         for group in np.unique(self.variance_group, return_index=True)[1]:
-            kind, path = self.labels.types[group // n_regions], self.labels.regions[group % n_regions]
+            kind, path = self.labels.types[types[group]], self.labels.regions[regions[group]]
             parts = [f"type={kind}"] if "type" in by else []
             if "region" in by and path:
                 parts.append(f"region={path[0]}")

@@ -26,6 +26,7 @@ class Constants(Arrays):
     index_range: np.ndarray  # (2,)
     exposure_range: np.ndarray  # (3,): lowest, typical and highest log exposure of a surveyed cell
     cell_exposure: np.ndarray  # (): typical of the map's cells, if pieces are whole clusters; else infinite
+    group_code: np.ndarray  # (groups,): see `Groups`
     variance_group: np.ndarray  # (groups,)
     surveyed_type: np.ndarray  # bool (types,)
     patch_shift: np.ndarray  # (): log2 of a patch's side in cells

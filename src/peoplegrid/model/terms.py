@@ -28,26 +28,12 @@ class Term:
     field_and_lattice: tuple[int, int] | None = None  # of a term of lattice nodes
 
 
-def group_codes(types: np.ndarray, regions: np.ndarray, labels: Labels) -> np.ndarray:
-    return (types * len(labels.regions) + regions).astype(np.int32)
-
-
-def group_keys(labels: Labels, by_type: bool, depth: int) -> np.ndarray:
-    """For every group, a code for its settlement type (if `by_type`) and its region `depth` levels down."""
-    region = labels.codes(depth)
-    return np.ravel(np.arange(len(labels.types))[:, None] * by_type * (region.max() + 1) + region)
-
-
 def type_labels(labels: Labels, name: str, prefix: str = "") -> list[str]:
     return [f"{name}[{prefix}type={kind}]" for kind in labels.types]
 
 
 def indicators(keys: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(keys)), (np.arange(len(keys)), keys)))
-
-
-def variance_groups(labels: Labels, sigma_by: str) -> np.ndarray:
-    return group_keys(labels, "type" in sigma_by, int("region" in sigma_by))
 
 
 def slope_basis(regressors: Regressors, n_types: int, which: list[int], by_type: bool = False) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
-from peoplegrid.draws.recipe import Recipe
 from peoplegrid.predict.quantiles import TAIL, cell_summaries
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
@@ -45,7 +44,7 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     key = mix * len(plan.recipe.group_level) + features.group
     _, example, kind = np.unique(key, return_index=True, return_inverse=True)
     group, features = features.group[example], replace(features, group=kind.astype(np.int32))
-    recipe, log_area = _of_groups(plan.recipe, group), np.log(plan.area(np.arange(first[0], first[-1])))
+    recipe, log_area = plan.recipe.of_groups(group), np.log(plan.area(np.arange(first[0], first[-1])))
 
     def scaled(factor: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`variance` is that of the log of more noise, of mean one, in each cell."""
@@ -76,11 +75,6 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
             cell, group[kind], plan.area(cell), made["people"], made[HOUSEHOLDS][:, 0]
         )
     return made
-
-
-def _of_groups(recipe: Recipe, group: np.ndarray) -> Recipe:
-    tables = {name: table for name, table in recipe.arrays().items() if name.startswith("group_") and len(table)}
-    return replace(recipe, **{name: table[group] for name, table in tables.items()})
 
 
 def _draw_cells(

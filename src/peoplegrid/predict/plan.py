@@ -16,12 +16,11 @@ from peoplegrid.households.fit import fit_households
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.terms import group_codes
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.store import FORMAT, Index, Squares, block_units
 from peoplegrid.predict.totals.carry import Carry
-from peoplegrid.prepare.prepared import Cells, Labels, Prepared
+from peoplegrid.prepare.prepared import Cells, Prepared
 
 BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
 CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
@@ -87,16 +86,23 @@ def write_plan(
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
     assert cells is not None and grid is not None and mapped is not None
     unsettled, lattice = prepared.unsettled, {}
-    if unsettled and shares:  # people off the map have the ages of the settlement type with most cells
-        shares = replace(shares, units=np.vstack([shares.units, shares.units[np.bincount(cells.type).argmax()]]))
+    occupied, group, groups = _occupied_groups(features.group, [cells, unsettled.squares] if unsettled else [cells])
+    features, recipe = replace(features, group=group), recipe.of_groups(occupied)
+    households = households and households.of_groups(occupied)
+    if shares is not None:
+        types, regions = groups.T
+        # People off the map have the ages of the settlement type with most cells.
+        types = np.where(types < len(prepared.labels.types), types, np.bincount(cells.type).argmax())
+        shares = shares.with_units(shares.unit(types, regions))
     units = block_units(shares, households)
-    order, block_first = _arrange(cells, units, prepared.labels)
+    unit = np.zeros_like(group) if units is None else units[group]
+    order, block_first = _arrange(cells, unit[: len(cells.row)])
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
     row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=grid.height))])
     with atomic(folder) as scratch:
         if unsettled:
             squares, lattice = unsettled.squares, {"square_side": unsettled.side}
-            square_order, square_blocks = _arrange(squares, units, prepared.labels)
+            square_order, square_blocks = _arrange(squares, unit[len(cells.row) :])
             key, area = square_keys(squares.row, squares.col, unsettled.side), squares.exposure[square_order]
             Squares(key, np.argsort(square_order).astype(np.uint32), area.astype(np.int32)).save(scratch / "squares")
             mapped.save(scratch / "squares" / "land")
@@ -104,6 +110,7 @@ def write_plan(
             order = np.append(order, len(order) + square_order)
         features.take(order).save(scratch / "cells")
         recipe.save(scratch / "recipe")
+        save_array(scratch / "groups.npy", groups)
         Index(block_first, by_row, row_first).save(scratch / "index")
         mapped.save(scratch / "mapped")
         save_array(scratch / "extrapolated.npy", extrapolated[order])
@@ -116,12 +123,20 @@ def write_plan(
         write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
 
 
-def _arrange(cells: Cells, units: np.ndarray | None, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """The order in which cells are stored, and the edges of their blocks."""
+def _occupied_groups(group: np.ndarray, places: list[Cells]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The groups that hold one of `places`; each place's number among those; and their (type, region), in rows."""
+    example = np.full(group.max() + 1, -1)
+    example[group] = np.arange(len(group))
+    occupied, number = np.flatnonzero(example >= 0), (np.cumsum(example >= 0) - 1).astype(np.int32)
+    columns = [np.concatenate([getattr(cells, name) for cells in places]) for name in ("type", "region")]
+    return occupied, number[group], np.column_stack([column[example[occupied]] for column in columns])
+
+
+def _arrange(cells: Cells, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order in which cells are stored, and the edges of their blocks. No block crosses a `unit`."""
     order = np.argsort(_spread_bits(cells.row) << 1 | _spread_bits(cells.col))
     unit_first = np.array([0, len(order)])
-    if units is not None:
-        unit = units[group_codes(cells.type, cells.region, labels)]
+    if unit.any():
         order = order[np.argsort(unit[order], kind="stable")]
         unit_first = np.concatenate([[0], np.cumsum(np.bincount(unit))])
     starts = [np.arange(first, last, BLOCK) for first, last in itertools.pairwise(unit_first)]

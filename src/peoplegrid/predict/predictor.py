@@ -10,9 +10,10 @@ from peoplegrid.draws.noise import make_bank
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.model.adjustments import Adjustments
 from peoplegrid.model.fields import placed
+from peoplegrid.model.groups import Groups
 from peoplegrid.model.ladder import SurveyQuantiles, sample_with_extremes
 from peoplegrid.model.posterior import NEVER, OffMapDraws, Posterior
-from peoplegrid.model.terms import Loadings, group_codes
+from peoplegrid.model.terms import Loadings
 from peoplegrid.model.weights import survey_weights, unmapped_share
 from peoplegrid.predict.calibration import Resampling, fit_power, off_map_share
 from peoplegrid.predict.effects import BinnedEffects
@@ -24,8 +25,8 @@ MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too ra
 class Predictor:
     """Predicts `targets`, and cells like them. Its recipe is for the fit's reference date.
 
-    `squares` are the unsettled land, if the posterior has people off the map. They form one more row of groups, after
-    those of the last settlement type. The bins and the range of calibration are made from the targets and the squares,
+    `squares` are the unsettled land, if the posterior has people off the map. They form one more group in each region,
+    after all others. The bins and the range of calibration are made from the targets and the squares,
     so those of a map must not include the survey.
     """
 
@@ -40,7 +41,8 @@ class Predictor:
         self.mean_level, self.log_cv = draws.level.mean(axis=1), draws.log_cv.mean(axis=1)
         self.power, self.power_range = 0.0, (0.0, 0.0)  # a power, and the range of log people that it applies to
         self.has_vacancy = len(draws.emptiness) > 0
-        kind = np.repeat(np.arange(len(draws.effect)), len(adjust.labels.regions))
+        self.groups = Groups(adjust.labels, constants.group_code)
+        kind, self.region_of_group = self.groups.types, self.groups.regions
         finest = off_map.finest_lattice if off_map else 0
         self.recipe = Recipe(
             group_level=draws.level,
@@ -63,6 +65,7 @@ class Predictor:
             self.square_weight = _sample_weights(squares)
             self.off_map_effects = BinnedEffects(posterior.off_map_regressors, off_map.effect, sample)
             self.recipe = self._with_off_map_groups(self.recipe, off_map)
+            self.region_of_group = np.append(self.region_of_group, np.arange(len(off_map.level)))
 
     def _with_off_map_groups(self, recipe: Recipe, off_map: OffMapDraws) -> Recipe:
         emptiness = recipe.group_emptiness if self.has_vacancy else np.full_like(recipe.group_level, NEVER)
@@ -80,7 +83,7 @@ class Predictor:
     def features(self, cells: Cells) -> Features:
         """Of settled cells, or of their pieces."""
         regressors, constants, draws = self.posterior.regressors, self.posterior.constants, self.posterior.draws
-        scores, group = regressors.scores(cells), group_codes(cells.type, cells.region, self.adjust.labels)
+        scores, group = regressors.scores(cells), self.groups.of(cells.type, cells.region)
         index = constants.density_index(regressors, scores, cells.type)
         log_cv = self.log_cv[constants.variance_group[group]] + np.log(constants.concentration(cells)) / 2
         kind = np.array([constants.log_exposure(cells), index])
@@ -111,7 +114,7 @@ class Predictor:
         return Features(
             row=squares.row,
             col=squares.col,
-            group=group_codes(squares.type, squares.region, self.adjust.labels),
+            group=(len(self.groups) + squares.region).astype(np.int32),
             offset=offset.astype(np.float32),
             density_index=np.zeros(n, np.float32),
             noise_sd=np.full(n, min(_log_sd(off_map.log_cv.mean()), MOST_NOISE_SD), np.float32),
@@ -208,10 +211,10 @@ class Predictor:
         return np.asarray(features.offset + self.mean_level[features.group])
 
     def shift(self, log_factor: np.ndarray, groups: slice = slice(None)) -> None:
-        """Multiply the people of whole rows of groups by a factor for each draw, or for each (region, draw)."""
+        """Multiply the people of some groups by a factor for each draw, or for each (region, draw)."""
         level = self.recipe.group_level.copy()
-        by_region = level[groups].reshape(-1, len(self.adjust.labels.regions), level.shape[1])
-        by_region += log_factor
+        by_region = np.broadcast_to(log_factor, (len(self.adjust.labels.regions), level.shape[1]))
+        level[groups] += by_region[self.region_of_group[groups]]
         self.recipe = replace(self.recipe, group_level=level)
 
 

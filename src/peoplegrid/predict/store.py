@@ -22,7 +22,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
 from peoplegrid.households.rates import Households
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from peoplegrid.core.errors import ResultsError
 from peoplegrid.predict.store import Store
 
 ARRAYS = {  # by folder
-    ".": "extrapolated quantile_table",
+    ".": "extrapolated groups quantile_table",
     "cells": "row col group offset contrast spread oddness emptiness bin",
     "recipe": "group_level group_contrast group_emptiness group_index effect spread_ratio node_key node_value "
     "field_sd unusual bank settings",

@@ -133,6 +133,7 @@ class Default(Design):
             index_range=np.clip((np.array([low, high]) - centre) / sd, -4, 4),
             exposure_range=exposure_range,
             cell_exposure=np.array(cell_exposure),
+            group_code=self.groups.code,
             variance_group=self.variance_group,
             surveyed_type=self.surveyed_type,
             # Patches are twice as wide as clusters, so that a zone like a cluster often lies within one.
@@ -157,7 +158,7 @@ class Default(Design):
         }
         intercept = priors.intercept or Normal(mean=np.log(self.count.sum() / self.mass.sum()), sd=INTERCEPT_SD)
         fixed = [Term("intercept", "level", ones, intercept.sd, intercept.mean, ["intercept"]), *self.adjust.terms()]
-        groups = effects.group_terms(self.labels, self.group, len(self.count), priors.group_sd or effects.GROUP_SD)
+        groups = effects.group_terms(self.groups, self.group, len(self.count), priors.group_sd or effects.GROUP_SD)
         varying = self._effects(scores) + groups + self.fields.terms
         if not any(term.basis.shape[1] for term in varying):  # Stan's coordinates need one learned scale
             varying = [Term("type", "level", ones, effects.TYPE_SD)]
@@ -173,7 +174,7 @@ class Default(Design):
             columns = [self.labels.columns.index(name) for name in self.labels.vacancy_context if name not in unused]
             self.vacancy_regressors = Regressors.bounded(self.quantiles, columns)
             scores = np.vstack([scores, self.vacancy_regressors.scores(self.pieces)])
-        return Vacancy(average, scores, float(np.mean(self.count == 0)), self.labels, self.spacings)
+        return Vacancy(average, scores, float(np.mean(self.count == 0)), self.groups, self.spacings)
 
     def _auxiliary_parts(self) -> list[tuple[Fields, LinearModel]]:
         """In the order of Stan's rows."""

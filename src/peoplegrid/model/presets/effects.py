@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 from scipy import linalg
 
+from peoplegrid.model.groups import Groups
 from peoplegrid.model.regressors import Regressors
-from peoplegrid.model.terms import Term, group_keys, indicators, slope_basis, type_labels
+from peoplegrid.model.terms import Term, indicators, slope_basis, type_labels
 from peoplegrid.prepare.prepared import Labels
 
 # Typical scales on the log of density. Each has a lognormal prior, so the survey can move it several-fold.
@@ -68,14 +69,14 @@ def interacting_pairs(regressors: Regressors, scores: np.ndarray, weight: np.nda
     return np.array(list(itertools.combinations(sorted(strongest), 2)), int).reshape(-1, 2)
 
 
-def group_terms(labels: Labels, surveyed_groups: np.ndarray, n_clusters: int, sd: float) -> list[Term]:
+def group_terms(groups: Groups, surveyed_groups: np.ndarray, n_clusters: int, sd: float) -> list[Term]:
     """Varying intercepts by type and by each level of regions, and each region's slope on the density index."""
+    labels = groups.labels
     terms, has_types = [], len(labels.types) > 1
     if has_types:
-        types = indicators(group_keys(labels, True, 0))
-        terms.append(Term("type", "level", types, TYPE_SD, labels=type_labels(labels, "type")))
+        terms.append(Term("type", "level", groups.basis(True, 0), TYPE_SD, labels=type_labels(labels, "type")))
     for depth, name in enumerate(labels.levels, 1):
-        regions, both = indicators(group_keys(labels, False, depth)), group_keys(labels, True, depth)
+        regions, both = groups.basis(False, depth), groups.keys(True, depth)
         terms.append(Term(name, "level", regions, sd))
         terms.append(Term(f"{name}:index_slope", "index_slope", regions, REGION_SLOPE_SHARE * sd, on_index=True))
         if has_types and (depth == 1 or n_clusters >= FEWEST_PER_GROUP * len(np.unique(both[surveyed_groups]))):

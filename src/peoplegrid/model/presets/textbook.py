@@ -12,7 +12,7 @@ from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import NEVER, Constants, Posterior
 from peoplegrid.model.regressors import KNOTS, Regressors
-from peoplegrid.model.terms import Loadings, Table, Term, group_codes, group_keys, indicators, slope_basis, type_labels
+from peoplegrid.model.terms import Loadings, Table, Term, slope_basis, type_labels
 
 REACH = np.log(10)  # how far the intercept of a group with no cluster may lie beyond the surveyed ones
 # Guesses that shape only the sampler's coordinates: the sd between regions, and σ as a share of the sd of log density.
@@ -29,7 +29,7 @@ class Textbook(Design):
         quantiles = SurveyQuantiles.on_map(self.pieces, average.share, self.prepared.cells)
         self.regressors = Regressors.linear(quantiles, means, self.covariates)
         scores = self.regressors.scores(self.pieces)
-        group = group_codes(clusters.type.to_numpy(), clusters.region.to_numpy(), self.labels)
+        group = self.groups.of(clusters.type.to_numpy(), clusters.region.to_numpy())
         level = sparse.eye_array(self.n_groups, format="csr")[group]
         loadings: dict[Table, sparse.csr_array] = {
             "effect": average.on_effects(self.regressors, scores, self.n_types),
@@ -41,7 +41,7 @@ class Textbook(Design):
         intercept, slope_sd = priors.intercept or Normal(mean=5, sd=10), priors.slope or 10
         names = self.regressors.names(self.labels.covariates)
         shared = [j for j in range(len(names)) if j not in self.by_type]
-        types = indicators(group_keys(self.labels, True, 0))
+        types = self.groups.basis(True, 0)
         fixed = [
             Term("intercept", "level", np.ones((self.n_groups, 1)), intercept.sd, intercept.mean, ["intercept"]),
             Term(
@@ -63,7 +63,7 @@ class Textbook(Design):
             *self.adjust.terms(),
         ]
         varying = [Term("type", "level", types, 3 * TYPICAL_SD, labels=type_labels(self.labels, "type"))] + [
-            Term(f"type:{name}", "level", indicators(group_keys(self.labels, True, depth)), TYPICAL_SD)
+            Term(f"type:{name}", "level", self.groups.basis(True, depth), TYPICAL_SD)
             for depth, name in enumerate(self.labels.levels, 1)
         ]
         self.counts = counts = Counts.of(clusters, np.log(average.total))
@@ -80,6 +80,7 @@ class Textbook(Design):
             index_range=np.zeros(2),
             exposure_range=np.zeros(3),
             cell_exposure=np.array(np.inf),
+            group_code=self.groups.code,
             variance_group=self.variance_group,
             surveyed_type=self.surveyed_type,
             patch_shift=np.array(0),
