@@ -7,7 +7,8 @@ import pandas as pd
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.prepare.prepared import Prepared
 
-FAR_ABOVE = 3  # times the prediction; a count above every draw must also be this large to be suspect
+LIKELY = 0.25  # the probability of a slip from which a count is suspect: a second look costs less than a missed error
+FAR_ABOVE = 3  # times the prediction, or times the survey's median count
 
 
 def cluster_table(prepared: Prepared, people: np.ndarray, slip: np.ndarray) -> gpd.GeoDataFrame:
@@ -16,6 +17,9 @@ def cluster_table(prepared: Prepared, people: np.ndarray, slip: np.ndarray) -> g
     count, exposure = clusters["count"].to_numpy(), clusters["exposure"].to_numpy()
     predicted, weight = people.mean(axis=1), survey_weights(clusters)
     as_high, as_low = (people >= count[:, None]).sum(axis=1), (people <= count[:, None]).sum(axis=1)
+    # A tower or a slum is far above its prediction too, but its count is an ordinary one and seldom ends in zero.
+    is_odd = (count % 10 == 0) | (count > FAR_ABOVE * np.median(count))
+    is_far_above = (as_high == 0) & (count > FAR_ABOVE * predicted) & (exposure > 0)
     table = pd.DataFrame(
         {
             "id": clusters["id"],
@@ -27,7 +31,7 @@ def cluster_table(prepared: Prepared, people: np.ndarray, slip: np.ndarray) -> g
             "slip_probability": slip,
             # A total is calibrated to the weighted counts, so it moves by about this share if the count is right.
             "influence": weight * (count - predicted) / (weight @ count),
-            "suspect": (slip > 0.5) | ((as_high == 0) & (count > FAR_ABOVE * predicted) & (exposure > 0)),
+            "suspect": (slip > LIKELY) | (is_far_above & is_odd),
         }
     )
     centres = gpd.points_from_xy(clusters.x, clusters.y, crs=prepared.grid.crs if prepared.grid else None)
