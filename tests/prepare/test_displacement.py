@@ -72,3 +72,10 @@ def test_kilometres_another_unit_and_no_exposure_column_are_refused(tmp_path):
         displaced(tmp_path, [point(30, 30)], roofs=20_000)
     with pytest.raises(ValidationError, match=r"exposure\.column"):
         Config(survey={"path": "s.csv", "displacement": 5000}, exposure={"path": "e.tif"})
+
+
+def test_a_point_with_the_villages_limit_is_not_put_in_the_town_beside_it(tmp_path):
+    types = {"settlement": {"path": write_raster(tmp_path / "t.tif", (COL >= 40).astype("i2"))}}
+    shapes = [*[point(30, 60)] * 20, *[point(30, 10)] * 20, point(30, 39)]
+    pieces = displaced(tmp_path, shapes, "moved", types, moved=[*[600] * 20, *[1500] * 21]).survey.pieces
+    assert np.mean(pieces.col[pieces.cluster == 40] >= 40) < 0.15  # it would be 0.65 by exposure and distance alone

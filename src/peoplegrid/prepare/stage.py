@@ -100,13 +100,14 @@ def _with_exposure_column(
         return scaled, is_displaced
 
     assert inputs.study and inputs.shapes is not None
-    within_reach, conditions = links.take(is_displaced[links.cluster]), []
+    within_reach, labels = links.take(is_displaced[links.cluster]), {}
+    keys, cell = np.unique(within_reach.key, return_inverse=True)
     for name, categories in inputs.categories.items():
-        if given := getattr(inputs.columns, name):  # DHS keeps a point in its region, and says whether it is urban
-            keys, cell = np.unique(within_reach.key, return_inverse=True)
-            coded = categories(keys, threads)
-            conditions.append(displacement.agrees(within_reach, replace(coded, codes=coded.codes[cell]), given))
-    places = displacement.possible_places(within_reach, inputs.study.grid, inputs.shapes, conditions)
+        coded = categories(keys, threads)
+        labels[name] = replace(coded, codes=coded.codes[cell]), getattr(inputs.columns, name)
+    x, y = shapely.bounds(shapely.centroid(inputs.shapes))[:, :2].T
+    clusters = inputs.clusters.table.assign(x=x, y=y, exposure=column)
+    places = displacement.possible_places(within_reach, inputs.study.grid, clusters, labels)
     places = displacement.with_own_exposure(places, column, has_map=inputs.exposure is not None)
     both = pieces.Links.concatenate([scaled.take(~is_displaced[links.cluster]), places])
     return both.take(np.argsort(both.cluster, kind="stable")), is_displaced

@@ -10,6 +10,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from scipy import sparse
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
@@ -23,6 +24,7 @@ from peoplegrid.prepare.survey.pieces import Links
 
 MOST_DISPLACEMENT = 20_000  # metres; DHS moves a few points by up to 10 km
 NEAREST = 0.28  # of a cell's side: 1 / distance from a cell's centre, averaged over the cell, is one over this
+MOST_LIMITS, EM_STEPS = 5, 30  # with more distinct displacements, they are not taken to stand for kinds of place
 SLOPE_SD = 0.3  # the prior sd of a standardised layer's effect on log density
 
 
@@ -45,28 +47,49 @@ def read_displacement(rows: pd.DataFrame, setting: float | str) -> tuple[gpd.Geo
     return buffer_metres(rows, metres), metres
 
 
-def agrees(links: Links, mapped: Coded, column: Coded) -> np.ndarray:
-    """Whether each link's cell, whose label `mapped` holds, has the label that the survey gives its cluster."""
-    (on_map, given), _ = merge([mapped, column])
-    return np.asarray(on_map == given[links.cluster])
-
-
-def possible_places(links: Links, grid: Grid, discs: np.ndarray, conditions: list[np.ndarray]) -> Links:
-    """A systematic sample of `PLACES` links of each cluster, by the probability that the cluster lies there.
+def possible_places(
+    links: Links, grid: Grid, clusters: pd.DataFrame, labels: dict[str, tuple[Coded, Coded | None]]
+) -> Links:
+    """A systematic sample of `PLACES` of each cluster's links, by the probability that the cluster lies there.
 
     DHS draws a direction and a distance evenly, so the chance of a move falls as 1 / distance. Before the move, a
-    cluster is likelier where there is more exposure. Each of `conditions` rules out links, unless it would leave none.
+    cluster is likelier where there is more exposure. `clusters` has x, y, displacement and exposure. `labels` has, for
+    `settlement` and `regions` where they are mapped, the labels of the links' cells and those of the survey's column.
     """
     rank = np.unique(links.cluster, return_inverse=True)[1]
-    centre_row, centre_col = grid.position(*shapely.bounds(shapely.centroid(discs))[:, :2].T)
+    centre_row, centre_col = grid.position(clusters["x"].to_numpy(), clusters["y"].to_numpy())
     row, col = np.divmod(links.key, grid.width)
     across, down = (metres[links.cluster] for metres in cell_metres(grid, np.nan_to_num(centre_row)))
     east, south = (col + 0.5 - centre_col[links.cluster]) * across, (row + 0.5 - centre_row[links.cluster]) * down
     chance = links.exposure * links.share / np.maximum(np.hypot(east, south), NEAREST * down)
-    for is_met in conditions:
-        chance *= is_met | (np.bincount(rank, is_met) == 0)[rank]
+    for mapped, column in labels.values():
+        if column:  # DHS keeps a point in its region, and says whether it is urban
+            (on_map, given), _ = merge([mapped, column])
+            agrees = on_map == given[links.cluster]
+            chance *= agrees | (np.bincount(rank, agrees) == 0)[rank]
+    kind = labels["settlement"][0].codes if "settlement" in labels else np.floor(np.log2(links.exposure))
+    chance *= _chance_of_limit(chance, rank, pd.factorize(kind)[0], clusters.iloc[np.unique(links.cluster)])
     cumulative = np.cumsum(chance / np.bincount(rank, chance)[rank])
     return links.take(np.searchsorted(cumulative, (np.arange(PLACES * (rank.max() + 1)) + 0.5) / PLACES))
+
+
+def _chance_of_limit(chance: np.ndarray, cluster: np.ndarray, kind: np.ndarray, clusters: pd.DataFrame) -> np.ndarray:
+    """For each link, the probability that a cluster in its kind of cell is given this cluster's limit of displacement.
+
+    Towns are given a shorter limit than villages, so a cluster with the long one is not in the town beside it. The
+    probabilities are estimated by expectation-maximisation, with clusters weighted by their exposure.
+    """
+    limit, limits = pd.factorize(clusters["displacement"])
+    if not 1 < len(limits) <= MOST_LIMITS:
+        return np.ones(len(chance))
+    by_kind = sparse.coo_array((chance, (cluster, kind))).toarray()
+    weight = np.eye(len(limits))[:, limit] * (clusters["exposure"] / clusters["exposure"].mean()).to_numpy()
+    probability = np.ones((len(limits), by_kind.shape[1]))
+    for _ in range(EM_STEPS):
+        joint = by_kind * probability[limit]
+        expected = weight @ (joint / joint.sum(axis=1, keepdims=True)) + 0.5  # half a cluster keeps each possible
+        probability = expected / expected.sum(axis=0)
+    return np.asarray(probability[limit[cluster], kind])
 
 
 def with_own_exposure(places: Links, column: np.ndarray, *, has_map: bool) -> Links:
