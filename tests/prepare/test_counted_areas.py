@@ -22,6 +22,11 @@ def test_features_that_share_an_id_are_one_area(tmp_path):
     assert areas[["id", "count", "se"]].to_numpy().tolist() == [["01", 42, 5]]
 
 
+def test_outlines_that_misfit_are_kept_and_named(tmp_path):
+    areas = read(tmp_path, [*APART[:2], box(1.9, 1)])
+    assert len(areas) == 2 and "overlap a little (01 with b)" in areas.attrs["origin"].notes[0]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

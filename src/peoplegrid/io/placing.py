@@ -61,11 +61,11 @@ def note_repairs(features: gpd.GeoDataFrame, findings: Findings) -> None:
         findings.warn(f"{about.name}: invalid shapes were repaired ({about.unit} {some(repaired)}).")
 
 
-def overlapping(shapes: np.ndarray, ids: np.ndarray) -> list[str]:
-    """The pairs of shapes that share more than a sliver, by name."""
+def overlapping(shapes: np.ndarray, ids: np.ndarray, least: float = SLIVER) -> list[str]:
+    """The pairs of shapes that share more than this part of the smaller one, by name."""
     one, other = shapely.STRtree(shapes).query(shapes, predicate="intersects")
     one, other = one[one < other], other[one < other]
     shared = shapely.area(shapely.intersection(shapes[one], shapes[other]))
     area = shapely.area(shapes)
-    real = shared > SLIVER * np.minimum(area[one], area[other])
+    real = shared > least * np.minimum(area[one], area[other])
     return [f"{ids[a]} with {ids[b]}" for a, b in sorted(zip(one[real], other[real], strict=True))]

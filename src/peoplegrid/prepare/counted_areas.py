@@ -18,6 +18,8 @@ from peoplegrid.prepare.missing_codes import refuse_coded_counts
 from peoplegrid.prepare.outlines import read_outlines, with_outlines
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
+MISFIT = 0.2  # of the smaller area; small neighbours whose outlines were simplified one by one overlap by up to this
+
 
 def read_known_totals(config: KnownTotals, grid: Grid, regions: Regions | None = None) -> gpd.GeoDataFrame:
     """One row for each counted area, in the grid's CRS: id, count, se (0 where exact), is_floor and geometry."""
@@ -33,11 +35,15 @@ def read_known_totals(config: KnownTotals, grid: Grid, regions: Regions | None =
         if (off := np.isin(ids, areas.index[~(on_grid > 0.5 * shapely.area(whole))])).any():
             problem = "the area lies mostly or wholly off the grid, so its people cannot be placed"
             refuse(features, off, problem, remedy_for(features[off], grid), ids)
-    pairs = overlapping(shapes, ids) if config.add_parts else overlapping(whole, areas.index.to_numpy())
-    if pairs:
+    outlines = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
+    if misfits := overlapping(*outlines):
+        origin(features).notes.append(
+            f"{origin(features).name}: outlines overlap a little ({some(misfits)}). Each area keeps its own total."
+        )
+    if misfits and (pairs := overlapping(*outlines, MISFIT)):
         findings.errors.append(
             f"{origin(features).name}: counted areas overlap ({some(pairs)}), so their totals could contradict each "
-            "other. Keep one level of areas, for example with `where`."
+            "other. Keep one level of areas, for example with `where`, or mend these outlines."
         )
     findings.raise_errors()
     found = gpd.GeoDataFrame(areas.rename_axis("id").reset_index(), geometry=whole, crs=placed.crs)
