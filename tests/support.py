@@ -13,10 +13,12 @@ from peoplegrid.draws.noise import make_bank
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
+from peoplegrid.model import lattice
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.posterior import NEVER
 from peoplegrid.predict.plan import write_plan
 from peoplegrid.predict.predictor import Predictor
+from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Survey, Unsettled
 
 LABELS = Labels(["rural", "urban"], ["state"], [["east"], ["west"]], ["light"])
@@ -155,6 +157,33 @@ def make_plan(
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
     write_plan(folder, name, prepared, features, recipe, extrapolated, shares, households and households(prepared))
     return prepared
+
+
+def make_members(draws, **country):
+    """A country, and two fits to stack. One has vacancy, people off the map and fitted nodes; the other no fields."""
+    prepared = make_country(**country)
+    cells, rng = prepared.cells, np.random.default_rng(0)
+    prepared, features, full = with_people_off_the_map(prepared, *make_recipe(cells, draws, empty=True), 4)
+    keys = np.unique(lattice.corners(lattice.LEVEL, 0, cells.row[:60], cells.col[:60])[0])
+    full = replace(full, node_key=keys, node_value=rng.normal(0.3, 0.05, (len(keys), draws)).astype("f4"))
+    plain_features, plain = make_recipe(cells, draws, seed=1, regressors=5)
+    plain = replace(
+        plain,
+        group_rows=np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]], "i4"),
+        noise_sd_ratio=plain.noise_sd_ratio * np.float32([[0.6], [1.2]]),
+        field_sd=plain.field_sd[:, :0],
+        thin=np.tile(np.float32([[NEVER], [0], [0]]), draws),
+        bank=full.bank,
+        settings=np.zeros(5, np.int64),
+    )
+    plain_features = replace(plain_features, offset=plain_features.offset - 0.3 * cells.covariates[:, 0])
+    return prepared, {"plain": (plain_features, plain), "full": (features, full)}
+
+
+def make_stacked_plan(folder, draws, shares=None, **country):
+    prepared, members = make_members(draws, **country)
+    features, recipe = Mixture.of({"plain": 0.3, "full": 0.7}, draws).stack(members)
+    write_plan(folder, "test", prepared, features, recipe, features.density_index > 1.5, shares)
 
 
 def configured(**keys):

@@ -37,7 +37,13 @@ rule fit:
         prepared=build.prepared,
         programs=programs(cfg.model),
     output:
-        model=report(directory(build.model), patterns=["{table}.csv"], category="Model", labels={"table": "{table}"}),
+        # covariates.csv stays out of the report, as it holds each cluster's count.
+        model=report(
+            directory(build.model),
+            patterns=["{table,summary|priors|effects|screening}.csv"],
+            category="Model",
+            labels={"table": "{table}"},
+        ),
         record=build.record("fit"),
     params:
         **flow.params(EVERY_FIT | dict(model=cfg.model), code=["model"]),
@@ -51,6 +57,30 @@ rule fit:
         **needs(prepared("pieces"), memory=(2500, 100), minutes=(60, 20)),
     shell:
         flow.command("fit", "{params.reads:q}")
+
+
+if cfg.validation.stack:
+
+    rule fit_variants:
+        """It waits for the stacking weights, since a variant that has none need not be fitted."""
+        input:
+            READY,
+            programs(*cfg.variants.values()),
+            prepared=build.prepared,
+            validation=build.validation,
+        output:
+            directory(build.variants),
+        params:
+            **flow.params(EVERY_FIT | dict(variants=cfg.validation.variants), code=["model", "validate"]),
+        log:
+            build.logs / "fit_variants.log",
+        benchmark:
+            BENCHMARKS / "fit_variants.tsv"
+        threads: max(model.sampler.chains for model in cfg.variants.values())
+        resources:
+            **needs(prepared("pieces", len(cfg.validation.variants)), memory=(2500, 100), minutes=(120, 20)),
+        shell:
+            flow.command("fit_variants")
 
 
 if cfg.age_sex:

@@ -1,4 +1,4 @@
-PLANNED = dict(name=cfg.name, known_totals=cfg.known_totals, has_ages=bool(cfg.age_sex))
+PLANNED = dict(name=cfg.name, known_totals=cfg.known_totals, has_ages=bool(cfg.age_sex), stack=cfg.validation.stack)
 zones_of = lambda wildcards: dict(zones={wildcards.key: cfg.zones[wildcards.key]}, is_validated=bool(VALIDATION))
 
 
@@ -6,6 +6,7 @@ rule plan:
     input:
         READY,
         SHARES,
+        STACKED,
         flow.files(PLANNED),
         prepared=build.prepared,
         model=build.model,

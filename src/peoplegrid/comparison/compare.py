@@ -20,13 +20,14 @@ from peoplegrid.comparison.settings import differing_settings
 from peoplegrid.config.layers import Layer
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
+from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.query.draws import Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Zoning, explain, split_options
-from peoplegrid.query.results import Results, free_names, open_results
+from peoplegrid.query.results import Results, open_results
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
 log = logging.getLogger(__name__)

@@ -80,6 +80,8 @@ class Validation(Section):
         Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$"), otherwise("use only A to Z, digits, - and _")], Model
     ] = {}
     """Other models to compare with `model` on the same folds, by name."""
+    stack: bool = False
+    """Map the average of `model` and the variants, under the weights that predict the held-out clusters best."""
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -87,6 +89,10 @@ class Validation(Section):
             raise ValueError("one fold leaves nothing to train on: use 2 or more, or 0 for no validation")
         if "main" in self.variants:
             raise ValueError("`main` is the name of the mapped model: give the variant another name")
+        if self.stack and not self.variants:
+            raise ValueError("`stack` averages `model` with other models: name at least one in `variants`")
+        if self.stack and "stack" in self.variants:
+            raise ValueError("`stack` is the name of the variants' average: give the variant another name")
         if self.folds == 0 and self.variants:
             raise ValueError("variants are compared on folds: set `folds` to 2 or more")
         return self

@@ -11,7 +11,7 @@ from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.predict import Predict
 from peoplegrid.config.survey import KnownTotals, SurveyConfig
 from peoplegrid.config.zones import Zones
-from peoplegrid.core.layout import MAIN
+from peoplegrid.core.layout import MAIN, STACK
 
 FileName = Annotated[
     str, Field(pattern=r"^[\w][\w.-]*$"), otherwise("it starts file names, so use letters, digits and _ but no spaces")
@@ -60,8 +60,12 @@ class Config(Section):
 
     @property
     def variants(self) -> dict[str, Model]:
-        """Every model that is fitted, by name, the mapped one first."""
+        """Every model that is fitted, by name, the main one first."""
         return {MAIN: self.model} | self.validation.variants
+
+    @property
+    def mapped_variant(self) -> str:
+        return STACK if self.validation.stack else MAIN
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

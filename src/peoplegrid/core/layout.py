@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-MAIN = "main"  # the name of the model variant that is mapped
+MAIN = "main"  # the name of the model variant that the config's `model` describes
+STACK = "stack"  # the name of the variants' mixture
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Layout:
     @property
     def folds(self) -> Path:
         return self.work / "folds"
+
+    @property
+    def variants(self) -> Path:
+        """The posteriors of the variants in a stack, but for the main one."""
+        return self.work / "variants"
 
     @property
     def model(self) -> Path:

@@ -1,13 +1,15 @@
 """The one generator of draws, for tiles, zones, calibration and validation. It adds no Poisson noise."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.kernel import generate
-from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays
+from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays, StackedFeatures, StackedRecipe
 
 
 @dataclass(frozen=True)
@@ -50,20 +52,46 @@ def draw_sums_and_moments(features: Features, recipe: Recipe, selection: Selecti
 
 def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, moments: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(selection), recipe.n_draws))
-    generate(
-        features=FeatureArrays(**_contiguous(features)),
-        recipe=RecipeArrays(**_contiguous(recipe)),
-        cell=np.ascontiguousarray(selection.cell, np.int64),
-        weight=np.ascontiguousarray(selection.weight, np.float64),
-        first=np.ascontiguousarray(selection.first, np.int64),
-        noisy=noisy,
-        first_draw=0,
-        last_draw=recipe.n_draws,
-        sums=sums,
-        moments=moments,
-    )
+
+    def run(features: Features, recipe: Recipe, cell: np.ndarray, draws: Sequence[int], moments: np.ndarray) -> None:
+        generate(
+            features=FeatureArrays(*_contiguous(features, FeatureArrays._fields)),
+            recipe=RecipeArrays(*_contiguous(recipe, RecipeArrays._fields)),
+            cell=np.ascontiguousarray(cell, np.int64),
+            weight=np.ascontiguousarray(selection.weight, np.float64),
+            first=np.ascontiguousarray(selection.first, np.int64),
+            noisy=noisy,
+            first_draw=draws[0],
+            last_draw=draws[1],
+            sums=sums,
+            moments=moments,
+        )
+
+    if not isinstance(recipe, StackedRecipe):
+        run(features, recipe, selection.cell, (0, recipe.n_draws), moments)
+        return sums
+    assert isinstance(features, StackedFeatures)
+    selected, of_members = features.take(selection.cell), np.empty((len(recipe.member_settings), *moments.shape), "f4")
+    for number, draws in enumerate(itertools.pairwise(recipe.member_first.tolist())):
+        own = replace(recipe, settings=recipe.member_settings[number])
+        run(selected.member(number), own, np.arange(len(selection.cell)), draws, of_members[number])
+    if len(moments):
+        moments[:] = _mixed_moments(of_members, np.diff(recipe.member_first) / recipe.n_draws)
     return sums
 
 
-def _contiguous(arrays: Arrays) -> dict[str, np.ndarray]:
-    return {name: np.ascontiguousarray(array) for name, array in arrays.arrays().items()}
+def _mixed_moments(of_members: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The moments of a mixture, from the (members, cells, 5) moments of its members."""
+    from scipy.special import ndtr, ndtri  # queries need no moments, and start faster without SciPy
+
+    mean, log_mean, log_sd, empty, thinness = np.moveaxis(of_members, -1, 0)
+    inhabited = share[:, None] * (1 - empty) + 1e-12
+    inhabited /= inhabited.sum(axis=0)
+    centre = (inhabited * log_mean).sum(axis=0)
+    sd = np.sqrt((inhabited * (log_sd**2 + (log_mean - centre) ** 2)).sum(axis=0))
+    thin = np.clip((inhabited * ndtr(thinness)).sum(axis=0), 1e-9, 1 - 1e-9)
+    return np.column_stack([share @ mean, centre, sd, share @ empty, ndtri(thin)])
+
+
+def _contiguous(arrays: Arrays, names: Sequence[str]) -> list[np.ndarray]:
+    return [np.ascontiguousarray(getattr(arrays, name)) for name in names]

@@ -44,6 +44,7 @@ class Recipe(Arrays):
         "noise_sd_ratio": "spread_ratio",
         "thin": "unusual",
     }
+    WITHOUT_DRAWS: ClassVar[set[str]] = {"group_rows", "node_key", "bank", "settings"}  # the others end in the draw
 
     group_level: np.ndarray  # (groups, draws): log density
     group_slope: np.ndarray  # (groups, draws): its slope on `Features.density_index`
@@ -66,6 +67,35 @@ class Recipe(Arrays):
         """The recipe whose groups are these, in this order."""
         tables = {name: table for name, table in self.arrays().items() if name.startswith("group_") and len(table)}
         return replace(self, **{name: table[group] for name, table in tables.items()})
+
+
+@dataclass(frozen=True)
+class StackedFeatures(Features):
+    """The cells of a stack of variants. The plain features are those of one member, and stand for all outside draws."""
+
+    OWN: ClassVar[tuple[str, ...]] = ("offset", "density_index", "noise_sd", "thinness", "emptiness")
+
+    member_values: np.ndarray  # float32 (cells, members, 5): each of OWN, less the plain feature
+    member_bin: np.ndarray  # uint8 (cells, members, regressors)
+
+    @classmethod
+    def of(cls, plain: Features, members: list[Features]) -> Self:
+        values = [np.column_stack([getattr(own, name) - getattr(plain, name) for name in cls.OWN]) for own in members]
+        bins, plain = np.stack([own.bin for own in members], axis=1), replace(plain, bin=plain.bin[:, :0])
+        return cls(**plain.arrays(), member_values=np.stack(values, axis=1), member_bin=bins)
+
+    def member(self, number: int) -> Features:
+        """A change to the plain `offset`, such as known totals make, carries over to every member."""
+        values = {name: getattr(self, name) + self.member_values[:, number, j] for j, name in enumerate(self.OWN)}
+        return Features(row=self.row, col=self.col, group=self.group, bin=self.member_bin[:, number], **values)
+
+
+@dataclass(frozen=True)
+class StackedRecipe(Recipe):
+    """Each member of a stack has a range of the draws in every table."""
+
+    member_first: np.ndarray  # int64 (members + 1,): the first draw of each
+    member_settings: np.ndarray  # int64 (members, 5): its own `settings`
 
 
 # Numba takes named tuples, but not dataclasses.

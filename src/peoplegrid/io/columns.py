@@ -94,6 +94,17 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     return found[0]
 
 
+def free_names(names: Iterable[object], taken: Iterable[str], prefix: str = "input") -> list[str]:
+    """Column names that differ from those taken, in any letter case: the user's `mean` becomes `input_mean`."""
+    used, free = {name.lower() for name in taken}, []
+    for name in map(str, names):
+        while name.lower() in used:
+            name = f"{prefix}_{name}"
+        used.add(name.lower())
+        free.append(name)
+    return free
+
+
 def cell_text(value: object) -> str:
     """A value as it would be typed: 1 for 1.0, and nothing for a missing one."""
     if isinstance(value, float | np.floating) and float(value).is_integer():

@@ -20,6 +20,7 @@ from peoplegrid.model.design import Design
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.presets.default import Default
 from peoplegrid.model.presets.textbook import Textbook
+from peoplegrid.model.screening import covariate_table, screening_table
 from peoplegrid.model.stan.laplace import scattered, standardise
 from peoplegrid.model.stan.sampling import Sampled, sample, summary_table, write_draws
 from peoplegrid.model.stan.toolchain import compiled, executable
@@ -111,6 +112,8 @@ def fit(config: Config, layout: Layout, threads: int) -> None:
         write_csv(summary_table(named), folder / "summary.csv")
         write_csv(_quantile_table(design.parameters(prior, rng)), folder / "priors.csv")
         write_csv(_effect_table(fitted.posterior, design), folder / "effects.csv")
+        write_csv(screening_table(design), folder / "screening.csv")
+        write_csv(covariate_table(prepared), folder / "covariates.csv")
         _write_draws(folder / "draws.nc", named, fitted.sampled)
         write_json(folder / "diagnostics.json", {"method": fitted.method} | fitted.sampled.diagnostics)
         write_json(folder / "survey.json", _survey_facts(prepared, fitted))

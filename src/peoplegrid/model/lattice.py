@@ -27,6 +27,11 @@ def node_key(field: int, scale: int, row: Any, col: Any) -> Any:
     return (field << 60) + (scale << 52) + (row << 26) + col
 
 
+def field_and_lattice(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those that went into each `node_key`."""
+    return keys >> 60, keys >> 52 & 255
+
+
 @numba.njit(cache=True, inline="always")
 def bilinear(down: np.ndarray | float, across: np.ndarray | float) -> tuple:
     """Weights of a square's north-west, north-east, south-west and south-east corners."""

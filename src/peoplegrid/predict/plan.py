@@ -1,16 +1,17 @@
 """The first step of prediction: order the settled cells and squares, cut them into blocks, and write their recipe."""
 
 import itertools
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
-from peoplegrid.core.layout import Layout
-from peoplegrid.draws.recipe import SEED, Features, Recipe
+from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.households.fit import fit_households
 from peoplegrid.households.rates import Households
@@ -18,6 +19,7 @@ from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.quantiles import quantile_table
+from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import FORMAT, Index, Squares, block_units
 from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.prepare.prepared import Cells, Prepared
@@ -26,17 +28,37 @@ BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
 CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
 
 
-def plan(config: Config, layout: Layout) -> None:
-    prepared, posterior = Prepared.load(layout.prepared), Posterior.load(layout.model / "posterior")
-    cells, adjust = prepared.cells, adjustments(config, prepared)
+@dataclass(frozen=True)
+class Applied:
+    """One variant's fit, applied to the settled cells and then to any squares of unsettled land."""
+
+    features: Features
+    recipe: Recipe
+    extrapolated: np.ndarray
+    source: np.ndarray  # these two are as in `Draws`
+    growth: np.ndarray
+    to_target: np.ndarray  # (regions or 1, draws): log growth to the map's date
+
+
+def mapped_mixture(config: Config, layout: Layout) -> Mixture:
+    """The main model alone, or with `validation.stack` the variants under their stacking weights."""
+    weights = {MAIN: 1.0}
+    if config.validation.stack:
+        table = pd.read_csv(layout.validation / "comparison.csv", converters={"variant": str}, index_col="variant")
+        weights = table["stacking_weight"][list(config.variants)].to_dict()
+    return Mixture.of(weights, config.predict.draws)
+
+
+def _apply(config: Config, layout: Layout, prepared: Prepared, adjust: Adjustments, variant: str) -> Applied:
+    posterior = Posterior.load(layout.model / "posterior" if variant == MAIN else layout.variants / variant)
+    cells, draws = prepared.cells, posterior.draws
     assert cells is not None, "a run with no map has no plan"
-    if posterior.off_map is None:  # not every preset has people off the map
-        prepared = replace(prepared, unsettled=None)
-    squares = prepared.unsettled.squares if prepared.unsettled else None
+    # Not every preset has people off the map.
+    squares = prepared.unsettled.squares if prepared.unsettled and posterior.off_map else None
     predictor = Predictor(posterior, adjust, [cells], config.seed, squares)
-    predictor.calibrate(prepared.survey, config.model)
-    growth = adjust.to_target(posterior.draws.growth, np.random.default_rng([config.seed, 4]))
-    predictor.shift(growth)
+    predictor.calibrate(prepared.survey, config.variants[variant])
+    to_target = adjust.to_target(draws.growth, np.random.default_rng([config.seed, 4]))
+    predictor.shift(to_target)
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
     features = Features.concatenate([predictor.features(chunk) for chunk in chunks])
     n_covariates = len(prepared.labels.covariates)
@@ -45,31 +67,55 @@ def plan(config: Config, layout: Layout) -> None:
     if squares and posterior.off_map_regressors:
         features = Features.concatenate([features, predictor.off_map_features(squares)])
         extrapolated = np.append(extrapolated, posterior.off_map_regressors.outside(squares, n_covariates))
+    return Applied(features, predictor.recipe, extrapolated, draws.source, draws.growth, to_target)
+
+
+def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
+    """A cell counts as extrapolated if it is so for any member."""
+    features, recipe = mixture.stack({name: (one.features, one.recipe) for name, one in applied.items()})
+    extrapolated = np.zeros(len(features.row), bool)
+    for one in applied.values():
+        extrapolated[: len(one.extrapolated)] |= one.extrapolated
+    tables = {
+        key: mixture.mix({name: getattr(one, key) for name, one in applied.items()})
+        for key in ("source", "growth", "to_target")
+    }
+    return Applied(features, recipe, extrapolated, **tables)
+
+
+def plan(config: Config, layout: Layout) -> None:
+    prepared, mixture = Prepared.load(layout.prepared), mapped_mixture(config, layout)
+    adjust = adjustments(config, prepared)
+    fitted = _stacked(mixture, {name: _apply(config, layout, prepared, adjust, name) for name in mixture.chosen})
+    if not fitted.recipe.group_rows[:, IS_OFF_MAP].any():
+        prepared = replace(prepared, unsettled=None)
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
     households = None
     if "households" in prepared.survey.clusters:
-        counted = adjust.counted(prepared.survey.clusters, posterior.draws.source, posterior.draws.growth)
+        counted = adjust.counted(prepared.survey.clusters, fitted.source, fitted.growth)
         # Exposure that the enumerators counted follows their households more closely than the map's does.
         households = fit_households(
-            prepared, counted, growth, uses_exposure=not config.exposure.column, seed=config.seed
+            prepared, counted, fitted.to_target, uses_exposure=not config.exposure.column, seed=config.seed
         )
     with atomic(layout.plan) as scratch:
-        write_plan(scratch, config.name, prepared, features, predictor.recipe, extrapolated, shares, households)
+        write_plan(
+            scratch, config.name, prepared, fitted.features, fitted.recipe, fitted.extrapolated, shares, households
+        )
         if config.known_totals:
             from peoplegrid.predict.totals.constrain import (
                 add_known_totals,  # it needs geopandas, which is slow to import
             )
 
-            add_known_totals(scratch, config, _carry(config, adjust, posterior, growth))
+            add_known_totals(scratch, config, _carry(config, adjust, fitted))
 
 
-def _carry(config: Config, adjust: Adjustments, posterior: Posterior, growth: np.ndarray) -> Carry | None:
+def _carry(config: Config, adjust: Adjustments, fitted: Applied) -> Carry | None:
     """Beside a survey, `sources` and `projection` describe the survey, and known totals are mapped as they are."""
     if config.survey or not (config.sources or config.projection):
         return None
     drift = config.projection.local_sd * abs(config.projection.target - adjust.reference) if config.projection else 0
-    by_region = np.broadcast_to(growth, (len(adjust.labels.regions), growth.shape[1]))
-    return Carry(np.exp(posterior.draws.source.sum(axis=0, dtype=float)), by_region, drift)
+    by_region = np.broadcast_to(fitted.to_target, (len(adjust.labels.regions), fitted.recipe.n_draws))
+    return Carry(np.exp(fitted.source.sum(axis=0, dtype=float)), by_region, drift)
 
 
 def write_plan(
@@ -120,6 +166,8 @@ def write_plan(
         if households is not None:
             replace(households, exposure=households.exposure[order]).save(scratch / "households")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
+        if isinstance(recipe, StackedRecipe):
+            about["members"] = len(recipe.member_settings)
         write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
 
 

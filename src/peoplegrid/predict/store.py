@@ -16,7 +16,7 @@ from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, load_array, read_json
 from peoplegrid.draws.generator import Selection, draw_sums
-from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe
+from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe, StackedFeatures, StackedRecipe
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
@@ -62,8 +62,9 @@ class Store:
             raise ResultsError(f"{folder} was written by a newer peoplegrid. Upgrade to open it.")
         self.grid = Grid(**self.about["grid"])
         try:
-            self.cells = Features.load(folder / "cells")
-            self.recipe = Recipe.load(folder / "recipe")
+            is_stacked = "members" in self.about
+            self.cells = (StackedFeatures if is_stacked else Features).load(folder / "cells")
+            self.recipe = (StackedRecipe if is_stacked else Recipe).load(folder / "recipe")
             if self.about["format"] == 1:
                 self.recipe = _from_format_1(self.recipe)
             self.index = Index.load(folder / "index")

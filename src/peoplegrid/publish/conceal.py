@@ -18,7 +18,7 @@ from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_momen
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
-from peoplegrid.model.lattice import FINEST, GROWTH, node_key
+from peoplegrid.model.lattice import FINEST, GROWTH, field_and_lattice
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.constrain import constrain_again
 from peoplegrid.predict.totals.known import Known
@@ -44,7 +44,7 @@ def conceal(plan: Store, folder: Path, *, has_survey: bool = True) -> None:
 
 
 def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
-    scale = keys % node_key.py_func(1, 0, 0, 0) // node_key.py_func(0, 1, 0, 0)
+    _, scale = field_and_lattice(keys)
     return np.asarray(FINEST * GROWTH**scale * np.min(cell_metres(grid, np.array([grid.height / 2]))) < NEAREST)
 
 

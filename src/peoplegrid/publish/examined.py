@@ -10,9 +10,9 @@ from peoplegrid.predict.store import Store
 
 ARRAYS = {  # by folder
     ".": "extrapolated groups quantile_table",
-    "cells": "row col group offset contrast spread oddness emptiness bin",
+    "cells": "row col group offset contrast spread oddness emptiness bin member_values member_bin",
     "recipe": "group_level group_contrast group_emptiness group_index effect spread_ratio node_key node_value "
-    "field_sd unusual bank settings",
+    "field_sd unusual bank settings member_first member_settings",
     "index": "block_first by_row row_first",
     "mapped": "owner row start stop share",
     "squares": "key by_key area",
@@ -23,7 +23,18 @@ ARRAYS = {  # by folder
     "known": "factor total capacity outline outline_first",
     "membership": "first area share drawn",
 }
-ABOUT = {"format", "name", "seed", "fingerprint", "grid", "labels", "known_areas", "square_side"}  # in store.json
+# The keys of store.json.
+ABOUT = {
+    "format",
+    "name",
+    "seed",
+    "fingerprint",
+    "grid",
+    "labels",
+    "known_areas",
+    "square_side",
+    "members",
+}
 
 
 def examined_files(plan: Store) -> list[Path]:

@@ -20,7 +20,13 @@ from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.report.facts import read_output
 from peoplegrid.report.sites import FEWEST
 
-COPIED = ("model/diagnostics.json", "age_sex/summary.csv", "age_sex/diagnostics.json", "validation/comparison.csv")
+COPIED = (
+    "model/diagnostics.json",
+    "model/screening.csv",
+    "age_sex/summary.csv",
+    "age_sex/diagnostics.json",
+    "validation/comparison.csv",
+)
 STATISTICS = ("mean", "sd", "share_empty")  # a median or any other quantile is some cluster's count
 SURVEY_FACTS = ("clusters", "people", "empty_clusters", "unmapped_share", "design_based")
 SETTINGS = {"name", "seed", "model", "validation", "sources", "projection"}

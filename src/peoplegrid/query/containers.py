@@ -16,8 +16,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import atomic, remove
+from peoplegrid.io.columns import free_names
 from peoplegrid.io.styles import style_zones
-from peoplegrid.query.results import free_names
 
 if TYPE_CHECKING:
     from openpyxl import Workbook

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
-from peoplegrid.io.columns import numbers
+from peoplegrid.io.columns import free_names, numbers
 from peoplegrid.predict.store import Store
 from peoplegrid.query.draws import Drawer, Drawn
 from peoplegrid.query.features import as_features
@@ -231,14 +230,3 @@ class Results:
             hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
             log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
         return notes
-
-
-def free_names(names: Iterable[object], taken: Iterable[str], prefix: str = "input") -> list[str]:
-    """Column names that differ from those taken, in any letter case: the user's `mean` becomes `input_mean`."""
-    used, free = {name.lower() for name in taken}, []
-    for name in map(str, names):
-        while name.lower() in used:
-            name = f"{prefix}_{name}"
-        used.add(name.lower())
-        free.append(name)
-    return free

@@ -4,8 +4,9 @@ from typing import Any
 
 from peoplegrid.config import Config
 from peoplegrid.core.layout import Layout
+from peoplegrid.io.columns import free_names
 from peoplegrid.query.formats import write_table
-from peoplegrid.query.results import Results, free_names
+from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
 
 

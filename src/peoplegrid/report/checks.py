@@ -24,13 +24,13 @@ def judge(facts: Facts) -> Verdict:
     if facts.sites.suspect_influence is not None:
         findings.append(suspects(facts.sites.suspect_influence, facts.sites.worst))
     if config.survey:
-        is_placed = facts.sites.has_unsettled_land and config.model.preset == "default"
+        is_placed = facts.sites.has_unsettled_land and not facts.is_textbook
         findings.append(unmapped(survey["unmapped_share"], is_placed=is_placed))
     if total is not None:
         findings += [extrapolation(total.extrapolated_share), precision(total)]
         if facts.design_based and not config.known_totals:  # counts rightly pull the total away from the survey's
             findings.append(agreement(total, facts.design_based))
-        if config.model.preset == "textbook":
+        if facts.is_textbook:
             findings.append(TEXTBOOK)
     counted = facts.sites.counted
     return Verdict(

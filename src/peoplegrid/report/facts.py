@@ -15,12 +15,12 @@ from peoplegrid.config.root import unmapped_layers
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
-from peoplegrid.core.layout import Layout
+from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.query.results import Results
 from peoplegrid.report.sites import Sites
 
 USUAL_GROUPS = ("under1", "under5", "5_14", "15_64", "65plus", "f", "m")
-NAMES = dict.fromkeys(("parameter", "covariate", "type", "group", "region", "variant"), str)
+NAMES = dict.fromkeys(("parameter", "covariate", "type", "group", "region", "variant", "layer", "near_copies"), str)
 
 
 def read_output(path: Path) -> pd.DataFrame:
@@ -59,6 +59,21 @@ class Facts:
     @cached_property
     def survey(self) -> dict[str, Any]:
         return self.record("model/survey")
+
+    @cached_property
+    def mapped_weights(self) -> dict[str, float]:
+        """The weight of each variant that is mapped."""
+        comparison = self.table("validation/comparison")
+        if comparison is None or not self.config.validation.stack:
+            return {MAIN: 1.0}
+        used = comparison[comparison.stacking_weight > 0]
+        return dict(zip(used.variant, used.stacking_weight, strict=True))
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the textbook preset makes half of the map or more."""
+        variants = self.config.variants
+        return sum(weight for name, weight in self.mapped_weights.items() if variants[name].preset == "textbook") >= 0.5
 
     @cached_property
     def results(self) -> Results | None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, write_json
-from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.core.layout import Layout
 from peoplegrid.geo.crs import parse_crs
 from peoplegrid.prepare.overview import grid_size
 from peoplegrid.query.verdict import Verdict
@@ -73,7 +73,7 @@ def _validation(facts: Facts) -> dict[str, Any]:
     metrics = facts.table("validation/metrics")
     if metrics is None:
         return {"metrics": None}
-    metrics = metrics[metrics.variant == MAIN]
+    metrics = metrics[metrics.variant == facts.config.mapped_variant]
     return {
         "metrics": metrics.sort_values("by", key=lambda by: by != "all", kind="stable"),
         "scatter": figures.observed_against_predicted(facts.sites),

@@ -55,6 +55,7 @@ def refuse_to_overwrite(config: Config) -> None:
     owned, _ = _published(results.root)
     wanted = {results.root / part for part in parts(config)}
     built = {results.build.root, results.published.work, results.prepared, results.plan, results.tiles, results.folds}
+    built.add(results.variants)
     ours = {results.root / part for part in owned}
     if results.records.exists() or any(results.state.glob("steps/*")):  # a run has built here
         ours |= built

@@ -135,6 +135,13 @@ def _score(config: Config, layout: Layout, threads: int) -> None:
     write_tables(config, layout)
 
 
+@_task("fit_variants", "sample", "Fitting the variants that are stacked")
+def _fit_variants(config: Config, layout: Layout, threads: int) -> None:
+    from peoplegrid.validate.stacking import fit_variants
+
+    fit_variants(config, layout, threads)
+
+
 @_task("report", "report", "Writing the report")
 def _report(config: Config, layout: Layout, threads: int) -> None:
     from peoplegrid.report.manifest import write_manifest

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic
-from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.core.layout import MAIN, STACK, Layout
 from peoplegrid.draws.summaries import summarise
 from peoplegrid.geo.crs import geocentric
 from peoplegrid.io.columns import natural
@@ -18,6 +18,7 @@ from peoplegrid.model.observations import count_variance, simulate_counts
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
+from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.validate.folds import held_out
 from peoplegrid.validate.neighbours import neighbour_scores
@@ -37,13 +38,22 @@ STATISTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def write_tables(config: Config, layout: Layout) -> None:
     prepared, rng = Prepared.load(layout.prepared), np.random.default_rng([config.seed, 6])
     clusters, masks = prepared.survey.clusters, held_out(config, prepared)
-    observed, weight = clusters["count"].to_numpy(), survey_weights(clusters)
+    observed, weight, mapped = clusters["count"].to_numpy(), survey_weights(clusters), config.mapped_variant
     tables, rows, people, scores = {"checks": _predictive_checks(config, layout, prepared, rng)}, [], {}, {}
+    weights: dict[str, float] = {}  # of stacking
+
+    def held_out_expected(variant: str, scheme: str) -> np.ndarray:
+        if variant == STACK and config.validation.stack:
+            mixture = Mixture.of(weights, config.predict.draws)
+            return mixture.mix({name: held_out_expected(name, scheme) for name in mixture.chosen})
+        expected = np.empty((len(clusters), config.predict.draws))
+        for name in (name for name in masks if name.startswith(scheme)):
+            expected[masks[name]] = np.load(layout.folds / variant / f"{name}.npz")["expected"]
+        return expected
+
     for scheme in dict.fromkeys(name.split("-")[0] for name in masks):
-        for variant in config.variants:
-            expected = np.empty((len(clusters), config.predict.draws))
-            for name in (name for name in masks if name.startswith(scheme)):
-                expected[masks[name]] = np.load(layout.folds / variant / f"{name}.npz")["expected"]
+        for variant in dict.fromkeys([*config.variants, mapped]):
+            expected = held_out_expected(variant, scheme)
             draws = simulate_counts(expected, count_variance(clusters), rng)
             scored = cluster_scores(observed, expected.mean(axis=1), draws)
             rows += [
@@ -52,29 +62,32 @@ def write_tables(config: Config, layout: Layout) -> None:
             ]
             if scheme == "fold":
                 people[variant], scores[variant] = draws, scored
-            if variant == MAIN:
+            if not weights and len(people) == len(config.variants):
+                found = stacking_weights(observed, [*people.values()], weight)
+                weights |= zip(people, found.round(4).tolist(), strict=True)
+            if variant == mapped:
                 name = "predictions" if scheme == "fold" else "predictions_by_region"
                 named = pd.DataFrame({"id": clusters.id, "observed": observed})
                 tables[name] = pd.concat([named, summarise(expected, draws)], axis=1)
-    tables |= {"metrics": pd.DataFrame(rows), "comparison": _comparison(observed, people, scores, weight)}
+    tables |= {"metrics": pd.DataFrame(rows), "comparison": _comparison(observed, scores, weight, weights)}
     is_placed, points = clusters.x.notna().to_numpy(), np.full((len(clusters), 3), np.nan)
     if prepared.grid is not None:
         x, y = clusters.loc[is_placed, ["x", "y"]].to_numpy(float).T
         points[is_placed] = geocentric(x, y, prepared.grid.crs)
     if prepared.grid is not None and is_placed.all():
         # The normal score of each count's rank among its draws, with ties broken at random.
-        below, equal = ((compare(people[MAIN], observed[:, None])).sum(axis=1) for compare in (np.less, np.equal))
+        below, equal = ((compare(people[mapped], observed[:, None])).sum(axis=1) for compare in (np.less, np.equal))
         residual = ndtri((below + rng.random(len(below)) * (equal + 1)) / (config.predict.draws + 1))
         tables["spatial"] = spatial_correlation(points, residual, rng)
     folds = [mask for name, mask in masks.items() if name.startswith("fold")]
-    if len(sums := neighbour_scores(points, folds, observed, people[MAIN], rng)):
+    if len(sums := neighbour_scores(points, folds, observed, people[mapped], rng)):
         tables["neighbours"] = sums
     with atomic(layout.validation) as folder:
         folder.mkdir()
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
         slip = Posterior.load(layout.model / "posterior").draws.slip
-        cluster_table(prepared, people[MAIN], slip).to_file(folder / "clusters.gpkg", layer="clusters")
+        cluster_table(prepared, people[mapped], slip).to_file(folder / "clusters.gpkg", layer="clusters")
 
 
 def _groups(prepared: Prepared) -> list[tuple[str, str, np.ndarray]]:
@@ -89,19 +102,17 @@ def _groups(prepared: Prepared) -> list[tuple[str, str, np.ndarray]]:
 
 
 def _comparison(
-    observed: np.ndarray, people: dict[str, np.ndarray], scores: dict[str, pd.DataFrame], weight: np.ndarray
+    observed: np.ndarray, scores: dict[str, pd.DataFrame], weight: np.ndarray, stacking: dict[str, float]
 ) -> pd.DataFrame:
-    """Variants side by side. A difference is from the mapped model, with the standard error of paired clusters."""
+    """Variants side by side. A difference is from the main model, with the standard error of paired clusters."""
     rows = []
-    for (variant, scored), share in zip(
-        scores.items(), stacking_weights(observed, [*people.values()], weight), strict=True
-    ):
+    for variant, scored in scores.items():
         row: dict[str, object] = {"variant": variant, **metrics(scored, weight)}
         row["inaccuracy_se"] = mean_and_error((scored["mean"] - observed).abs().to_numpy(), weight)[1]
         row["crps_se"] = mean_and_error(scored.crps.to_numpy(), weight)[1]
         difference = (scored.crps - scores[MAIN].crps).to_numpy()
         row["crps_difference"], row["crps_difference_se"] = mean_and_error(difference, weight)
-        rows.append(row | {"stacking_weight": round(share, 4)})
+        rows.append(row | {"stacking_weight": stacking.get(variant)})
     return pd.DataFrame(rows)
 
 

@@ -15,12 +15,12 @@ from starlette.concurrency import run_in_threadpool
 from peoplegrid.config.base import otherwise
 from peoplegrid.config.sources import Source
 from peoplegrid.geo.crs import LONLAT, bounds_in
-from peoplegrid.io.columns import Origin, numbers
+from peoplegrid.io.columns import Origin, free_names, numbers
 from peoplegrid.io.vectors import repair
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
 from peoplegrid.query.options import READING, Question, Zoning, split_options
-from peoplegrid.query.results import Results, free_names
+from peoplegrid.query.results import Results
 from peoplegrid.query.zones import Zones, make_zones
 from peoplegrid.web.limits import limit, limit_shapes
 from peoplegrid.web.uploads import read_upload

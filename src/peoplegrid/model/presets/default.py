@@ -102,7 +102,7 @@ class Default(Design):
             columns += [self.labels.columns.index(name) for name in self.labels.context]
         self.regressors = Regressors.bounded(self.quantiles, columns)
         pilot, scores = fit()
-        pairs = effects.interacting_pairs(self.regressors, scores, self.evenly, pilot.effect)
+        pairs = effects.interacting_pairs(self.regressors, scores, pilot)
         self.regressors = self.regressors.with_products(pairs, self.quantiles)
         return fit()
 

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from peoplegrid.model.groups import Groups
+from peoplegrid.model.presets.gains import ALIKE, rank_correlations
+from peoplegrid.model.presets.pilot import Pilot
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.terms import Term, indicators, slope_basis, type_labels
 from peoplegrid.prepare.prepared import Labels
@@ -17,7 +19,6 @@ HINGE_SHARE, NAMED_TYPE_SLOPE_SHARE, TYPE_SLOPE_SHARE, PRODUCT_SHARE = 1 / 2, 1 
 TYPE_IN_REGION_SHARE, REGION_SLOPE_SHARE = 0.7, 0.4
 USUAL_LAYERS = 4  # with more layers, each is expected to matter less
 INTERACTING = 3  # the strongest layers, whose products are regressors too
-ALIKE = 0.95  # the correlation above which two layers are too alike for both to interact
 FEWEST_PER_GROUP = 5  # clusters; with fewer, a type within a small region cannot be told from the region or from noise
 
 
@@ -57,14 +58,18 @@ def _hinges(regressors: Regressors, scores: np.ndarray, weight: np.ndarray) -> n
     return np.asarray(linalg.block_diag(*blocks, products))
 
 
-def interacting_pairs(regressors: Regressors, scores: np.ndarray, weight: np.ndarray, effect: np.ndarray) -> np.ndarray:
-    """Pairs of the layers whose `effect`, a (types, regressors, knots) table, varies most over the survey."""
-    pooled = effect.mean(axis=0, keepdims=True)[..., None]
+def interacting_pairs(regressors: Regressors, scores: np.ndarray, pilot: Pilot) -> np.ndarray:
+    """Pairs of the layers whose effects vary most over the survey, among those that predict clusters left out.
+
+    A layer of noise has a small fitted effect too, which would rank among the strongest where layers are few.
+    """
+    pooled, is_alike = pilot.effect.mean(axis=0, keepdims=True)[..., None], np.abs(rank_correlations(scores)) > ALIKE
     strength = [regressors.effect_of(j, pooled, score).std() for j, score in enumerate(scores)]
     strongest: list[int] = []
-    for j in np.argsort(strength)[::-1]:
-        is_new = all(abs(np.average(scores[j] * scores[k], weights=weight)) <= ALIKE for k in strongest)
-        if is_new and len(strongest) < INTERACTING:
+    for j in np.argsort(strength)[::-1].tolist():
+        if len(strongest) == INTERACTING or is_alike[j, strongest].any():
+            continue
+        if pilot.ridge.gain_alone(j).is_sure or pilot.ridge.gain_beside_others(np.flatnonzero(is_alike[j])).is_sure:
             strongest.append(j)
     return np.array(list(itertools.combinations(sorted(strongest), 2)), int).reshape(-1, 2)
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from peoplegrid.model.observations import Counts
+from peoplegrid.model.presets.gains import MOST_LEVERAGE, NO_LAYER, Ridge
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.model.stan.coordinates import next_scales, robust_precision
 from peoplegrid.model.terms import Loadings, Term
@@ -27,6 +28,7 @@ class Pilot:
     level: np.ndarray  # (types,)
     log_density: np.ndarray  # of each piece
     precision: np.ndarray  # of each cluster's log density around the fit
+    ridge: Ridge  # its last step
 
 
 def fit_pilot(
@@ -45,6 +47,7 @@ def fit_pilot(
     term_of = np.repeat(np.arange(len(effects)), [term.basis.shape[1] for term in effects])
     counts = Counts(count, np.zeros(len(count)))
     log_density, precision = np.zeros(len(mass)), counts.is_positive / (FIRST_VARIANCE + counts.working_variance)
+    evenly = np.sqrt(precision)
     for _ in range(STEPS):
         loadings = Loadings(pieces, mass * np.exp(log_density))
         types = loadings.on(pieces.type, n_types).toarray()
@@ -58,6 +61,8 @@ def fit_pilot(
         level = coefficients[0] + coefficients[1 : 1 + n_types]
         effect = (basis @ coefficients[1 + n_types :]).reshape(n_types, len(regressors), KNOTS)
         log_density = level[pieces.type] + regressors.total_effect(effect, scores, pieces.type)
-        leverage = np.minimum(precision * ((x @ solve) * x).sum(axis=1), 0.9)
+        leverage = np.minimum(precision * ((x @ solve) * x).sum(axis=1), MOST_LEVERAGE)
         precision = robust_precision(((y - x @ coefficients) / (1 - leverage)) ** 2, counts)
-    return Pilot(effect, level, log_density, precision)
+    on_regressor = np.abs(basis).reshape(n_types, len(regressors), KNOTS, basis.shape[1]).sum(axis=(0, 2))
+    regressor = np.append(np.full(1 + n_types, NO_LAYER), on_regressor.argmax(axis=0) if basis.size else [])
+    return Pilot(effect, level, log_density, precision, Ridge(x, y, precision, sd, regressor, evenly))
