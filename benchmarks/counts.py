@@ -1,6 +1,6 @@
 """Slips, sampled listings, households, partial censuses and displaced points, each against a known truth.
 
-    python -m benchmarks.counts FOLDER [--only CASE ...] [--surveys 1 2 3] [--method auto] [--draws 1000]
+    python -m benchmarks.counts FOLDER [--only CASE ...] [--surveys 1 2 3] [--method auto] [--draws 1000] [--folds 5]
 
 Fits are kept in FOLDER. Error is the summed absolute error over the truth, and coverage is that of 95% intervals.
 """
@@ -21,6 +21,7 @@ from exactextract import exact_extract
 from benchmarks.censuses import census_config, units
 from benchmarks.common import command_line, mapped, opened, written
 from peoplegrid.config.model import Model
+from peoplegrid.core.errors import FitError
 from peoplegrid.core.layout import MAIN
 from peoplegrid.demo.recipe import Recipe, generate
 from peoplegrid.io.placing import overlapping
@@ -216,12 +217,17 @@ def main():
     parser.add_argument("--surveys", nargs="+", type=int, default=range(1, 11), help="their numbers, from 1 to 10")
     parser.add_argument("--method", default="auto", help="`model.method`, but for the folds")
     parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--folds", type=int, default=5)
     args = parser.parse_args()
-    settings = {"model": {"method": args.method}, "predict": {"draws": args.draws}}
+    settings = {"model": {"method": args.method}, "predict": {"draws": args.draws}, "validation": {"folds": args.folds}}
     for case in args.only:
         rows = []
         for survey in args.surveys:
-            rows.append(CASES[case](Trial(args.folder.resolve() / case / str(survey), survey, settings)))
+            try:
+                rows.append(CASES[case](Trial(args.folder.resolve() / case / str(survey), survey, settings)))
+            except FitError as error:
+                print(case, survey, "is left out.", error, flush=True)
+                continue
             print(case, survey, *(f"{100 * value:.1f}" for value in rows[-1].values()), flush=True)
         table = 100 * pd.DataFrame(rows).agg(["mean", "min", "max"]).T
         print(f"\n{case}, in per cent, over {len(rows)} surveys\n{table.round(1).to_string()}\n", flush=True)
