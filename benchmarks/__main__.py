@@ -15,6 +15,7 @@ folder = parser.parse_args().folder
 for name, argument in {
     "predict": folder / "predict",
     "zones": folder / "predict" / "sumatra" / "results",
+    "groups": folder / "groups",
     "off_map": folder / "off_map",
     "sampling": folder / "sampling",
     "national": folder / "national",

@@ -11,6 +11,7 @@ import re
 import runpy
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -74,7 +75,10 @@ def yardstick():
 
 
 def cells(folder, per_cell):
+    import numpy as np
+
     from peoplegrid.demo.recipe import Recipe, generate
+    from peoplegrid.draws.recipe import THIN_FOLLOWS_VACANCY
     from peoplegrid.predict.blocks import predict_blocks
     from peoplegrid.predict.store import Store
 
@@ -83,13 +87,25 @@ def cells(folder, per_cell):
     layout = opened(path)[1]
     for step in (plan_step,) if layout.model.exists() else (prepare_step, fit_step, plan_step):
         apart(step, path)
-    plan, runs = Store(layout.plan), []
-    for _ in range(3):
-        start = time.process_time()
-        predict_blocks(plan, 0, len(plan.index.block_first) - 1)
-        runs.append((time.process_time() - start) / len(plan.cells.row))
+    plan = Store(layout.plan)
+
+    def measure(what, n_cells):
+        runs = []
+        for _ in range(3):
+            start = time.process_time()
+            predict_blocks(plan, 0, np.searchsorted(plan.index.block_first, n_cells))
+            runs.append((time.process_time() - start) / n_cells)
+        print(
+            f"{what}: {1e6 * min(runs):.2f} µs of CPU a cell, {per_cell[1] / min(runs):.0f}× the yardstick (target 50)"
+        )
+
     print(f"\nCell summaries and block sums, default model, 7 covariates, {len(plan.cells.row):,} cells, one core:")
-    print(f"{1e6 * min(runs):.2f} µs of CPU a cell, {per_cell[1] / min(runs):.0f}× the yardstick (target 25)")
+    measure("with vacancy and people off the map", len(plan.cells.row))
+    # The generated country has both. The same settled cells without them take the work of a sound settlement map.
+    settings = plan.recipe.settings.copy()
+    settings[THIN_FOLLOWS_VACANCY] = 0
+    plan.recipe = replace(plan.recipe, group_emptiness=plan.recipe.group_emptiness[:0], settings=settings)
+    measure("with neither", plan.n_settled)
 
 
 def sumatra(folder, per_cell):
@@ -118,7 +134,7 @@ def sumatra(folder, per_cell):
     for what, steps in (("plan, tiles and assemble", list(rows)[1:]), ("with prepare", list(rows))):
         wall, cpu = (sum(rows[step][column] for step in steps) for column in (0, 1))
         by_clock, by_cpu = n * per_cell[0] / CORES / wall, n * per_cell[1] / cpu
-        print(f"{what}: {by_clock:.1f}× by the clock, {by_cpu:.1f}× by CPU (target 6)")
+        print(f"{what}: {by_clock:.1f}× by the clock, {by_cpu:.1f}× by CPU (target 12)")
     print(f"store: {1e6 * megabytes(layout.store) / n:.1f} bytes a settled cell (target 100)")
 
 

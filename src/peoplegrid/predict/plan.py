@@ -13,7 +13,6 @@ from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
 from peoplegrid.geo.squares import square_keys
-from peoplegrid.households.fit import fit_households
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
@@ -92,6 +91,8 @@ def plan(config: Config, layout: Layout) -> None:
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
     households = None
     if "households" in prepared.survey.clusters:
+        from peoplegrid.households.fit import fit_households  # it needs SciPy's optimisers, which are slow to import
+
         counted = adjust.counted(prepared.survey.clusters, fitted.source, fitted.growth)
         # Exposure that the enumerators counted follows their households more closely than the map's does.
         households = fit_households(
