@@ -39,6 +39,7 @@ def private(demo_results, tmp_path_factory):
     clusters.assign(id=SECRET + clusters.id).to_parquet(layout.prepared / "clusters.parquet")
     write_json(path := layout.prepared / "prepared.json", read_json(path) | {"notes": [f"{SECRET} has {COUNT}"]})
     pd.read_csv(path := layout.validation / "predictions.csv").assign(id=SECRET).to_csv(path, index=False)
+    pd.read_csv(path := layout.model / "covariates.csv").assign(id=SECRET).to_csv(path, index=False)
     checks = pd.read_csv(path := layout.validation / "checks.csv")
     checks.loc[checks.statistic.isin(["median", "q05", "q95"]), "observed"] = COUNT
     checks.to_csv(path, index=False)

@@ -95,8 +95,7 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
     def theirs(part: slice) -> Side:
         chunks = other.drawer.each_chunk(there[part], zoning.groups, lambda drawn: drawn, 1)
         share[part] = np.concatenate([drawn.mapped_share for drawn in chunks])
-        sides = [_side(drawn) for drawn in chunks]
-        return Side(np.concatenate([side.mean for side in sides]), np.vstack([side.people for side in sides]))
+        return Side.concatenate([_side(drawn) for drawn in chunks])
 
     names = (ours.name, other.name)
     if ours.name == other.name:
@@ -169,7 +168,7 @@ def _comparison(
             add_note(notes, [zone], f"the other has data for {other_share[zone]:.1%} of its area")
     keys = zones.keys.set_axis(free_names(zones.keys.columns, ["id", *columns, "note", "geometry"]), axis=1)
     table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns).assign(note=notes)], axis=1)
-    summed = (Side(sum(side.mean for side in sides), sum(side.people for side in sides)) for sides in totals)
+    summed = (Side.concatenate(sides).total() for sides in totals)
     group, verdict = zoning.groups[0], ours.verdict
     return Comparison(
         name=ours.name,

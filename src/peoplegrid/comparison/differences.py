@@ -1,5 +1,6 @@
 """Draws of the difference between a run and something else, and what is said of them for each zone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,11 @@ class Side:
     mean: np.ndarray  # (zones,)
     people: np.ndarray  # (zones, draws)
 
-    def total(self, chosen: np.ndarray) -> "Side":
+    @classmethod
+    def concatenate(cls, sides: Sequence["Side"]) -> "Side":
+        return cls(np.concatenate([side.mean for side in sides]), np.vstack([side.people for side in sides]))
+
+    def total(self, chosen: np.ndarray | slice = slice(None)) -> "Side":
         return Side(self.mean[chosen].sum(keepdims=True), self.people[chosen].sum(axis=0, keepdims=True))
 
 

@@ -277,7 +277,7 @@ def generate(
                     mean, variance = _mean_and_variance(thin_probit, vacancy, span)
                 moments[position, 0] = rate_sum / draws
                 moments[position, 1] = pivot + log_mean
-                moments[position, 2] = np.sqrt(max(log_squares / draws - log_mean * log_mean, 0.0))
+                moments[position, 2] = np.sqrt(np.maximum(log_squares / draws - log_mean * log_mean, 0.0))
                 moments[position, 3] = n_empty / draws
                 moments[position, 4] = (mean + thinness) / np.sqrt(1 + variance)
 
