@@ -11,7 +11,7 @@ from peoplegrid.demo.covariates import COVARIATES
 log = logging.getLogger(__name__)
 
 MARKER = "demo.json"  # in the folder of inputs: the recipe and the true total
-LIMITS = {"size": (100, 20_000), "clusters": (30, 20_000), "covariates": (0, 10), "seed": (0, 2**31 - 1)}
+LIMITS = {"size": (100, 20_000), "clusters": (30, 500_000), "covariates": (0, 10), "seed": (0, 2**31 - 1)}
 _CONFIG = """\
 # The demo: a generated island. Its true population is in {inputs}/truth.
 name: demo_population_v1_0
