@@ -1,6 +1,6 @@
 // The default model's likelihood and hyperpriors for the approximate fit, which holds the coefficients in Python.
 // Each count's likelihood is averaged over the cavity distributions of its linear predictors: the clusters' first, then
-// the auxiliary ones on their marginal scale. `peoplegrid.model.approximate` reads the gradient near shift = 0.
+// the auxiliary ones. `peoplegrid.model.approximate` reads the gradient near shift = 0.
 functions {
   #include functions/counts.stan
   #include functions/mixtures.stan
@@ -9,7 +9,6 @@ data {
   #include blocks/counts_data.stan
   #include blocks/default_data.stan
   #include blocks/cavity_data.stan
-  array[n_rows - n] int row_predictor;  // of each auxiliary row
 }
 transformed data {
   #include blocks/counts_constants.stan
@@ -30,9 +29,8 @@ transformed parameters {
     vector[n_aux_rows] aux_eta = rep_vector(0, n_aux_rows);
     vector[n_aux_rows] aux_variance = rep_vector(0, n_aux_rows);
     if (n_aux_rows > 0) {
-      vector[n_aux_rows] row_sd = latent_sd[row_predictor];
-      aux_eta = row_sd .* tail(predictor, n_aux_rows);
-      aux_variance = square(row_sd) .* tail(cavity_variance, n_aux_rows);
+      aux_eta = tail(predictor, n_aux_rows);
+      aux_variance = tail(cavity_variance, n_aux_rows);
       if (n_aux_terms > 0) aux_variance += (square(aux_scale)' * aux_integrated_rows)';
     }
     vector[n_off] off_eta = tail(aux_eta, n_off);

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from peoplegrid.core.errors import FitError
 from peoplegrid.model import fit
-from peoplegrid.model.approximate import fronts, propagation
+from peoplegrid.model.approximate import fronts, parts, propagation
 from peoplegrid.model.approximate.latent import Latent, Normal
+from peoplegrid.model.approximate.likelihood import Likelihood
 from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.stan.toolchain import executable
 from tests.support import block_of, configured, fitted, make_country, make_survey, smooth_noise, totals
 
 COUNTRY = make_country(120, 120, settled=0.4)
@@ -46,10 +48,10 @@ def test_a_cavity_is_the_posterior_without_its_row_and_obeys_the_tie():
     n, p = x.shape
     y, precision, tie = rng.normal(size=n), rng.uniform(1, 4, n), rng.normal(size=p)
     latent = Latent(
-        sparse.csr_array(x), np.zeros(n), np.ones(2), np.zeros(p - 2, int), np.ones(n), places, y, precision, tie
+        sparse.csr_array(x), np.zeros(n), np.ones(2), np.zeros(p - 2, int), np.ones(n), places, y, precision, tie=tie
     )
     normal = Normal(latent)
-    normal.refresh(np.ones(1))
+    normal.refresh(np.ones(2))
     x = x - np.outer(x @ tie, tie) / (tie @ tie)  # under a standard normal prior, the tie is this projection
     for row in (0, 41):
         others = precision * (np.arange(n) != row)
@@ -106,3 +108,19 @@ def test_an_approximation_that_fails_a_check_is_never_mapped(monkeypatch, caplog
         fit_design(small_design(method="approximate"), 1, 100, 2)
     assert fit_design(small_design(), 1, 100, 2, is_fold=True).method == "sample"
     assert "Sampling instead" in caplog.text
+
+
+def test_a_survey_in_parts_has_the_derivatives_of_the_whole(monkeypatch, tmp_path):
+    survey, config = patchy_survey(150), configured()
+    problem = make_design(config, config.model, replace(COUNTRY, survey=survey), survey).problem()
+    normals, found = [Normal(latent) for latent in problem.latents], []
+    for normal in normals:
+        normal.refresh(np.append(problem.scales(problem.start), 1))
+    for size in (150, 40):
+        monkeypatch.setattr(parts, "PART", size)
+        likelihood = Likelihood(executable("default_marginal"), problem.data, normals, tmp_path, 2)
+        derivatives = likelihood.derivatives(problem.start, with_hessian=False)
+        slip_odds = likelihood.by_cluster(problem.start, "slip_odds")
+        found.append(np.concatenate([derivatives.gradient, *derivatives.slope, *derivatives.curvature, slip_odds]))
+    assert len(likelihood.parts) == 4 and len(normals) == 2
+    np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-3)

@@ -14,7 +14,7 @@ from tests.conftest import Project
 TABLES = {"aggregate-province", "aggregate-district"}
 MAP = {"plan", "predict", "assemble"} | TABLES
 FOLDS = {"fold-main", "score"} | TABLES
-ALL = {"prepare", "fit", "fit_age_sex", "split"} | MAP | FOLDS
+ALL = {"prepare", "fit", "fit_age_sex"} | MAP | FOLDS
 
 
 @pytest.fixture
@@ -26,11 +26,10 @@ def demo(demo_results, tmp_path):
 def planned(demo, capfd):
     def planned(*overrides):
         assert main(["run", str(demo.config), "--dry-run", *(["--config", *overrides] if overrides else [])]) == 0
-        logs = re.findall(r"log: work/logs/(\S+?)(?:-fold-\d|-1-of-\d)?\.log", "".join(capfd.readouterr()))
+        logs = re.findall(r"log: work/logs/(\S+?)(?:-\d-of-\d)?\.log", "".join(capfd.readouterr()))
         jobs = set(logs) - {"check"}
         assert not jobs or jobs >= {"report", "publish"}
-        # The folds are listed only once `split` has run.
-        return jobs - {"report", "publish"} | ({"fold-main"} if "split" in jobs else set())
+        return jobs - {"report", "publish"}
 
     return planned
 
@@ -41,7 +40,7 @@ def planned(demo, capfd):
         ("zones={province: {id: ward}}", {"aggregate-province"}),
         ("model={priors: {slope: 1}}", {"fit"} | MAP | FOLDS),
         ("validation={variants: {plain: {spatial: false}}}", {"fold-plain", "score"} | TABLES),
-        ("validation={folds: 3}", {"split"} | FOLDS),
+        ("validation={folds: 3}", FOLDS),
         ("validation={folds: 0}", TABLES),
         ("covariates={night_lights: {by_settlement: true}}", {"fit"} | MAP | FOLDS),
         ("covariates={night_lights: {log: true}}", ALL),

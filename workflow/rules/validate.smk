@@ -1,65 +1,40 @@
-from peoplegrid.core.files import read_json
-
 FOLDS = dict(folds=cfg.validation.folds, leave_out=cfg.validation.leave_out, seed=cfg.seed)
-
-
-checkpoint split:
-    """Folds may come from a survey column or from regions, so their names are known only now."""
-    input:
-        READY,
-        prepared=build.prepared,
-    output:
-        names=build.fold_names,
-    params:
-        **flow.params(FOLDS, code=["validate"]),
-    log:
-        build.logs / "split.log",
-    benchmark:
-        BENCHMARKS / "split.tsv"
-    localrule: True
-    priority: 3
-    threads: 1
-    resources:
-        mem_mb=500,
-    shell:
-        flow.command("split")
+# An approximate fit takes less time than starting a job, so one job then fits all of a variant's folds.
+fold_batches = {name: 1 if model.may_approximate else cfg.validation.folds for name, model in cfg.variants.items()}
 
 
 rule fit_fold:
+    """Folds may come from a survey column or from regions, so their files are not known in advance."""
     input:
         READY,
         prepared=build.prepared,
-        names=build.fold_names,
         programs=lambda wildcards: programs(cfg.variants[wildcards.variant]),
     output:
-        build.folds / "{variant}" / "{fold}.npz",
+        touch(build.folds / "{variant}" / "batch-{batch}-of-{batches}.done"),
     params:
         **flow.params(
             lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant]),
             code=["model", "draws", "predict", "validate"],
         ),
     log:
-        build.logs / "fold-{variant}-{fold}.log",
+        build.logs / "fold-{variant}-{batch}-of-{batches}.log",
     benchmark:
-        BENCHMARKS / "fold-{variant}-{fold}.tsv"
-    threads: 1
+        BENCHMARKS / "fold-{variant}-{batch}-of-{batches}.tsv"
+    threads: lambda wildcards: cfg.validation.folds // int(wildcards.batches)
     resources:
         **needs(prepared("pieces"), memory=(2000, 100), minutes=(120, 60)),
     shell:
-        flow.command("fit_fold", "--with variant={wildcards.variant} fold={wildcards.fold:q}")
+        flow.command("fit_fold", "--with variant={wildcards.variant} batch={wildcards.batch} batches={wildcards.batches}")
 
 
 rule score:
     input:
         READY,
-        # Named outside the checkpoint's function too, so that they are compiled before any job is submitted.
-        programs(*cfg.variants.values()),
-        folds=lambda wildcards: [
-            build.folds / variant / f"{fold}.npz"
-            for fold in read_json(Path(checkpoints.split.get().output.names))
-            for variant in cfg.variants
+        folds=[
+            build.folds / variant / f"batch-{batch}-of-{count}.done"
+            for variant, count in fold_batches.items()
+            for batch in range(1, count + 1)
         ],
-        names=build.fold_names,
         prepared=build.prepared,
         model=build.model,
     output:

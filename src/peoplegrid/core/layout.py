@@ -67,10 +67,6 @@ class Layout:
         return self.work / "maps"
 
     @property
-    def fold_names(self) -> Path:
-        return self.work / "folds.json"
-
-    @property
     def age_sex(self) -> Path:
         return self.root / "age_sex"
 

@@ -68,31 +68,32 @@ class Auxiliary:
         }
 
     def latents(self, first_term: int, rows: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> list[Latent]:
-        """For the approximate fit, on the marginal scale. `rows` has each model's offsets, weights and places."""
+        """For the approximate fit. `rows` has each model's offsets, weights and places; `scales` are its terms."""
         return [
             Latent(
                 x=sparse.hstack([model.x_fixed, model.x_varying], "csr"),
-                offset=offset + model.x_fixed @ model.fixed_mean,
+                offset=offset,
                 fixed_sd=model.fixed_sd,
-                term_of=first_term + first + model.term_of,
+                term_of=first_term + self.first_term[number] + model.term_of,
                 weight=weight,
                 places=places,
-                response=np.zeros(len(weight)),
+                response=model.x_fixed @ model.fixed_mean,
                 precision=model.precision,
+                fixed_mean=model.fixed_mean,
+                unit_term=first_term + len(self.terms) + number,
             )
-            for model, first, (offset, weight, places) in zip(self.models, self.first_term[:-1], rows, strict=True)
+            for number, (model, (offset, weight, places)) in enumerate(zip(self.models, rows, strict=True))
         ]
 
-    def marginal_scales(self, scale: np.ndarray) -> np.ndarray:
-        """The sds of the nodes on the marginal scale, from (..., terms) scales."""
-        predictor = np.repeat(np.arange(len(self.models)), np.diff(self.first_term))
-        return np.asarray(scale / self._latent_sds(scale)[..., predictor])
+    def scales(self, scale: np.ndarray) -> np.ndarray:
+        """The (..., terms) scales of the fields, and then each model's latent sd."""
+        return np.concatenate([scale, self._latent_sds(scale)], axis=-1)
 
     def variables(self, scale: np.ndarray, coefficients: list[np.ndarray]) -> dict[str, np.ndarray]:
-        """Stan's variables, from (draws, terms) scales and each of the `latents`' (draws, coefficients)."""
+        """Stan's variables, from (draws, terms) scales and each model's coefficients on the marginal scale."""
         fixed, nodes = [scale[:, :0]], [scale[:, :0]]
         for model, values, latent_sd in zip(self.models, coefficients, self._latent_sds(scale).T, strict=True):
-            fixed.append(values[:, : len(model.fixed_sd)] + model.fixed_mean)
+            fixed.append(values[:, : len(model.fixed_sd)])
             nodes.append(values[:, len(model.fixed_sd) :] * latent_sd[:, None])
         return {"aux_scale": scale, "aux": np.hstack(fixed), "node": np.hstack(nodes)}
 

@@ -55,7 +55,7 @@ def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: 
     method, is_large = design.model.method, len(design.order) >= LARGE_SURVEY
     if design.model.may_approximate and (method == "approximate" or is_fold or is_large):
         try:
-            return _approximated(design, seed, draws)
+            return _approximated(design, seed, draws, threads)
         except UntrustedError as error:
             if method == "approximate":
                 raise FitError(
@@ -66,9 +66,9 @@ def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: 
     return _sampled(design, seed, draws, threads)
 
 
-def _approximated(design: Design, seed: int, draws: int) -> Fit:
+def _approximated(design: Design, seed: int, draws: int, threads: int) -> Fit:
     rng = np.random.default_rng([seed, 1])
-    fitted = approximate(executable(f"{design.program}_marginal"), design.problem(), draws, rng)
+    fitted = approximate(executable(f"{design.program}_marginal"), design.problem(), draws, threads, rng)
     variables = design.variables(fitted)
     one_chain = {name: values[None] for name, values in variables.items()}
     derived = {name: values[None] for name, values in fitted.derived.items()}  # one draw stands for all

@@ -17,6 +17,7 @@ from peoplegrid.model.terms import Loadings
 from peoplegrid.model.weights import survey_weights, unmapped_share
 from peoplegrid.predict.calibration import Resampling, fit_power, off_map_share
 from peoplegrid.predict.effects import BinnedEffects
+from peoplegrid.predict.pooling import pooled
 from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Survey
 
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
@@ -153,12 +154,13 @@ class Predictor:
         A model without people off the map fits nobody to the clusters that have no exposure. Totals still take their
         people in. Both that and the scaling off the map are done even if the model is not to be calibrated.
         """
+        survey, slip = pooled(survey, self.posterior.draws.slip)
         clusters, has_off_map = survey.clusters, self.posterior.off_map is not None
         count, is_calibrated = clusters["count"].to_numpy(float), model.calibrate and model.preset == "default"
         if not is_calibrated and not has_off_map:
             self.shift(-np.log1p(-unmapped_share(clusters)))
             return
-        resampling = Resampling(clusters, self.posterior.draws.slip, self.recipe.n_draws, self.seed)
+        resampling = Resampling(clusters, slip, self.recipe.n_draws, self.seed)
         off_map = np.zeros(len(count))
         if has_off_map:
             off_map = off_map_share(count, self._on_map(survey, True), self._off_map(survey, True))

@@ -77,8 +77,6 @@ def prune(config: Config) -> None:
     wanted = {build.root / part for part in parts(config)} | {build.zones}
     wanted |= {build.folds / variant for variant in config.variants if config.validation.folds}
     built = [*build.root.glob("*"), *build.zones.glob("*"), *build.folds.glob("*")]
-    if not config.validation.folds:
-        built.append(build.fold_names)
     if unmapped_layers(config):
         built += [build.plan, build.tiles]
     for path in set(built) - wanted:

@@ -113,19 +113,11 @@ def _aggregate(config: Config, layout: Layout, threads: int, key: str) -> None:
     write_zones(config, layout, key, threads, judge(Facts.of_run(config, layout)))
 
 
-@_task("split", "validate", "")
-def _split(config: Config, layout: Layout, threads: int) -> None:
-    from peoplegrid.validate.folds import fold_names
+@_task("fit_fold", "validate", "Validating the model '{variant}', batch {batch} of {batches}")
+def _fit_fold(config: Config, layout: Layout, threads: int, variant: str, batch: str, batches: str) -> None:
+    from peoplegrid.validate.folds import run_batch
 
-    remove(layout.folds)
-    write_json(layout.fold_names, fold_names(config, layout))
-
-
-@_task("fit_fold", "validate", "Validating the model '{variant}' on {fold}")
-def _fit_fold(config: Config, layout: Layout, threads: int, variant: str, fold: str) -> None:
-    from peoplegrid.validate.folds import run_fold
-
-    run_fold(config, layout, variant, fold, threads)
+    run_batch(config, layout, variant, int(batch) - 1, int(batches), threads)
 
 
 @_task("score", "validate", "Scoring the held-out predictions")

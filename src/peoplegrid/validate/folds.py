@@ -6,10 +6,17 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.files import atomic
 from peoplegrid.core.layout import Layout
+from peoplegrid.core.threads import in_threads
+from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.weights import cluster_codes
-from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.predict.predictor import Predictor
+from peoplegrid.prepare.prepared import Prepared, Survey
 
 MOST_FOLDS = 1000
+# These bound the time and memory of validating a very large survey. A fold is predicted from a random sample of at most
+# so many other clusters. Draws are reduced to keep clusters × draws below the second, but not below the third, whose
+# order statistics give the 50, 80 and 95% intervals exactly.
+MOST_TRAINING, MOST_VALUES, FEWEST_DRAWS = 30_000, 20_000_000, 199
 
 
 def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:
@@ -39,17 +46,31 @@ def fold_names(config: Config, layout: Layout) -> list[str]:
     return list(held_out(config, Prepared.load(layout.prepared)))
 
 
+def fold_draws(config: Config, n_clusters: int) -> int:
+    return min(config.predict.draws, max(MOST_VALUES // n_clusters, FEWEST_DRAWS))
+
+
+def at_most(survey: Survey, n: int, seed: int) -> Survey:
+    """A random sample of about `n` clusters with all their visits, if the survey has more."""
+    if len(survey.clusters) <= n:
+        return survey
+    cluster = cluster_codes(survey.clusters)
+    return survey.subset(np.random.default_rng([seed, 7]).random(cluster.max() + 1)[cluster] < n / len(cluster))
+
+
+def run_batch(config: Config, layout: Layout, variant: str, batch: int, n_batches: int, threads: int) -> None:
+    """Predict the folds of one batch, numbered from 0, side by side."""
+    folds = fold_names(config, layout)[batch::n_batches]
+    list(in_threads(lambda fold: run_fold(config, layout, variant, fold, 1), folds, threads, ahead=len(folds)))
+
+
 def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: int) -> None:
     """Write the expected counts of the fold's clusters, (clusters, draws)."""
-    # The workflow lists folds without needing Stan or the compiled kernel.
-    from peoplegrid.model.fit import fit_design, make_design
-    from peoplegrid.predict.predictor import Predictor
-
     prepared, model = Prepared.load(layout.prepared), config.variants[variant]
     mask = held_out(config, prepared)[fold]
-    training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
+    training, test = at_most(prepared.survey.subset(~mask), MOST_TRAINING, config.seed), prepared.survey.subset(mask)
     design = make_design(config, model, prepared, training)
-    posterior = fit_design(design, config.seed, config.predict.draws, threads, is_fold=True).posterior
+    posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
     predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed, prepared.survey.unsettled)
     predictor.calibrate(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:

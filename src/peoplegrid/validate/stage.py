@@ -20,11 +20,12 @@ from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.validate.folds import held_out
+from peoplegrid.validate.folds import at_most, fold_draws, held_out
 from peoplegrid.validate.neighbours import neighbour_scores
 from peoplegrid.validate.scores import cluster_scores, mean_and_error, metrics, spatial_correlation, stacking_weights
 from peoplegrid.validate.suspects import cluster_table
 
+MOST_CHECKED = 10_000  # clusters in the surveys that are simulated
 STATISTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mean": lambda counts: counts.mean(axis=0),
     "median": lambda counts: np.median(counts, axis=0),
@@ -41,12 +42,13 @@ def write_tables(config: Config, layout: Layout) -> None:
     observed, weight, mapped = clusters["count"].to_numpy(), survey_weights(clusters), config.mapped_variant
     tables, rows, people, scores = {"checks": _predictive_checks(config, layout, prepared, rng)}, [], {}, {}
     weights: dict[str, float] = {}  # of stacking
+    n_draws = fold_draws(config, len(clusters))
 
     def held_out_expected(variant: str, scheme: str) -> np.ndarray:
         if variant == STACK and config.validation.stack:
-            mixture = Mixture.of(weights, config.predict.draws)
+            mixture = Mixture.of(weights, n_draws)
             return mixture.mix({name: held_out_expected(name, scheme) for name in mixture.chosen})
-        expected = np.empty((len(clusters), config.predict.draws))
+        expected = np.empty((len(clusters), n_draws))
         for name in (name for name in masks if name.startswith(scheme)):
             expected[masks[name]] = np.load(layout.folds / variant / f"{name}.npz")["expected"]
         return expected
@@ -77,7 +79,7 @@ def write_tables(config: Config, layout: Layout) -> None:
     if prepared.grid is not None and is_placed.all():
         # The normal score of each count's rank among its draws, with ties broken at random.
         below, equal = ((compare(people[mapped], observed[:, None])).sum(axis=1) for compare in (np.less, np.equal))
-        residual = ndtri((below + rng.random(len(below)) * (equal + 1)) / (config.predict.draws + 1))
+        residual = ndtri((below + rng.random(len(below)) * (equal + 1)) / (n_draws + 1))
         tables["spatial"] = spatial_correlation(points, residual, rng)
     folds = [mask for name, mask in masks.items() if name.startswith("fold")]
     if len(sums := neighbour_scores(points, folds, observed, people[mapped], rng)):
@@ -118,12 +120,13 @@ def _comparison(
 
 def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: np.random.Generator) -> pd.DataFrame:
     """Statistics of the survey's counts, beside those of surveys that the prior and the posterior simulate."""
-    survey, rows = prepared.survey, []
+    whole, rows = prepared.survey, []
+    survey = at_most(whole, MOST_CHECKED, config.seed)
     for stage in ("prior", "posterior"):
         posterior = Posterior.load(layout.model / stage)
-        predictor = Predictor(posterior, adjustments(config, prepared), [survey.pieces], config.seed, survey.unsettled)
+        predictor = Predictor(posterior, adjustments(config, prepared), [whole.pieces], config.seed, whole.unsettled)
         if stage == "posterior":
-            predictor.calibrate(survey, config.model)
+            predictor.calibrate(whole, config.model)
         simulated = simulate_counts(predictor.clusters(survey), count_variance(survey.clusters), rng)
         for name, statistic in STATISTICS.items():
             seen, values = statistic(survey.clusters["count"].to_numpy()), statistic(simulated)

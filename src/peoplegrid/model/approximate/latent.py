@@ -10,6 +10,7 @@ from scipy import sparse
 
 from peoplegrid.model.approximate.fronts import Factor, dissect
 
+CONSTANT = -1  # the last term, whose scale is 1
 MOST_LEVERAGE = 0.85  # a site is never taken to hold more of a row's precision, so that its cavity stays proper
 # The least and the greatest share of the way to its target that a site moves in one iteration. The share is halved when
 # its row swings by more than OVERSHOOT sds to the other side.
@@ -18,7 +19,11 @@ STEPS, OVERSHOOT = (0.05, 0.9), 0.05
 
 @dataclass(frozen=True)
 class Latent:
-    """predictor = offset + x @ coefficients, whose priors are normal around zero. The fixed ones come first."""
+    """predictor = offset + x @ coefficients, whose priors are independent normals.
+
+    The first have the prior normal(`fixed_mean`, `fixed_sd`), in units of the scale of `unit_term`. The others are
+    around zero.
+    """
 
     x: sparse.csr_array
     offset: np.ndarray
@@ -28,6 +33,8 @@ class Latent:
     places: np.ndarray  # (rows, 2); rows that are close share most columns
     response: np.ndarray  # a first guess at each site: the value of x @ coefficients that the row points to...
     precision: np.ndarray  # ...and its precision
+    fixed_mean: np.ndarray | float = 0.0
+    unit_term: int = CONSTANT
     tie: np.ndarray | None = None  # a constraint: tie @ coefficients = 0
 
 
@@ -36,14 +43,17 @@ class Normal:
 
     def __init__(self, latent: Latent) -> None:
         self.latent, self.fronts = latent, dissect(latent.x, latent.places)
-        self.learned = slice(len(latent.fixed_sd), None)
+        self.term = np.append(np.full(len(latent.fixed_sd), latent.unit_term), latent.term_of)  # of each coefficient
         self.site_precision, self.site_information = latent.precision.copy(), latent.precision * latent.response
         self.step, self.last_mismatch = np.full(len(latent.weight), STEPS[1]), np.zeros(len(latent.weight))
         self.dropped = np.zeros(len(latent.weight))  # the negative precision that each site would have had
 
     def refresh(self, scale: np.ndarray) -> None:
         latent = self.latent
-        self.prior = np.append(latent.fixed_sd, scale[latent.term_of]) ** -2.0
+        unit, fixed = scale[latent.unit_term], slice(len(latent.fixed_sd))
+        self.prior = np.append(unit * latent.fixed_sd, scale[latent.term_of]) ** -2.0  # a precision
+        self.prior_mean = np.zeros(len(self.prior))
+        self.prior_mean[fixed] = unit * latent.fixed_mean
         self.factor = Factor(self.fronts, latent.weight * self.site_precision, self.prior)
         self.row_variance, self.variance = self.factor.variances()
         if latent.tie is not None:  # conditioning on the constraint keeps the factorisation sparse
@@ -52,7 +62,7 @@ class Normal:
             self.variance -= self.along * along
             self.row_variance -= (latent.x @ self.along) * (latent.x @ along)
         self.row_variance = np.maximum(self.row_variance, 1e-12)
-        self.mean = self.solve(latent.x.T @ (latent.weight * self.site_information))
+        self.mean = self.solve(latent.x.T @ (latent.weight * self.site_information) + self.prior * self.prior_mean)
         self.row_mean = latent.x @ self.mean
         # A weighted row loses one whole site, and not its weight's worth, as in power expectation propagation.
         self.kept = np.maximum(1 - self.site_precision * self.row_variance, 1 - MOST_LEVERAGE)
@@ -91,8 +101,16 @@ class Normal:
         self.site_precision += self.step * (precision - self.site_precision)
         self.site_information += self.step * (information - self.site_information)
 
+    def pull(self, rows: np.ndarray, on_sites: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        """How the hyperparameters change the gradient by the coefficients, (coefficients, hyperparameters).
+
+        They change the information of the sites `rows` by `on_sites`, and the terms' log scales by `jacobian`.
+        """
+        shrinkage = self.prior * (2 * self.mean - self.prior_mean)
+        return np.asarray(self.latent.x[rows].T @ on_sites + shrinkage[:, None] * jacobian[self.term])
+
     def by_term(self, values: np.ndarray, n_terms: int) -> np.ndarray:
-        return np.bincount(self.latent.term_of, values[self.learned], n_terms)
+        return np.bincount(self.term % n_terms, values, n_terms)
 
     def draws(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Deviations from the mean, float32 (coefficients, n)."""

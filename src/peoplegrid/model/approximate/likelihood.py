@@ -1,17 +1,22 @@
 """Asking Stan for the derivatives of the likelihood, with each row averaged over its cavity."""
 
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from peoplegrid.core.threads import in_threads
 from peoplegrid.model.approximate.latent import Normal
+from peoplegrid.model.approximate.parts import Part, split
 from peoplegrid.model.stan.gradients import first_draw, gradients, stan_json
 
+T = TypeVar("T")
 NUDGE = 2**-8  # of finite differences; predictors and hyperparameters are all logs or probits
 DIGITS = 8
+FAILURES = (FloatingPointError, np.linalg.LinAlgError, subprocess.CalledProcessError)
 
 
 @dataclass(frozen=True)
@@ -21,53 +26,76 @@ class Derivatives:
     gradient: np.ndarray  # by the hyperparameters
     slope: list[np.ndarray]  # by each row's cavity mean
     curvature: list[np.ndarray]  # minus the second derivative by the same
-    hessian: np.ndarray  # of the hyperparameters; this and the next are empty unless they were asked for
-    cross: list[np.ndarray]  # (rows, hyperparameters): how each slope changes with them
+    # These two are empty unless they were asked for. They come from the first part, which stands for all.
+    hessian: np.ndarray  # of the hyperparameters
+    cross: list[tuple[np.ndarray, np.ndarray]]  # rows, and the (rows, hyperparameters) derivatives of their slopes
 
 
 class Likelihood:
     """`program` is a compiled stan/*_marginal.stan, and `folder` takes its files."""
 
-    def __init__(self, program: Path, data: dict[str, Any], normals: list[Normal], folder: Path) -> None:
-        self.program, self.data, self.normals, self.file = program, data, normals, folder / "data.json"
-        self.ends = np.cumsum([len(normal.latent.offset) for normal in normals])
+    def __init__(self, program: Path, data: dict[str, Any], normals: list[Normal], folder: Path, threads: int) -> None:
+        self.program, self.normals, self.folder, self.threads = program, normals, folder, threads
+        self.parts, sizes = split(data), [len(normal.latent.offset) for normal in normals]
+        self.first_row, self.predictor = np.cumsum([0, *sizes]), np.repeat(np.arange(len(sizes)), sizes)
 
-    def _write(self, n_hyper: int) -> None:
-        cavities = {
-            "n_hyper": n_hyper,
-            "n_rows": self.ends[-1],
-            "cavity_mean": np.concatenate([normal.latent.offset + normal.cavity_mean for normal in self.normals]),
-            "cavity_variance": np.concatenate([normal.cavity_variance for normal in self.normals]),
-        }
-        self.file.write_bytes(stan_json(self.data | cavities))
+    def _each_part(self, n_hyper: int, call: Callable[[Part, Path], T]) -> list[T]:
+        """Call with each part and the file of its data, which holds the present cavities."""
+        mean = np.concatenate([normal.latent.offset + normal.cavity_mean for normal in self.normals])
+        variance = np.concatenate([normal.cavity_variance for normal in self.normals])
+
+        def work(number: int) -> T:
+            part, file = self.parts[number], self.folder / str(number) / "data.json"
+            file.parent.mkdir(exist_ok=True)
+            cavities = {
+                "n_rows": len(part.rows),
+                "cavity_mean": mean[part.rows],
+                "cavity_variance": variance[part.rows],
+            }
+            file.write_bytes(stan_json(part.data | cavities | {"n_hyper": n_hyper}))
+            return call(part, file)
+
+        return list(in_threads(work, range(len(self.parts)), self.threads))
 
     def derivatives(self, hyper: np.ndarray, *, with_hessian: bool) -> Derivatives:
         """Given the cavities, clusters are independent. So all rows of one predictor are nudged at once."""
-        k, n_predictors = len(hyper), len(self.normals)
-        rows = [slice(k + end - size, k + end) for end, size in zip(self.ends, np.diff([0, *self.ends]), strict=True)]
-        points = np.zeros((1 + n_predictors + k * with_hessian, k + self.ends[-1]))
-        points[:, :k] = hyper
-        for point, own in zip(points[1:], rows, strict=False):
-            point[own] = NUDGE
-        points[1 + n_predictors :, :k] += NUDGE * np.eye(k * with_hessian, k)
-        self._write(k)
-        found = gradients(self.program, self.file, points, DIGITS)
-        if not np.isfinite(found).all():
-            raise FloatingPointError("the gradient of the likelihood is not finite")
-        change = (found[1:] - found[0]) / NUDGE
-        by_hyper = change[n_predictors:]
+        k, n_predictors, first = len(hyper), len(self.normals), self.parts[0]
+
+        def differences(part: Part, file: Path) -> np.ndarray:
+            """The gradient, then its derivatives by each predictor, then any by the hyperparameters."""
+            n_nudged = k if with_hessian and part is first else 0
+            points = np.zeros((1 + n_predictors + n_nudged, k + len(part.rows)))
+            points[:, :k] = hyper
+            points[1 + self.predictor[part.rows], k + np.arange(len(part.rows))] = NUDGE
+            points[1 + n_predictors :, :k] += NUDGE * np.eye(n_nudged, k)
+            found = gradients(self.program, file, points, DIGITS)
+            if not np.isfinite(found).all():
+                raise FloatingPointError("the gradient of the likelihood is not finite")
+            found[1:] = (found[1:] - found[0]) / NUDGE
+            return found
+
+        by_part = self._each_part(k, differences)
+        slope, curvature = np.empty((2, len(self.predictor)))
+        for part, found in zip(self.parts, by_part, strict=True):
+            slope[part.rows] = found[0, k:] / len(self.parts)
+            curvature[part.rows] = -found[1 + self.predictor[part.rows], k + np.arange(len(part.rows))] / len(
+                self.parts
+            )
+        by_hyper, is_own = by_part[0][1 + n_predictors :], self.predictor[first.rows] == np.c_[:n_predictors]
         return Derivatives(
-            gradient=found[0, :k],
-            slope=[found[0, own] for own in rows],
-            curvature=[-change[number, own] for number, own in enumerate(rows)],
+            gradient=np.mean([found[0, :k] for found in by_part], axis=0),
+            slope=np.split(slope, self.first_row[1:-1]),
+            curvature=np.split(curvature, self.first_row[1:-1]),
             hessian=by_hyper[:, :k],
-            cross=[by_hyper[:, own].T for own in rows],
+            cross=[(first.rows[own] - self.first_row[j], by_hyper[:, k:][:, own].T) for j, own in enumerate(is_own)],
         )
 
-    def transformed(self, hyper: np.ndarray, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """The values of some of the program's transformed parameters."""
-        self._write(len(hyper))
-        return first_draw(self.program, self.file, {"hyper": hyper, "shift": np.zeros(self.ends[-1])}, names)
+    def by_cluster(self, hyper: np.ndarray, name: str) -> np.ndarray:
+        """A transformed parameter of the program that has an entry for each of the first clusters."""
 
+        def values(part: Part, file: Path) -> np.ndarray:
+            return first_draw(self.program, file, {"hyper": hyper, "shift": np.zeros(len(part.rows))}, name)
 
-FAILURES = (FloatingPointError, np.linalg.LinAlgError, subprocess.CalledProcessError)
+        by_part = self._each_part(len(hyper), values)
+        rows = np.concatenate([part.rows[: len(found)] for part, found in zip(self.parts, by_part, strict=True)])
+        return np.concatenate(by_part)[np.argsort(rows)]

@@ -17,11 +17,10 @@ MOST_ITERATIONS = 100
 # These two are in sds of the hyperparameters' prior: the longest step, and how far they move before their curvature is
 # measured again.
 LONGEST_STEP, STALE_AFTER = 1.0, 0.5
+GAINS = (0.25, 4)  # the least and the most that a Newton step is multiplied by
 # The fit has settled when no hyperparameter's Newton step is longer than this many posterior sds, or else NEGLIGIBLE;
 # and when the root mean square of the rows' mismatch is below this many of their sds.
-SETTLED_HYPER, SETTLED_ROWS, NEGLIGIBLE = 0.1, 0.02, 0.01
-# A direction of the hyperparameters with less than this share of its prior precision is a ridge, or lies between modes.
-LEAST_PRECISION = 0.25
+SETTLED_HYPER, SETTLED_ROWS, NEGLIGIBLE = 0.2, 0.02, 0.01
 # The negative precision that the density's sites may drop, as a share of the rest. Its sds are then 10% too small.
 MOST_DROPPED = 0.2
 
@@ -45,18 +44,18 @@ class Problem:
 @dataclass(frozen=True)
 class Approximation:
     hyper: np.ndarray  # (draws, hyperparameters)
-    coefficients: list[np.ndarray]  # for each linear predictor, float32 (draws, coefficients)
+    coefficients: list[np.ndarray]  # for each linear predictor, float32 (draws, coefficients) in its unit
     derived: dict[str, np.ndarray]
     diagnostics: dict[str, Any]
 
 
-def approximate(program: Path, problem: Problem, draws: int, rng: np.random.Generator) -> Approximation:
+def approximate(program: Path, problem: Problem, draws: int, threads: int, rng: np.random.Generator) -> Approximation:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder:
         try:
-            search = _Search(program, problem, Path(folder))
+            search = _Search(program, problem, Path(folder), threads)
             diagnostics = search.run()
-            derived = search.likelihood.transformed(search.hyper, problem.derived) if problem.derived else {}
+            derived = {name: search.likelihood.by_cluster(search.hyper, name) for name in problem.derived}
         except FAILURES as error:
             raise UntrustedError(f"its arithmetic broke down ({error})") from error
     hyper, coefficients = search.draws(draws, rng)
@@ -66,17 +65,21 @@ def approximate(program: Path, problem: Problem, draws: int, rng: np.random.Gene
 class _Search:
     """Each iteration updates every site, and takes one Newton step on the hyperparameters' marginal posterior."""
 
-    def __init__(self, program: Path, problem: Problem, folder: Path) -> None:
+    def __init__(self, program: Path, problem: Problem, folder: Path, threads: int) -> None:
         self.problem, self.hyper = problem, problem.start.copy()
         self.normals = [Normal(latent) for latent in problem.latents]
-        self.likelihood = Likelihood(program, problem.data, self.normals, folder)
+        self.likelihood = Likelihood(program, problem.data, self.normals, folder, threads)
         self.prior_sd = np.linalg.norm(problem.prior_root, axis=1)
-        self.last_step, self.damping, self.travelled = np.zeros(len(self.hyper)), 1.0, np.inf
+        self.last_step, self.gain, self.travelled = np.zeros(len(self.hyper)), np.ones(len(self.hyper)), np.inf
+
+    def _scales(self, hyper: np.ndarray) -> np.ndarray:
+        """Each term's scale, and then that of `CONSTANT`."""
+        return np.concatenate([self.problem.scales(hyper), np.ones_like(hyper[..., :1])], axis=-1)
 
     def run(self) -> dict[str, Any]:
         """Iterate until the fit has settled, check it, and return its diagnostics."""
         for iteration in range(1, MOST_ITERATIONS + 1):
-            scales = self.problem.scales(self.hyper)
+            scales = self._scales(self.hyper)
             for normal in self.normals:
                 normal.refresh(scales)
             is_first = iteration == 1  # the sites are only guesses, so the hyperparameters wait
@@ -91,42 +94,50 @@ class _Search:
         raise UntrustedError(f"it did not settle in {MOST_ITERATIONS} iterations")
 
     def _newton_step(self, found: Derivatives, scales: np.ndarray) -> np.ndarray:
-        nudged = self.problem.scales(self.hyper + NUDGE * np.eye(len(self.hyper)))
+        nudged = self._scales(self.hyper + NUDGE * np.eye(len(self.hyper)))
         jacobian = np.log(nudged / scales).T / NUDGE  # of the terms' log scales
         size, used = self._sizes(len(scales))
         if len(found.hessian):
-            self._measure_curvature(found, jacobian, np.maximum(size, used))
+            # Far above its mode, a scale's curvature lies between these two, and MacKay's step takes it in one.
+            self._measure_curvature(found, jacobian, np.maximum(size, np.sqrt(np.abs(size * used))))
         return np.asarray(self.root @ (self.root.T @ (found.gradient + (size - used) @ jacobian)))
 
     def _has_settled(self, found: Derivatives, step: np.ndarray) -> bool:
-        tolerance = np.maximum(SETTLED_HYPER * np.linalg.norm(self.root, axis=1), NEGLIGIBLE)
+        # The curvature may overstate what the survey adds to the prior, and steps then fall short by that factor.
+        sd = np.linalg.norm(self.root, axis=1)
+        tolerance = np.maximum(SETTLED_HYPER * sd * sd / self.prior_sd, NEGLIGIBLE)
         mismatches = (normal.mismatch(slope) for normal, slope in zip(self.normals, found.slope, strict=True))
-        return bool((np.abs(step) < tolerance).all()) and all(np.mean(rows**2) < SETTLED_ROWS**2 for rows in mismatches)
+        return bool((np.abs(step) * np.maximum(self.gain, 1) < tolerance).all()) and all(
+            np.mean(rows**2) < SETTLED_ROWS**2 for rows in mismatches
+        )
 
     def _move(self, step: np.ndarray) -> None:
-        """Take a step, or a shorter one if it is long or turns back on the last."""
-        step = step / max(1, np.abs(step / self.prior_sd).max() / LONGEST_STEP)
-        turns_back = (step * self.last_step) @ np.linalg.norm(self.root, axis=1) ** -2 < 0
-        self.damping = float(np.clip(self.damping * (0.6 if turns_back else 1.3), 0.2, 1))
-        self.last_step = self.damping * step
+        """Take a step. The curvature is rough and the sites lag behind, so each hyperparameter has a gain of its own.
+
+        The gain grows while its steps keep their direction, and is halved when they turn back.
+        """
+        turn = step * self.last_step
+        self.gain = np.clip(self.gain * np.select([turn > 0, turn < 0], [1.4, 0.5], 1), *GAINS)
+        self.last_step = np.clip(self.gain * step, -LONGEST_STEP * self.prior_sd, LONGEST_STEP * self.prior_sd)
         self.hyper += self.last_step
         self.travelled += np.abs(self.last_step / self.prior_sd).max()
 
     def _checked(self, iterations: int) -> dict[str, Any]:
         density = self.normals[0]
         dropped = float(density.latent.weight @ density.dropped / (density.latent.weight @ density.site_precision))
-        if self.least_precision < LEAST_PRECISION:
-            raise UntrustedError("the posterior of the scales has no single peak")
         if dropped > MOST_DROPPED:
             raise UntrustedError("too many counts could be either ordinary or outliers")
-        return {"iterations": iterations, "least_precision": self.least_precision, "dropped_precision": dropped}
+        return {"iterations": iterations, "dropped_precision": dropped}
 
     def _sizes(self, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
         """For each term: its squared means over their prior variance, and how many of them the survey determines.
 
         Their difference is the derivative of the log marginal likelihood by the term's log scale.
         """
-        size = sum(normal.by_term(normal.prior * normal.mean**2, n_terms) for normal in self.normals)
+        size = sum(
+            normal.by_term(normal.prior * normal.mean * (normal.mean - normal.prior_mean), n_terms)
+            for normal in self.normals
+        )
         used = sum(normal.by_term(1 - normal.prior * normal.variance, n_terms) for normal in self.normals)
         return np.asarray(size), np.asarray(used)
 
@@ -138,30 +149,32 @@ class _Search:
         """
         information = -found.hessian + jacobian.T * (2 * size) @ jacobian
         self.sensitivity = []  # of each predictor's means to the hyperparameters
-        for normal, cross in zip(self.normals, found.cross, strict=True):
-            on_sites = cross / normal.kept[:, None]
-            pull = normal.latent.x.T @ on_sites
-            shrinkage = (normal.prior * normal.mean)[normal.learned, None]
-            pull[normal.learned] += 2 * shrinkage * jacobian[normal.latent.term_of]
-            self.sensitivity.append(normal.solve(pull))
-            information += (on_sites.T * normal.row_variance @ on_sites - pull.T @ self.sensitivity[-1]) / 2
+        for normal, (rows, cross) in zip(self.normals, found.cross, strict=True):
+            on_sites = cross / normal.kept[rows, None]
+            pull = normal.pull(rows, on_sites, jacobian)
+            information += (on_sites.T * normal.row_variance[rows] @ on_sites - pull.T @ normal.solve(pull)) / 2
+            of_unit = jacobian[normal.latent.unit_term]
+            self.sensitivity.append(normal.solve(normal.pull(rows, on_sites * (of_unit == 0), jacobian - of_unit)))
         prior_root = self.problem.prior_root
         values, vectors = np.linalg.eigh(prior_root.T @ (information + information.T) / 2 @ prior_root)
-        self.least_precision, self.travelled = float(values[0]), 0
+        self.travelled = 0
         # A square root of their covariance. No direction is taken to be wider than its prior.
         self.root = prior_root @ vectors / np.sqrt(np.maximum(np.abs(values), 1))
 
     def draws(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The coefficients follow each draw of the hyperparameters to first order, in their mean and their spread."""
+        """The coefficients follow each draw of the hyperparameters to first order, in their mean and their spread.
+
+        They are in units of their predictor's `unit_term`. A probit's counts determine them in those units, whatever
+        the scale of its field is.
+        """
         change = self.root @ rng.standard_normal((len(self.hyper), n))
         hyper = self.hyper + change.T
-        growth = np.log(self.problem.scales(hyper) / self.problem.scales(self.hyper)).T
-        coefficients = []
+        scales = self._scales(self.hyper)
+        growth, coefficients = np.log(self._scales(hyper) / scales).T.astype(np.float32), []
         for normal, sensitivity in zip(self.normals, self.sensitivity, strict=True):
-            values = normal.draws(n, rng)
-            widening = np.zeros_like(values)
-            widening[normal.learned] = growth[normal.latent.term_of]
-            values += normal.solve(widening * normal.prior[:, None].astype(np.float32) * values)
+            values, unit = normal.draws(n, rng), normal.latent.unit_term
+            widening = (growth - growth[unit])[normal.term] * normal.prior[:, None].astype(np.float32)
+            values += normal.solve(widening * values)
             values += normal.mean[:, None] + sensitivity @ change
-            coefficients.append(values.T)
+            coefficients.append(values.T / np.float32(scales[unit]))
         return hyper, coefficients

@@ -239,11 +239,10 @@ class Default(Design):
 
         def scales(hyper: np.ndarray) -> np.ndarray:
             named = self._named(hyper)
-            return np.concatenate([named["scale"], self.auxiliary.marginal_scales(named["aux_scale"])], axis=-1)
+            return np.concatenate([named["scale"], self.auxiliary.scales(named["aux_scale"])], axis=-1)
 
         latents = [self.linear.latent(self.counts, weight, where), *self.auxiliary.latents(self.data["n_terms"], rows)]
-        predictor = np.repeat(np.arange(len(rows)) + 1, np.array([len(offset) for offset, *_ in rows], int))
-        return Problem(self.data | {"row_predictor": predictor}, latents, *self._hyperprior(), scales, self.derived)
+        return Problem(self.data, latents, *self._hyperprior(), scales, self.derived)
 
     def variables(self, fitted: Approximation) -> dict[str, np.ndarray]:
         named, (density, *auxiliary) = self._named(fitted.hyper), fitted.coefficients

@@ -24,14 +24,13 @@ def gradients(program: Path, data: Path, points: np.ndarray, digits: int) -> np.
     return _run(program, data, ["log_prob", f"unconstrained_params={asked}"], digits)[1][:, 1:]
 
 
-def first_draw(program: Path, data: Path, parameters: dict[str, Any], names: tuple[str, ...]) -> dict[str, np.ndarray]:
-    """The vectors `names`, as the program computes them from these parameters."""
+def first_draw(program: Path, data: Path, parameters: dict[str, Any], name: str) -> np.ndarray:
+    """The vector `name`, as the program computes it from these parameters."""
     given = data.with_name("parameters.json")
     given.write_bytes(stan_json(parameters))
     method = ["sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", f"init={given}"]
     header, (values,) = _run(program, data, method, 6)
-    variables = np.array([column.partition(".")[0] for column in header.split(",")])
-    return {name: values[variables == name] for name in names}
+    return np.asarray(values[[column.startswith(f"{name}.") for column in header.split(",")]])
 
 
 def _run(program: Path, data: Path, method: list[str], digits: int) -> tuple[str, np.ndarray]:

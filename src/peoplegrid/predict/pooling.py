@@ -1,0 +1,47 @@
+"""Pooling the clusters of a very large survey, so that calibration's arrays of clusters × draws stay small.
+
+Calibration compares weighted sums of counted and fitted people, which pooling leaves as they are.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from peoplegrid.model.fields import placed
+from peoplegrid.model.observations import SLIP_FACTOR
+from peoplegrid.model.weights import survey_weights
+from peoplegrid.prepare.prepared import Pieces, Survey
+
+MOST_UNITS = 10_000  # clusters or pools, about
+
+
+def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
+    """The survey with pools for clusters, and their probabilities of being slips. A small survey is returned as it is.
+
+    A pool's clusters share a region, a stratum, a source and a month, and have about the same exposure in each cell.
+    Its count and the shares of its pieces are weighted, and a count that may be a slip enters by its expected value.
+    """
+    clusters, size = survey.clusters, math.ceil(len(survey.clusters) / MOST_UNITS)
+    if size == 1:
+        return survey, slip
+    weight, cells = survey_weights(clusters), np.bincount(survey.pieces.cluster, survey.pieces.share, len(clusters))
+    table = clusters.assign(
+        is_settled=cells > 0,
+        month=np.floor(12 * clusters.get("date", 0)),
+        crowding=clusters.exposure / np.where(cells > 0, cells, 1),
+        count=weight * clusters["count"] * (1 - slip + slip / SLIP_FACTOR),
+        exposure=weight * clusters.exposure,
+    )
+    shared = [name for name in ("region", "stratum", "source", "month", "is_settled") if name in table]
+    table["turn"] = (table.groupby(shared).crowding.rank(method="first") - 1) // size
+    pools = table.groupby([*shared, "turn"])
+    pool = pools.ngroup().to_numpy(np.int32)
+    sums = pools.agg({"count": "sum", "exposure": "sum"} | ({"date": "mean"} if "date" in table else {})).reset_index()
+
+    def joined(pieces: Pieces) -> Pieces:
+        pieces = replace(pieces, cluster=pool[pieces.cluster], share=pieces.share * weight[pieces.cluster])
+        return pieces.take(np.argsort(pieces.cluster, kind="stable"))
+
+    unsettled = survey.unsettled and joined(survey.unsettled)
+    return Survey(sums.assign(id=sums.index), joined(placed(survey.pieces)), unsettled), np.zeros(len(sums))
