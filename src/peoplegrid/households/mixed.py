@@ -17,12 +17,15 @@ class RandomIntercepts:
         columns = [indicators(code) for code in codes]
         for column, size in zip(columns, sizes, strict=True):
             column.resize(column.shape[0], size)
-        self.x, self.term_of = sparse.hstack(columns, "csc"), np.repeat(np.arange(len(sizes)), sizes)
+        # Eliminating the finest levels first adds next to no entries to the factor.
+        order = np.argsort(sizes)[::-1]
+        self.x = sparse.hstack([columns[term] for term in order], "csc")
+        self.term_of = np.repeat(order, np.array(sizes)[order])
 
     def _factorised(self, variance: np.ndarray, noise: np.ndarray) -> SuperLU:
         """The posterior precision of the effects."""
         precision = self.x.T @ self.x.multiply(1 / noise[:, None]) + sparse.diags_array(1 / variance[self.term_of])
-        return splu(sparse.csc_array(precision), diag_pivot_thresh=0)
+        return splu(sparse.csc_array(precision), permc_spec="NATURAL", diag_pivot_thresh=0)
 
     def log_likelihood(self, y: np.ndarray, variance: np.ndarray, noise: np.ndarray) -> float:
         """With the effects integrated out, up to a constant. `variance` is by term, and `noise` by observation."""

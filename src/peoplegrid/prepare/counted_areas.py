@@ -35,12 +35,12 @@ def read_known_totals(config: KnownTotals, grid: Grid, regions: Regions | None =
         if (off := np.isin(ids, areas.index[~(on_grid > 0.5 * shapely.area(whole))])).any():
             problem = "the area lies mostly or wholly off the grid, so its people cannot be placed"
             refuse(features, off, problem, remedy_for(features[off], grid), ids)
-    outlines = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
-    if misfits := overlapping(*outlines):
+    outlines, names = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
+    if misfits := overlapping(outlines, names):
         origin(features).notes.append(
             f"{origin(features).name}: outlines overlap a little ({some(misfits)}). Each area keeps its own total."
         )
-    if misfits and (pairs := overlapping(*outlines, MISFIT)):
+    if misfits and (pairs := overlapping(outlines, names, MISFIT)):
         findings.errors.append(
             f"{origin(features).name}: counted areas overlap ({some(pairs)}), so their totals could contradict each "
             "other. Keep one level of areas, for example with `where`, or mend these outlines."
