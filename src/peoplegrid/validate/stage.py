@@ -14,7 +14,7 @@ from peoplegrid.geo.crs import geocentric
 from peoplegrid.io.columns import natural
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
-from peoplegrid.model.observations import count_variance, simulate_counts
+from peoplegrid.model.observations import count_variance, log_count, simulate_counts
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.predict.predictor import Predictor
@@ -65,7 +65,8 @@ def write_tables(config: Config, layout: Layout) -> None:
             if scheme == "fold":
                 people[variant], scores[variant] = draws, scored
             if not weights and len(people) == len(config.variants):
-                found = stacking_weights(observed, [*people.values()], weight)
+                # On the scale of people, the few largest clusters would decide the weights.
+                found = stacking_weights(log_count(observed), [*map(log_count, people.values())], weight)
                 weights |= zip(people, found.round(4).tolist(), strict=True)
             if variant == mapped:
                 name = "predictions" if scheme == "fold" else "predictions_by_region"
