@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from peoplegrid.model import lattice
@@ -37,9 +38,9 @@ class Fields:
         keys, loadings = [np.empty(0, np.int64)], [sparse.csr_array((len(average.total), 0))]
         for field, number in layers:
             around, weight = lattice.corners(field.number, number, pieces.row, pieces.col)
-            distinct, entry = np.unique(around, return_inverse=True)
+            entry, distinct = pd.factorize(around.ravel(), sort=True)
             keys.append(distinct)
-            loadings.append(average.on(entry, len(distinct), weight * field.times))
+            loadings.append(average.on(entry.reshape(around.shape), len(distinct), weight * field.times))
         self.keys, self.loadings = np.concatenate(keys), sparse.hstack(loadings, "csr")
         table, ends = sparse.eye_array(len(self.keys), format="csc"), np.cumsum([len(part) for part in keys])
         self.terms = [

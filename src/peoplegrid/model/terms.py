@@ -5,9 +5,11 @@ Prediction reads tables: effects by type, regressor and knot; levels by group; v
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from peoplegrid.model.regressors import KNOTS, Regressors
@@ -59,14 +61,20 @@ class Loadings:
     def concentration(self, patch_shift: int) -> np.ndarray:
         """The sum of the squared shares of each cluster's patches: one over the effective number of them."""
         pieces = self.pieces
-        patch = np.column_stack([pieces.cluster, pieces.row >> patch_shift, pieces.col >> patch_shift])
-        patches, patch = np.unique(patch, axis=0, return_inverse=True)
-        return np.minimum(np.bincount(patches[:, 0], np.bincount(patch, self.share) ** 2), 1)
+        patch = [pieces.cluster, pieces.row >> patch_shift, pieces.col >> patch_shift]
+        shares = pd.Series(self.share).groupby(patch).sum()
+        return np.minimum((shares**2).groupby(level=0).sum().to_numpy(), 1)
 
     def on(self, entry: np.ndarray, n_entries: int, times: np.ndarray | float = 1.0) -> sparse.csr_array:
         """(clusters, entries), where each piece loads `times` on its `entry`. Both may be (several, pieces)."""
-        value, cluster, entry = np.broadcast_arrays(self.share * times, self.pieces.cluster, entry)
-        return sparse.csr_array((value.ravel(), (cluster.ravel(), entry.ravel())), (len(self.total), n_entries))
+        entry, times = (np.atleast_2d(part).T for part in np.broadcast_arrays(entry, np.asarray(times, float)))
+        starts = np.arange(len(entry) + 1) * entry.shape[1]
+        return self._averaging @ sparse.csr_array((times.ravel(), entry.ravel(), starts), (len(entry), n_entries))
+
+    @cached_property
+    def _averaging(self) -> sparse.csr_array:
+        """(clusters, pieces). A product with it adds up each cluster's pieces without sorting them."""
+        return sparse.csr_array((self.share, (self.pieces.cluster, np.arange(len(self.share)))))
 
     def on_slopes(self, scores: np.ndarray) -> sparse.csr_array:
         """(clusters, regressors), for effects that are straight lines."""
