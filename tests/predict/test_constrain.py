@@ -66,6 +66,14 @@ def test_a_censuss_counts_take_its_undercount_and_their_regions_growth(tmp_path)
     assert drawn[2].mean() == pytest.approx(90_000 * 1.1, rel=0.03)
 
 
+def test_a_region_without_cells_does_not_shift_the_growth_of_the_others(tmp_path):
+    layout, growth = planned(tmp_path), np.log(np.repeat([[1.5], [1.1], [9]], 200, axis=1))
+    east, west = box(75, 0, 150, 120), box(0, 0, 75, 120)
+    add_counts(layout, [(east, 30_000, 0), (west, 40_000, 0)], carry=Carry(np.ones(200), growth, 0))
+    means = peoplegrid.open(mapped(layout).root).aggregate(frame(east, west))["mean"]
+    np.testing.assert_allclose(means, [45_000, 44_000], rtol=1e-3)
+
+
 def test_an_uncertain_total_reaches_queries_without_more_count_noise(tmp_path):
     table = opened(tmp_path, [(NORTH, 40_000, 20)], draws=1000).aggregate(frame(NORTH))
     assert table["mean"][0] == pytest.approx(40_000, abs=5) and table["sd"][0] == pytest.approx(20, rel=0.1)

@@ -88,7 +88,8 @@ def covered_keys(grid: Grid, shapes: np.ndarray) -> np.ndarray:
     keep = runs.row % stride == 0
     runs, stride = runs.take(keep), stride[keep]
     run, step = ranges(-(-runs.start // stride), -(-runs.stop // stride))
-    return np.unique(runs.row[run].astype(np.int64) * grid.width + step * stride[run])
+    keys = np.sort(runs.row[run].astype(np.int64) * grid.width + step * stride[run])
+    return keys[np.diff(keys, prepend=-1) > 0]  # np.unique hashes integers, which takes twenty times as long here
 
 
 def by_row(runs: Runs) -> Runs:

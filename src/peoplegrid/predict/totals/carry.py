@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import room
@@ -36,4 +37,4 @@ class Carry:
         return regional, rng.lognormal(-(sd**2) / 2, sd, regional.shape)
 
     def _region(self, plan: Store, cell: np.ndarray) -> np.ndarray:
-        return np.asarray(plan.cells.group[cell] % len(self.log_growth))
+        return np.asarray(load_array(plan.folder / "groups.npy")[plan.cells.group[cell], 1])
