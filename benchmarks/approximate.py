@@ -117,7 +117,7 @@ def table(cells, weight, owner, n_layers):
 
 
 def bam(case):
-    """bam predicts every cell, as peoplegrid does, and then only squares of a cluster's size, which is far less work."""
+    """bam predicts every cell, as peoplegrid does, and then squares of a cluster's size, which is far less work."""
     prepared, selection, n_layers = case.prepared, case.selection, len(case.prepared.labels.covariates)
     pieces, cells = prepared.survey.pieces, prepared.cells.take(selection.cell)
     clusters = table(pieces, pieces.share, pieces.cluster, n_layers).assign(count=prepared.survey.clusters["count"])
@@ -137,7 +137,9 @@ def bam(case):
         found = pd.read_csv(case.folder / "bam.csv")
         figures = case.scored(*(found[column].to_numpy() for column in ("mean", "lower", "upper")))
         ratio = found.seconds[0] / seconds
-        print(f"  bam by {name}: {found.seconds[0]:.1f} s ({ratio:.1f}×), of which the fit {found.fit[0]:.1f}; {figures}")
+        print(
+            f"  bam by {name}: {found.seconds[0]:.1f} s ({ratio:.1f}×), of which the fit {found.fit[0]:.1f}; {figures}"
+        )
 
 
 def main():
