@@ -143,7 +143,16 @@ def with_people_off_the_map(prepared, features, recipe, side):
 
 
 def make_plan(
-    folder, name="test", draws=200, seed=0, shares=None, empty=False, square_side=None, households=None, **country
+    folder,
+    name="test",
+    draws=200,
+    seed=0,
+    shares=None,
+    empty=False,
+    square_side=None,
+    households=None,
+    forecast=None,
+    **country,
 ):
     """Write a plan to `folder` (a layout's `plan`) and return its country. `country` goes to `make_country`.
 
@@ -155,7 +164,9 @@ def make_plan(
     if square_side:
         prepared, features, recipe = with_people_off_the_map(prepared, features, recipe, square_side)
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
-    write_plan(folder, name, prepared, features, recipe, extrapolated, shares, households and households(prepared))
+    write_plan(
+        folder, name, prepared, features, recipe, extrapolated, shares, households and households(prepared), forecast
+    )
     return prepared
 
 

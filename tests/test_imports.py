@@ -6,7 +6,7 @@ import pytest
 from peoplegrid.core.shipped import PACKAGE
 
 ORDER = [
-    *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "draws", "predict"),
+    *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "forecast", "draws", "predict"),
     *("validate", "query", "report", "comparison", "publish", "web", "demo", "runner", "cli"),
 ]
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")

@@ -71,6 +71,24 @@ def select(bands: Sequence[Band], group: str) -> np.ndarray:
     return chosen
 
 
+def describe(bands: Sequence[Band], group: str) -> str:
+    """Whom a group counts, in words."""
+    ranges: list[Band] = []
+    for band in (band for band, is_chosen in zip(bands, select(bands, group), strict=True) if is_chosen):
+        joins = bool(ranges) and (ranges[-1].sex, ranges[-1].end) == (band.sex, band.start)
+        ranges.append(ranges.pop()._replace(end=band.end) if joins else band)
+    of_both = {band[1:] for band in ranges if band._replace(sex="m" if band.sex == "f" else "f") in ranges}
+    merged = dict.fromkeys(band._replace(sex="") if band[1:] in of_both else band for band in ranges)
+    return " and ".join(map(_in_words, merged))
+
+
+def _in_words(band: Band) -> str:
+    who = {"f": "females", "m": "males", "": "people"}[band.sex]
+    if band.end in (OPEN, None):
+        return f"{who} aged {band.start} years or over" if band.start else f"{who} of all ages"
+    return f"{who} aged {band.start} to {(band.end or 0) - 1} years"
+
+
 def _within(band: Band, group: Band) -> bool:
     return group.sex in ("", band.sex) and band.start >= group.start and (band.end or OPEN) <= (group.end or OPEN)
 

@@ -40,6 +40,7 @@ def add_zone_options(parser: argparse.ArgumentParser) -> None:
     add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
     add("--max-distance", metavar="METRES", help="end those catchments at this distance")
     add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
+    add("--year", nargs="+", action="extend", help="count at these dates, such as 2030 (1 January) or 2030-07-01")
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -88,8 +89,8 @@ def as_text(table: "pd.DataFrame") -> str:
     shown = table.loc[: SHOWN - 1, :"note"]
     columns = []
     for name, values in shown.items():
-        if values.dtype.kind not in "fiu":
-            cells, align = ["".join(filter(str.isprintable, value)) for value in values], str.ljust
+        if values.dtype.kind not in "fiu" or name == "year":
+            cells, align = ["".join(filter(str.isprintable, str(value))) for value in values], str.ljust
         else:
             form = (
                 ".1%"

@@ -49,8 +49,8 @@ def compare(
     """`zones`, `id` and `options` are as for `Results.draws`. Options named `other_…` say how to read `other`."""
     reading = {key: options.pop(f"other_{key}") for key in OTHER_READING if f"other_{key}" in options}
     zoning, source = split_options(Zoning, options | {"id": id})
-    if len(zoning.groups) > 1:
-        raise InputError("A comparison is of one group at a time. Give a single `group`.")
+    if zoning.n_rows > 1:
+        raise InputError("A comparison is of one group at a time, in one year. Give a single `group` and `year`.")
     ours = results if isinstance(results, Results) else open_results(results)
     made = make_zones(as_features(zones, id_columns(id), source), ours.store.grid, zoning)
     areas = gpd.GeoDataFrame(geometry=made.areas, crs=ours.store.grid.crs)
@@ -93,7 +93,7 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
     share = np.zeros(len(there))
 
     def theirs(part: slice) -> Side:
-        chunks = other.drawer.each_chunk(there[part], zoning.groups, lambda drawn: drawn, 1)
+        chunks = other.drawer.each_chunk(there[part], zoning.groups, lambda drawn: drawn, 1, zoning.years)
         share[part] = np.concatenate([drawn.mapped_share for drawn in chunks])
         return Side.concatenate([_side(drawn) for drawn in chunks])
 
@@ -153,7 +153,7 @@ def _comparison(
         return columns, one.total(in_both), other.total(in_both)
 
     chunks, *totals = zip(
-        *ours.drawer.each_chunk(zones.areas, zoning.groups, describe_chunk, ours.threads), strict=True
+        *ours.drawer.each_chunk(zones.areas, zoning.groups, describe_chunk, ours.threads, zoning.years), strict=True
     )
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     if np.isnan(columns["difference"]).all():

@@ -1,11 +1,11 @@
 """Config sections for the model and its validation."""
 
-import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from peoplegrid.config.base import Section, otherwise
+from peoplegrid.core.dates import decimal_year
 
 
 class Normal(Section):
@@ -103,16 +103,6 @@ class Coverage(Section):
     """The share of people that the source is expected to have counted, such as 0.9."""
     sd: float = Field(ge=0, le=0.5)
     """Its standard deviation, such as 0.03. 0 if it is known exactly."""
-
-
-def decimal_year(value: object) -> object:
-    """Turn a date, or its ISO spelling, into a year with a fraction. Numbers pass through."""
-    if isinstance(value, str) and value.count("-") == 2:
-        value = datetime.date.fromisoformat(value)
-    if isinstance(value, datetime.date):
-        start = datetime.date(value.year, 1, 1).toordinal()
-        return value.year + (value.toordinal() - start) / (datetime.date(value.year + 1, 1, 1).toordinal() - start)
-    return value
 
 
 Year = Annotated[float, BeforeValidator(decimal_year), Field(ge=1800, le=2300)]

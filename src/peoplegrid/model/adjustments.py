@@ -65,13 +65,17 @@ class Adjustments:
         """Log growth of each smallest region from the reference date to the map's, (regions or 1, draws)."""
         if self.projection is None:
             return np.zeros((1, growth.shape[1]))
+        return np.asarray(self.yearly(growth, rng) * (self.projection.target - self.reference))
+
+    def yearly(self, growth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        assert self.projection is not None
         yearly = growth[self.rate_of_region]
         depths = range(1, len(self.labels.levels) + 1)
         for depth in depths:
             keys = self.labels.codes(depth)
             drift = rng.standard_normal((keys.max() + 1, growth.shape[1]))
             yearly = yearly + self.projection.local_sd / np.sqrt(len(depths)) * drift[keys]
-        return np.asarray(yearly * (self.projection.target - self.reference))
+        return np.asarray(yearly)
 
 
 def adjustments(config: Config, prepared: Prepared) -> Adjustments:

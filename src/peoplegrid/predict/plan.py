@@ -12,6 +12,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
+from peoplegrid.forecast.growth import Forecast
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
@@ -98,9 +99,21 @@ def plan(config: Config, layout: Layout) -> None:
         households = fit_households(
             prepared, counted, fitted.to_target, uses_exposure=not config.exposure.column, seed=config.seed
         )
+    forecast = None
+    if config.projection:
+        yearly = adjust.yearly(fitted.growth, np.random.default_rng([config.seed, 4]))
+        forecast = Forecast(np.array(config.projection.target), yearly.astype(np.float32))
     with atomic(layout.plan) as scratch:
         write_plan(
-            scratch, config.name, prepared, fitted.features, fitted.recipe, fitted.extrapolated, shares, households
+            scratch,
+            config.name,
+            prepared,
+            fitted.features,
+            fitted.recipe,
+            fitted.extrapolated,
+            shares,
+            households,
+            forecast,
         )
         if config.known_totals:
             from peoplegrid.predict.totals.constrain import (
@@ -128,6 +141,7 @@ def write_plan(
     extrapolated: np.ndarray,
     shares: Shares | None,
     households: Households | None = None,
+    forecast: Forecast | None = None,
 ) -> None:
     """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares."""
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
@@ -141,7 +155,7 @@ def write_plan(
         # People off the map have the ages of the settlement type with most cells.
         types = np.where(types < len(prepared.labels.types), types, np.bincount(cells.type).argmax())
         shares = shares.with_units(shares.unit(types, regions))
-    units = block_units(shares, households)
+    units = block_units(shares, households, len(groups) if forecast else 0)
     unit = np.zeros_like(group) if units is None else units[group]
     order, block_first = _arrange(cells, unit[: len(cells.row)])
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
@@ -166,6 +180,8 @@ def write_plan(
             shares.save(scratch / "age_sex")
         if households is not None:
             replace(households, exposure=households.exposure[order]).save(scratch / "households")
+        if forecast is not None:
+            forecast.save(scratch / "forecast")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
         if isinstance(recipe, StackedRecipe):
             about["members"] = len(recipe.member_settings)

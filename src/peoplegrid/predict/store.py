@@ -17,6 +17,7 @@ from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, load_array, read_json
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe, StackedFeatures, StackedRecipe
+from peoplegrid.forecast.growth import Forecast
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
@@ -43,8 +44,10 @@ class Squares(Arrays):
     area: np.ndarray  # int32: each square's unsettled cells, over which its people are spread evenly
 
 
-def block_units(shares: Shares | None, households: Households | None) -> np.ndarray | None:
+def block_units(shares: Shares | None, households: Households | None, n_growing: int = 0) -> np.ndarray | None:
     """For each group of cells, a code that is the same where people divide alike into ages and into households."""
+    if n_growing:
+        return np.arange(n_growing)
     if households is not None:
         return np.arange(len(households.per_person))
     return None if shares is None else shares.units.ravel()
@@ -126,6 +129,11 @@ class Store:
     def households(self) -> Households | None:
         """The households of the people, if the survey counted both."""
         return Households.load(self.folder / "households") if (self.folder / "households").is_dir() else None
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        """What carries the map to other dates, if the run has a projection."""
+        return Forecast.load(self.folder / "forecast") if (self.folder / "forecast").is_dir() else None
 
     @property
     def counted(self) -> str:

@@ -20,6 +20,7 @@ ARRAYS = {  # by folder
     "age_sex": "units values",
     "age_sex/local": "patterns variance size people",
     "households": "per_person per_exposure exposure place_people place_variance count_variance",
+    "forecast": "target yearly",
     "known": "factor total capacity outline outline_first",
     "membership": "first area share drawn",
 }

@@ -1,7 +1,7 @@
 """Joint draws of the people in zones, a bounded chunk at a time."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -10,41 +10,35 @@ import numpy as np
 import shapely
 from tqdm import tqdm
 
-from peoplegrid.age_sex.bands import parse_band, select
-from peoplegrid.core.counted import HOUSEHOLDS
-from peoplegrid.core.errors import InputError, ResultsError
+from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.predict.store import Store, block_units
 from peoplegrid.predict.totals.known import Known
 from peoplegrid.predict.totals.overlay import SMALL
+from peoplegrid.query.division import Asked, Divider, Zone
 
 T = TypeVar("T")
 CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
-CHUNK_DRAWS = 1_000_000  # zones × groups × draws
+CHUNK_DRAWS = 1_000_000  # zones × rows × draws
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A chunk of zones. One that lies outside the mapped area has NaN for its draws."""
+    """A chunk of zones. One that lies outside the mapped area has NaN for its draws.
+
+    Each zone has a row for each group and year, with the year running fastest.
+    """
 
     zones: slice
-    expected: np.ndarray  # (zones, groups, draws)
+    expected: np.ndarray  # (zones, rows, draws)
     people: np.ndarray  # the same with count noise
     mapped_share: np.ndarray  # of each zone's area
     extrapolated_share: np.ndarray  # of each zone's expected people
-    off_map: np.ndarray  # (zones, groups): mean people off the settlement map
-    expected_off_map: np.ndarray  # (zones, draws), of all ages
+    off_map: np.ndarray  # (zones, rows): mean people off the settlement map
+    expected_off_map: np.ndarray  # (zones, draws), of all ages, at the map's date
     is_unsettled: np.ndarray  # the zone is mapped, and holds no settled cell
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The groups that are asked for."""
-
-    bands: np.ndarray  # bool (groups, bands): which bands make up each
-    is_households: np.ndarray  # bool (groups,): the households of everyone, in a run that counts people
 
 
 class Drawer:
@@ -52,40 +46,27 @@ class Drawer:
         self.store = store
         try:  # every file is mapped now, so that a later run in the folder cannot mix its own in
             self.shares, self.households, self.known = store.shares, store.households, Known.open(store)
+            self.divider = Divider(store)
             _ = store.block_sums, store.mean
         except (OSError, ValueError, EOFError) as error:
             raise ResultsError(f"{store.folder} is incomplete ({error}). Copy it again, or repeat the run.") from error
 
-    def each_chunk(self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int) -> list[T]:
+    def each_chunk(
+        self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int, years: Sequence[float] = ()
+    ) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
-        chosen, chunks = self._choose(groups), self._chunks(areas, len(groups))
+        asked = self.divider.ask(groups, years)
+        chunks = self._chunks(areas, asked.n_rows)
         if len(chunks) == 1:
-            return [use(self._draw(areas, chunks[0], chosen))]
+            return [use(self._draw(areas, chunks[0], asked))]
         with tqdm(total=len(areas), unit="zone", delay=2, disable=None, leave=False) as progress:
 
             def work(chunk: slice) -> T:
-                made = use(self._draw(areas, chunk, chosen))
+                made = use(self._draw(areas, chunk, asked))
                 progress.update(chunk.stop - chunk.start)
                 return made
 
             return list(in_threads(work, chunks, threads, ahead=len(chunks)))
-
-    def _choose(self, groups: list[str]) -> Chosen:
-        is_households = np.array([group.strip().lower() == HOUSEHOLDS for group in groups])
-        if is_households.any() and self.households is None and self.store.counted != HOUSEHOLDS:
-            raise InputError("These results have no households. Add `survey.households` to the config and run again.")
-        bands = self._bands_of(np.where(is_households, "all", groups).tolist())
-        return Chosen(bands, is_households & (self.households is not None))
-
-    def _bands_of(self, groups: list[str]) -> np.ndarray:
-        """Which bands make up each group, (groups, bands)."""
-        if self.shares is not None:
-            return np.array([select(self.shares.bands, group) for group in groups])
-        if any(parse_band(group) != parse_band("all") for group in groups):
-            if self.store.counted == HOUSEHOLDS:
-                raise InputError("These results count households, and have no people to give an age or sex.")
-            raise InputError("These results have no age or sex. Add `age_sex` to the config and run again.")
-        return np.ones((len(groups), 1), bool)
 
     def most_cells(self, areas: np.ndarray) -> np.ndarray:
         """A quick upper bound on the settled cells of each zone."""
@@ -94,14 +75,14 @@ class Drawer:
         boxed = ((east - west) / grid.cell_width + 1) * ((north - south) / grid.cell_height + 1)
         return np.minimum(boxed, len(self.store.cells.row))
 
-    def _chunks(self, areas: np.ndarray, n_groups: int) -> list[slice]:
+    def _chunks(self, areas: np.ndarray, n_rows: int) -> list[slice]:
         cells = self.most_cells(areas) + 10 * shapely.get_num_coordinates(areas)
-        load = np.maximum(cells / CHUNK_CELLS, n_groups * self.store.recipe.n_draws / CHUNK_DRAWS)
+        load = np.maximum(cells / CHUNK_CELLS, n_rows * self.store.recipe.n_draws / CHUNK_DRAWS)
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
-    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Chosen) -> Drawn:
-        store, areas, chosen = self.store, all_areas[chunk], asked.bands
+    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked) -> Drawn:
+        store, areas = self.store, all_areas[chunk]
         runs = cover(store.grid, areas)
         selection = store.locate(runs, len(areas))
         mapped = self._mapped_share(areas, runs)
@@ -112,36 +93,28 @@ class Drawer:
         by_part, counts = (
             self.known.draw(areas, parts, first_part, seeds) if self.known else (store.expected(parts), None)
         )
-        expected = np.zeros((len(areas), len(chosen), store.recipe.n_draws))
+        expected = np.zeros((len(areas), asked.n_rows, store.recipe.n_draws))
         people = np.zeros_like(expected)
         zone_of_part = np.repeat(np.arange(len(areas)), np.diff(first_part))
         expected_off_map, off_map = np.zeros((len(areas), store.recipe.n_draws)), np.zeros(expected.shape[:2])
         if is_off_map.any():
             for part in np.flatnonzero(is_off_map).tolist():
                 expected_off_map[zone_of_part[part]] += by_part[part]
-            off_map[:] = expected_off_map.mean(axis=1, keepdims=True)
-        some = np.flatnonzero(~chosen.all(axis=1))  # the groups that are not everyone
-        exposure = None
-        if self.households is not None and asked.is_households.any():
-            exposure = _sums(parts.weight * self.households.usable_exposure(parts.cell, store.mean[parts.cell]), parts)
         for zone in np.flatnonzero(np.diff(first_part)):
             own = slice(first_part[zone], first_part[zone + 1])
-            expected[zone] = total = by_part[own].sum(axis=0)
-            people[zone] = count = np.random.default_rng(seeds[zone]).poisson(total) if counts is None else counts[zone]
-            if self.shares is not None and len(some):
-                units, off = self.shares.units.ravel()[cell_group[own]], is_off_map[own]
-                if off.any():
-                    off_map[zone, some] = chosen[some] @ self.shares.mean_by_band(units[off], by_part[own][off])
-                divided = self.shares.divide(chosen[some], *_by_unit(units, by_part[own]), count, seeds[zone])
-                expected[zone, some], people[zone, some] = divided
-            if self.households is not None and exposure is not None:
-                rows, off = asked.is_households, is_off_map[own]
-                expected[zone, rows], people[zone, rows] = self.households.draw(
-                    cell_group[own], by_part[own], exposure[own], count, seeds[zone]
-                )
-                off_map[zone, rows] = (
-                    (self.households.per_person[cell_group[own][off]] * by_part[own][off]).sum(axis=0).mean()
-                )
+            cells_of = slice(parts.first[own.start], parts.first[own.stop])
+            total = by_part[own].sum(axis=0)
+            one = Zone(
+                group=cell_group[own],
+                is_off_map=is_off_map[own],
+                expected=by_part[own],
+                people=np.random.default_rng(seeds[zone]).poisson(total) if counts is None else counts[zone],
+                cell=parts.cell[cells_of],
+                weight=parts.weight[cells_of],
+                first=parts.first[own] - cells_of.start,
+                seed=seeds[zone],
+            )
+            expected[zone], people[zone], off_map[zone] = self.divider.divide(one, asked)
         extrapolated = self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
         expected[unknown] = people[unknown] = extrapolated[unknown] = off_map[unknown] = np.nan
@@ -154,7 +127,7 @@ class Drawer:
 
     def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
         """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
-        n_settled, units = self.store.n_settled, block_units(self.shares, self.households)
+        n_settled, units = self.store.n_settled, block_units(self.shares, self.households, len(self.divider.region))
         if units is None:
             first = selection.first
             if self.store.squares:  # each zone's squares come last
@@ -206,15 +179,6 @@ class Drawer:
         ends = np.column_stack([mapped.start, mapped.stop]) + mapped.row[:, None] * float(self.store.grid.width)
         after = np.cumsum(mapped.stop - mapped.start, dtype=float)
         return ends.ravel(), np.column_stack([after - (mapped.stop - mapped.start), after]).ravel()
-
-
-def _by_unit(units: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct units of a zone's parts, and the sum of the (parts, draws) expected people of each."""
-    if (np.diff(units) > 0).all():
-        return units, expected
-    order = np.argsort(units, kind="stable")
-    distinct, first = np.unique(units[order], return_index=True)
-    return distinct, np.add.reduceat(expected[order], first)
 
 
 def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:

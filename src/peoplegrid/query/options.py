@@ -2,17 +2,21 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from peoplegrid.config.base import Section
+from peoplegrid.config.model import Year
 from peoplegrid.config.sources import Source
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
 from peoplegrid.draws.summaries import QUANTILES
 
 MAX_METRES = 2_000_000
 READING = ("layer", "crs", "encoding", "decimal", "x", "y", "wkt", "where")  # keys of a config's sources
+Years = Annotated[list[Year], Field(min_length=1, max_length=100)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -41,6 +45,14 @@ class Zoning(Section):
     """End nearest-facility catchments at this many metres."""
     group: str | Annotated[list[str], Field(min_length=1, max_length=300)] | None = None
     """Count households, or an age-sex group such as under5 or f15_49. Several groups give a row each."""
+    year: Year | Years | None = None
+    """Count at this date in place of the map's: 2030 (1 January) or 2030-07-01. Several give a row each."""
+
+    @field_validator("year", mode="before")
+    @classmethod
+    def _is_a_list_if_several(cls, value: Any) -> Any:
+        """A range, a tuple or an array stands for a list."""
+        return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_kind_of_catchment(self) -> Self:
@@ -55,6 +67,17 @@ class Zoning(Section):
     @property
     def groups(self) -> list[str]:
         return [self.group] if isinstance(self.group, str) else list(dict.fromkeys(self.group or ["all"]))
+
+    @property
+    def years(self) -> list[float]:
+        """Those that are asked for, with one for each day."""
+        asked = [self.year] if isinstance(self.year, float) else self.year or []
+        return list({as_date(year): year for year in asked}.values())
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of the answer for each zone: one for each group and year."""
+        return len(self.groups) * max(1, len(self.years))
 
 
 class Question(Zoning):

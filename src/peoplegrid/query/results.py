@@ -1,6 +1,7 @@
 """A results folder, and the questions that it answers. Every interface asks through this class."""
 
 import contextlib
+import datetime
 import logging
 import os
 from functools import cached_property
@@ -14,6 +15,7 @@ import shapely
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
@@ -106,6 +108,11 @@ class Results:
         """What the estimates are numbers of: `people`, or `households` if the survey counted only those."""
         return self.store.counted
 
+    @property
+    def date(self) -> datetime.date | None:
+        """The date of the map, if the run was given one."""
+        return as_date(float(self.store.forecast.target)) if self.store.forecast else None
+
     def aggregate(self, zones: Any, id: str | list[str] | None = None, **options: Any) -> gpd.GeoDataFrame:
         """Summaries of the people in each zone, with its attributes and shape."""
         question, source = split_options(Question, options | {"id": id})
@@ -127,7 +134,7 @@ class Results:
     def draws(
         self, zones: Any, id: str | list[str] | None = None, *, expected: bool = False, **options: Any
     ) -> "xarray.DataArray":
-        """Joint draws of people, zone × draw, or zone × group × draw for a list of groups.
+        """Joint draws of people, zone × draw. Lists of groups and years add dimensions: zone × group × year × draw.
 
         `expected` leaves out count noise, so that the parts of a zone add up to it in every draw.
         """
@@ -138,19 +145,24 @@ class Results:
         """`draws`, for zones that are already made."""
         import xarray
 
-        values = np.empty((len(made.ids), len(zoning.groups), self.store.recipe.n_draws))
+        values = np.empty((len(made.ids), zoning.n_rows, self.store.recipe.n_draws))
 
         def keep(drawn: Drawn) -> tuple[np.ndarray, np.ndarray]:
             values[drawn.zones] = drawn.expected if expected else drawn.people
             return drawn.mapped_share, drawn.is_unsettled
 
-        chunks = self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads)
+        chunks = self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads, zoning.years)
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        coords = {"zone": made.ids, "group": zoning.groups, "draw": np.arange(values.shape[2])}
-        array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
+        years = self.drawer.divider.dates(zoning.years)
+        by_year = values.reshape(len(made.ids), len(zoning.groups), max(1, len(years)), self.store.recipe.n_draws)
+        coords = {"zone": made.ids, "group": zoning.groups, "year": years or [0], "draw": np.arange(values.shape[2])}
+        array = xarray.DataArray(by_year, coords, list(coords), name="expected" if expected else self.counted)
         notes = self.notes(made, mapped, is_unsettled)
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
-        return array if isinstance(zoning.group, list) else array.isel(group=0, drop=True)
+        if years:
+            array.attrs["dates"] = [as_date(year).isoformat() for year in years]
+        single = {name: 0 for name in ("group", "year") if not isinstance(getattr(zoning, name), list)}
+        return array.isel(single, drop=True)
 
     @property
     def rasters(self) -> dict[str, Path]:
@@ -183,7 +195,7 @@ class Results:
 
     def summarise(self, zones: Zones, question: Question) -> gpd.GeoDataFrame:
         """`aggregate`, for zones that are already made."""
-        n_groups, n_draws = len(question.groups), self.store.recipe.n_draws
+        n_rows, n_draws = question.n_rows, self.store.recipe.n_draws
         thresholds = {
             side: numbers(zones.attributes, value) if isinstance(value, str) else np.full(len(zones.ids), value)
             for side, value in (("above", question.above), ("below", question.below))
@@ -191,24 +203,23 @@ class Results:
         }
 
         def describe(drawn: Drawn) -> dict[str, np.ndarray]:
-            own = {side: values[drawn.zones].repeat(n_groups) for side, values in thresholds.items()}
+            own = {side: values[drawn.zones].repeat(n_rows) for side, values in thresholds.items()}
             return statistics(drawn.expected.reshape(-1, n_draws), drawn.people.reshape(-1, n_draws), question, own) | {
-                "mapped_share": drawn.mapped_share.repeat(n_groups),
-                "extrapolated_share": drawn.extrapolated_share.repeat(n_groups),
+                "mapped_share": drawn.mapped_share.repeat(n_rows),
+                "extrapolated_share": drawn.extrapolated_share.repeat(n_rows),
                 "off_map": drawn.off_map.ravel(),
                 "is_unsettled": drawn.is_unsettled,
             }
 
-        chunks = self.drawer.each_chunk(zones.areas, question.groups, describe, self.threads)
-        zone = np.arange(len(zones.ids)).repeat(n_groups)
+        chunks = self.drawer.each_chunk(zones.areas, question.groups, describe, self.threads, question.years)
+        zone = np.arange(len(zones.ids)).repeat(n_rows)
         columns: dict[str, Any] = {"id": zones.ids[zone]}
-        if self.counted != PEOPLE:  # a table is passed on without the report
-            columns["group"] = [self.counted] * len(zone)
-        elif question.group is not None:
-            columns["group"] = question.groups * len(zones.ids)
+        columns |= {name: np.tile(labels, len(zones.ids)) for name, labels in self._row_labels(question).items()}
         columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         is_unsettled = columns.pop("is_unsettled")
-        columns["note"] = self.notes(zones, columns["mapped_share"][::n_groups], is_unsettled)[zone]
+        if "counted" in columns:  # words follow the figures
+            columns["counted"] = columns.pop("counted")
+        columns["note"] = self.notes(zones, columns["mapped_share"][::n_rows], is_unsettled)[zone]
         attributes = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]
@@ -216,6 +227,20 @@ class Results:
         table = pd.concat(parts, axis=1)
         table.attrs = {}
         return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
+
+    def _row_labels(self, zoning: Zoning) -> dict[str, np.ndarray]:
+        """Whom each of a zone's rows counts, and when. A table is passed on without the report, so it says both."""
+        divider, labels = self.drawer.divider, {}
+        dates = [as_date(year) for year in divider.dates(zoning.years)]
+        groups = np.repeat(np.array(zoning.groups, object), max(1, len(dates)))
+        if self.counted != PEOPLE:
+            labels["group"] = np.full(len(groups), self.counted, object)
+        elif zoning.group is not None:
+            labels["group"], labels["counted"] = groups, np.array([divider.describe(group) for group in groups], object)
+        if dates:
+            labels["year"] = np.tile([date.year for date in dates], len(zoning.groups))
+            labels["date"] = np.tile(np.array([date.isoformat() for date in dates], object), len(zoning.groups))
+        return labels
 
     def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
         """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""

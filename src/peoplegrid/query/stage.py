@@ -21,7 +21,7 @@ def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, 
     else:
         groups = list(dict.fromkeys(["all", *results.groups]))
         rows = results.aggregate(zones, id, group=groups)
-        table = rows[rows["group"] == "all"].drop(columns="group").reset_index(drop=True)
+        table = rows[rows["group"] == "all"].drop(columns=["group", "counted"]).reset_index(drop=True)
         added = {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()
             for group in groups[1:]

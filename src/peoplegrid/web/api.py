@@ -19,7 +19,7 @@ from peoplegrid.io.columns import Origin, free_names, numbers
 from peoplegrid.io.vectors import repair
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
-from peoplegrid.query.options import READING, Question, Zoning, split_options
+from peoplegrid.query.options import READING, Question, Years, Zoning, split_options
 from peoplegrid.query.results import Results
 from peoplegrid.query.zones import Zones, make_zones
 from peoplegrid.web.limits import limit, limit_shapes
@@ -52,6 +52,8 @@ class UploadOptions(Question):
     """The column of zone ids; repeat it for several. Features that share an id form one zone."""
     group: list[str] | None = Field(None, min_length=1, max_length=300)
     """Count households, or age-sex groups such as under5 or f15_49. Several groups give a row each."""
+    year: Years | None = None
+    """Count at these dates in place of the map's: 2030 (1 January) or 2030-07-01. Several give a row each."""
     layer: str | None = None
     """The layer or sheet of a file that has several."""
     crs: Annotated[str | None, Field(pattern=r"^(EPSG|epsg):\d{4,6}$"), otherwise("write a code as EPSG:32633")] = None
@@ -66,7 +68,11 @@ class Draws(BaseModel):
     zones: list[str]
     notes: list[str]
     groups: list[str] | None = Field(description="Given if a list of groups was asked for.")
-    draws: list[Any] = Field(description="zone × draw, or zone × group × draw; null where a zone has no estimate.")
+    dates: list[str] | None = Field(description="The date of each year that was asked for, or else that of the map.")
+    draws: list[Any] = Field(
+        description="zone × draw, or zone × group × year × draw with the dimensions that were asked for as lists; "
+        "null where a zone has no estimate."
+    )
 
 
 def geojson(results: Results, table: gpd.GeoDataFrame, geometry: bool = True) -> Response:
@@ -97,7 +103,7 @@ def _sent(content: dict[str, Any]) -> gpd.GeoDataFrame:
 def _within_limits(results: Results, features: gpd.GeoDataFrame, zoning: Zoning) -> Zones:
     buffer = zoning.buffer or 0
     limit_shapes(features, numbers(features, buffer, strict=False).clip(0) if isinstance(buffer, str) else buffer)
-    limit("rows", len(features) * len(zoning.groups))
+    limit("rows", len(features) * zoning.n_rows)
     zones = make_zones(repair(features), results.store.grid, zoning)
     limit("cells", results.drawer.most_cells(zones.areas).sum())
     return zones
@@ -123,11 +129,15 @@ def questions(results: Results) -> APIRouter:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn:
             made = _within_limits(results, _sent(asked.features), asked)
-            limit("draws", len(made.ids) * len(asked.groups) * results.store.recipe.n_draws)
+            limit("draws", len(made.ids) * asked.n_rows * results.store.recipe.n_draws)
             drawn = results.draw(made, asked, asked.expected)
             groups = asked.groups if "group" in drawn.dims else None
             return Draws(
-                zones=list(made.ids), notes=list(drawn["note"].values), groups=groups, draws=drawn.values.tolist()
+                zones=list(made.ids),
+                notes=list(drawn["note"].values),
+                groups=groups,
+                dates=drawn.attrs.get("dates"),
+                draws=drawn.values.tolist(),
             )
 
     @router.post("/upload", openapi_extra={"requestBody": FILE_BODY})

@@ -1,0 +1,1 @@
+"""People at other dates than that of the survey."""
