@@ -16,7 +16,7 @@ MOST_FOLDS = 1000
 # These bound the time and memory of validating a very large survey. A fold is predicted from a random sample of at most
 # so many other clusters. Draws are reduced to keep clusters × draws below the second, but not below the third, whose
 # order statistics give the 50, 80 and 95% intervals exactly.
-MOST_TRAINING, MOST_VALUES, FEWEST_DRAWS = 30_000, 20_000_000, 199
+MOST_TRAINING, MOST_VALUES, FEWEST_DRAWS = 20_000, 20_000_000, 199
 
 
 def held_out(config: Config, prepared: Prepared) -> dict[str, np.ndarray]:

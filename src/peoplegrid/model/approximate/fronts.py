@@ -74,7 +74,8 @@ class Factor:
             k, size = len(front.own), len(front.own) + len(front.rest)
             if front.x is not None:
                 x = front.x.toarray()
-                h = x.T * row_precision[front.rows] @ x
+                x *= np.sqrt(row_precision[front.rows, None])
+                h = x.T @ x  # NumPy sees that this is symmetric, and does half the work
             else:
                 h = np.zeros((size, size))
                 for child, at in front.children:

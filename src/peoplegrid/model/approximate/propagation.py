@@ -17,7 +17,7 @@ MOST_ITERATIONS = 100
 # These two are in sds of the hyperparameters' prior: the longest step, and how far they move before their curvature is
 # measured again.
 LONGEST_STEP, STALE_AFTER = 1.0, 0.5
-GAINS = (0.25, 4)  # the least and the most that a Newton step is multiplied by
+GAINS = (0.25, 3)  # the least and the most that a Newton step is multiplied by
 # The fit has settled when no hyperparameter's Newton step is longer than this many posterior sds, or else NEGLIGIBLE;
 # and when the root mean square of the rows' mismatch is below this many of their sds.
 SETTLED_HYPER, SETTLED_ROWS, NEGLIGIBLE = 0.2, 0.02, 0.01
@@ -106,6 +106,7 @@ class _Search:
         # The curvature may overstate what the survey adds to the prior, and steps then fall short by that factor.
         sd = np.linalg.norm(self.root, axis=1)
         tolerance = np.maximum(SETTLED_HYPER * sd * sd / self.prior_sd, NEGLIGIBLE)
+        tolerance *= np.sqrt(len(self.likelihood.parts))  # the curvature comes from one part, and is that much noisier
         mismatches = (normal.mismatch(slope) for normal, slope in zip(self.normals, found.slope, strict=True))
         return bool((np.abs(step) * np.maximum(self.gain, 1) < tolerance).all()) and all(
             np.mean(rows**2) < SETTLED_ROWS**2 for rows in mismatches
