@@ -35,6 +35,8 @@ from peoplegrid.runner.run import Run
 
 log = logging.getLogger(__name__)
 
+# Jobs share their work among threads of their own. Those of the linear algebra on top make folds twice as slow.
+ONE_BLAS_THREAD = "OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 OMP_NUM_THREADS=1"
 # The config values that a rule depends on, under their keys in the config, or a function from its wildcards to them.
 Slice = dict[str, Any] | Callable[[Any], dict[str, Any]]
 
@@ -95,7 +97,7 @@ class Flow:
         return self.workflow.output_settings.dryrun and output.exists()
 
     def command(self, task: str, arguments: str = "") -> str:
-        program = f'"$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.job {self.variable} {task}'
+        program = f'{ONE_BLAS_THREAD} "$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.job {self.variable} {task}'
         return f"{program} {{threads}} --log {{log:q}} --output {{output:q}} --reads {arguments}"
 
     def files(self, values: Slice) -> Callable[[Any], list[str]]:

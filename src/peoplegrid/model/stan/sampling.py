@@ -13,7 +13,6 @@ from typing import Any
 import cmdstanpy
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from peoplegrid.config.model import Sampler
 from peoplegrid.core.errors import FitError
@@ -184,6 +183,8 @@ def _run(model: cmdstanpy.CmdStanModel, **settings: Any) -> tuple[dict[str, np.n
 
 def diagnose(variables: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The worst rank-normalised R-hat and effective sample sizes. Elements that never vary are left out."""
+    from arviz_stats.base import array_stats  # slow to import, and an approximate fold does not need it
+
     names = np.repeat(list(variables), [math.prod(values.shape[2:]) for values in variables.values()])
     columns = [values.reshape(*values.shape[:2], -1) for values in variables.values() if values.size]
     table = np.moveaxis(np.concatenate(columns, axis=2), 2, 0)  # (element, chain, iteration)
@@ -241,6 +242,8 @@ def failures(diagnostics: Mapping[str, Any]) -> list[str]:
 
 def summary_table(named: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """One row for each (chain, iteration) array. One chain holds independent draws, which have no R-hat."""
+    from arviz_stats.base import array_stats
+
     table = np.stack(list(named.values()))
     is_markov = table.shape[1] > 1
     lower, upper = np.quantile(table, [0.025, 0.975], axis=(1, 2))
