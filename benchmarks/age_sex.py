@@ -8,7 +8,7 @@ their true totals, so that only the shares are tested.
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,8 +16,9 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.common import command_line
-from peoplegrid.age_sex.bands import OPEN, Band, Shares, select
+from peoplegrid.age_sex.bands import OPEN, Band, Shares, deal, select
 from peoplegrid.age_sex.fit import fit_shares
+from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.age_sex.places import totals
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.geo.grid import Grid
@@ -88,7 +89,7 @@ def survey(country: Country, size: int, rng: np.random.Generator) -> tuple[Prepa
         picked.append(order[np.searchsorted(chance[order].cumsum(), (np.arange(n) + rng.random()) / n)])
         weight.append(1 / (n * chance[picked[-1]]))
     counts, taken = country.counts[np.concatenate(picked)], cells.take(np.concatenate(picked))
-    grid = Grid("", 0, 0, 100, 100, SIDE, SIDE)
+    grid = Grid("EPSG:32631", 0, 0, 1000, 1000, SIDE, SIDE)
     x, y = grid.centre(taken.row, taken.col)
     clusters = pd.DataFrame({"count": counts.sum(axis=1), "weight": np.concatenate(weight), "x": x, "y": y})
     clusters = clusters.assign(
@@ -98,12 +99,19 @@ def survey(country: Country, size: int, rng: np.random.Generator) -> tuple[Prepa
     return Prepared(country.labels, Survey(clusters, pieces), grid, cells, None, []), counts
 
 
-def zone_draws(country: Country, shares: Shares, zone: np.ndarray, chosen: np.ndarray, key: int) -> np.ndarray:
+def zone_draws(
+    country: Country, shares: Shares, gradients: Gradients | None, zone: np.ndarray, chosen: np.ndarray, key: int
+) -> np.ndarray:
     """(groups, draws) people of the cells that `zone` selects, given their true total."""
-    people = np.bincount(shares.unit(country.cells.type, country.cells.region)[zone], country.counts[zone].sum(axis=1))
-    units = np.flatnonzero(people)
-    expected = np.repeat(people[units, None], shares.draws, axis=1)
-    return shares.divide(chosen, units, expected, expected.sum(axis=0), [key])[1]
+    cells, tilts = country.cells.take(zone), np.ones((1, len(BANDS)))
+    tract = np.zeros(len(cells.row), int)
+    if gradients:
+        tract, tilts = gradients.tracts.of(cells.type, cells.region, cells.row, cells.col), gradients.tilt
+    pairs, group = np.unique([shares.unit(cells.type, cells.region), tract], axis=1, return_inverse=True)
+    shares, groups = replace(shares, units=pairs[0], tilt=tilts[pairs[1]]), np.arange(pairs.shape[1])
+    expected = np.outer(np.bincount(group.ravel(), country.counts[zone].sum(axis=1)), np.ones(shares.draws))
+    odds = shares.by_band(groups, expected) * shares.departure(groups, expected, [key])
+    return deal(chosen, odds, expected.sum(axis=0), [key])
 
 
 def score(seed: int, size: int, settings: AgeSex) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -118,7 +126,7 @@ def score(seed: int, size: int, settings: AgeSex) -> tuple[pd.DataFrame, pd.Data
     for name, side in {"cluster": 1, "ward": WARD, "district": DISTRICT, "region": REGION, "nation": SIDE}.items():
         square = country.squares(side)
         for code in rng.permutation(square.max() + 1)[:100]:
-            draws = zone_draws(country, shares, square == code, chosen, code)
+            draws = zone_draws(country, shares, fitted.gradients, square == code, chosen, code)
             truth = chosen @ country.counts[square == code].sum(axis=0)
             # Ties are broken at random, or small counts would be covered too often whatever the model.
             rank = (draws < truth[:, None]).mean(axis=1) + rng.random() * (draws == truth[:, None]).mean(axis=1)
@@ -131,7 +139,7 @@ def score(seed: int, size: int, settings: AgeSex) -> tuple[pd.DataFrame, pd.Data
         truth = country.counts[region == code].sum(axis=0)
         for name, people in {
             "raw": raw[code],
-            "model": zone_draws(country, shares, region == code, bands, 0).mean(1),
+            "model": zone_draws(country, shares, fitted.gradients, region == code, bands, 0).mean(1),
         }.items():
             error = people / people.sum() - truth / truth.sum()
             errors.append((name, (error**2).sum(), *(chosen @ error) ** 2))

@@ -151,7 +151,7 @@ def make_plan(
     empty=False,
     square_side=None,
     households=None,
-    forecast=None,
+    is_dated=False,
     **country,
 ):
     """Write a plan to `folder` (a layout's `plan`) and return its country. `country` goes to `make_country`.
@@ -165,7 +165,15 @@ def make_plan(
         prepared, features, recipe = with_people_off_the_map(prepared, features, recipe, square_side)
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
     write_plan(
-        folder, name, prepared, features, recipe, extrapolated, shares, households and households(prepared), forecast
+        folder,
+        name,
+        prepared,
+        features,
+        recipe,
+        extrapolated,
+        shares,
+        households and households(prepared),
+        is_dated=is_dated,
     )
     return prepared
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peoplegrid.age_sex.bands import OPEN, Band, Local, Shares, parse_band, select
+from peoplegrid.age_sex.bands import OPEN, Band, Local, Shares, deal, parse_band, select
 from peoplegrid.core.errors import InputError
 
 BANDS = [Band(sex, *ages) for sex in "fm" for ages in pairwise([0, 1, 5, 15, 50, 65, OPEN])]
@@ -24,7 +24,9 @@ def make_shares(variance=(0.01, 0.0025), draws=4000, kept=1):
 
 def divide(shares, chosen, people, seed=1):
     expected = np.full((1, shares.draws), float(people))
-    return shares.divide(np.array(chosen), np.array([0]), expected, expected[0], [seed])
+    chosen, group = np.array(chosen), np.array([0])
+    by_band = shares.by_band(group, expected)
+    return chosen @ by_band, deal(chosen, by_band * shares.departure(group, expected, [seed]), expected[0], [seed])
 
 
 @pytest.mark.parametrize(
@@ -106,8 +108,8 @@ def test_local_variation_averages_out_in_larger_zones(people, variance):
 
 
 def test_cells_vary_as_the_smallest_zones_do():
-    np.testing.assert_allclose(make_shares().cell_variation("under5"), np.sqrt(0.0125), rtol=1e-4)
-    np.testing.assert_allclose(make_shares().cell_variation("all"), 0, atol=1e-6)
+    np.testing.assert_allclose(make_shares().cell_variance([0], select(BANDS, "under5")), 0.0125, rtol=1e-4)
+    np.testing.assert_allclose(make_shares().cell_variance([0], select(BANDS, "all")), 0, atol=1e-6)
 
 
 def test_saved_shares_answer_with_all_draws(tmp_path):
@@ -117,4 +119,5 @@ def test_saved_shares_answer_with_all_draws(tmp_path):
     loaded = Shares.load(tmp_path / "shares")
     assert (loaded.bands, loaded.groups) == (BANDS, ["under5"])
     assert list(loaded.unit(np.array([0, 0]), np.array([1, 2]))) == [0, 1]
-    np.testing.assert_allclose(loaded.of("under5"), [[0.18] * 5, [0.18, 0.08, 0.18, 0.08, 0.18]], rtol=1e-6)
+    young = loaded.weighted(np.array([0, 2]), select(BANDS, "under5")[:, None])
+    np.testing.assert_allclose(young, [[0.18] * 5, [0.18, 0.08, 0.18, 0.08, 0.18]], rtol=1e-6)

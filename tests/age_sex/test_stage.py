@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from peoplegrid.age_sex.bands import Shares
+from peoplegrid.age_sex.bands import Shares, select
 from peoplegrid.age_sex.stage import fit_age_sex
 from peoplegrid.config.load import load_config
 from peoplegrid.core.layout import Layout
@@ -49,7 +49,10 @@ def run(folder, example, scale=1):
     fit_age_sex(config, layout, 1)
     shares, regions = Shares.load(layout.root / "age_sex"), Prepared.load(layout.prepared).labels.regions
     np.testing.assert_allclose(shares.values.sum(axis=1), 1, rtol=1e-5)
-    return shares, {path[0]: shares.of("under5")[shares.unit(0, code)] for code, path in enumerate(regions)}
+    return shares, {
+        path[0]: shares.values[shares.unit(0, code), select(shares.bands, "under5")].sum(axis=0)
+        for code, path in enumerate(regions)
+    }
 
 
 @pytest.mark.parametrize("example", [OWN_COLUMNS, PERSONS], ids=["counts", "persons"])

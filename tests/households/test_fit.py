@@ -39,9 +39,9 @@ def census(seed, exposure_is_dwellings=False):
     return replace(country, survey=survey), people, households
 
 
-def fitted(country, growth=0.0):
+def fitted(country):
     counted = np.ones((len(country.survey.clusters), DRAWS))
-    return fit_households(country, counted, np.full((1, DRAWS), growth), uses_exposure=True, seed=1)
+    return fit_households(country, counted, uses_exposure=True, seed=1)
 
 
 def drawn(model, cells, people, inside):
@@ -49,7 +49,7 @@ def drawn(model, cells, people, inside):
     group = (2 * cells.type + cells.region)[inside]
     by_group, exposure = (np.bincount(group, values[inside], 4) for values in (people, model.exposure))
     expected = np.repeat(by_group[:, None], DRAWS, axis=1)
-    return model.draw(np.arange(4), expected, exposure, expected.sum(axis=0), [int(inside.argmax())])[1]
+    return model.draw(np.arange(4), expected, exposure[:, None], expected.sum(axis=0), [int(inside.argmax())])[1]
 
 
 def test_intervals_hold_for_zones_of_every_size():
@@ -65,15 +65,13 @@ def test_intervals_hold_for_zones_of_every_size():
     assert all(0.88 < np.mean(found) < 0.995 for found in covered.values()), [*map(np.mean, covered.values())]
 
 
-def test_households_follow_exposure_only_where_it_counts_dwellings_and_then_grow_with_people():
+def test_households_follow_exposure_only_where_it_counts_dwellings():
     usual = fitted(census(0)[0])
     assert usual.per_exposure.mean() < 0.2 * usual.per_person.mean()
     country, people, households = census(0, exposure_is_dwellings=True)
     model, everywhere = fitted(country), np.ones(len(people), bool)
     assert model.per_exposure.mean() > model.per_person.mean()
     assert drawn(model, country.cells, people, everywhere).mean() == pytest.approx(households.sum(), rel=0.01)
-    later = drawn(fitted(country, np.log(1.5)), country.cells, 1.5 * people, everywhere)
-    assert later.mean() == pytest.approx(1.5 * households.sum(), rel=0.01)
 
 
 def test_slips_and_unknown_households_do_not_move_the_rate():

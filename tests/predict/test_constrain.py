@@ -58,20 +58,11 @@ def test_a_censuss_counts_take_its_undercount_and_their_regions_growth(tmp_path)
     coverage, growth = rng.normal(0.9, 0.02, 200), np.log(rng.normal([[1.5], [1.1]], 0.03, (2, 200)))
     east, village, floor = box(75, 0, 150, 120), box(0, 0, 20, 30), box(0, 60, 75, 120)
     counted = [(east, 30_000, 0), (village, 4000, 0), (floor, 90_000, 0)]
-    add_counts(layout, counted, [False, False, True], Carry(coverage, growth, 0.1))
+    add_counts(layout, counted, [False, False, True], Carry(coverage, np.exp(growth)[[0, 1, 0, 1]]))
     drawn = peoplegrid.open(mapped(layout).root).draws(frame(east, village, floor)).to_numpy()
     np.testing.assert_allclose(drawn[0], 30_000 * np.exp(growth[0]) / coverage, rtol=1e-3)
-    own = drawn[1] / (4000 * np.exp(growth[1]) / coverage)  # a small part of its region drifts from it
-    assert (own.mean(), own.std()) == pytest.approx((1, 0.1), abs=0.02)
+    np.testing.assert_allclose(drawn[1], 4000 * np.exp(growth[1]) / coverage, rtol=1e-3)
     assert drawn[2].mean() == pytest.approx(90_000 * 1.1, rel=0.03)
-
-
-def test_a_region_without_cells_does_not_shift_the_growth_of_the_others(tmp_path):
-    layout, growth = planned(tmp_path), np.log(np.repeat([[1.5], [1.1], [9]], 200, axis=1))
-    east, west = box(75, 0, 150, 120), box(0, 0, 75, 120)
-    add_counts(layout, [(east, 30_000, 0), (west, 40_000, 0)], carry=Carry(np.ones(200), growth, 0))
-    means = peoplegrid.open(mapped(layout).root).aggregate(frame(east, west))["mean"]
-    np.testing.assert_allclose(means, [45_000, 44_000], rtol=1e-3)
 
 
 def test_an_uncertain_total_reaches_queries_without_more_count_noise(tmp_path):

@@ -83,7 +83,8 @@ def test_groups_sum_to_the_total_in_every_draw_even_when_asked_apart(aged, group
 def test_a_group_takes_the_shares_of_each_cells_unit(aged):
     shares, group = aged.drawer.shares, aged.store.cells.group
     by_cell = (
-        cell_draws(aged) * shares.of("under5")[make_shares().unit(*np.load(aged.store.folder / "groups.npy")[group].T)]
+        cell_draws(aged)
+        * shares.values[:, [0, 4]].sum(axis=1)[make_shares().unit(*np.load(aged.store.folder / "groups.npy")[group].T)]
     )
     found = aged.draws(frame(RING), group="under5", expected=True)[0]
     np.testing.assert_allclose(found, cell_shares(aged, RING) @ by_cell, rtol=1e-5)
@@ -93,7 +94,7 @@ def test_groups_that_cannot_be_answered_are_refused(results, aged):
     with pytest.raises(InputError, match="no age or sex"):
         results.aggregate(frame(RING), group="under5")
     with pytest.raises(InputError, match="cuts through"):
-        aged.aggregate(frame(RING), group="under3")
+        aged.aggregate(frame(RING), group="under60")
 
 
 def test_extrapolated_share_is_of_people(results):

@@ -70,7 +70,7 @@ def test_a_point_with_a_radius_a_group_and_a_threshold(page, served):
     expect(page.locator("#histogram .threshold")).to_have_count(1)
     expect(page.locator("#pyramid .whisker")).to_have_count(len(served.bands))
 
-    enter(page, "Who", "under3")
+    enter(page, "Who", "under100")
     expect(page.get_by_role("alert")).to_contain_text("cuts through")
     expect(page.get_by_label("Who")).to_have_value("under5")
 

@@ -3,7 +3,7 @@ EVERY_FIT = dict(
     draws=cfg.predict.draws,
     by_settlement=[name for name, layer in cfg.covariates.items() if layer.by_settlement],
     sources=cfg.sources,
-    projection=cfg.projection,
+    projection=cfg.projection and cfg.projection.for_fit,
 )
 programs = lambda *models: [build.compiled / name for model in models for name in model.programs]
 AGES = dict(age_sex=cfg.age_sex, seed=cfg.seed, draws=cfg.predict.draws)

@@ -1,4 +1,10 @@
-PLANNED = dict(name=cfg.name, known_totals=cfg.known_totals, has_ages=bool(cfg.age_sex), stack=cfg.validation.stack)
+PLANNED = dict(
+    name=cfg.name,
+    known_totals=cfg.known_totals,
+    has_ages=bool(cfg.age_sex),
+    stack=cfg.validation.stack,
+    projection=cfg.projection,
+)
 zones_of = lambda wildcards: dict(zones={wildcards.key: cfg.zones[wildcards.key]}, is_validated=bool(VALIDATION))
 
 
@@ -14,7 +20,7 @@ rule plan:
         plan=directory(build.plan),
         record=build.record("plan"),
     params:
-        **flow.params(PLANNED, code=["households", "draws", "predict"]),
+        **flow.params(PLANNED, code=["households", "forecast", "draws", "predict"]),
     log:
         build.logs / "plan.log",
     benchmark:

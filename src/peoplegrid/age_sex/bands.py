@@ -1,8 +1,9 @@
 """Age-sex bands, the names of groups of them, and draws of their shares."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -33,10 +34,18 @@ class Band(NamedTuple):
         return f"{self.sex}{self.start}" + ("" if self.end is None else f"_{self.end - 1}")
 
 
+def tidy_name(name: str) -> str:
+    return re.sub(r"[\s_–-]+", "_", name.strip().lower().replace("+", "plus"))
+
+
+def split_group(group: str) -> list[str]:
+    """The names that a group joins by + or commas."""
+    return re.split(r",|\+(?=\s*[^\s,+])", group)
+
+
 def parse_band(name: str) -> Band | None:
     """Read a name such as f15, F 15-49, under5, m or 65+. Both ends of a range count."""
-    text = re.sub(r"[\s_–-]+", "_", name.strip().lower().replace("+", "plus"))
-    match = _NAME.fullmatch(text)
+    match = _NAME.fullmatch(tidy_name(name))
     if match is None or not any(match.groups()):
         return None
     start = int(match["first"] or 0)
@@ -49,11 +58,11 @@ def parse_band(name: str) -> Band | None:
 def select(bands: Sequence[Band], group: str) -> np.ndarray:
     """Which bands make up a group: a band, a range, or several of them joined by + or commas."""
     chosen = np.zeros(len(bands), bool)
-    for name in re.split(r",|\+(?=\s*[^\s,+])", group):
+    for name in split_group(group):
         wanted = parse_band(name)
         if wanted is None:
             raise InputError(
-                f"'{name.strip()[:60]}' is not an age-sex group. Write it like under5, f15_49, m, 65plus or f0+m0."
+                f"'{name.strip()[:60]}' is not an age-sex group. Write it like under5, f15_49, 6_59m, 65plus or f0+m0."
             )
         touched = [
             (not wanted.sex or band.sex in ("", wanted.sex))
@@ -65,28 +74,10 @@ def select(bands: Sequence[Band], group: str) -> np.ndarray:
         if cut:
             raise InputError(
                 f"The group '{name.strip()}' cuts through {', '.join(cut)}. "
-                f"Make it of whole bands: {', '.join(band.name for band in bands)}."
+                f"Give both of its ends, or whole bands: {', '.join(band.name for band in bands)}."
             )
         chosen |= touched
     return chosen
-
-
-def describe(bands: Sequence[Band], group: str) -> str:
-    """Whom a group counts, in words."""
-    ranges: list[Band] = []
-    for band in (band for band, is_chosen in zip(bands, select(bands, group), strict=True) if is_chosen):
-        joins = bool(ranges) and (ranges[-1].sex, ranges[-1].end) == (band.sex, band.start)
-        ranges.append(ranges.pop()._replace(end=band.end) if joins else band)
-    of_both = {band[1:] for band in ranges if band._replace(sex="m" if band.sex == "f" else "f") in ranges}
-    merged = dict.fromkeys(band._replace(sex="") if band[1:] in of_both else band for band in ranges)
-    return " and ".join(map(_in_words, merged))
-
-
-def _in_words(band: Band) -> str:
-    who = {"f": "females", "m": "males", "": "people"}[band.sex]
-    if band.end in (OPEN, None):
-        return f"{who} aged {band.start} years or over" if band.start else f"{who} of all ages"
-    return f"{who} aged {band.start} to {(band.end or 0) - 1} years"
 
 
 def _within(band: Band, group: Band) -> bool:
@@ -124,6 +115,7 @@ class Shares:
     units: np.ndarray  # int32 (types, smallest regions), -1 where there is none; in a store, that of each group
     values: np.ndarray  # float32 (units, bands, kept draws); kept draws repeat if all would take too much room
     local: Local
+    tilt: np.ndarray | None = None  # in a store, float32 (groups, bands): factors on the shares of each group's unit
 
     def unit(self, types: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The unit of each cell, from its codes of settlement type and smallest region."""
@@ -135,38 +127,59 @@ class Shares:
         local = replace(self.local, size=self.local.size[kept], people=self.local.people[kept])
         return replace(self, units=renumbered.astype(np.int32), values=self.values[kept], local=local)
 
-    def of(self, group: str) -> np.ndarray:
-        """A group's share, (units, draws)."""
-        return self._repeated(self.values[:, select(self.bands, group)].sum(axis=1))
+    @cached_property
+    def is_youngest(self) -> np.ndarray:
+        """Which bands start at birth."""
+        return np.array([band.start == 0 for band in self.bands])
 
-    def cell_variation(self, group: str) -> np.ndarray:
-        """The relative standard deviation of a group's share between the cells of each unit."""
-        shares, chosen = self.values[:, :, :100].mean(axis=2), select(self.bands, group)
-        within = shares[:, chosen] / np.maximum(shares[:, chosen].sum(axis=1, keepdims=True), 1e-30)
-        change = within @ self.local.patterns[chosen] - shares @ self.local.patterns
-        return np.sqrt(change**2 @ self.local.variance.sum(axis=0))
+    def overall(self) -> np.ndarray:
+        """The shares of the whole area, (bands, draws), with units weighted by their rough people."""
+        weight = (self.local.people / self.local.people.sum()).astype(np.float32)
+        return self._repeated(np.tensordot(weight, self.values, 1)).astype(float)
 
-    def mean_by_band(self, units: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """The mean people in each band, from (`units`, draws) expected people."""
-        return np.asarray(np.einsum("ubd,ud->b", self._repeated(self.values[units]), expected) / self.draws)
+    def weighted(self, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The sum of shares times (bands, draws or 1) weights in some groups of cells, (groups, draws)."""
+        sums = np.empty((len(groups), self.draws))
+        for own, values, tilt in self._by_unit(groups):
+            sums[own] = (values * weights).sum(axis=0) if tilt is None else tilt @ (values * weights) / (tilt @ values)
+        return sums
 
-    def divide(
-        self, chosen: np.ndarray, units: np.ndarray, expected: np.ndarray, people: np.ndarray, seed: Sequence[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Divide one zone among groups, and return their expected people and their people, each (groups, draws).
+    def by_band(self, groups: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """The (bands, draws) people of some groups of cells, from their (groups, draws) people."""
+        people = np.zeros((len(self.bands), self.draws))
+        for own, values, tilt in self._by_unit(groups):
+            people += values * (
+                expected[own].sum(axis=0) if tilt is None else tilt.T @ (expected[own] / (tilt @ values))
+            )
+        return people
 
-        `chosen` is (groups, bands), from `select`; `expected` is (distinct `units`, draws); `people` is (draws,).
-        The same seed deals every person to the same band, whichever groups are asked for.
+    def _by_unit(self, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+        """For each unit: which of the groups are in it, its (bands, draws) shares, and the tilts of those groups."""
+        units = self.units.ravel()[groups]
+        for unit in np.unique(units).tolist():
+            own = np.flatnonzero(units == unit)
+            yield own, self._repeated(self.values[unit]), None if self.tilt is None else self.tilt[groups[own]]
+
+    def cell_variance(self, groups: np.ndarray, chosen: np.ndarray, more: np.ndarray | None = None) -> np.ndarray:
+        """The relative variance between cells of the share of the `chosen` part of each band, in groups of cells.
+
+        `more` has the (bands, causes) effects of further standard normal causes.
         """
-        by_band = np.zeros((len(self.bands), self.draws))
-        for unit, row in zip(units, expected, strict=True):
-            by_band += self._repeated(self.values[unit]) * row
-        if not by_band.any():
-            return chosen @ by_band, np.zeros((len(chosen), self.draws), np.int64)
-        loadings = self.local.patterns * self.local.sd(units, expected.mean(axis=1, dtype=np.float64))
+        units, unit = np.unique(self.units.ravel()[groups], return_inverse=True)
+        shares = self.values[units, :, :100].mean(axis=2)
+        within = shares * chosen / np.maximum(shares @ chosen, 1e-30)[:, None]
+        loadings = self.local.patterns * np.sqrt(self.local.variance.sum(axis=0))
+        loadings = loadings if more is None else np.hstack([loadings, more])
+        return np.asarray((((within - shares) @ loadings) ** 2).sum(axis=1)[unit])
+
+    def departure(self, groups: np.ndarray, expected: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+        """(bands, draws) factors of mean one on the shares of a zone that holds (groups, draws) expected people."""
+        if not expected.any():
+            return np.ones((len(self.bands), self.draws))
+        units, unit = np.unique(self.units.ravel()[groups], return_inverse=True)
+        loadings = self.local.patterns * self.local.sd(units, np.bincount(unit, expected.mean(axis=1, dtype=float)))
         noise = np.random.default_rng([*seed, 0, STREAM]).standard_normal((loadings.shape[1], self.draws))
-        odds = by_band * np.exp(loadings @ noise - (loadings**2).sum(axis=1, keepdims=True) / 2)
-        return chosen @ by_band, _deal(chosen, odds, np.rint(people).astype(np.int64), seed, 1)
+        return np.asarray(np.exp(loadings @ noise - (loadings**2).sum(axis=1, keepdims=True) / 2))
 
     def _repeated(self, kept: np.ndarray) -> np.ndarray:
         return kept if kept.shape[-1] == self.draws else kept.take(np.arange(self.draws), axis=-1, mode="wrap")
@@ -175,6 +188,8 @@ class Shares:
         self.local.save(folder / "local")
         save_array(folder / "units.npy", self.units)
         save_array(folder / "values.npy", self.values)
+        if self.tilt is not None:
+            save_array(folder / "tilt.npy", self.tilt)
         write_json(folder / "shares.json", {"bands": self.bands, "groups": self.groups, "draws": self.draws})
 
     @classmethod
@@ -187,7 +202,16 @@ class Shares:
             units=load_array(folder / "units.npy"),
             values=load_array(folder / "values.npy"),
             local=Local.load(folder / "local"),
+            tilt=load_array(folder / "tilt.npy") if (folder / "tilt.npy").exists() else None,
         )
+
+
+def deal(chosen: np.ndarray, odds: np.ndarray, people: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+    """Deal (draws,) people to bands by their (bands, draws) odds, and return those in each of the `chosen` sets.
+
+    `chosen` is (sets, bands). The same seed deals every person to the same band, whichever sets are asked for.
+    """
+    return _deal(chosen, odds, np.rint(people).astype(np.int64), seed, 1)
 
 
 def _deal(chosen: np.ndarray, odds: np.ndarray, people: np.ndarray, seed: Sequence[int], node: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import cmdstanpy
 import numpy as np
 
 from peoplegrid.age_sex.bands import STREAM, Band, Local
+from peoplegrid.age_sex.gradients import Gradients, fit_gradients
 from peoplegrid.age_sex.patterns import PRIOR_PEOPLE, Patterns
 from peoplegrid.age_sex.places import Places, occupied_units, parents, represented, totals, unit_people
 from peoplegrid.config.age_sex import AgeSex
@@ -25,6 +26,7 @@ WARMUP, SAMPLES = 50, 200  # of each chain; effects are drawn afresh for every d
 NATIONAL_STEP = 0.2  # as `neighbour_difference`, between the nation and its smoothed pyramid
 MINOR = 0.5  # the prior step of a unit's own effect and of places above clusters, over that of regions and clusters
 LOCAL_PATTERNS = 14  # rougher patterns cancel within any group wider than a band
+LEAST_UNEXPLAINED = 0.5  # of the variation between places within a unit, once tilts are mapped
 TABLE_PLACES = (500, 100_000)  # people in a cluster and a district, for variation that a table cannot show
 MAX_BYTES, MIN_DRAWS = 64e6, 200  # of the stored shares
 
@@ -36,6 +38,7 @@ class Fitted:
     local: Local
     diagnostics: dict[str, Any]  # both are empty for a table
     parameters: dict[str, np.ndarray]  # (chain, iteration)
+    gradients: Gradients | None = None
 
 
 @dataclass(frozen=True)
@@ -125,12 +128,18 @@ def fit_shares(
         values[:, :, chunk] = drawn.reshape(-1, len(chunk), len(bands)).swapaxes(1, 2)
 
     within = variance[:, depth + 3 :, :LOCAL_PATTERNS].mean(axis=0)
+    gradients = None
+    if found := fit_gradients(prepared, clusters, patterns, scores, aged, depth):
+        gradients, explained = found
+        # What the tilts explain is no longer chance. It is taken from the scales above clusters.
+        above = within[1:, : len(explained)]
+        above *= np.maximum(1 - explained / np.maximum(above.sum(axis=0), 1e-300), LEAST_UNEXPLAINED)
     within[0] += (clumping - 1) / places.size[0, 0]
     people = np.maximum(1, unit_people(prepared, depth)[occupied])
     ratio = sampled.chains["variance"] @ np.diff(edges) / patterns.variance.sum()
     parameters = {f"neighbour_difference[{sources[row]}]": np.sqrt(ratio[:, :, row]) for row in learned}
     local = Local(patterns.change[:, :LOCAL_PATTERNS], within, places.size[occupied], people)
-    return Fitted(units, values, local, sampled.diagnostics | {"clumping": clumping}, parameters)
+    return Fitted(units, values, local, sampled.diagnostics | {"clumping": clumping}, parameters, gradients)
 
 
 def _rounded(model: cmdstanpy.CmdStanModel, data: dict[str, Any], seed: int) -> dict[str, np.ndarray]:

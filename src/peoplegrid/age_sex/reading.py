@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.bands import OPEN, SEXES, Band, parse_band, select
+from peoplegrid.age_sex.groups import parse_group
 from peoplegrid.config import Config
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.layers import Regions
@@ -101,7 +102,7 @@ def output_groups(settings: AgeSex, bands: Sequence[Band]) -> list[str]:
     groups = []
     for group in dict.fromkeys(DEFAULT_GROUPS if settings.groups is None else settings.groups):
         try:
-            select(bands, group)
+            (select if settings.groups is None else parse_group)(bands, group)
             groups.append(group)
         except InputError as error:
             if settings.groups is not None:

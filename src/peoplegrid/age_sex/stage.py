@@ -48,6 +48,8 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
     shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local)
     with atomic(layout.root / "age_sex") as scratch:
         shares.save(scratch)
+        if fitted.gradients:
+            fitted.gradients.save(scratch / "tracts")
         write_csv(pyramids(shares, prepared, depth), scratch / "pyramid.csv", "%.5g")
         write_json(scratch / "diagnostics.json", fitted.diagnostics)
         if fitted.parameters:

@@ -41,7 +41,7 @@ class AgeSex(Source):
     table_error: float = Field(0.05, ge=0, le=1)
     """The relative standard error of a typical band in a table of shares."""
     groups: list[Group] | None = None
-    """The groups that get rasters and zone tables. By default `under5` and `f15_49`, where the bands allow them."""
+    """The groups that get rasters and zone tables. By default `under5` and `f15_49`, if they are whole bands."""
     sampler: Sampler = Sampler()
     """Settings of Stan's sampler."""
 

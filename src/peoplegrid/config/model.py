@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from peoplegrid.config.base import Section, otherwise
+from peoplegrid.config.sources import FileSource
 from peoplegrid.core.dates import decimal_year
 
 
@@ -124,11 +125,27 @@ class Projection(Section):
     """The growth rate of every region that has none of its own."""
     regions: dict[str, Rate] = {}
     """Growth rates by region: a name at the largest level, or a path such as `North/Kano`."""
+    mortality: FileSource | None = None
+    """Death rates by age and sex, for the nation or by region. With `fertility`, ages are projected by cohorts."""
+    fertility: FileSource | None = None
+    """Birth rates by the mother's age, for the nation or by region."""
+    totals: FileSource | None = None
+    """Official totals by `date` or `year`, for the nation or by region. They take the place of the growth rates."""
     local_sd: float = Field(0.01, ge=0, le=0.5)
-    """How much the yearly growth of a smallest region may differ from the rate that is given for it."""
+    """How much the yearly growth of a place of 10,000 people differs from its region's. Larger places differ less."""
 
     @model_validator(mode="after")
     def _has_rates(self) -> Self:
-        if self.growth is None and not self.regions:
-            raise ValueError("give `growth`, such as {mean: 0.025, sd: 0.005}, or rates for all `regions`")
+        if (self.mortality is None) != (self.fertility is None):
+            raise ValueError("give both `mortality` and `fertility`")
+        if not (self.growth or self.regions or self.mortality or self.totals):
+            raise ValueError(
+                "give `growth`, such as {mean: 0.025, sd: 0.005}, rates for all `regions`, `totals`, or `mortality` "
+                "and `fertility`"
+            )
         return self
+
+    @property
+    def for_fit(self) -> dict[str, object]:
+        """The keys that a fit depends on. The others apply to its results."""
+        return {"surveyed": self.surveyed, "growth": self.growth, "regions": self.regions}

@@ -88,6 +88,13 @@ class Config(Section):
             raise ValueError("with several `sources`, set `survey.source` to the column that names each cluster's")
         if self.projection and bool(date) == (self.projection.surveyed is not None):
             raise ValueError("give the survey's date once: as the column `survey.date`, or as `projection.surveyed`")
+        if self.projection and self.projection.mortality and not self.age_sex:
+            raise ValueError("`projection.mortality` and `fertility` project a pyramid: add an `age_sex` section")
+        if self.projection and self.projection.totals and self.survey and self.known_totals:
+            raise ValueError(
+                "`projection.totals` and `known_totals` would both fix the map's totals: keep one of them, or give "
+                "growth rates in place of `projection.totals`"
+            )
         if date and not self.projection:
             raise ValueError("`survey.date` needs a `projection` with a target date and growth rates")
         if self.validation.leave_out not in (None, *(self.regions.levels if self.regions else [])):

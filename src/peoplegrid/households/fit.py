@@ -25,13 +25,10 @@ GROSS = 5  # a mean size this many times the median, or this part of it, is take
 STEP = 0.1  # in a log sd, for the curvature of its posterior
 
 
-def fit_households(
-    prepared: Prepared, counted: np.ndarray, growth: np.ndarray, *, uses_exposure: bool, seed: int
-) -> Households:
+def fit_households(prepared: Prepared, counted: np.ndarray, *, uses_exposure: bool, seed: int) -> Households:
     """Rates for the cells of `prepared`, followed by its squares.
 
-    `counted` is the (clusters, draws) people counted for each person at the fit's reference date, and `growth` the
-    (regions or 1, draws) log growth from then to the map's date.
+    `counted` is the (clusters, draws) people counted for each person at the fit's reference date.
     """
     labels, cells, n_draws = prepared.labels, prepared.cells, counted.shape[1]
     assert cells is not None
@@ -61,9 +58,8 @@ def fit_households(
     resampled = bootstrap_weights(clusters, n_draws, rng)
     rate *= data.households @ resampled / (data.blend(weight) @ (resampled * rate[group]))
 
-    to_map = np.exp(np.broadcast_to(growth, (len(labels.regions), n_draws))[regions]) / counted.mean(axis=0)
     rate = rate[groups.of(types, regions)]
-    per_person, per_exposure = weight * rate, (1 - weight) * rate * to_map
+    per_person, per_exposure = weight * rate, (1 - weight) * rate / counted.mean(axis=0)
     per_person[len(on_map) :], per_exposure[len(on_map) :] = rate[len(on_map) :], 0
     place_people = places.size[unit_codes(labels, len(labels.levels))[types, regions]]
     in_cells = cells.exposure * density[cells.type]

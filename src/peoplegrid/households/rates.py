@@ -42,18 +42,25 @@ class Households(Arrays):
         return np.asarray(np.minimum(1, place_people / np.maximum(people, 1e-9)[..., None]) @ self.place_variance)
 
     def draw(
-        self, groups: np.ndarray, expected: np.ndarray, exposure: np.ndarray, people: np.ndarray, seed: Sequence[int]
+        self,
+        groups: np.ndarray,
+        expected: np.ndarray,
+        exposure: np.ndarray,
+        people: np.ndarray,
+        seed: Sequence[int],
+        drift: np.ndarray | float = 1.0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """One zone's expected households and its households, each (draws,).
 
-        `expected` is the (`groups`, draws) expected people of its parts, `exposure` their usable exposure, and `people`
-        the zone's draws with count noise.
+        `expected` is the (`groups`, draws) expected people of its parts, and `exposure` their usable exposure, with the
+        same shape or one column. `people` is the zone's draws, with count noise and the factor `drift`.
         """
         total = expected.sum(axis=0)
         if not total.any():
             return total, total
-        by_people, by_exposure = (self.per_person[groups] * expected).sum(axis=0), exposure @ self.per_exposure[groups]
-        given_people = by_people * people / np.maximum(total, 1e-300) + by_exposure
+        by_people = (self.per_person[groups] * expected).sum(axis=0)
+        by_exposure = (self.per_exposure[groups] * exposure).sum(axis=0)
+        given_people = by_people * people / np.maximum(total, 1e-300) + by_exposure * drift
         place_people = np.average(self.place_people[groups], axis=0, weights=expected.mean(axis=1))
         variance = self.local_variance(place_people, total.mean()) + self.count_variance / np.maximum(given_people, 1)
         rng = np.random.default_rng([*seed, STREAM])

@@ -124,13 +124,16 @@ class Pyramid:
             canvas, place = canvas.halved()
             self.overviews.append((canvas, place))
 
-    def write(self, path: Path, band: Band) -> None:
-        """Write the raster, and check every cell of it as read back."""
+    def write(self, path: Path, band: Band, tags: dict[str, str] | None = None) -> None:
+        """Write the raster with any `tags` of its own, and check every cell of it as read back."""
         with rasterio.Env(GDAL_CACHEMAX=CACHE), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             try:
                 levels = [Path(scratch, f"{level}.tif") for level in range(len(self.overviews) + 1)]
                 for level, (grid, strips) in zip(levels, self._levels(band), strict=True):
                     _write_level(level, grid, strips, band, self._land_cells if level is levels[0] else None)
+                if tags:
+                    with rasterio.open(levels[0], "r+") as raster:
+                        raster.update_tags(**tags)
                 # Validators take a block that is exactly as wide as the raster for a strip.
                 block = 2 * BLOCK if self.canvas.grid.width == BLOCK else BLOCK
                 options = {"compress": "deflate", "level": DEFLATE_LEVEL, "blocksize": block, "bigtiff": "if_safer"}

@@ -16,6 +16,7 @@ from peoplegrid.model.terms import Table, Term
 from peoplegrid.prepare.prepared import Labels, Prepared
 
 UNKNOWN_COVERAGE = Coverage(mean=1, sd=0.5)  # of a source that is tied to the others only through the survey
+UNKNOWN_GROWTH = Rate(mean=0.015, sd=0.015)  # brings clusters to one date where the projection has no growth rates
 EXACT = 1e-6  # the sd that stands for none
 
 
@@ -27,7 +28,6 @@ class Adjustments:
     sources: dict[str, Coverage]
     rates: dict[str, Rate]
     rate_of_region: np.ndarray
-    projection: Projection | None
     reference: float  # the date that the fitted densities refer to
     mean: np.ndarray  # of the normal prior of each source's log coverage, and then of each rate's log growth a year
     sd: np.ndarray
@@ -61,22 +61,6 @@ class Adjustments:
         loadings = self.loadings(clusters)
         return np.asarray(np.exp(loadings["source"] @ source + loadings["growth"] @ growth))
 
-    def to_target(self, growth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Log growth of each smallest region from the reference date to the map's, (regions or 1, draws)."""
-        if self.projection is None:
-            return np.zeros((1, growth.shape[1]))
-        return np.asarray(self.yearly(growth, rng) * (self.projection.target - self.reference))
-
-    def yearly(self, growth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        assert self.projection is not None
-        yearly = growth[self.rate_of_region]
-        depths = range(1, len(self.labels.levels) + 1)
-        for depth in depths:
-            keys = self.labels.codes(depth)
-            drift = rng.standard_normal((keys.max() + 1, growth.shape[1]))
-            yearly = yearly + self.projection.local_sd / np.sqrt(len(depths)) * drift[keys]
-        return np.asarray(yearly)
-
 
 def adjustments(config: Config, prepared: Prepared) -> Adjustments:
     clusters, projection = prepared.survey.clusters, config.projection
@@ -89,7 +73,7 @@ def adjustments(config: Config, prepared: Prepared) -> Adjustments:
     priors = [(prior.mean, prior.sd) for prior in sources.values()] + [(1 + r.mean, r.sd) for r in rates.values()]
     factor, sd = np.reshape(priors, (-1, 2)).T
     log_sd = np.maximum(sd / factor, EXACT)
-    return Adjustments(prepared.labels, sources, rates, rate_of_region, projection, reference, np.log(factor), log_sd)
+    return Adjustments(prepared.labels, sources, rates, rate_of_region, reference, np.log(factor), log_sd)
 
 
 def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels) -> dict[str, Coverage]:
@@ -113,8 +97,9 @@ def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels
 
 def _rates(projection: Projection, labels: Labels) -> tuple[dict[str, Rate], np.ndarray]:
     """The rates, and which each smallest region takes: that of its longest named path."""
-    rates = ({"all": projection.growth} if projection.growth else {}) | projection.regions
-    rate_of_region = np.full(len(labels.regions), 0 if projection.growth else -1)
+    general = projection.growth or (None if projection.regions else UNKNOWN_GROWTH)
+    rates = ({"all": general} if general else {}) | projection.regions
+    rate_of_region = np.full(len(labels.regions), 0 if general else -1)
     paths = [label_key("/".join(path)) + "/" for path in labels.regions]
     for name in sorted(projection.regions, key=len):
         within = [path.startswith(label_key(name) + "/") for path in paths]

@@ -152,7 +152,7 @@ def _write_draws(path: Path, named: dict[str, np.ndarray], sampled: Sampled) -> 
 
 
 def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
-    """Totals over the survey, and the design-based estimate for the map's date to set beside the model's."""
+    """Totals over the survey, and the design-based estimate for the survey's date to set beside the model's."""
     clusters, adjust, draws = prepared.survey.clusters, fitted.design.adjust, fitted.posterior.draws
     count = clusters["count"].to_numpy(float)
     facts: dict[str, object] = {
@@ -175,8 +175,6 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
             some(clusters.id[is_slip]),
         )
     if prepared.cells is not None:
-        growth = adjust.to_target(draws.growth, np.random.default_rng(0)).mean(axis=1)
-        growth = np.broadcast_to(growth, len(prepared.labels.regions))[clusters.region]
-        people = count / adjust.counted(clusters, draws.source, draws.growth).mean(axis=1) * np.exp(growth)
+        people = count / adjust.counted(clusters, draws.source, draws.growth).mean(axis=1)
         facts["design_based"] = ratio_estimate(clusters, people, float(prepared.cells.exposure.sum(dtype=float)))
     return facts

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from peoplegrid.config import Config
 from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import atomic, remove, save_array
 from peoplegrid.core.layout import Layout
@@ -39,10 +40,12 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         land = plan.unsettled.stretches() if plan.unsettled else None
         fine = Pyramid(Canvas(plan.grid, plan.cells.row[by_row], plan.cells.col[by_row], plan.mapped), land)
 
+        tags = {"DATE": as_date(float(plan.forecast.target)).isoformat()} if plan.forecast else {}
+
         def write(pyramid: Pyramid, layers: Layers) -> None:
             def one(layer: str) -> None:
                 path, (band, scale) = rasters / layout.raster(plan.about["name"], layer).name, layers[layer]
-                pyramid.write(path, band)
+                pyramid.write(path, band, tags)
                 path.with_suffix(".qml").write_text(styles.raster_style(scale), encoding="utf-8")
                 progress.update()
 

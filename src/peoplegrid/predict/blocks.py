@@ -7,6 +7,7 @@ import numpy as np
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
+from peoplegrid.predict.dated_cells import cell_drift_variance, drifted, group_shares
 from peoplegrid.predict.quantiles import TAIL, cell_summaries
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
@@ -46,8 +47,9 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     group, features = features.group[example], replace(features, group=kind.astype(np.int32))
     recipe, log_area = plan.recipe.of_groups(group), np.log(plan.area(np.arange(first[0], first[-1])))
 
-    def scaled(factor: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`variance` is that of the log of more noise, of mean one, in each cell."""
+    def scaled(factor: np.ndarray, of_kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`of_kind` is the variance of the log of more noise, of mean one, in each cell. Drift is added to it."""
+        variance = of_kind + np.float32(cell_drift_variance(plan))
         level = recipe.group_level + np.log(np.maximum(factor, np.float32(1e-30)))
         sums, moments = draw_sums_and_moments(features, replace(recipe, group_level=level), blocks)
         moments[:, 1] -= variance[kind] / 2 + log_area
@@ -59,10 +61,7 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     sums, people = scaled(factor, np.zeros(len(group), np.float32))
     made, groups = {"block_sums": sums.astype(np.float32), "people": people}, {}
     if plan.shares is not None:
-        units, unit = np.unique(plan.shares.units.ravel()[group], return_inverse=True)
-        shares = replace(plan.shares, values=plan.shares.values[units])
-        for name in shares.groups:
-            share, variance = shares.of(name)[unit], np.log1p(shares.cell_variation(name)[unit] ** 2)
+        for name, (share, variance) in group_shares(plan, group).items():
             groups[f"group_{name}"], made[f"group_{name}"] = (share, variance), scaled(factor * share, variance)[1]
     if plan.households is not None:
         share, variance = plan.households.per_person[group], np.zeros(len(group), np.float32)
@@ -89,7 +88,8 @@ def _draw_cells(
     if not len(own):
         return
     seeds = [[known.store.about["seed"], 6, cell] for cell in (start + own).tolist()]
-    expected, people = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
+    drawn = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
+    expected, people = drawn.expected, drifted(known.store, drawn.people, drawn.pinned, start + own)
     area = known.store.area(start + own)
     for row in np.flatnonzero(area > 1).tolist():
         people[row] = np.random.default_rng([*seeds[row], 2]).binomial(people[row], 1 / area[row])

@@ -13,6 +13,7 @@ from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.windows import ranges
 from peoplegrid.io.cog import Canvas
 from peoplegrid.predict.blocks import draw_summaries
+from peoplegrid.predict.dated_cells import drifted
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
 
@@ -52,9 +53,11 @@ def coarsen(
         own = held[numbers]
         zones = Selection(own.indices.astype(np.int64), own.data / plan.area(own.indices), own.indptr)
         if known is not None:
-            return draw_summaries(*known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()]))
-        expected = draw_sums(plan.cells, plan.recipe, zones)
-        return draw_summaries(expected, np.random.default_rng([seed, 7, side, start]).poisson(expected))
+            expected, people, pinned = known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()])
+        else:
+            expected, pinned = draw_sums(plan.cells, plan.recipe, zones), np.zeros(len(zones))
+            people = np.random.default_rng([seed, 7, side, start]).poisson(expected)
+        return draw_summaries(expected, drifted(plan, people, pinned, numbers))
 
     summaries = np.concatenate(on_threads(summarise, range(0, len(distinct), step), threads)).astype(np.float32)
     return replace(coarse, row=keys // grid.width, col=keys % grid.width), summaries[like], np.isin(keys, settled)

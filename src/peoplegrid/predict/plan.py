@@ -1,6 +1,8 @@
 """The first step of prediction: order the settled cells and squares, cut them into blocks, and write their recipe."""
 
 import itertools
+import shutil
+import tempfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -8,19 +10,22 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.bands import Shares
+from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
-from peoplegrid.forecast.growth import Forecast
+from peoplegrid.forecast.setup import Setup
 from peoplegrid.geo.squares import square_keys
+from peoplegrid.geo.z_order import z_order
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
+from peoplegrid.predict.dating import add_forecast, people_by_group
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.stacking import Mixture
-from peoplegrid.predict.store import FORMAT, Index, Squares, block_units
+from peoplegrid.predict.store import FORMAT, Index, Squares, Store, block_units
 from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.prepare.prepared import Cells, Prepared
 
@@ -37,7 +42,6 @@ class Applied:
     extrapolated: np.ndarray
     source: np.ndarray  # these two are as in `Draws`
     growth: np.ndarray
-    to_target: np.ndarray  # (regions or 1, draws): log growth to the map's date
 
 
 def mapped_mixture(config: Config, layout: Layout) -> Mixture:
@@ -57,8 +61,6 @@ def _apply(config: Config, layout: Layout, prepared: Prepared, adjust: Adjustmen
     squares = prepared.unsettled.squares if prepared.unsettled and posterior.off_map else None
     predictor = Predictor(posterior, adjust, [cells], config.seed, squares)
     predictor.calibrate(prepared.survey, config.variants[variant])
-    to_target = adjust.to_target(draws.growth, np.random.default_rng([config.seed, 4]))
-    predictor.shift(to_target)
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
     features = Features.concatenate([predictor.features(chunk) for chunk in chunks])
     n_covariates = len(prepared.labels.covariates)
@@ -67,7 +69,7 @@ def _apply(config: Config, layout: Layout, prepared: Prepared, adjust: Adjustmen
     if squares and posterior.off_map_regressors:
         features = Features.concatenate([features, predictor.off_map_features(squares)])
         extrapolated = np.append(extrapolated, posterior.off_map_regressors.outside(squares, n_covariates))
-    return Applied(features, predictor.recipe, extrapolated, draws.source, draws.growth, to_target)
+    return Applied(features, predictor.recipe, extrapolated, draws.source, draws.growth)
 
 
 def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
@@ -77,8 +79,7 @@ def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
     for one in applied.values():
         extrapolated[: len(one.extrapolated)] |= one.extrapolated
     tables = {
-        key: mixture.mix({name: getattr(one, key) for name, one in applied.items()})
-        for key in ("source", "growth", "to_target")
+        key: mixture.mix({name: getattr(one, key) for name, one in applied.items()}) for key in ("source", "growth")
     }
     return Applied(features, recipe, extrapolated, **tables)
 
@@ -96,40 +97,40 @@ def plan(config: Config, layout: Layout) -> None:
 
         counted = adjust.counted(prepared.survey.clusters, fitted.source, fitted.growth)
         # Exposure that the enumerators counted follows their households more closely than the map's does.
-        households = fit_households(
-            prepared, counted, fitted.to_target, uses_exposure=not config.exposure.column, seed=config.seed
-        )
-    forecast = None
-    if config.projection:
-        yearly = adjust.yearly(fitted.growth, np.random.default_rng([config.seed, 4]))
-        forecast = Forecast(np.array(config.projection.target), yearly.astype(np.float32))
+        households = fit_households(prepared, counted, uses_exposure=not config.exposure.column, seed=config.seed)
+    gradients = Gradients.open(layout.age_sex / "tracts") if shares else None
     with atomic(layout.plan) as scratch:
+        mapped = fitted.features, fitted.recipe, fitted.extrapolated
         write_plan(
-            scratch,
-            config.name,
-            prepared,
-            fitted.features,
-            fitted.recipe,
-            fitted.extrapolated,
-            shares,
-            households,
-            forecast,
+            scratch, config.name, prepared, *mapped, shares, households, gradients, is_dated=bool(config.projection)
         )
+        coverage = np.exp(fitted.source.sum(axis=0, dtype=float))
+        if config.projection:
+            setup = Setup.read(config.projection, adjust)
+            people = _census_by_group(scratch, config, coverage) if setup.totals and config.known_totals else None
+            add_forecast(Store(scratch), setup, fitted.growth, people, counted_at_target=config.survey is not None)
         if config.known_totals:
-            from peoplegrid.predict.totals.constrain import (
-                add_known_totals,  # it needs geopandas, which is slow to import
-            )
-
-            add_known_totals(scratch, config, _carry(config, adjust, fitted))
+            _add_known_totals(scratch, config, coverage)
 
 
-def _carry(config: Config, adjust: Adjustments, fitted: Applied) -> Carry | None:
+def _add_known_totals(folder: Path, config: Config, coverage: np.ndarray) -> None:
     """Beside a survey, `sources` and `projection` describe the survey, and known totals are mapped as they are."""
-    if config.survey or not (config.sources or config.projection):
-        return None
-    drift = config.projection.local_sd * abs(config.projection.target - adjust.reference) if config.projection else 0
-    by_region = np.broadcast_to(fitted.to_target, (len(adjust.labels.regions), fitted.recipe.n_draws))
-    return Carry(np.exp(fitted.source.sum(axis=0, dtype=float)), by_region, drift)
+    from peoplegrid.predict.totals.constrain import add_known_totals  # it needs geopandas, which is slow to import
+
+    plan, carry = Store(folder), None
+    if not config.survey and (config.sources or plan.forecast):
+        carry = Carry(
+            coverage, plan.forecast.to_target if plan.forecast else np.ones((len(plan.recipe.group_level), 1))
+        )
+    add_known_totals(folder, config, carry)
+
+
+def _census_by_group(folder: Path, config: Config, coverage: np.ndarray) -> np.ndarray:
+    """The people at the census's date. Official totals must be reached from its counts, and not from the model's."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        copy = shutil.copytree(folder, Path(scratch, "plan"))
+        _add_known_totals(copy, config, coverage)
+        return people_by_group(Store(copy))
 
 
 def write_plan(
@@ -141,13 +142,26 @@ def write_plan(
     extrapolated: np.ndarray,
     shares: Shares | None,
     households: Households | None = None,
-    forecast: Forecast | None = None,
+    gradients: Gradients | None = None,
+    *,
+    is_dated: bool = False,
 ) -> None:
-    """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares."""
+    """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares.
+
+    A plan that `is_dated` is arranged for `add_forecast`.
+    """
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
     assert cells is not None and grid is not None and mapped is not None
     unsettled, lattice = prepared.unsettled, {}
-    occupied, group, groups = _occupied_groups(features.group, [cells, unsettled.squares] if unsettled else [cells])
+    places = [cells, unsettled.squares] if unsettled else [cells]
+    tract = np.zeros(len(features.group), int)
+    if gradients:  # squares take the first node's number, and no tilt
+        tract[: len(cells.row)] = gradients.tracts.of(cells.type, cells.region, cells.row, cells.col)
+    group, example = _occupied_groups(features.group, tract)
+    occupied = features.group[example]
+    groups = np.column_stack(
+        [np.concatenate([getattr(one, name) for one in places])[example] for name in ("type", "region")]
+    )
     features, recipe = replace(features, group=group), recipe.of_groups(occupied)
     households = households and households.of_groups(occupied)
     if shares is not None:
@@ -155,7 +169,10 @@ def write_plan(
         # People off the map have the ages of the settlement type with most cells.
         types = np.where(types < len(prepared.labels.types), types, np.bincount(cells.type).argmax())
         shares = shares.with_units(shares.unit(types, regions))
-    units = block_units(shares, households, len(groups) if forecast else 0)
+        if gradients:
+            is_settled = example[:, None] < len(cells.row)
+            shares = replace(shares, tilt=np.where(is_settled, gradients.tilt[tract[example]], np.float32(1)))
+    units = block_units(len(groups), shares, by_group=is_dated or households is not None)
     unit = np.zeros_like(group) if units is None else units[group]
     order, block_first = _arrange(cells, unit[: len(cells.row)])
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
@@ -180,35 +197,26 @@ def write_plan(
             shares.save(scratch / "age_sex")
         if households is not None:
             replace(households, exposure=households.exposure[order]).save(scratch / "households")
-        if forecast is not None:
-            forecast.save(scratch / "forecast")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
         if isinstance(recipe, StackedRecipe):
             about["members"] = len(recipe.member_settings)
         write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
 
 
-def _occupied_groups(group: np.ndarray, places: list[Cells]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The groups that hold one of `places`; each place's number among those; and their (type, region), in rows."""
-    example = np.full(group.max() + 1, -1)
-    example[group] = np.arange(len(group))
-    occupied, number = np.flatnonzero(example >= 0), (np.cumsum(example >= 0) - 1).astype(np.int32)
-    columns = [np.concatenate([getattr(cells, name) for cells in places]) for name in ("type", "region")]
-    return occupied, number[group], np.column_stack([column[example[occupied]] for column in columns])
+def _occupied_groups(group: np.ndarray, tract: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The store's groups are the fit's, cut by any tracts. Returns each cell's, and one cell of each."""
+    number = pd.factorize(group.astype(np.int64) << 32 | tract, sort=True)[0].astype(np.int32)
+    example = np.empty(number.max() + 1, int)
+    example[number] = np.arange(len(number))
+    return number, example
 
 
 def _arrange(cells: Cells, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order in which cells are stored, and the edges of their blocks. No block crosses a `unit`."""
-    order = np.argsort(_spread_bits(cells.row) << 1 | _spread_bits(cells.col))
+    order = z_order(cells.row, cells.col)
     unit_first = np.array([0, len(order)])
     if unit.any():
         order = order[np.argsort(unit[order], kind="stable")]
         unit_first = np.concatenate([[0], np.cumsum(np.bincount(unit))])
     starts = [np.arange(first, last, BLOCK) for first, last in itertools.pairwise(unit_first)]
     return order, np.concatenate([*starts, [len(order)]])
-
-
-def _spread_bits(values: np.ndarray) -> np.ndarray:
-    """Put a zero between the bits of each number. Two such numbers, interleaved, give the Z-order."""
-    numbers = np.arange(values.max() + 1, dtype=np.int64)
-    return np.asarray(sum((numbers >> bit & 1) << 2 * bit for bit in range(31)))[values]

@@ -12,12 +12,15 @@ import numba
 import numpy as np
 
 from peoplegrid.age_sex.bands import Shares
+from peoplegrid.age_sex.groups import Slices
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, load_array, read_json
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe, StackedFeatures, StackedRecipe
-from peoplegrid.forecast.growth import Forecast
+from peoplegrid.forecast.drift import Scales
+from peoplegrid.forecast.inputs import Forecast, Rates
+from peoplegrid.forecast.outlook import Outlook
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
@@ -44,12 +47,13 @@ class Squares(Arrays):
     area: np.ndarray  # int32: each square's unsettled cells, over which its people are spread evenly
 
 
-def block_units(shares: Shares | None, households: Households | None, n_growing: int = 0) -> np.ndarray | None:
-    """For each group of cells, a code that is the same where people divide alike into ages and into households."""
-    if n_growing:
-        return np.arange(n_growing)
-    if households is not None:
-        return np.arange(len(households.per_person))
+def block_units(n_groups: int, shares: Shares | None, *, by_group: bool) -> np.ndarray | None:
+    """For each group of cells, a code that is the same where people divide and grow alike.
+
+    Households and forecasts differ `by_group`, and so do shares that are tilted.
+    """
+    if by_group or (shares is not None and shares.tilt is not None):
+        return np.arange(n_groups)
     return None if shares is None else shares.units.ravel()
 
 
@@ -133,7 +137,29 @@ class Store:
     @cached_property
     def forecast(self) -> Forecast | None:
         """What carries the map to other dates, if the run has a projection."""
-        return Forecast.load(self.folder / "forecast") if (self.folder / "forecast").is_dir() else None
+        return Forecast.open(self.folder / "forecast")
+
+    @cached_property
+    def rates(self) -> Rates | None:
+        """Mortality and fertility, if the projection is by cohorts."""
+        return Rates.load(self.folder / "rates") if (self.folder / "rates").is_dir() else None
+
+    @cached_property
+    def drift_scales(self) -> Scales:
+        assert self.forecast is not None
+        return Scales.of(float(self.forecast.local_sd), float(self.forecast.people))
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        """For the map's date, and the age-sex groups that have rasters."""
+        slices = Slices.of(self.shares.bands, self.shares.groups) if self.shares and self.shares.groups else None
+        years = [float(self.forecast.target)] if self.forecast else []
+        return Outlook(self.shares, self.forecast, self.rates, self.about["seed"], years, slices)
+
+    @property
+    def block_units(self) -> np.ndarray | None:
+        by_group = self.households is not None or self.forecast is not None
+        return block_units(len(self.recipe.group_level), self.shares, by_group=by_group)
 
     @property
     def counted(self) -> str:

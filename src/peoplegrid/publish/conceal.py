@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peoplegrid.core.files import write_json
+from peoplegrid.core.files import load_array, write_json
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.crs import cell_metres
@@ -36,7 +36,7 @@ def conceal(plan: Store, folder: Path, *, has_survey: bool = True) -> None:
     fingerprint = hashlib.sha256(f"public {plan.about['fingerprint']}".encode()).hexdigest()
     write_json(folder / "store.json", plan.about | {"fingerprint": fingerprint})
     if has_survey and is_fine(plan.recipe.node_key, plan.grid).any():
-        cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid)
+        cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid, _type_and_region(plan))
         cells.save(folder / "cells")
         recipe.save(folder / "recipe")
         if known := Known.open(plan):
@@ -48,9 +48,20 @@ def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
     return np.asarray(FINEST * GROWTH**scale * np.min(cell_metres(grid, np.array([grid.height / 2]))) < NEAREST)
 
 
-def without_fine_nodes(cells: Features, recipe: Recipe, grid: Grid) -> tuple[Features, Recipe]:
-    order = np.argsort(cells.group, kind="stable")
-    groups = Selection.by_owner(cells.group[order], order, np.ones(len(order)), len(recipe.group_level))
+def _type_and_region(plan: Store) -> np.ndarray:
+    """A code for each group. Groups that are tracts are too small for their totals to be kept."""
+    if not (plan.folder / "groups.npy").exists():  # an earlier format, whose groups are not cut
+        return np.arange(len(plan.recipe.group_level))
+    return np.unique(load_array(plan.folder / "groups.npy"), axis=0, return_inverse=True)[1].ravel()
+
+
+def without_fine_nodes(
+    cells: Features, recipe: Recipe, grid: Grid, kept_by: np.ndarray | None = None
+) -> tuple[Features, Recipe]:
+    """Groups with the same code in `kept_by` keep their total together. By default each keeps its own."""
+    kept_by = np.arange(len(recipe.group_level)) if kept_by is None else kept_by
+    order = np.argsort(kept_by[cells.group], kind="stable")
+    groups = Selection.by_owner(kept_by[cells.group[order]], order, np.ones(len(order)), kept_by.max() + 1)
     totals, moments = draw_sums_and_moments(cells, recipe, groups)
 
     def with_old_means(recipe: Recipe) -> Features:
@@ -61,7 +72,7 @@ def without_fine_nodes(cells: Features, recipe: Recipe, grid: Grid) -> tuple[Fea
     kept = ~is_fine(recipe.node_key, grid)
     recipe = replace(recipe, node_key=recipe.node_key[kept], node_value=recipe.node_value[kept])
     shift = _log_ratio(totals, draw_sums(with_old_means(recipe), recipe, groups))
-    recipe = replace(recipe, group_level=recipe.group_level + shift)
+    recipe = replace(recipe, group_level=recipe.group_level + shift[kept_by])
     return with_old_means(recipe), recipe
 
 

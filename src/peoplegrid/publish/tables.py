@@ -30,6 +30,7 @@ COPIED = (
 STATISTICS = ("mean", "sd", "share_empty")  # a median or any other quantile is some cluster's count
 SURVEY_FACTS = ("clusters", "people", "empty_clusters", "unmapped_share", "design_based")
 SETTINGS = {"name", "seed", "model", "validation", "sources", "projection"}
+PROJECTION_TABLES = ("mortality", "fertility", "totals")
 LAYERS = ("grid", "exposure", "covariates", "settlement", "regions")
 COUNTS = ("survey", "age_sex", "known_totals")  # the inputs that hold people
 COVERAGE = "log_coverage"  # the parameter of each source
@@ -144,7 +145,7 @@ def public_manifest(manifest: dict[str, Any], config: Config, rare: set[str]) ->
         [one for one in manifest["inputs"] if one["key"].split(".")[0] in keys] for keys in (LAYERS, COUNTS)
     )
     secret = {entry["sha256"] for entry in counts}  # one file can hold both a layer and the survey
-    settings = config.model_dump(mode="json", include=SETTINGS)
+    settings = config.model_dump(mode="json", include=SETTINGS, exclude={"projection": set(PROJECTION_TABLES)})
     settings["sources"] = {name: prior for name, prior in settings["sources"].items() if label_key(name) not in rare}
     return {
         "inputs": [

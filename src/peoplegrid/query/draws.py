@@ -14,7 +14,7 @@ from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
-from peoplegrid.predict.store import Store, block_units
+from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
 from peoplegrid.predict.totals.overlay import SMALL
 from peoplegrid.query.division import Asked, Divider, Zone
@@ -90,9 +90,8 @@ class Drawer:
         cell_group = store.cells.group[parts.cell[parts.first[:-1]]]  # of each part's first cell
         is_off_map = parts.cell[parts.first[:-1]] >= store.n_settled
         seeds = self._seeds(areas, selection)
-        by_part, counts = (
-            self.known.draw(areas, parts, first_part, seeds) if self.known else (store.expected(parts), None)
-        )
+        known = self.known.draw(areas, parts, first_part, seeds) if self.known else None
+        by_part = known.expected if known else store.expected(parts)
         expected = np.zeros((len(areas), asked.n_rows, store.recipe.n_draws))
         people = np.zeros_like(expected)
         zone_of_part = np.repeat(np.arange(len(areas)), np.diff(first_part))
@@ -108,11 +107,12 @@ class Drawer:
                 group=cell_group[own],
                 is_off_map=is_off_map[own],
                 expected=by_part[own],
-                people=np.random.default_rng(seeds[zone]).poisson(total) if counts is None else counts[zone],
+                people=known.people[zone] if known else np.random.default_rng(seeds[zone]).poisson(total),
                 cell=parts.cell[cells_of],
                 weight=parts.weight[cells_of],
                 first=parts.first[own] - cells_of.start,
                 seed=seeds[zone],
+                pinned=known.pinned[zone] if known else 0,
             )
             expected[zone], people[zone], off_map[zone] = self.divider.divide(one, asked)
         extrapolated = self._extrapolated_share(selection)
@@ -127,7 +127,7 @@ class Drawer:
 
     def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
         """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
-        n_settled, units = self.store.n_settled, block_units(self.shares, self.households, len(self.divider.region))
+        n_settled, units = self.store.n_settled, self.store.block_units
         if units is None:
             first = selection.first
             if self.store.squares:  # each zone's squares come last

@@ -85,10 +85,13 @@ def _check_names(config: Config, prepared: Prepared | None, findings: Findings) 
         with findings.collect():
             held_out(config, prepared)
     if prepared and is_adjusted:
+        from peoplegrid.forecast.setup import Setup
         from peoplegrid.model.adjustments import adjustments
 
         with findings.collect():
-            adjustments(config, prepared)
+            adjust = adjustments(config, prepared)
+            if config.projection:
+                Setup.read(config.projection, adjust)
 
 
 def _probe(inputs: Inputs, findings: Findings) -> None:

@@ -55,22 +55,20 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry:
         inside, rest = _divide(plan, shapes)
 
     total = np.repeat(count[:, None], draws if se.any() or is_floor.any() or carry else 1, axis=1)
-    region_room = carry.region_room(plan) if carry else np.empty(0)
     mean, surprising = np.zeros(len(rest)), np.zeros(n, bool)
     for own in steps(n, draws):
         sets = some_sets(inside, own.start, own.stop)
         raw, moments = draw_sums_and_moments(plan.cells, plan.recipe, sets)
         mean[sets.cell], floors = moments[:, 0], is_floor[own]
-        to_map = own_growth = np.ones((len(sets), 1))
+        to_map = np.ones((len(sets), 1))
         if carry:
-            growth, own_growth = carry.growth(plan, sets, region_room, rng)
-            to_map = growth / np.where(floors[:, None], 1, carry.coverage)
+            to_map = carry.growth(plan, sets, moments[:, 0]) / np.where(floors[:, None], 1, carry.coverage)
         people = rng.poisson(raw / to_map)  # as the counts would have found them
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
         if floors.any():
             total[own][floors] = at_least(people[floors], count[own][floors])
-        total[own] *= to_map * own_growth
+        total[own] *= to_map
         too_many = count[own] - 3 * se[own] > 2 * people.max(axis=1) + 10
         surprising[own] = too_many | (~floors & (count[own] + 3 * se[own] < people.min(axis=1) / 2 - 10))
     if surprising.any():

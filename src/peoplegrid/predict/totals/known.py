@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
@@ -46,6 +46,12 @@ class Membership(Arrays):
         return np.where(is_shared, -1 - np.arange(stop - start), self.area[entry[:-1]])
 
 
+class KnownDraws(NamedTuple):
+    expected: np.ndarray  # (parts, draws)
+    people: np.ndarray  # (zones, draws)
+    pinned: np.ndarray  # (zones,): the share that a zone holds of its counted areas, averaged over its people
+
+
 def room(store: Store, cell: np.ndarray) -> np.ndarray:
     """Each cell's exposure times its covariates' effects. It places an area's people in draws that leave it empty.
 
@@ -84,6 +90,10 @@ class Known:
         return shapely.STRtree(shapely.from_wkb([wkb[start:stop] for start, stop in itertools.pairwise(first)]))
 
     @functools.cached_property
+    def _mean_total(self) -> np.ndarray:
+        return np.asarray(self.areas.total.mean(axis=1))
+
+    @functools.cached_property
     def members(self) -> Membership:
         """Only a plan has them."""
         return Membership.load(self.store.folder / "membership")
@@ -101,15 +111,15 @@ class Known:
 
     def draw(
         self, shapes: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: Sequence[Sequence[int]]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Expected people (parts, draws) and people (zones, draws) of shapes in the grid's CRS.
+    ) -> KnownDraws:
+        """The draws of shapes in the grid's CRS.
 
         The cells of shape z are those of the sets `first_part[z]` to `first_part[z + 1] - 1`, divided in any way.
         """
         overlay = cut(self.store, self.outlines, shapes, parts, first_part)
         return self._draw(overlay, self.store.expected, len(parts), seeds)
 
-    def draw_cells(self, zones: Selection, seeds: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    def draw_cells(self, zones: Selection, seeds: Sequence[Sequence[int]]) -> KnownDraws:
         """The same for zones of one part each, which hold the same share of every area's part of a cell."""
         members = self.members
         which, entry = ranges(members.first[zones.cell], members.first[zones.cell + 1])
@@ -124,9 +134,10 @@ class Known:
         generate: Callable[[Selection], np.ndarray],
         n_parts: int,
         seeds: Sequence[Sequence[int]],
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> KnownDraws:
         draws = self.store.recipe.n_draws
         by_part, people = np.zeros((n_parts, draws)), np.zeros((len(seeds), draws), np.int64)
+        held, pinned = np.zeros((2, len(seeds)))
         rng = functools.lru_cache(1)(lambda zone: np.random.default_rng(seeds[zone]))
         pairs = overlay.first_of_pair
         for at in range(0, len(pairs) - 1, STEP):
@@ -140,7 +151,12 @@ class Known:
                 )
                 by_part[overlay.part[start:stop]] += expected
                 people[zone] += counted
-        return by_part, people
+                mean = expected.sum() / draws
+                held[zone] += mean
+                if overlay.area[start] < len(self.areas.total):
+                    pinned[zone] += mean**2 / max(self._mean_total[overlay.area[start]], 1e-300)
+        pinned /= np.maximum(held, 1e-300)
+        return KnownDraws(by_part, people, np.where(pinned > WHOLE, 1, pinned))
 
     def _scale(
         self, area: int, whole: bool, raw: np.ndarray, capacities: np.ndarray, rng: np.random.Generator

@@ -1,0 +1,47 @@
+"""What the rasters need of the map's date: the shares of their groups then, and the drift of cells since the survey."""
+
+import numpy as np
+
+from peoplegrid.forecast.drift import AgeDrift, heavy_tailed, mean_one, noise_of_places
+from peoplegrid.predict.store import Store
+
+
+def cell_drift_variance(plan: Store) -> float:
+    """That of a cell's log people. Count noise is drawn after it."""
+    if plan.forecast is None:
+        return 0.0
+    return float((plan.drift_scales.sd(np.zeros(())) * (plan.forecast.target - plan.forecast.surveyed)) ** 2)
+
+
+def drifted(plan: Store, people: np.ndarray, pinned: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """(places, draws) counts, with the drift of places of their size. `pinned` is as in `KnownDraws`."""
+    if plan.forecast is None:
+        return people
+    sd = plan.drift_scales.sd(people.mean(axis=1)) * plan.forecast.years_adrift(float(plan.forecast.target), pinned)
+    factor = mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
+    return np.asarray(np.rint(people * factor), np.int64)
+
+
+def group_shares(plan: Store, groups: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each age-sex group that has rasters: its share in groups of cells, (groups, draws); and the variance of the
+    log of that share between their cells, (groups,)."""
+    shares, forecast, outlook = plan.shares, plan.forecast, plan.outlook
+    if shares is None or outlook.slices is None:
+        return {}
+    slices, ageing = outlook.slices, None
+    if forecast:
+        drift = AgeDrift.over(shares.bands, float(forecast.target - forecast.surveyed), has_cohorts=bool(plan.rates))
+        ageing = drift.loadings(float(plan.drift_scales.sd(np.zeros(()))))
+    area = forecast.area[groups] if forecast else np.zeros(len(groups), int)
+    in_band = slices.band == np.arange(len(shares.bands))[:, None]
+    found = {}
+    for name, whole, chosen in zip(shares.groups, slices.whole, slices.chosen, strict=True):
+        share, variance = np.empty((len(groups), shares.draws), np.float32), np.empty(len(groups), np.float32)
+        for number in np.unique(area).tolist():
+            (stage,), own = outlook.stages(number), area == number
+            held = whole[:, None] + (in_band & chosen) @ stage.slice_share  # of each band, at the map's date
+            weights = held * stage.factor if stage.transition is None else stage.transition.T @ (held * stage.factor)
+            share[own] = shares.weighted(groups[own], weights)
+            variance[own] = np.log1p(shares.cell_variance(groups[own], held.mean(axis=1), ageing))
+        found[name] = (share / forecast.to_target[groups] if forecast else share), variance
+    return found

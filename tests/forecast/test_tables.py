@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from peoplegrid.core.errors import InputError
+from peoplegrid.forecast.inputs import PAST_YEARS
+from tests.forecast.support import birth_table, life_table, saved, set_up, with_rates
+
+
+def rates_of(folder, **tables):
+    keys = with_rates(folder) | {name: saved(table, folder / f"{name}.csv") for name, table in tables.items()}
+    return set_up(**keys)[0].rates
+
+
+def test_the_layout_of_the_uns_downloads_gives_the_same_rates(tmp_path):
+    plain = life_table()
+    deaths = pd.concat(
+        pd.DataFrame({"Variant": "Medium", "Time": year, "Sex": sex, "AgeGrpStart": plain.age, "mx": plain[column]})
+        for year in (2019, 2020)
+        for sex, column in [("Male", "mxM"), ("Female", "mxF"), ("Total", "mxM")]
+    )
+    births = pd.concat(
+        pd.DataFrame(
+            {"Variant": variant, "Time": 2020, "AgeGrp": birth_table().age, "ASFR": birth_table().asfr * times}
+        )
+        for variant, times in [("Medium", 1000), ("High", 1200)]
+    )
+    found, wanted = rates_of(tmp_path, mortality=deaths, fertility=births), rates_of(tmp_path)
+    np.testing.assert_allclose(found.mortality, wanted.mortality, rtol=1e-6)
+    np.testing.assert_allclose(found.fertility, wanted.fertility, rtol=1e-6)
+    assert wanted.fertility[0, 0].sum() == pytest.approx(3.6)
+
+
+def test_rates_run_between_the_middles_of_periods_and_regions_take_their_own(tmp_path):
+    rows = [("", "2020-2025", 1), ("", "2025-2030", 0.5), ("West", "2020-2025", 2)]
+    table = pd.concat(birth_table().eval(f"asfr = asfr * {times}").assign(state=r, period=p) for r, p, times in rows)
+    rates = rates_of(tmp_path, fertility=table)
+    east, west = rates.fertility[rates.table[:, 1]].sum(axis=2)[:, PAST_YEARS + np.array([0, 2, 3, 7, 30])] / 3.6
+    np.testing.assert_allclose([east, west], [[1, 1, 0.9, 0.5, 0.5], [2] * 5], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"mortality": pd.concat([life_table()] * 2)}, "given twice. Keep one country"),
+        ({"mortality": life_table().eval("mxF = mxF * 1000")}, "deaths per person"),
+        ({"mortality": life_table()[3:]}, "lacks some ages"),
+        ({"mortality": life_table().drop(columns="mxM")}, "no column `mxM`"),
+        ({"mortality": life_table().assign(year=1990)}, "none within 10 years"),
+        ({"mortality": life_table().assign(state="east")}, "no rows for west"),
+        ({"mortality": pd.concat(life_table().assign(state=name) for name in ("", "wset"))}, "'wset' is no region"),
+        ({"fertility": birth_table().eval("asfr = asfr * 28")}, "give a woman 101 children"),
+        ({"fertility": birth_table().drop(index=2)}, "ages of mothers are lacking"),
+        ({"fertility": birth_table().replace(0.19, None)}, "row 4: `asfr` is empty"),
+        ({"totals": pd.DataFrame({"year": [2010], "population": [5000]})}, "needs a date after"),
+        ({"totals": pd.DataFrame({"year": [2022], "population": [5000]})}, "`projection.target` is 2025-01-01"),
+    ],
+)
+def test_tables_that_would_give_a_wrong_forecast_are_refused(tmp_path, tables, message):
+    with pytest.raises(InputError, match=message):
+        rates_of(tmp_path, **tables)
