@@ -15,6 +15,7 @@ from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.tiles import predict_batch
 from peoplegrid.query.verdict import Finding, Verdict
+from tests.input_files import write_raster
 from tests.support import make_plan
 
 CRS, DRAWS = 32631, 200
@@ -77,3 +78,8 @@ def judged(results, folder, grade):
     shutil.copytree(results.layout.root, folder)
     write_json(folder / "stac.json", {"properties": verdict.as_properties()})
     return folder
+
+
+def raster(path, values, size=100.0, col=0, row=0, **profile):
+    """A GeoTIFF whose corner lies at a column and row of the grid."""
+    return write_raster(path, values, size, WEST + 100 * col, NORTH - 100 * row, CRS, **profile)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from peoplegrid.cli.zones import add_reading_options, add_zone_options, refuse_to_overwrite
+from peoplegrid.cli.zones import add_reading_options, add_zone_options
 
 if TYPE_CHECKING:
     from peoplegrid.comparison.result import Comparison
@@ -41,10 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from peoplegrid.comparison.compare import compare
     from peoplegrid.comparison.page import check_output, write_comparison
+    from peoplegrid.query.inputs import refuse_to_overwrite
+    from peoplegrid.query.options import FILES
 
     for output in args.output:
         check_output(output)
-        refuse_to_overwrite(output, args.features, args.other)
+    refuse_to_overwrite(args.output, [args.features, args.other, *map(vars(args).get, FILES)])
     given = ("results", "other", "features", "output", "run", "version")
     options = {name: value for name, value in vars(args).items() if name not in given}
     comparison = compare(args.results, args.other, args.features, **options)

@@ -3,8 +3,9 @@
 import argparse
 import atexit
 import gc
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", type=Path, help="write .csv, .xlsx, .gpkg, .geojson or .parquet"
     )
 
+    parser.add_argument("--save-minutes", metavar="FILE", type=Path, help="write the travel times as a GeoTIFF")
+
     add_zone_options(parser)
+    add = parser.add_argument_group("rasters", argument_default=argparse.SUPPRESS).add_argument
+    add("--by", metavar="RASTER", type=_file, help="give a row for each class of this raster in each zone")
+    add("--breaks", metavar="X", nargs="+", type=float, help="cut a continuous raster into classes at these values")
+    add("--weight", metavar="RASTER", type=_file, help="count each person by this raster's value, such as prevalence")
     add = parser.add_argument_group("summaries", argument_default=argparse.SUPPRESS).add_argument
     add("--quantiles", metavar="P", nargs="+", type=float, help="the quantile columns, such as 0.1 0.5 0.9")
     add("--level", metavar="P", type=float, help="add an interval that holds this probability, such as 0.9")
@@ -30,6 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--below", metavar="N", help="add the probability of fewer people than this number or column")
     add("--cost-too-many", metavar="COST", type=float, help="the cost of planning for one person too many")
     add("--cost-too-few", metavar="COST", type=float, help="that of one too few; the two add the number to plan for")
+    add = parser.add_argument_group("campaigns", argument_default=argparse.SUPPRESS).add_argument
+    add("--no-subtotals", dest="subtotals", action="store_false", help="leave out those that several ids give")
+    add("--whole", action="store_true", help="give whole numbers that add up across subtotals, groups and classes")
+    add("--supplies", metavar="ITEM=PEOPLE", nargs="+", action="extend", help="such as nets=1.8 or doses:under5=0.9")
     add_reading_options(parser)
 
 
@@ -39,6 +50,12 @@ def add_zone_options(parser: argparse.ArgumentParser) -> None:
     add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
     add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
     add("--max-distance", metavar="METRES", help="end those catchments at this distance")
+    add("--within", metavar="FILE", type=_file, help="keep each of them inside the polygon that holds its point")
+    add("--friction", metavar="RASTER", type=_file, help="find the nearest by travel time, from minutes per metre")
+    add("--land-cover", metavar="RASTER", type=_file, help="or from these classes, with --speeds")
+    add("--roads", metavar="FILE", type=_file, help="lines with a column `class`, laid over the land cover")
+    add("--speeds", metavar="TABLE", type=_file, help="each `class` of land cover and road, and its `speed` in km/h")
+    add("--max-minutes", metavar="N", help="end travel-time catchments at this time")
     add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
     add("--year", nargs="+", action="extend", help="count at these dates, such as 2030 (1 January) or 2030-07-01")
 
@@ -52,14 +69,22 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--x", metavar="COLUMN", help="longitudes or eastings, if the name is unusual")
     add("--y", metavar="COLUMN", help="latitudes or northings, if the name is unusual")
     add("--wkt", metavar="COLUMN", help="shapes as well-known text, if the name is unusual")
+    add(
+        "--where",
+        metavar="CONDITION",
+        action="append",
+        help="keep the rows that pass, such as type=clinic, status!=closed or beds>=10; may be repeated",
+    )
 
 
-def refuse_to_overwrite(output: Path, *inputs: str) -> None:
-    from peoplegrid.core.errors import InputError
-    from peoplegrid.io.locate import local_matches
+def _file(given: str) -> Any:
+    """A path, or keys as in a config, such as {path: districts.gpkg, layer: adm2}."""
+    import yaml
 
-    if output.exists() and any(output.samefile(path) for pattern in inputs for path in local_matches(pattern)):
-        raise InputError(f"{output} is the input, and would be overwritten. Give the output another name.")
+    try:
+        return yaml.safe_load(given) if re.fullmatch(r"\{.*\bpath *:.*\}", given) else given
+    except yaml.YAMLError:
+        raise argparse.ArgumentTypeError("write a path, or keys as in {path: FILE, band: 2}") from None
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,20 +93,19 @@ def run(args: argparse.Namespace) -> int:
     atexit.register(gc.freeze)
 
     import peoplegrid
-    from peoplegrid.query.formats import check_format, write_table
     from peoplegrid.query.options import READING, Question
+    from peoplegrid.query.wording import IN_NO_CATCHMENT
 
-    if args.output:
-        check_format(args.output)
-        refuse_to_overwrite(args.output, args.features)
     options = {name: value for name, value in vars(args).items() if name in (*Question.model_fields, *READING)}
-    table = peoplegrid.open(args.results).aggregate(args.features, **options)
+    table = peoplegrid.open(args.results).aggregate(
+        args.features, output=args.output, save_minutes=args.save_minutes, **options
+    )
     if args.output:
-        write_table(table, args.output)
         print(f"Wrote {len(table):,} {'row' if len(table) == 1 else 'rows'} to {args.output}")
     else:
         print(as_text(table))
-    return int(len(table) > 0 and table["mean"].isna().all())
+    asked_for = table[~table["note"].str.contains(IN_NO_CATCHMENT) & table.geometry.notna()] if len(table) else table
+    return int(len(table) > 0 and asked_for["mean"].isna().all())
 
 
 def as_text(table: "pd.DataFrame") -> str:
@@ -92,13 +116,7 @@ def as_text(table: "pd.DataFrame") -> str:
         if values.dtype.kind not in "fiu" or name == "year":
             cells, align = ["".join(filter(str.isprintable, str(value))) for value in values], str.ljust
         else:
-            form = (
-                ".1%"
-                if name.startswith("p_") or name.endswith("_share")
-                else ",.1f"
-                if name in ("mean", "sd")
-                else ",.0f"
-            )
+            form = _form(name, values)
             cells, align = [format(value, form).replace("nan%", "-").replace("nan", "-") for value in values], str.rjust
         width = max(map(len, [name, *cells]))
         columns.append([align(cell, width) for cell in [name, *cells]])
@@ -106,3 +124,12 @@ def as_text(table: "pd.DataFrame") -> str:
     if len(table) > SHOWN:
         lines.append(f"... and {len(table) - SHOWN:,} more rows. Write them all with -o FILE.")
     return "\n".join(lines)
+
+
+def _form(name: str, values: "pd.Series") -> str:
+    if name.startswith(("p_", "share")) or name.endswith("_share"):
+        return ".1%"
+    if name.startswith("per_person"):
+        return ".4g"
+    has_fractions = (values.dropna() % 1).any()
+    return ",.1f" if has_fractions and (name in ("mean", "sd") or values.max() < 100) else ",.0f"

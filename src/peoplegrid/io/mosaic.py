@@ -109,10 +109,14 @@ class Mosaic:
             there = window._replace(row=window.row + self.start[0], col=window.col + self.start[1])
             return self._read(self.lattices[0], there).ravel()[index]
         sums = Sums(window, index, self.method)
+        self.spread(window, sums)
+        return sums.result().astype(self.dtype)
+
+    def spread(self, window: Window, sums: Sums) -> None:
+        """Share out the pixels over a window among the wanted cells of `sums`."""
         for lattice in self.lattices:
             self._resample(lattice, window, sums)
             sums.close_lattice()
-        return sums.result().astype(self.dtype)
 
     def _read(self, lattice: Lattice, window: Window) -> np.ndarray:
         values, covered = None, []

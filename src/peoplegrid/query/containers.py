@@ -1,6 +1,5 @@
 """Adding a table of zones to a GeoPackage or a workbook, which may hold other things of the user's."""
 
-import itertools
 import re
 import sqlite3
 import warnings
@@ -18,12 +17,13 @@ from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import atomic, remove
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.styles import style_zones
+from peoplegrid.io.worksheets import Worksheet, fill
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
 
 ANSWER = {"id", "mean", "sd", "mapped_share", "note"}  # columns by which an earlier answer is known
-SHEET, SHEET_ROWS = "zones", 2**20 - 1
+OURS = "peoplegrid_"  # starts the code name, which users do not see, of the sheets that go with an answer
 # The parts of an xlsx file that openpyxl writes back, or that Excel makes anew. Charts and pictures are not among them.
 PLAIN_PARTS = re.compile(
     r".*/|.*\.rels|\[Content_Types]\.xml|docProps/.*"
@@ -83,37 +83,31 @@ def _write_layer(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
     own = dict(zip(("FID", "GEOMETRY_NAME"), free_names(["fid", "geom"], table.columns, "gpkg"), strict=True))
     table.to_file(path, driver="GPKG", layer=layer, layer_options=own | {"OVERWRITE": "YES"}, index=False)
     if "mean" in table and table.geom_type.dropna().isin(["Polygon", "MultiPolygon"]).all():
-        style_zones(path, layer, pd.to_numeric(table["mean"], errors="coerce").to_numpy(float))
+        style_zones(path, layer, pd.to_numeric(table["mean"], errors="coerce").to_numpy(float)[table.geometry.notna()])
 
 
-def write_workbook(table: pd.DataFrame, path: Path) -> None:
-    """Write the sheet `zones`. In a file that exists, only an earlier answer of that name is replaced."""
+def write_workbook(data: Worksheet, to_read: list[Worksheet], path: Path) -> None:
+    """The workbook opens on the first sheet of `to_read`. In a file that exists, only an earlier answer is replaced."""
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    if len(table) > SHEET_ROWS:
-        raise InputError(f"A worksheet holds {SHEET_ROWS:,} rows, and there are {len(table):,}. Write a .csv file.")
-
-    def cell(value: object) -> object:
-        if pd.isna(value) is True or (isinstance(value, str) and not value):
-            return None
-        if isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
-            return value
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(value)))
-        text.data_type = "s"
-        return text
 
     with atomic(path) as scratch, scratch.open("wb") as file:
         book = _open_whole(path) if _has_content(path) else Workbook(write_only=True)
-        position = None
-        for earlier in [sheet for sheet in book if sheet.title.lower() == SHEET]:
+        for earlier in [sheet for sheet in book if (sheet.sheet_properties.codeName or "").startswith(OURS)]:
+            book.remove(earlier)
+        position = len(book.sheetnames)
+        for earlier in [sheet for sheet in book if sheet.title.lower() == data.name]:
             _refuse_unless_answer(next(earlier.values, ()), path, f"sheet `{earlier.title}`")
             position = book.index(earlier)
             book.remove(earlier)
-        sheet = book.create_sheet(SHEET, position)
-        sheet.freeze_panes = "B2"
-        for row in itertools.chain([table.columns], table.astype(object).itertuples(index=False)):
-            sheet.append([cell(value) for value in row])
+        if to_read:
+            book.active = position + 1
+            for other in book:
+                other.sheet_view.tabSelected = False
+        for number, content in enumerate([data, *to_read]):
+            sheet = book.create_sheet(content.name, position + number)  # a name that is taken gets a number
+            sheet.sheet_properties.codeName = f"{OURS}{number}" if number else None
+            sheet.sheet_view.tabSelected = number == 1
+            fill(sheet, content)
         book.save(file)
 
 

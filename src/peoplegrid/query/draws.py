@@ -1,10 +1,10 @@
 """Joint draws of the people in zones, a bounded chunk at a time."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import shapely
@@ -17,7 +17,12 @@ from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
 from peoplegrid.predict.totals.overlay import SMALL
+from peoplegrid.query.classes import Crossed, PerPerson
 from peoplegrid.query.division import Asked, Divider, Zone
+from peoplegrid.query.options import Counting
+
+if TYPE_CHECKING:
+    from peoplegrid.query.crossing import Crossing
 
 T = TypeVar("T")
 CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
@@ -28,7 +33,7 @@ CHUNK_DRAWS = 1_000_000  # zones × rows × draws
 class Drawn:
     """A chunk of zones. One that lies outside the mapped area has NaN for its draws.
 
-    Each zone has a row for each group and year, with the year running fastest.
+    Each zone has a row for each class, group and year, with the year running fastest.
     """
 
     zones: slice
@@ -39,6 +44,7 @@ class Drawn:
     off_map: np.ndarray  # (zones, rows): mean people off the settlement map
     expected_off_map: np.ndarray  # (zones, draws), of all ages, at the map's date
     is_unsettled: np.ndarray  # the zone is mapped, and holds no settled cell
+    per_person: PerPerson | None  # if people are weighted
 
 
 class Drawer:
@@ -52,21 +58,40 @@ class Drawer:
             raise ResultsError(f"{store.folder} is incomplete ({error}). Copy it again, or repeat the run.") from error
 
     def each_chunk(
-        self, areas: np.ndarray, groups: list[str], use: Callable[[Drawn], T], threads: int, years: Sequence[float] = ()
+        self,
+        areas: np.ndarray,
+        groups: list[str],
+        use: Callable[[Drawn], T],
+        threads: int,
+        years: Sequence[float] = (),
+        crossing: "Crossing | None" = None,
     ) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
         asked = self.divider.ask(groups, years)
-        chunks = self._chunks(areas, asked.n_rows)
+        chunks = self._chunks(areas, asked.n_rows * (len(crossing.classes) if crossing else 1))
         if len(chunks) == 1:
-            return [use(self._draw(areas, chunks[0], asked))]
+            return [use(self._draw(areas, chunks[0], asked, crossing))]
         with tqdm(total=len(areas), unit="zone", delay=2, disable=None, leave=False) as progress:
 
             def work(chunk: slice) -> T:
-                made = use(self._draw(areas, chunk, asked))
+                made = use(self._draw(areas, chunk, asked, crossing))
                 progress.update(chunk.stop - chunk.start)
                 return made
 
             return list(in_threads(work, chunks, threads, ahead=len(chunks)))
+
+    def cross(self, areas: np.ndarray, counting: Counting, threads: int) -> "Crossing | None":
+        """What the rasters of a question, if it has any, hold under these zones."""
+        if counting.by is None and counting.weight is None:
+            return None
+        from peoplegrid.query.crossing import read_crossing  # other queries start faster without SciPy
+
+        def covered(chunk: slice) -> Runs:
+            runs = cover(self.store.grid, areas[chunk])
+            return replace(runs, owner=runs.owner + chunk.start)
+
+        runs = Runs.concatenate(list(in_threads(covered, self._chunks(areas, 1), threads)))
+        return read_crossing(self.store, runs, counting, threads)
 
     def most_cells(self, areas: np.ndarray) -> np.ndarray:
         """A quick upper bound on the settled cells of each zone."""
@@ -81,7 +106,7 @@ class Drawer:
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
-    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked) -> Drawn:
+    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked, crossing: "Crossing | None") -> Drawn:
         store, areas = self.store, all_areas[chunk]
         runs = cover(store.grid, areas)
         selection = store.locate(runs, len(areas))
@@ -92,14 +117,21 @@ class Drawer:
         seeds = self._seeds(areas, selection)
         known = self.known.draw(areas, parts, first_part, seeds) if self.known else None
         by_part = known.expected if known else store.expected(parts)
-        expected = np.zeros((len(areas), asked.n_rows, store.recipe.n_draws))
-        people = np.zeros_like(expected)
         zone_of_part = np.repeat(np.arange(len(areas)), np.diff(first_part))
-        expected_off_map, off_map = np.zeros((len(areas), store.recipe.n_draws)), np.zeros(expected.shape[:2])
+        divide, crossed, per_person = partial(self.divider.divide, asked=asked), None, None
+        shape = (len(areas), asked.n_rows * (len(crossing.classes) if crossing else 1), store.recipe.n_draws)
+        if crossing:
+            quantities = crossing.under(parts, chunk.start + zone_of_part)
+            expected_times = partial(self._expected_times, areas, parts, first_part, seeds)
+            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_part, expected_times, divide)
+            if crossing.is_weighted:
+                per_person = PerPerson(np.full(shape, np.nan), np.zeros(shape[:2]), np.zeros(shape[:2]))
+        expected, people, off_map = np.zeros(shape), np.zeros(shape), np.zeros(shape[:2])
+        expected_off_map = np.zeros((len(areas), store.recipe.n_draws))
         if is_off_map.any():
             for part in np.flatnonzero(is_off_map).tolist():
                 expected_off_map[zone_of_part[part]] += by_part[part]
-        for zone in np.flatnonzero(np.diff(first_part)):
+        for zone in np.flatnonzero(np.diff(first_part)).tolist():
             own = slice(first_part[zone], first_part[zone + 1])
             cells_of = slice(parts.first[own.start], parts.first[own.stop])
             total = by_part[own].sum(axis=0)
@@ -114,7 +146,13 @@ class Drawer:
                 seed=seeds[zone],
                 pinned=known.pinned[zone] if known else 0,
             )
-            expected[zone], people[zone], off_map[zone] = self.divider.divide(one, asked)
+            rows = whole = divide(one)
+            if crossed:
+                rows = crossed.split(one, own, whole)
+            if crossed and per_person:
+                rows, found = crossed.weigh(one, own, whole, rows)
+                _put(vars(per_person).values(), zone, vars(found).values())
+            _put((expected, people, off_map), zone, rows)
         extrapolated = self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
         expected[unknown] = people[unknown] = extrapolated[unknown] = off_map[unknown] = np.nan
@@ -123,7 +161,17 @@ class Drawer:
         settled = np.bincount(zone_of_part, _sums(parts.weight, parts) * ~is_off_map, len(areas))
         cells = np.bincount(runs.owner, runs.share * (runs.stop - runs.start), len(areas))
         is_unsettled = (mapped > 0) & (settled <= SMALL * np.minimum(1, cells))
-        return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, is_unsettled)
+        return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, is_unsettled, per_person)
+
+    def _expected_times(
+        self, areas: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: list[list[int]], times: np.ndarray
+    ) -> np.ndarray:
+        """The expected people of the parts, if those of each entry count so many times."""
+        kept = np.flatnonzero(times)
+        if self.known and len(kept):
+            return self.known.draw(areas, parts, first_part, seeds, times).expected
+        first = np.searchsorted(kept, parts.first)
+        return self.store.expected(Selection(parts.cell[kept], parts.weight[kept] * times[kept], first))
 
     def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
         """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
@@ -179,6 +227,12 @@ class Drawer:
         ends = np.column_stack([mapped.start, mapped.stop]) + mapped.row[:, None] * float(self.store.grid.width)
         after = np.cumsum(mapped.stop - mapped.start, dtype=float)
         return ends.ravel(), np.column_stack([after - (mapped.stop - mapped.start), after]).ravel()
+
+
+def _put(arrays: Iterable[np.ndarray], zone: int, rows: Iterable[np.ndarray]) -> None:
+    """Store a zone's rows, which may have the class as a first axis."""
+    for array, own in zip(arrays, rows, strict=True):
+        array[zone] = own.reshape(array.shape[1:])
 
 
 def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:

@@ -12,6 +12,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.query.containers import write_geopackage, write_workbook
+from peoplegrid.query.workbook import Context, about_sheet, data_sheet, plan_sheet
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them
@@ -22,8 +23,11 @@ def check_format(path: Path) -> None:
         raise InputError(f"{path.name} is not a format that can be written. End it in {', '.join(SUFFIXES)}.")
 
 
-def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
-    """Write the format that the suffix names. CSV and xlsx leave the shapes out. A failure changes no file."""
+def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = None) -> None:
+    """Write the format that the suffix names. CSV and xlsx leave the shapes out. A failure changes no file.
+
+    With a `context`, a workbook also gets the sheets that a planner reads.
+    """
     check_format(path)
     table = _storable(table)
     suffix, plain = path.suffix.lower(), pd.DataFrame(table.drop(columns="geometry"))
@@ -31,7 +35,8 @@ def write_table(table: gpd.GeoDataFrame, path: Path) -> None:
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            write_workbook(plain, path)
+            to_read = [plan_sheet(plain, context), about_sheet(plain, context)] if context else []
+            write_workbook(data_sheet(plain), to_read, path)
         else:
             with atomic(path) as scratch:
                 scratch.touch()  # so that every format fails alike in a folder that cannot be written

@@ -7,7 +7,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
-import rasterio.features
 import shapely
 from affine import Affine
 from rasterio.windows import Window
@@ -15,10 +14,11 @@ from shapely.affinity import affine_transform
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
+from peoplegrid.geo.outlines import outlines
 from peoplegrid.io.columns import Origin
 from peoplegrid.io.locate import File
 from peoplegrid.io.tables import reading
-from peoplegrid.io.vectors import crs_of, mend
+from peoplegrid.io.vectors import crs_of
 
 STRIP = 2**23  # cells read at a time
 
@@ -55,9 +55,4 @@ def _pieces(raster: rasterio.DatasetReader, name: str) -> Iterator[tuple[int, sh
         codes[known], ids = pd.factorize(values.data[known])
         if (ids != np.round(ids)).any() or (np.abs(ids) > 2.0**62).any():
             raise InputError(f"{name} holds values that are not zone ids. Use whole numbers, and tag any nodata value.")
-        parts = defaultdict(list)
-        for outline, code in rasterio.features.shapes(codes, known, transform=Affine.translation(0, top)):
-            parts[int(ids[int(code)])].append(shapely.geometry.shape(outline))
-        pieces = np.array([shapely.multipolygons(polygons) for polygons in parts.values()], object)
-        mend(pieces)
-        yield from zip(parts, pieces, strict=True)
+        yield from zip(map(int, ids), outlines(codes, known, len(ids), Affine.translation(0, top)), strict=True)

@@ -4,9 +4,10 @@ import contextlib
 import datetime
 import logging
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import geopandas as gpd
 import numpy as np
@@ -16,23 +17,33 @@ import shapely
 from peoplegrid.config.sources import Source
 from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.dates import as_date
-from peoplegrid.core.errors import ResultsError
+from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.columns import free_names, numbers
 from peoplegrid.predict.store import Store
+from peoplegrid.query import wording
+from peoplegrid.query.campaign import Campaign
 from peoplegrid.query.draws import Drawer, Drawn
 from peoplegrid.query.features import as_features
+from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import id_columns
-from peoplegrid.query.options import Question, Zoning, split_options
-from peoplegrid.query.statistics import statistics
+from peoplegrid.query.inputs import file_name, refuse_to_overwrite
+from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
+from peoplegrid.query.statistics import describe, statistics
+from peoplegrid.query.subtotals import with_subtotals
 from peoplegrid.query.verdict import Verdict, read_verdict
+from peoplegrid.query.workbook import Context
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
 if TYPE_CHECKING:
     import xarray
 
+    from peoplegrid.query.crossing import Crossing
+
+T = TypeVar("T")
+Place = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 OUTSIDE = "outside the mapped area"
 UNSETTLED = "no mapped settlement"
@@ -63,7 +74,7 @@ def open_results(path: str | os.PathLike[str]) -> "Results":
 
 
 class Results:
-    """The results of one run. It writes nothing, and threads may share it.
+    """The results of one run. It changes nothing in their folder, and threads may share it.
 
     `zones` is the path of a vector file, a table with coordinates or a raster of ids; a GeoDataFrame, GeoSeries or
     DataFrame; or shapely shapes or GeoJSON in longitude and latitude. Options are the fields of `options.Question`, and
@@ -113,10 +124,38 @@ class Results:
         """The date of the map, if the run was given one."""
         return as_date(float(self.store.forecast.target)) if self.store.forecast else None
 
-    def aggregate(self, zones: Any, id: str | list[str] | None = None, **options: Any) -> gpd.GeoDataFrame:
-        """Summaries of the people in each zone, with its attributes and shape."""
+    def aggregate(
+        self,
+        zones: Any,
+        id: str | list[str] | None = None,
+        *,
+        output: Place | None = None,
+        save_minutes: Place | None = None,
+        **options: Any,
+    ) -> gpd.GeoDataFrame:
+        """Summaries of the people in each zone, with its attributes and shape.
+
+        They are also written to `output`, in the format of its ending. `save_minutes` is a GeoTIFF for travel times.
+        """
         question, source = split_options(Question, options | {"id": id})
-        return self.summarise(self._zones(zones, question, source), question)
+        if output:
+            check_format(Path(output))
+        if save_minutes and not (question.is_by_travel and Path(save_minutes).suffix.lower() in (".tif", ".tiff")):
+            raise InputError("`save_minutes` writes a .tif file, and needs `friction` or `land_cover`.")
+        refuse_to_overwrite([output, save_minutes], [zones, *(getattr(question, name) for name in FILES)])
+        made = self._zones(zones, question, source)
+        made = with_subtotals(made) if question.subtotals else made
+        table = self.summarise(made, question, self.drawer.cross(made.areas, question, self.threads))
+        if output:
+            write_table(table, Path(output).expanduser(), self.context(made, question, file_name(zones), source))
+        if save_minutes and made.travel:
+            made.travel.save(Path(save_minutes).expanduser())
+        return table
+
+    def context(self, zones: Zones, question: Question, zones_file: str | None, source: Source) -> Context:
+        """What a workbook says of an answer."""
+        where = source.model_dump(exclude_defaults=True).get("where", {})
+        return Context(self.name, self.counted, self.date, self.verdict, zones, question, zones_file, where)
 
     def total(self, **options: Any) -> gpd.GeoDataFrame:
         """The same summaries of the whole mapped area."""
@@ -134,35 +173,41 @@ class Results:
     def draws(
         self, zones: Any, id: str | list[str] | None = None, *, expected: bool = False, **options: Any
     ) -> "xarray.DataArray":
-        """Joint draws of people, zone × draw. Lists of groups and years add dimensions: zone × group × year × draw.
+        """Joint draws of people, zone × draw. With `by` and lists, zone × class × group × year × draw.
 
         `expected` leaves out count noise, so that the parts of a zone add up to it in every draw.
         """
-        zoning, source = split_options(Zoning, options | {"id": id})
-        return self.draw(self._zones(zones, zoning, source), zoning, expected)
+        counting, source = split_options(Counting, options | {"id": id})
+        made = self._zones(zones, counting, source)
+        return self.draw(made, counting, self.drawer.cross(made.areas, counting, self.threads), expected)
 
-    def draw(self, made: Zones, zoning: Zoning, expected: bool) -> "xarray.DataArray":
+    def draw(self, made: Zones, counting: Counting, crossing: "Crossing | None", expected: bool) -> "xarray.DataArray":
         """`draws`, for zones that are already made."""
         import xarray
 
-        values = np.empty((len(made.ids), zoning.n_rows, self.store.recipe.n_draws))
+        years = self.drawer.divider.dates(counting.years)
+        coords: dict[str, Any] = {
+            "zone": made.ids,
+            "class": crossing.classes if crossing else [""],
+            "group": counting.groups,
+            "year": years or [0],
+            "draw": np.arange(self.store.recipe.n_draws),
+        }
+        values = np.empty([len(labels) for labels in coords.values()])
 
         def keep(drawn: Drawn) -> tuple[np.ndarray, np.ndarray]:
-            values[drawn.zones] = drawn.expected if expected else drawn.people
+            values[drawn.zones] = (drawn.expected if expected else drawn.people).reshape(-1, *values.shape[1:])
             return drawn.mapped_share, drawn.is_unsettled
 
-        chunks = self.drawer.each_chunk(made.areas, zoning.groups, keep, self.threads, zoning.years)
+        chunks = self._each_chunk(made, counting, crossing, keep)
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        years = self.drawer.divider.dates(zoning.years)
-        by_year = values.reshape(len(made.ids), len(zoning.groups), max(1, len(years)), self.store.recipe.n_draws)
-        coords = {"zone": made.ids, "group": zoning.groups, "year": years or [0], "draw": np.arange(values.shape[2])}
-        array = xarray.DataArray(by_year, coords, list(coords), name="expected" if expected else self.counted)
+        array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
         notes = self.notes(made, mapped, is_unsettled)
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         if years:
             array.attrs["dates"] = [as_date(year).isoformat() for year in years]
-        single = {name: 0 for name in ("group", "year") if not isinstance(getattr(zoning, name), list)}
-        return array.isel(single, drop=True)
+        single = {name: 0 for name in ("group", "year") if not isinstance(getattr(counting, name), list)}
+        return array.isel(single | ({"class": 0} if counting.by is None else {}), drop=True)
 
     @property
     def rasters(self) -> dict[str, Path]:
@@ -193,33 +238,49 @@ class Results:
     def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
         return make_zones(as_features(zones, id_columns(zoning.id), source), self.store.grid, zoning)
 
-    def summarise(self, zones: Zones, question: Question) -> gpd.GeoDataFrame:
+    def _each_chunk(
+        self, zones: Zones, zoning: Zoning, crossing: "Crossing | None", use: Callable[[Drawn], T]
+    ) -> list[T]:
+        def use_with_rest(drawn: Drawn) -> T:
+            is_empty = zones.is_rest[drawn.zones] & np.isnan(drawn.extrapolated_share)  # everyone is reached
+            for column in (drawn.expected, drawn.people, drawn.off_map, drawn.extrapolated_share):
+                column[is_empty] = 0
+            return use(drawn)
+
+        return self.drawer.each_chunk(zones.areas, zoning.groups, use_with_rest, self.threads, zoning.years, crossing)
+
+    def summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
         """`aggregate`, for zones that are already made."""
-        n_rows, n_draws = question.n_rows, self.store.recipe.n_draws
+        classes = crossing.classes if crossing else [""]
+        n_rows = len(classes) * question.n_rows
         thresholds = {
             side: numbers(zones.attributes, value) if isinstance(value, str) else np.full(len(zones.ids), value)
             for side, value in (("above", question.above), ("below", question.below))
             if value is not None
         }
-
-        def describe(drawn: Drawn) -> dict[str, np.ndarray]:
-            own = {side: values[drawn.zones].repeat(n_rows) for side, values in thresholds.items()}
-            return statistics(drawn.expected.reshape(-1, n_draws), drawn.people.reshape(-1, n_draws), question, own) | {
-                "mapped_share": drawn.mapped_share.repeat(n_rows),
-                "extrapolated_share": drawn.extrapolated_share.repeat(n_rows),
-                "off_map": drawn.off_map.ravel(),
-                "is_unsettled": drawn.is_unsettled,
-            }
-
-        chunks = self.drawer.each_chunk(zones.areas, question.groups, describe, self.threads, question.years)
+        chunks = self._each_chunk(zones, question, crossing, lambda drawn: describe(drawn, question, thresholds))
+        figures = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        notes = self.notes(zones, figures["mapped_share"][::n_rows], figures.pop("is_unsettled"))
         zone = np.arange(len(zones.ids)).repeat(n_rows)
         columns: dict[str, Any] = {"id": zones.ids[zone]}
-        columns |= {name: np.tile(labels, len(zones.ids)) for name, labels in self._row_labels(question).items()}
-        columns |= {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        is_unsettled = columns.pop("is_unsettled")
-        if "counted" in columns:  # words follow the figures
+        if zones.is_subtotal.any():
+            columns["subtotal"] = zones.is_subtotal[zone]
+        if question.by is not None:
+            columns["class"] = np.tile(np.repeat(np.array(classes, object), question.n_rows), len(zones.ids))
+        for name, labels in self._row_labels(question).items():
+            columns[name] = np.tile(labels, len(zones.ids) * len(classes))
+        columns |= figures
+        if len(zone) and (question.whole or question.supplies or zones.is_subtotal.any()):
+            campaign = Campaign(zones, question, figures["mean"])
+            add_note(notes, np.flatnonzero(campaign.overlaps), wording.COUNTED_ONCE)
+            if question.whole:
+                columns["mean"] = campaign.whole(self.drawer.divider.ask(question.groups, question.years))
+            columns |= campaign.supplies(columns.get("plan", columns["mean"]))
+        if "counted" in columns:  # long words stand after the figures
             columns["counted"] = columns.pop("counted")
-        columns["note"] = self.notes(zones, columns["mapped_share"][::n_rows], is_unsettled)[zone]
+        columns["note"] = notes[zone]
+        if "no_data" in figures:
+            add_note(columns["note"], np.flatnonzero(figures["no_data"] >= 0.5), wording.UNWEIGHTED)
         attributes = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]
@@ -245,6 +306,7 @@ class Results:
     def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
         """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
         notes = zones.notes.copy()
+        mapped, is_unsettled = np.where(zones.is_rest, 1, mapped), is_unsettled & ~zones.is_rest
         if self._has_failed:  # a table is passed on without the report
             add_note(notes, np.flatnonzero(mapped > 0), FAILED)
         add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
@@ -252,6 +314,10 @@ class Results:
             share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
             add_note(notes, [zone], f"{share} of its area is mapped" if mapped[zone] else OUTSIDE)
         if (mapped == 0).any():
-            hint = "" if (mapped > 0).any() else ". Check the CRS, and that longitude comes before latitude"
+            hint = (
+                ""
+                if (mapped[~zones.is_rest] > 0).any()
+                else ". Check the CRS, and that longitude comes before latitude"
+            )
             log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
         return notes

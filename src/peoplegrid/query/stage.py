@@ -17,10 +17,10 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verd
 def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str) -> None:
     """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group."""
     if not results.groups:
-        table = results.aggregate(zones, id)
+        table = results.aggregate(zones, id, subtotals=False)
     else:
         groups = list(dict.fromkeys(["all", *results.groups]))
-        rows = results.aggregate(zones, id, group=groups)
+        rows = results.aggregate(zones, id, group=groups, subtotals=False)
         table = rows[rows["group"] == "all"].drop(columns=["group", "counted"]).reset_index(drop=True)
         added = {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()

@@ -3,7 +3,28 @@
 import numpy as np
 
 from peoplegrid.draws.summaries import draws_needed, quantile, summary_columns
+from peoplegrid.query.draws import Drawn
 from peoplegrid.query.options import Question
+
+
+def describe(drawn: Drawn, question: Question, thresholds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A chunk's columns, and `is_unsettled` for each of its zones. `thresholds` has a value for every zone."""
+    (n_zones, n_rows, n_draws), level = drawn.people.shape, question.level or 0.95
+    own = {side: values[drawn.zones].repeat(n_rows) for side, values in thresholds.items()}
+    columns = statistics(drawn.expected.reshape(-1, n_draws), drawn.people.reshape(-1, n_draws), question, own)
+    if question.by is not None:
+        by_class = (n_zones, n_rows // question.n_rows, question.n_rows, n_draws)
+        columns |= _class_shares(drawn.expected.reshape(by_class), drawn.people.reshape(by_class), level)
+    if weights := drawn.per_person:
+        mean = columns["mean"]
+        columns |= _ratios("per_person", mean, weights.with_data.ravel(), weights.draws.reshape(-1, n_draws), level)
+        columns["no_data"] = np.where(np.isnan(mean), np.nan, weights.no_data.ravel())
+    return columns | {
+        "mapped_share": drawn.mapped_share.repeat(n_rows),
+        "extrapolated_share": drawn.extrapolated_share.repeat(n_rows),
+        "off_map": drawn.off_map.ravel(),
+        "is_unsettled": drawn.is_unsettled,
+    }
 
 
 def statistics(
@@ -21,6 +42,25 @@ def statistics(
         # Planning for one more person pays while the chance of needing it outweighs the cost of the waste.
         columns["plan"] = quantile(ordered, 1 / (1 + question.cost_too_many / question.cost_too_few))
     return columns
+
+
+def _ratios(name: str, mean: np.ndarray, total: np.ndarray, draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """A column of `mean` ÷ `total`, and two of the equal-tailed interval of its draws. Draws of 0 ÷ 0 are left out."""
+    ordered, n_known = np.sort(draws, axis=1), np.isfinite(draws).sum(axis=1)
+    columns = {name: np.divide(mean, total, out=np.full(len(mean), np.nan), where=total > 0)}
+    for end, probability in (("lower", (1 - level) / 2), ("upper", (1 + level) / 2)):
+        position = np.maximum(np.ceil(np.round(probability * n_known, 6)).astype(int), 1) - 1
+        columns[f"{name}_{end}"] = ordered[np.arange(len(ordered)), position]
+    return columns
+
+
+def _class_shares(expected: np.ndarray, people: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """Each class's share of its zone, from (zones, classes, rows, draws) draws."""
+    mean = expected.mean(axis=3)
+    total = np.broadcast_to(mean.sum(axis=1, keepdims=True), mean.shape)
+    with np.errstate(invalid="ignore"):
+        draws = people / people.sum(axis=1, keepdims=True)
+    return _ratios("share", mean.ravel(), total.ravel(), draws.reshape(-1, people.shape[3]), level)
 
 
 def interval(ordered: np.ndarray, level: float, kind: str) -> tuple[np.ndarray, np.ndarray]:

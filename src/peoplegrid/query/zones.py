@@ -1,7 +1,8 @@
 """From features to zones: one id, one area on the grid, and the attributes that its features share."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import geopandas as gpd
 import numpy as np
@@ -12,12 +13,15 @@ from numpy.typing import ArrayLike
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.grid import Grid
+from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
-from peoplegrid.io.columns import has_column, numbers, origin
+from peoplegrid.io.columns import has_column, numbers, origin, text
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
-from peoplegrid.query.catchments import nearest_areas
-from peoplegrid.query.ids import zone_ids
+from peoplegrid.query import wording
+from peoplegrid.query.catchments import Leftover, nearest_areas
+from peoplegrid.query.ids import BETWEEN, zone_ids
 from peoplegrid.query.options import MAX_METRES, Zoning
+from peoplegrid.query.travel import Travel
 
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
@@ -33,6 +37,32 @@ class Zones:
     notes: np.ndarray  # text, empty where all is well
     attributes: pd.DataFrame
     geometry: gpd.GeoSeries  # to hand back, in the user's CRS
+    is_rest: np.ndarray  # bool: it is the land in no catchment, which may be none, or mostly unmapped
+    parent: np.ndarray  # the position of the subtotal that each belongs to, or -1
+    travel: Travel | None = None
+
+    @property
+    def is_subtotal(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.ids)), self.parent)
+
+    def extended(
+        self, ids: np.ndarray, keys: pd.DataFrame, areas: np.ndarray, shown: np.ndarray, is_rest: bool
+    ) -> Self:
+        """With more zones, which have no notes and no attributes."""
+        n_new = len(ids)
+        nullable = {"i": "Int64", "b": "boolean"}  # or empty cells would turn these columns into others
+        kinds = {name: nullable[dtype.kind] for name, dtype in self.attributes.dtypes.items() if dtype.kind in nullable}
+        return replace(
+            self,
+            ids=np.append(self.ids, ids),
+            keys=pd.concat([self.keys, keys], ignore_index=True),
+            areas=np.append(self.areas, areas),
+            notes=np.append(self.notes, np.full(n_new, "", object)),
+            attributes=self.attributes.astype(kinds).reindex(range(len(self.ids) + n_new)),
+            geometry=gpd.GeoSeries(np.append(self.geometry.to_numpy(), shown), crs=self.geometry.crs),
+            is_rest=np.append(self.is_rest, np.full(n_new, is_rest)),
+            parent=np.append(self.parent, np.full(n_new, -1)),
+        )
 
 
 def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
@@ -40,8 +70,9 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     about, crs = origin(features), features.crs
     ids, keys = zone_ids(features, zoning.id)
     is_point = shapely.get_dimensions(features.geometry.to_numpy()) == POINT
-    if zoning.nearest:
-        features = nearest_areas(features, grid, zoning.max_distance)
+    catchments = nearest_areas(features, grid, zoning) if zoning.nearest else None
+    if catchments:
+        features = features.set_geometry(gpd.GeoSeries(catchments.areas, features.index, grid.crs))
     elif zoning.buffer:
         lost = features.index[tangled(features.geometry.to_numpy(), lines=True)]
         about.faults |= dict.fromkeys(lost, TANGLED)
@@ -67,15 +98,53 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         add_note(notes, [shared], f"{points[shared]:,} points have this id, and are counted together")
     if zoning.buffer or zoning.max_distance:
         add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
+    for said, positions in catchments.notes.items() if catchments else []:
+        add_note(notes, zone[positions], said)
 
     shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
-    areas, shown = (_merge(shapes, zone, len(names)) for shapes in (areas, shown))
+    areas, shown = (merge(shapes, zone, len(names)) for shapes in (areas, shown))
+    if zoning.buffer:
+        add_note(notes, np.flatnonzero(overlap_another(areas)), wording.OVERLAPS)
     attributes = pd.DataFrame(features.drop(columns="geometry"))
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
         attributes = attributes.drop(columns=keys.columns)
-    keys = keys.iloc[np.unique(zone, return_index=True)[1], : None if keys.shape[1] > 1 else 0].reset_index(drop=True)
-    geometry = gpd.GeoSeries(shown, crs=crs)
-    return Zones(np.asarray(names, object), keys, areas, notes, _shared(attributes, zone), geometry)
+    keys = keys.iloc[:, : None if keys.shape[1] > 1 else 0]
+    zones = Zones(
+        ids=np.asarray(names, object),
+        keys=keys.iloc[np.unique(zone, return_index=True)[1]].reset_index(drop=True),
+        areas=areas,
+        notes=notes,
+        attributes=_shared(attributes, zone),
+        geometry=gpd.GeoSeries(shown, crs=crs),
+        is_rest=np.zeros(len(names), bool),
+        parent=np.full(len(names), -1),
+        travel=catchments.travel if catchments else None,
+    )
+    return _with_rest(zones, catchments.leftovers, keys, grid) if catchments and catchments.leftovers else zones
+
+
+def _with_rest(zones: Zones, leftovers: list[Leftover], keys: pd.DataFrame, grid: Grid) -> Zones:
+    """Add a zone of the people whom no facility reaches. With several id columns, each larger area gets its own."""
+    rows = [[*_larger_areas(leftover, keys), wording.NOT_REACHED] for leftover in leftovers]
+    zone, ids = pd.factorize(np.array([BETWEEN.join(filter(None, row)) for row in rows], object))
+    areas = merge(np.array([leftover.area or None for leftover in leftovers], object), zone, len(ids))
+    own_keys = pd.DataFrame([rows[first] for first in np.unique(zone, return_index=True)[1]])
+    own_keys = own_keys.iloc[:, : keys.shape[1]].set_axis(keys.columns, axis=1)
+    shown = gpd.GeoSeries(areas, crs=grid.crs).to_crs(zones.geometry.crs).to_numpy()
+    extended = zones.extended(ids, own_keys, areas, shown, is_rest=True)
+    add_note(extended.notes, np.flatnonzero(extended.is_rest), wording.IN_NO_CATCHMENT)
+    return extended
+
+
+def _larger_areas(leftover: Leftover, keys: pd.DataFrame) -> list[str]:
+    """Its values of the leading id columns: that of its facilities, or else that of its area of `within`, or none."""
+    found = []
+    for name in keys.columns[:-1]:
+        values = set(keys[name].iloc[leftover.facilities])
+        if len(values) != 1:
+            values = set(text(leftover.attributes, name)) if has_column(leftover.attributes, name) else {""}
+        found.append(values.pop())
+    return found
 
 
 def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
@@ -120,10 +189,11 @@ def _cells(points: np.ndarray, grid: Grid) -> np.ndarray:
     return shapely.box(west, south, east, north)
 
 
-def _merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
+def merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
     """The union of each zone's shapes, so that an overlap counts once."""
     if n_zones == len(shapes):
         return shapes
+    shapes = shapes.copy()
     mend(shapes)
     groups = np.split(shapes[np.argsort(zone, kind="stable")], np.cumsum(np.bincount(zone))[:-1])
     merged = np.array([group[0] if len(group) == 1 else shapely.union_all(group) for group in groups], object)

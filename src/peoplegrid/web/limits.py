@@ -17,6 +17,7 @@ LIMITS = {
     "self-crossings": 100_000,
     "km of outline": 1_000_000,
     "cells": 2_000_000_000,
+    "cells of a raster": 100_000_000,
     "rows": 200_000,
     "draws": 5_000_000,
 }

@@ -1,24 +1,30 @@
 """Reading an uploaded file, in formats that cannot point to other files or URLs.
 
-GDAL picks a driver by content, so it only sees files whose first bytes are those of a GeoPackage or a shapefile, under
-names that are ours.
+GDAL picks a driver by content, so it only sees files whose first bytes are those of a GeoPackage, a shapefile or a
+TIFF, under names that are ours.
 """
 
 import json
 import re
 import sqlite3
 import tempfile
+import warnings
 import zipfile
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 
 import geopandas as gpd
+import pandas as pd
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning
 
+from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
 from peoplegrid.io.columns import Origin
 from peoplegrid.io.locate import File
+from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
 from peoplegrid.io.vectors import no_coordinates, with_geometry
 from peoplegrid.query.features import from_geojson
@@ -26,6 +32,7 @@ from peoplegrid.web.limits import limit
 
 GEOJSON = (".geojson", ".json")
 SUFFIXES = (*GEOJSON, ".gpkg", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".geoparquet")
+TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the first bytes, in each byte order and as BigTIFF
 _NAMES_A_FILE = re.compile(r"PARAMETERFILE|(?:grids|init|file)=(?!@null\b)", re.IGNORECASE)
 _STORES_ONLY = re.compile(  # triggers run only on writing
     r'CREATE (?:(?:TABLE|INDEX|UNIQUE INDEX|TRIGGER)\b|VIRTUAL TABLE (?:"[^"]*"|\w+) USING rtree\s*\()', re.IGNORECASE
@@ -33,7 +40,16 @@ _STORES_ONLY = re.compile(  # triggers run only on writing
 
 
 def read_upload(content: bytes, name: str, source: Source, id_column: str | None) -> gpd.GeoDataFrame:
-    """The file's features, not yet repaired. Its name gives the format and appears in messages, and nothing more."""
+    """The file's features, not yet repaired."""
+    frame = with_geometry(read_rows(content, name, source, [id_column] if id_column else []), source)
+    if not isinstance(frame, gpd.GeoDataFrame):
+        raise no_coordinates(frame)
+    _refuse_crs_with_file(frame.crs.to_wkt(), name)
+    return frame
+
+
+def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> pd.DataFrame:
+    """The file's rows. Its name gives the format and appears in messages, and nothing more."""
     suffix = PurePosixPath(name).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(
@@ -51,14 +67,30 @@ def read_upload(content: bytes, name: str, source: Source, id_column: str | None
                 file.path.write_bytes(content)
                 file = _checked(file, source)
                 source = source.model_copy(update={"layer": None}) if suffix == ".zip" else source
-                frame = read_file(file, source, [id_column] if id_column else [], geometry=True)
+                frame = read_file(file, source, expect, geometry=True)
     limit("features", len(frame))
-    frame = with_geometry(frame, source)
-    if not isinstance(frame, gpd.GeoDataFrame):
-        raise no_coordinates(frame)
-    if _NAMES_A_FILE.search(frame.crs.to_wkt()):
-        raise InputError(f"The CRS of {name} refers to another file. Save it in longitude and latitude.")
     return frame
+
+
+def receive_raster(content: bytes, name: str, layer: Layer) -> Raster:
+    """A GeoTIFF, which is kept at `layer.path`."""
+    if not content.startswith(TIFF):
+        raise InputError(f"{name} is not a GeoTIFF. Export it as one; `peoplegrid zones` reads other formats.")
+    file = File(Path(layer.paths[0]), name)
+    file.path.write_bytes(content)
+    quietly = warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
+    with reading(file), quietly, rasterio.open(file.path, driver="GTiff") as dataset:
+        if dataset.tags(ns="OVERVIEWS"):  # GDAL would open the file that they name
+            raise InputError(f"{name} refers to another file for its overviews. Export it again without them.")
+        block_height, block_width = dataset.block_shapes[0]  # a block is unpacked whole, with every band
+        limit("cells of a raster", max(dataset.height * dataset.width, block_height * block_width * dataset.count))
+        _refuse_crs_with_file(dataset.crs.to_wkt(version="WKT2_2019") if dataset.crs else "", name)
+    return open_raster(file, layer)
+
+
+def _refuse_crs_with_file(wkt: str, name: str) -> None:
+    if _NAMES_A_FILE.search(wkt):
+        raise InputError(f"The CRS of {name} refers to another file. Save it in longitude and latitude.")
 
 
 def _checked(file: File, source: Source) -> File:

@@ -110,13 +110,19 @@ class Known:
         return factor
 
     def draw(
-        self, shapes: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: Sequence[Sequence[int]]
+        self,
+        shapes: np.ndarray,
+        parts: Selection,
+        first_part: np.ndarray,
+        seeds: Sequence[Sequence[int]],
+        times: np.ndarray | None = None,
     ) -> KnownDraws:
         """The draws of shapes in the grid's CRS.
 
         The cells of shape z are those of the sets `first_part[z]` to `first_part[z + 1] - 1`, divided in any way.
+        With `times`, the people of each entry of `parts` count that many times.
         """
-        overlay = cut(self.store, self.outlines, shapes, parts, first_part)
+        overlay = cut(self.store, self.outlines, shapes, parts, first_part, times)
         return self._draw(overlay, self.store.expected, len(parts), seeds)
 
     def draw_cells(self, zones: Selection, seeds: Sequence[Sequence[int]]) -> KnownDraws:

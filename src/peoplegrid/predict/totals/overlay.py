@@ -58,9 +58,17 @@ def _changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def cut(
-    store: Store, outlines: shapely.STRtree, shapes: np.ndarray, parts: Selection, first_part: np.ndarray
+    store: Store,
+    outlines: shapely.STRtree,
+    shapes: np.ndarray,
+    parts: Selection,
+    first_part: np.ndarray,
+    times: np.ndarray | None = None,
 ) -> Overlay:
-    """Divide each zone's cells among the areas by exact shares. What is left over lies in the area after the last."""
+    """Divide each zone's cells among the areas by exact shares. What is left over lies in the area after the last.
+
+    `times` multiplies the share of each entry of `parts`. A zone then holds no area whole.
+    """
     n_zones, n_cells, n_areas = len(shapes), len(store.cells.row), len(outlines.geometries)
     zone, area, common, whole = _intersect(store, outlines, np.where(np.diff(first_part) > 0, shapes, np.array(None)))
     inside = store.locate(cover(store.grid, common), len(common))
@@ -87,7 +95,10 @@ def cut(
     is_thin = np.bincount(pair, share > THIN, len(zone)) == 0
     is_small = np.bincount(pair, share, len(zone)) < SMALL * np.bincount(zone_of_entry, parts.weight, n_zones)[zone]
     dropped = ~whole & (is_filled[zone] | (is_thin & is_small & (held[zone] > 0)))
-    pair, entry, share = (values[~dropped[pair]] for values in (pair, entry, share))
+    kept = ~dropped[pair]
+    if times is not None:
+        share, kept, whole = share * times[entry], kept & (times[entry] > 0), np.zeros_like(whole)
+    pair, entry, share = pair[kept], entry[kept], share[kept]
     return Overlay.of(zone[pair], area[pair], part[entry], parts.cell[entry], share, whole[pair])
 
 

@@ -1,0 +1,28 @@
+"""Which shapes overlap another, found without listing every pair."""
+
+import numpy as np
+import shapely
+
+
+def overlap_another(shapes: np.ndarray) -> np.ndarray:
+    """Shapes that only touch do not overlap. Missing shapes overlap nothing."""
+    found, own = np.zeros(len(shapes), bool), np.flatnonzero(~shapely.is_missing(shapes))
+    if len(own) < 2:
+        return found
+    from scipy.spatial import KDTree  # a question about one shape starts faster without SciPy
+
+    # Where shapes are crowded, the pairs would be too many, but nearly each overlaps the one with the nearest centre.
+    centres = shapely.bounds(shapes[own]).reshape(-1, 2, 2).mean(axis=1)
+    nearest = own[KDTree(centres).query(centres, k=2)[1]]
+    other = np.where(nearest[:, 0] == own, nearest[:, 1], nearest[:, 0])
+    _mark(shapes, own, other, found)
+    rest = own[~found[own]]
+    one, other = shapely.STRtree(shapes).query(shapes[rest], "intersects")
+    _mark(shapes, rest[one], other, found)
+    return found
+
+
+def _mark(shapes: np.ndarray, one: np.ndarray, other: np.ndarray, found: np.ndarray) -> None:
+    one, other = one[one != other], other[one != other]
+    overlap = shapely.relate_pattern(shapes[one], shapes[other], "T********")  # the interiors meet
+    found[one[overlap]] = found[other[overlap]] = True

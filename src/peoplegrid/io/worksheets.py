@@ -1,0 +1,114 @@
+"""Writing a table as a worksheet that is ready to read and to print. Text stays text."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from peoplegrid.core.errors import InputError
+
+MOST_ROWS, MOST_COLUMNS = 2**20 - 3, 2**14  # of Excel, less the rows of the headings
+NARROWEST, WIDEST, PROSE = 9, 40, 95  # characters
+DARK, PALE = "1F3A5F", "E4EAF2"
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    values: pd.Series
+    number_format: str | None = None
+    above: str = ""  # a heading that it shares with its neighbours
+    is_prose: bool = False  # it is wide, and its lines wrap
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    name: str
+    columns: list[Column]
+    frozen_columns: int = 0
+    title: str = ""
+    strong_rows: np.ndarray | None = None  # bool: shown in bold, on a tint
+
+
+def fill(sheet: Any, content: Worksheet) -> None:
+    """Write to an empty sheet of openpyxl, which may be a write-only one."""
+    from openpyxl.styles import Alignment, Font, PatternFill
+    from openpyxl.worksheet.cell_range import CellRange
+
+    columns, n_rows = content.columns, len(content.columns[0].values)
+    if n_rows > MOST_ROWS or len(columns) > MOST_COLUMNS:
+        raise InputError(
+            f"A worksheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns, and this one needs {n_rows:,} and "
+            f"{len(columns):,}. Write a .csv file."
+        )
+    heading = {"font": Font(bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor=DARK)}
+    strong = {"font": Font(bold=True), "fill": PatternFill("solid", fgColor=PALE)}
+    head = [[_cell(sheet, content.title, font=Font(bold=True, size=13))]] if content.title else []
+    if any(column.above for column in columns):
+        row: list[Any] = []
+        for above, shared in itertools.groupby(column.above for column in columns):
+            span, line = len(list(shared)), len(head) + 1
+            if above and span > 1:
+                sheet.merged_cells.add(CellRange(None, len(row) + 1, line, len(row) + span, line))
+            centred = Alignment("center", "center", wrap_text=True)
+            row += [_cell(sheet, text, alignment=centred, **heading) for text in [above, *[""] * (span - 1)]]
+        head.append(row)
+        sheet.row_dimensions[len(head)].height = 32  # a merged cell does not grow to fit its lines
+    if any(column.heading for column in columns):
+        sides = [Alignment("right" if column.number_format else "left", wrap_text=True) for column in columns]
+        head.append(
+            [_cell(sheet, c.heading, alignment=side, **heading) for c, side in zip(columns, sides, strict=True)]
+        )
+    _lay_out(sheet, content, len(head))
+    for row in head:
+        sheet.append(row)
+
+    styles: list[dict[str, Any]] = [{"number_format": c.number_format} if c.number_format else {} for c in columns]
+    if any(column.is_prose for column in columns):
+        styles = [style | {"alignment": Alignment(vertical="top", wrap_text=True)} for style in styles]
+    strong_styles = [style | strong for style in styles]
+    for number, values in enumerate(zip(*(column.values.astype(object) for column in columns), strict=True)):
+        own = strong_styles if content.strong_rows is not None and content.strong_rows[number] else styles
+        sheet.append([_cell(sheet, value, **style) for value, style in zip(values, own, strict=True)])
+
+
+def _lay_out(sheet: Any, content: Worksheet, n_head: int) -> None:
+    """Widths, frozen headings and the printed page. A write-only sheet needs them before its first row."""
+    from openpyxl.utils import get_column_letter
+
+    for number, column in enumerate(content.columns, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = _width(column)
+    if n_head:
+        sheet.freeze_panes = f"{get_column_letter(content.frozen_columns + 1)}{n_head + 1}"
+        sheet.print_title_rows = f"1:{n_head}"
+    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
+
+
+def _width(column: Column) -> float:
+    if column.is_prose:
+        return PROSE
+    values = column.values.dropna()
+    if column.number_format:  # with room for marks between thousands, and for decimals
+        longest = len(f"{values.abs().max():,.0f}") + len(column.number_format.partition(".")[2]) + 1
+    else:
+        longest = max(map(len, map(str, values.iloc[:: max(1, len(values) // 5000)])), default=0)
+    words = max(map(len, column.heading.split()), default=0)
+    return min(max(longest + 2, words + 3, NARROWEST), WIDEST)
+
+
+def _cell(sheet: Any, value: object, **style: Any) -> Any:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if pd.isna(value) is True or (isinstance(value, str) and not value):
+        cell = WriteOnlyCell(sheet)
+    elif isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
+        cell = WriteOnlyCell(sheet, value)
+    else:
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(value)))
+        cell.data_type = "s"
+    for name, setting in style.items():
+        setattr(cell, name, setting)
+    return cell

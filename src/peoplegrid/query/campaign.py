@@ -1,0 +1,55 @@
+"""The figures that a campaign orders from: whole numbers that add up, and supplies."""
+
+import numpy as np
+
+from peoplegrid.query.division import Asked
+from peoplegrid.query.options import Question
+from peoplegrid.query.rounding import summed, whole_numbers
+from peoplegrid.query.zones import Zones
+
+SUPPLY = "supply_"  # starts the name of each supply's column
+SLIVERS = 1e-3  # of a subtotal; parts that exceed it by less overlap only along their borders
+
+
+class Campaign:
+    """Its arrays have a value for each zone, class, group and year, in that order."""
+
+    def __init__(self, zones: Zones, question: Question, mean: np.ndarray) -> None:
+        self.question, self.parent = question, zones.parent
+        self.shape = (len(zones.ids), -1, len(question.groups), max(1, len(question.years)))
+        self.mean = mean.reshape(self.shape)
+        own, of_parts = (np.nansum(values, axis=(1, 2, 3)) for values in (self.mean, self._summed(self.mean)))
+        self.overlaps = of_parts > own * (1 + SLIVERS) + 0.5  # the subtotals that count once those whom parts share
+
+    def whole(self, asked: Asked) -> np.ndarray:
+        members = _members(asked)
+        years = np.moveaxis(np.nan_to_num(self.mean), -1, 0)
+        whole = np.stack([whole_numbers(mean, self.parent, members) for mean in years], axis=-1)
+        whole[self.overlaps] = np.rint(self.mean[self.overlaps])
+        return np.where(np.isnan(self.mean), np.nan, whole).ravel()
+
+    def supplies(self, people: np.ndarray) -> dict[str, np.ndarray]:
+        """A column for each supply: enough for each zone's `people`, and for a subtotal the sum of its parts'."""
+        columns: dict[str, np.ndarray] = {}
+        for name, group, people_each in self.question.supply_list:
+            own = np.ceil(np.round(people.reshape(self.shape) / people_each, 6))
+            needed = np.where(self.overlaps[:, None, None, None] | np.isnan(own), own, self._summed(own))
+            is_for = np.array([one == group or not group for one in self.question.groups])
+            column = columns.setdefault(SUPPLY + name, np.full(len(people), np.nan))
+            column.reshape(self.shape)[:, :, is_for] = needed[:, :, is_for]
+        return columns
+
+    def _summed(self, values: np.ndarray) -> np.ndarray:
+        return summed(np.nan_to_num(values), self.parent)
+
+
+def _members(asked: Asked) -> np.ndarray:
+    """Which disjoint parts make up each group: bands, slices of bands, households and births."""
+    is_everyone = ~asked.is_households & ~asked.is_births
+    ages = np.ones((0, 1), bool)
+    if slices := asked.slices:
+        is_sliced = np.isin(np.arange(slices.whole.shape[1]), slices.band)
+        ages = np.hstack([slices.whole[:, ~is_sliced], slices.whole[:, slices.band] | slices.chosen])
+    people = np.repeat(is_everyone[:, None], ages.shape[1], axis=1)
+    people[asked.by_age] = ages
+    return np.column_stack([people, asked.is_households, asked.is_births])

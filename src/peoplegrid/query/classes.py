@@ -1,0 +1,161 @@
+"""Dividing a zone's people among the classes of a raster, and weighting them.
+
+The zone is first drawn as it would be without a raster. Each class is then the same zone with other weights on its
+cells, and the zone's counts are dealt among the classes, so that they add up to it in every draw.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from peoplegrid.draws.generator import Selection
+from peoplegrid.query.division import Zone
+
+STREAM = 0xC1A5  # ends every seed here, so that no draw of people shares its random numbers
+TINY = 1e-300
+# The quantities of a class in a cell: its share of the area; and that times the weight, the weight's square, and the
+# share that has no weight.
+AREA, WEIGHT, SQUARED_WEIGHT, UNWEIGHTED = range(4)
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # expected people and people, (rows, draws); mean people off the map
+
+
+@dataclass(frozen=True)
+class PerPerson:
+    """What goes with sums of weights. The first axes are those of the sums."""
+
+    draws: np.ndarray  # the mean weight of the people who have one
+    with_data: np.ndarray  # the mean number of those
+    no_data: np.ndarray  # that of the others
+
+
+class Crossed:
+    """The expected people in each class of the parts of a chunk's zones."""
+
+    def __init__(
+        self,
+        quantities: np.ndarray,
+        parts: Selection,
+        cell_mean: np.ndarray,
+        by_part: np.ndarray,
+        expected_times: Callable[[np.ndarray], np.ndarray],
+        divide: Callable[[Zone], Rows],
+    ) -> None:
+        """`quantities` is (classes, quantities, entries of `parts`), and `by_part` the parts' expected people.
+
+        `expected_times` gives that again with a factor on each entry. `divide` makes the rows of a zone.
+        """
+        self.quantities, self.first, self.divide = quantities, parts.first, divide
+        self.people, owner = parts.weight * cell_mean, parts.owner
+        # A part's largest class is what the others leave, which saves generating its cells.
+        largest = np.argmax([np.bincount(owner, self.people * own[AREA], len(parts)) for own in quantities], axis=0)
+        largest_at = largest[owner]
+        self.expected = np.array([expected_times(own[AREA] * (largest_at != c)) for c, own in enumerate(quantities)])
+        self.expected[largest, np.arange(len(parts))] = np.maximum(by_part - self.expected.sum(axis=0), 0)
+        if quantities.shape[1] > 1:
+            self.weighted = np.array([expected_times(own[WEIGHT]) for own in quantities])
+            self.unweighted = np.array([expected_times(own[UNWEIGHTED]) for own in quantities])
+
+    def split(self, zone: Zone, own: slice, whole: Rows) -> Rows:
+        """The rows of each class of a zone, with the class as first axis. `own` is its parts, and `whole` its rows."""
+        expected, people, off_map = (np.zeros((len(self.expected), *column.shape)) for column in whole)
+        totals, shares = self.expected[:, own].sum(axis=1), self.quantities[:, AREA, self._entries(own)]
+        present = np.flatnonzero(totals.any(axis=1))
+        if len(present) < 2:
+            expected[present], people[present], off_map[present] = whole
+            return expected, people, off_map
+        counts = deal(zone.people, totals[present], np.random.default_rng([*zone.seed, STREAM]))
+        for nth, c in enumerate(present.tolist()):
+            piece = replace(zone, expected=self.expected[c, own], people=counts[nth], weight=zone.weight * shares[c])
+            piece = replace(piece, seed=[*zone.seed, nth, STREAM], pinned=zone.pinned * totals[c].sum() / totals.sum())
+            expected[c], people[c], off_map[c] = self.divide(piece)
+        expected *= whole[0] / np.maximum(expected.sum(axis=0), TINY)
+        # Each class has divided its people among groups with noise of its own, and so has the zone.
+        for row in np.flatnonzero((people.sum(axis=0) != whole[1]).any(axis=1)):
+            rng = np.random.default_rng([*zone.seed, 1, STREAM])
+            people[present, row] = meet(people[present, row], whole[1][row], expected[present, row], rng)
+        return expected, people, off_map
+
+    def weigh(self, zone: Zone, own: slice, whole: Rows, by_class: Rows) -> tuple[Rows, PerPerson]:
+        """The rows of `split` as sums of people's weights, which again add up to those of the zone."""
+        expected, people, off_map = (np.zeros_like(column) for column in by_class)
+        per_person = PerPerson(np.full_like(people, np.nan), np.zeros_like(off_map), np.zeros_like(off_map))
+        present = np.flatnonzero(by_class[0].any(axis=(1, 2)))
+        for nth, c in enumerate(present.tolist()):
+            rows = by_class[0][c], by_class[1][c], by_class[2][c]
+            (expected[c], people[c], off_map[c]), found = self._weigh(zone, own, rows, slice(c, c + 1), nth)
+            per_person.draws[c], per_person.with_data[c], per_person.no_data[c] = vars(found).values()
+        if len(present) > 1:
+            total = self._weigh(zone, own, whole, slice(None), 0)[0][1]
+            odds = np.where(people.any(axis=0), people, expected)
+            people = odds * (total / np.maximum(odds.sum(axis=0), TINY))
+        return (expected, people, off_map), per_person
+
+    def _weigh(self, zone: Zone, own: slice, rows: Rows, classes: slice, nth: int) -> tuple[Rows, PerPerson]:
+        """For some classes together: the number of people who have a weight, times their mean weight."""
+        quantities = self.quantities[classes, :, self._entries(own)].sum(axis=0, dtype=float)
+
+        def rows_of(by_class: np.ndarray, quantity: int) -> Rows:
+            by_part = by_class[classes, own].sum(axis=0)
+            if not by_part.any():
+                return np.zeros_like(rows[0]), np.zeros_like(rows[1]), np.zeros_like(rows[2])
+            return self.divide(replace(zone, expected=by_part, weight=zone.weight * quantities[quantity]))
+
+        (weighted, _, off_map), lacking = rows_of(self.weighted, WEIGHT), rows_of(self.unweighted, UNWEIGHTED)[0]
+        expected, people, sums = rows[0], rows[1].copy(), quantities @ self.people[self._entries(own)]
+        known = sums[AREA] - sums[UNWEIGHTED]
+        having = np.maximum(expected - lacking, 0) * (known > 1e-6 * sums[AREA])
+        mean, square = sums[[WEIGHT, SQUARED_WEIGHT]] / max(known, TINY) * having.any()
+        largest = (quantities[SQUARED_WEIGHT] / np.maximum(quantities[WEIGHT], TINY)).max()
+        per_person = np.minimum(weighted / np.maximum(having, TINY), largest) * (having > 0)
+        for row in range(len(people)):
+            rng = np.random.default_rng([*zone.seed, nth, 2, STREAM])
+            if lacking[row].any():
+                people[row] = deal(people[row], np.array([having[row], lacking[row]]), rng)[0]
+            if square - mean**2 > 1e-6 * square:
+                evenness = mean * (largest - mean) / (square - mean**2)
+                per_person[row] = largest * _mean_of(people[row], per_person[row] / largest, evenness, rng)
+        draws = np.where(having > 0, per_person, np.nan)
+        found = PerPerson(draws, having.mean(axis=1), (expected - having).mean(axis=1))
+        return (weighted, people * per_person, off_map), found
+
+    def _entries(self, own: slice) -> slice:
+        return slice(self.first[own.start], self.first[own.stop])
+
+
+def deal(people: np.ndarray, odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each draw, a multinomial division of `people` by the (classes, draws) `odds`."""
+    left, dealt = np.rint(people).astype(np.int64), np.empty(odds.shape, np.int64)
+    remaining_odds = np.cumsum(odds[::-1], axis=0)[::-1]
+    for number in range(len(odds) - 1):
+        dealt[number] = rng.binomial(left, np.minimum(odds[number] / np.maximum(remaining_odds[number], TINY), 1))
+        left = left - dealt[number]
+    dealt[-1] = left
+    return dealt
+
+
+def meet(people: np.ndarray, total: np.ndarray, odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Make (classes, draws) people add up to `total`, by dealing out those who lack or removing some at random.
+
+    Either way, counts that were multinomial given their own sum become multinomial given the total.
+    """
+    people, total = np.rint(people).astype(np.int64), np.rint(total).astype(np.int64)
+    others = people.sum(axis=0)
+    added, surplus = deal(np.maximum(total - others, 0), odds, rng), np.maximum(others - total, 0)
+    for number in range(len(people)):
+        others = others - people[number]
+        removed = rng.hypergeometric(people[number], others, surplus)
+        people[number], surplus = people[number] - removed, surplus - removed
+    return people + added
+
+
+def _mean_of(people: np.ndarray, expected: np.ndarray, evenness: float, rng: np.random.Generator) -> np.ndarray:
+    """The mean of so many people's weights between 0 and 1, which varies with where they happen to live.
+
+    It is drawn from the beta distribution that has its mean and variance. One person's weight has the variance
+    `expected` × (1 − `expected`) ÷ `evenness`.
+    """
+    concentration, share = np.maximum(people * evenness - 1, 1e-3), np.clip(expected, 1e-9, 1 - 1e-9)
+    return np.where(
+        (people > 0) & (expected > 0), rng.beta(share * concentration, (1 - share) * concentration), expected
+    )

@@ -1,0 +1,207 @@
+"""The sheets of a workbook: the full table, a plan with plain headings, and what is needed to read them."""
+
+import datetime
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from peoplegrid.draws.summaries import quantile_column
+from peoplegrid.io.worksheets import Column, Worksheet
+from peoplegrid.query import wording
+from peoplegrid.query.campaign import SUPPLY
+from peoplegrid.query.inputs import file_name
+from peoplegrid.query.options import FILES, Question
+from peoplegrid.query.verdict import Verdict
+from peoplegrid.query.zones import Zones
+
+DATA_SHEET = "zones"
+COUNT, DECIMAL, PERCENT, RATE = "#,##0", "#,##0.0", "0.0%", "#,##0.000"
+FORMATS = {  # of our own columns, by the pattern of their names
+    r"mean|sd|q\d+|lower|upper|plan|off_map|no_data|supply_.*": COUNT,
+    r"p_above|p_below|\w+_share|share(_lower|_upper)?": PERCENT,
+    r"per_person.*": RATE,
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a table of zones answers."""
+
+    name: str  # of the run
+    counted: str
+    date: datetime.date | None
+    verdict: Verdict | None
+    zones: Zones
+    question: Question
+    zones_file: str | None
+    where: Mapping[str, Any]
+
+
+def number_format(name: str) -> str | None:
+    return next((form for pattern, form in FORMATS.items() if re.fullmatch(pattern, name)), None)
+
+
+def data_sheet(table: pd.DataFrame) -> Worksheet:
+    """The table as it is. The user's own attributes, which follow `note`, keep the general format."""
+    n_ours = table.columns.get_loc("note") if "note" in table else 0
+    columns = [
+        Column(str(name), values, _format(str(name), values) if position < n_ours else None)
+        for position, (name, values) in enumerate(table.items())
+    ]
+    return Worksheet(DATA_SHEET, columns, frozen_columns=1)
+
+
+def plan_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
+    """A row for each zone and class, with each subtotal below its parts; and columns for each group and year."""
+    zones, question, ours = context.zones, context.question, _our_columns(table, context)
+    n_classes = len(table) // max(1, len(zones.ids) * question.n_rows)
+    zone = np.repeat(_parts_first(zones.parent), n_classes)
+    first = (zone * n_classes + np.tile(np.arange(n_classes), len(zones.ids))) * question.n_rows
+    columns = [Column(heading, names.iloc[zone]) for heading, names in _names(zones, question)]
+    if question.by is not None:
+        columns.append(Column(wording.CLASS, ours["class"].iloc[first]))
+    n_names = len(columns)
+    for row in range(question.n_rows if len(table) else 0):
+        block, above = ours.iloc[first + row], _block_heading(ours.iloc[row], context)
+        shown = (
+            name for name in _headings(ours, question).items() if name[0] == "mean" or block[name[0]].notna().any()
+        )
+        columns += [Column(heading, block[name], _format(name, block[name]), above) for name, heading in shown]
+    if (ours["note"] != "").any():
+        columns.append(Column(wording.NOTE, ours["note"].iloc[first]))
+    verdict = context.verdict.headline if context.verdict else wording.NO_VERDICT
+    title = wording.TITLE.format(name=context.name, verdict=verdict)
+    return Worksheet(wording.PLAN_SHEET, columns, n_names, title, zones.is_subtotal[zone])
+
+
+def about_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
+    sections = {
+        wording.RUN_HEADING: _about_the_run(context),
+        wording.QUESTION_HEADING: _about_the_question(context),
+        wording.KEY_HEADING: _key(_our_columns(table, context), context),
+    }
+    lines = pd.DataFrame([line for heading, own in sections.items() for line in [(heading, None), *own]])
+    columns = [Column("", lines[0]), Column("", lines[1], is_prose=True)]
+    return Worksheet(wording.ABOUT_SHEET, columns, strong_rows=lines[1].isna().to_numpy())
+
+
+def _our_columns(table: pd.DataFrame, context: Context) -> pd.DataFrame:
+    return table.loc[:, :"note"].iloc[:, 1 + context.zones.keys.shape[1] :]
+
+
+def _format(name: str, values: pd.Series) -> str | None:
+    """Small sums, such as those of a rare weight, keep their decimals."""
+    form = number_format(name) if values.dtype.kind == "f" else None
+    if form == COUNT and (values.dropna() % 1).any() and values.max() < 100:
+        return DECIMAL if values.max() >= 1 else RATE
+    return form
+
+
+def _parts_first(parent: np.ndarray) -> np.ndarray:
+    """The zones in their own order, but gathered above their subtotals."""
+    parts = pd.Series(parent).groupby(parent).indices
+
+    def below(row: int) -> Iterator[int]:
+        for part in parts.get(row, []):
+            yield from below(part)
+            yield part
+
+    return np.fromiter(below(-1), int)
+
+
+def _names(zones: Zones, question: Question) -> list[tuple[str, pd.Series]]:
+    """The headings and values of the columns that name the zones."""
+    if zones.keys.empty:
+        heading = question.id[0] if isinstance(question.id, list) and question.id else question.id
+        return [(_plain(str(heading or wording.ZONE)), pd.Series(zones.ids))]
+    names, depth = zones.keys.to_numpy(object, copy=True), (zones.keys != "").sum(axis=1).to_numpy()
+    for zone in np.flatnonzero(zones.is_subtotal):
+        names[zone, depth[zone]] = wording.SUBTOTAL if depth[zone] else wording.GRAND_TOTAL
+    return [(_plain(str(name)), pd.Series(values)) for name, values in zip(zones.keys, names.T, strict=True)]
+
+
+def _plain(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def _block_heading(row: pd.Series, context: Context) -> str:
+    who = _plain(row.get("counted", context.counted))
+    if context.question.weight is not None:
+        who = wording.WEIGHTED.format(who=who)
+    return wording.ON_DATE.format(who=who, date=row["date"]) if "date" in row else who
+
+
+def _interval(question: Question) -> tuple[list[str], float]:
+    """The columns of the interval's two ends, or none; and the probability between them."""
+    if question.level or question.interval:
+        return ["lower", "upper"], question.level or 0.95
+    if len(set(question.quantiles)) < 2:
+        return [], 0
+    low, high = min(question.quantiles), max(question.quantiles)
+    return [quantile_column(low), quantile_column(high)], high - low
+
+
+def _headings(ours: pd.DataFrame, question: Question) -> dict[str, str]:
+    """The columns that the plan shows for each group and year."""
+    ends = dict(zip(_interval(question)[0], (wording.LOW, wording.HIGH), strict=False))
+    others = {name: heading for name, heading in wording.HEADINGS.items() if name in ours}
+    supplies = {name: _plain(name.removeprefix(SUPPLY)) for name in ours if name.startswith(SUPPLY)}
+    return {"mean": wording.ESTIMATE} | ends | others | supplies
+
+
+def _about_the_run(context: Context) -> Iterator[tuple[str, str]]:
+    verdict = context.verdict
+    yield wording.RUN, context.name
+    yield wording.MAP_DATE, context.date.isoformat() if context.date else wording.NO_DATE
+    yield wording.MADE_ON, datetime.date.today().isoformat()
+    yield wording.VERDICT, f"{verdict.headline}. {verdict.advice}" if verdict else wording.NO_VERDICT
+    yield from ((wording.CONCERN, finding.answer) for finding in (verdict.concerns if verdict else []))
+
+
+def _about_the_question(context: Context) -> Iterator[tuple[str, str]]:
+    """Each option that was given, under its own name. Files are named without their folders."""
+    yield wording.ZONES_FILE, context.zones_file or wording.SENT
+    if context.where:
+        yield "where", _spelled(context.where)
+    for name, field in Question.model_fields.items():
+        value = getattr(context.question, name)
+        if name in FILES and value is not None:
+            yield (
+                name,
+                file_name(value) or (_spelled(value) if name == "speeds" and type(value) is dict else wording.SENT),
+            )
+        elif name not in FILES and value != field.default and value != []:
+            yield name, _spelled(value)
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key}: {_spelled(part)}" for key, part in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_spelled, value))
+    if isinstance(value, bool):
+        return wording.YES if value else wording.NO
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _key(ours: pd.DataFrame, context: Context) -> Iterator[tuple[str, str]]:
+    question, (ends, level) = context.question, _interval(context.question)
+    estimate = [wording.WHOLE_KEY] if question.whole else [wording.ESTIMATE_KEY, wording.UNROUNDED_KEY]
+    if question.weight is not None:
+        estimate.append(wording.WEIGHTED_KEY)
+    yield wording.ESTIMATE, " ".join(estimate)
+    if ends:
+        yield wording.INTERVAL, wording.INTERVAL_KEY.format(percent=round(100 * level, 6))
+    yield from ((wording.HEADINGS[name], key) for name, key in wording.COLUMN_KEYS.items() if name in ours)
+    basis = wording.HEADINGS["plan"] if "plan" in ours else wording.ESTIMATE
+    for item, group, people in question.supply_list:
+        yield _plain(f"{item} ({group})" if group else item), wording.SUPPLY_KEY.format(people=people, basis=basis)
+    if context.zones.is_subtotal.any():
+        yield wording.SUBTOTAL, wording.SUBTOTAL_KEY
+    if context.zones.is_rest.any():
+        yield wording.NOT_REACHED, wording.NOT_REACHED_KEY
+    yield wording.DATA_SHEET.format(name=DATA_SHEET), wording.DATA_SHEET_KEY

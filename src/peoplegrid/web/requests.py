@@ -1,0 +1,117 @@
+"""What a request may hold. Where Python takes a path, a request holds the file itself."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Base64Bytes, Field, PositiveInt
+
+from peoplegrid.config.base import Section, otherwise
+from peoplegrid.config.sources import Filter
+from peoplegrid.query.options import Counting, Question, Years
+
+Format = Literal["json", "csv", "xlsx", "gpkg", "geojson", "parquet"]
+GeoJSON = Annotated[dict[str, Any], Field(description="A FeatureCollection, a Feature or a geometry.")]
+Conditions = Annotated[list[str], Field(max_length=200)]
+
+
+class Reading(Section):
+    """How to read a file."""
+
+    layer: str | None = None
+    """The layer or sheet of a file that has several."""
+    crs: Annotated[str | None, Field(pattern=r"^(EPSG|epsg):\d{4,6}$"), otherwise("write a code as EPSG:32633")] = None
+    """The coordinate system of a file that states none, such as EPSG:32633."""
+    encoding: str | None = Field(None, pattern=r"^[\w-]{1,20}$")
+    """The encoding of a text table or shapefile that is not UTF-8 and does not state its own."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where a table leaves it open."""
+    x: str | None = None
+    """A table's column of longitudes or eastings, if its name is unusual."""
+    y: str | None = None
+    """A table's column of latitudes or northings, if its name is unusual."""
+    wkt: str | None = None
+    """A table's column of shapes as well-known text, if its name is unusual."""
+    where: dict[str, Filter] | Conditions = Field(default={})
+    """Keep only the rows that pass: as in a config, or as a list such as ["type=clinic", "beds>=10"]."""
+
+
+class Attached(Section):
+    """A file inside a JSON request."""
+
+    filename: str = Field(max_length=255)
+    """Its ending gives the format."""
+    content: Base64Bytes = Field(repr=False)
+    """The file's bytes, in base64."""
+
+
+class AttachedTable(Attached, Reading):
+    """A vector file or a table, with how to read it."""
+
+
+class AttachedRaster(Attached):
+    """A GeoTIFF."""
+
+    band: PositiveInt | None = None
+    """The band of a raster that has several, from 1."""
+    nodata: float | None = None
+    """A value that means unknown, where the file does not say so."""
+
+
+Shapes = Annotated[AttachedTable | GeoJSON, Field(union_mode="left_to_right")]
+
+
+class Sent(Reading):
+    """The features and files of a JSON request. The keys that say how to read a file apply to `features`."""
+
+    features: Annotated[Attached | GeoJSON, Field(union_mode="left_to_right")]
+    """A FeatureCollection, a Feature or a geometry; or a file of the kinds that /api/upload takes."""
+    within: Shapes | None = None
+    """Polygons, such as districts. Each nearest-facility catchment stays inside the one that holds its facility."""
+    friction: AttachedRaster | None = None
+    """Minutes per metre. The nearest facility is then the quickest to reach."""
+    land_cover: AttachedRaster | None = None
+    """Classes, which with `speeds` take the place of `friction`."""
+    roads: Shapes | None = None
+    """Lines with a column `class`, which are laid over `land_cover`."""
+    speeds: AttachedTable | dict[str, float] | None = None
+    """The speed in km/h of each class of land cover and road, or a table of `class` and `speed`. 0 is a barrier."""
+    by: AttachedRaster | None = None
+    """Classes. Each zone gets a row for each class, with its share."""
+    weight: AttachedRaster | None = None
+    """Values such as prevalence or coverage. Each person counts by the value where they live."""
+
+
+class ZonesRequest(Sent, Question):
+    geometry: bool = True
+    """Whether a JSON answer holds each zone's shape."""
+
+
+class DrawsRequest(Sent, Counting):
+    expected: bool = False
+    """Leave out count noise, so that the parts of a zone add up to it in every draw."""
+
+
+NotInQuery = Annotated[None, otherwise("send this file to /api/zones"), Field(description="Only in /api/zones.")]
+
+
+class UploadOptions(Reading, Question):
+    filename: str = Field(max_length=255)
+    """The name of the file. Its ending gives the format."""
+    format: Format = "json"
+    """The format of the answer."""
+    id: list[str] | None = Field(None, max_length=20)
+    """The column of zone ids; repeat it for several. Features that share an id form one zone."""
+    group: list[str] | None = Field(None, min_length=1, max_length=300)
+    """Count households, or age-sex groups such as under5 or f15_49. Several groups give a row each."""
+    year: Years | None = None
+    """Count at these dates in place of the map's: 2030 (1 January) or 2030-07-01. Several give a row each."""
+    where: Conditions = Field(default=[])
+    """Keep only the rows that pass, such as type=clinic or beds>=10; repeat it for several."""
+    supplies: Conditions = Field(default=[])
+    """An item and the people that one serves, such as nets=1.8; repeat it for several."""
+    within: NotInQuery = None
+    friction: NotInQuery = None
+    land_cover: NotInQuery = None
+    roads: NotInQuery = None
+    speeds: NotInQuery = None
+    by: NotInQuery = None
+    weight: NotInQuery = None

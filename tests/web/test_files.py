@@ -1,0 +1,103 @@
+"""Questions that come with files."""
+
+import argparse
+import base64
+import io
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+import rasterio.shutil
+import shapely
+from fastapi.testclient import TestClient
+
+from peoplegrid.cli import zones as command
+from peoplegrid.query.options import FILES, READING, Question
+from peoplegrid.web.app import create_app
+from peoplegrid.web.limits import LIMITS
+from peoplegrid.web.requests import UploadOptions, ZonesRequest
+from tests.query.support import box, frame, point, raster
+from tests.web.test_api import numbers, refusal, rows
+
+CLINICS = frame(point(20, 60), point(45, 30), point(120, 60), name=list("abc"), district=list("AAB"), beds=[9, 9, 1])
+POINTS = CLINICS.to_crs(4326).to_geo_dict(drop_id=True)
+DISTRICTS = frame(box(0, 0, 50, 120), box(50, 0, 150, 120)).to_crs(4326)
+
+
+@pytest.fixture(scope="module")
+def client(served):
+    return TestClient(create_app(served), "http://localhost")
+
+
+@pytest.fixture
+def cover(tmp_path):
+    return raster(tmp_path / "cover.tif", (np.indices((12, 15))[0] // 5 + 1).astype("u1"), size=1000)
+
+
+def attached(path):
+    return {"filename": Path(path).name, "content": base64.b64encode(Path(path).read_bytes()).decode()}
+
+
+def test_every_option_is_in_every_interface():
+    command.add_arguments(parser := argparse.ArgumentParser())
+    options = {*Question.model_fields, *READING}
+    assert options <= {action.dest for action in parser._actions}
+    assert options <= set(ZonesRequest.model_fields) and options <= set(UploadOptions.model_fields)
+
+
+def test_files_give_the_answers_of_the_python_api(client, served, cover, tmp_path):
+    CLINICS.to_file(clinics := tmp_path / "clinics.gpkg")
+    (speeds := tmp_path / "speeds.csv").write_text("class,speed\n1,5\n2,3\n3,0\ntrack,20\n")
+    roads = frame(shapely.LineString([point(5, 5), point(45, 115)]), type=["track"]).to_crs(4326)
+    asked = {"id": ["district", "name"], "where": ["beds>=2"], "nearest": True, "max_minutes": 50, "breaks": [2]}
+    files = {"land_cover": cover, "speeds": speeds, "by": cover, "weight": cover}
+    sent = {name: attached(path) for name, path in files.items()} | {"features": attached(clinics)}
+    sent |= {"within": DISTRICTS.to_geo_dict(), "roads": roads.to_geo_dict(), **asked}
+    asked |= files | {"within": DISTRICTS, "roads": roads}
+
+    wanted = served.aggregate(clinics, whole=True, save_minutes=tmp_path / "minutes.tif", **asked)
+    table = rows(client.post("/api/zones", json=sent | {"whole": True}))
+    assert table["id"].tolist() == wanted["id"].tolist() and "A / not reached" in set(table["id"])
+    np.testing.assert_allclose(numbers(table), numbers(wanted), rtol=1e-6)
+    drawn = client.post("/api/draws", json=sent).json()
+    assert drawn["classes"] == ["under 2", "2 or more"]
+    np.testing.assert_allclose(drawn["draws"], served.draws(clinics, **asked), rtol=1e-6)
+    assert client.post("/api/zones?format=tif", json=sent).content == (tmp_path / "minutes.tif").read_bytes()
+    book = openpyxl.load_workbook(io.BytesIO(client.post("/api/zones?format=xlsx", json=sent).content))
+    assert dict(book["About"].values)["weight"] == "cover.tif" and book.active.title == "Plan"
+
+
+def test_an_upload_takes_where_and_supplies(client):
+    asked = {"filename": "a.csv", "x": "E", "y": "N", "crs": "EPSG:32631", "buffer": 900, "where": "kind!=shut"}
+    content = "E,N,kind\n507000,996000,open\n503000,996000,shut\n"
+    table = rows(client.post("/api/upload", params=asked | {"supplies": "nets=2"}, content=content))
+    assert table["kind"].tolist() == ["open"] and table["supply_nets"][0] == np.ceil(table["mean"][0] / 2)
+
+
+@pytest.mark.parametrize("option", [*FILES, "output", "save_minutes"])
+def test_no_option_takes_a_path(client, cover, option):
+    """With the server's own reading of that path, each of these would be answered."""
+    DISTRICTS.assign(**{"class": 1, "speed": 5}).to_file(shapes := Path(cover).with_name("shapes.gpkg"))
+    path = str(shapes) if option in ("within", "roads", "speeds") else cover
+    others = {"land_cover": attached(cover), "speeds": {1: 5, 2: 5, 3: 5}} if option != "friction" else {}
+    for value in (path, {"path": path}):
+        answer = client.post("/api/zones", json={"features": POINTS, "nearest": True, **others, option: value})
+        assert f"`{option}`" in refusal(answer, 422) or "not GeoJSON" in answer.text
+    answer = client.post("/api/upload", params={"filename": "a.json", "nearest": True, option: path}, json=POINTS)
+    assert f"`{option}`" in refusal(answer, 422)
+
+
+def test_a_raster_cannot_refer_to_another_file_or_be_huge(client, cover, tmp_path, monkeypatch):
+    def refused(path, status=422):
+        return refusal(client.post("/api/zones", json={"features": POINTS, "by": attached(path)}), status)
+
+    rasterio.shutil.copy(cover, tmp_path / "virtual.tif", driver="VRT")
+    assert "not a GeoTIFF" in refused(tmp_path / "virtual.tif")
+    with rasterio.open(other := raster(tmp_path / "other.tif", np.ones((9, 9), "u1")), "r+") as file:
+        file.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=cover)
+    assert "refers to another file" in refused(other)
+    (tmp_path / "cut.tif").write_bytes(Path(cover).read_bytes()[:100])
+    assert refused(tmp_path / "cut.tif").startswith("cut.tif") and "peoplegrid-" not in refused(tmp_path / "cut.tif")
+    monkeypatch.setitem(LIMITS, "cells of a raster", 100)
+    assert "cells of a raster" in refused(cover, 413)
