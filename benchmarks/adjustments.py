@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import CORES, command_line
+from peoplegrid.forecast.drift import Drift, Scales, mean_one
 from peoplegrid.prepare.prepared import Labels
 from tests.support import block_of, fitted, make_country, make_survey, smooth_noise, totals
 
@@ -50,11 +51,19 @@ def one_survey(case, seed):
         projection = {"target": 2020 + YEARS, "growth": {"mean": 0.025, "sd": 0.005}}
         keys = {"survey": {"path": "-", "date": "date"}, "projection": projection}
     survey = make_survey(cells, block, chosen, counted, **columns)
+    keys["model"] = {"method": "approximate"}
     result, predictor = fitted(replace(country, labels=labels, cells=cells), survey, draws=1000, threads=1, **keys)
-    predictor.shift(predictor.adjust.to_target(result.posterior.draws.growth, rng))
+    horizon = (case == "projection") * (2020 + YEARS - predictor.adjust.reference)
+    predictor.shift(result.posterior.draws.growth.sum(axis=0) * horizon)
+    mean = totals(predictor, cells, np.arange(len(field))).mean(axis=1)
+    local = Drift(Scales.of(0.01, mean.sum()), cells.row, cells.col, mean, predictor.recipe.bank)
     row = {"case": case}
     for level, zone in {"district": district, "province": district // 4, "country": 0 * district}.items():
-        truth, draws = np.bincount(zone, people), rng.poisson(totals(predictor, cells, zone))
+        members = [np.flatnonzero(zone == number) for number in range(zone.max() + 1)]
+        yearly = np.array([local.yearly(cell, np.ones(len(cell)), mean.sum(), rng) for cell in members])
+        yearly *= np.sqrt(np.maximum(1 - np.bincount(zone, mean) / mean.sum(), 0))[:, None]
+        truth = np.bincount(zone, people)
+        draws = rng.poisson(totals(predictor, cells, zone) * mean_one(horizon * yearly))
         lower, upper = np.quantile(draws, [0.025, 0.975], axis=1)
         row[f"{level} coverage"] = np.mean((lower <= truth) & (truth <= upper))
     return row | {"bias": draws.mean() / truth[0] - 1}

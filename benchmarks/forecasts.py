@@ -71,6 +71,7 @@ def rates(country):
 def municipalities():
     """Those of 2010, each in the free cell that is nearest to it."""
     table = pd.read_parquet(DATA / "brazil" / "municipalities.parquet").dropna(subset="population_2010")
+    table = table.astype({name: float for name in table if name.endswith(("_2010", "_2022"))})
     steps = sorted(((i, j) for i in range(-9, 10) for j in range(-9, 10)), key=lambda step: np.hypot(*step))
     taken = {}
     for row, col in zip((6 - table.lat) // CELL, (table.lon + 75) // CELL, strict=True):
@@ -89,7 +90,8 @@ def municipalities():
 def brazil_results(folder, table, cohorts=True):
     folder.mkdir(parents=True, exist_ok=True)
     exposure = np.zeros((410, 440), np.float32)
-    exposure[table.row, table.col] = table.population_2010 / 3
+    # Every cell is scaled to its count, so the exposure only has to be something that can be fitted.
+    exposure[table.row, table.col] = table.population_2010 * np.random.default_rng(0).lognormal(-1, 0.4, len(table))
     profile = {"crs": 4326, "transform": rasterio.Affine(CELL, 0, -75, 0, -CELL, 6), "dtype": "float32"}
     with rasterio.open(folder / "exposure.tif", "w", "GTiff", 440, 410, 1, **profile) as raster:
         raster.write(exposure, 1)
@@ -208,22 +210,22 @@ def drift_scores(name, census, local_sd, decay):
     rows = {}
     for level, (truth, draws) in drift_draws(*census, local_sd, decay).items():
         lower, upper = np.quantile(mean_one(YEARS[name] * draws), [0.025, 0.975], axis=1)
-        rows[level] = scores(truth, np.ones(len(truth)), lower, upper) | {"zones": len(truth)}
+        rows[level] = scores(truth, np.ones(len(truth)), lower, upper)
     return pd.DataFrame(rows).T
 
 
 def drift(*_):
     """The scales that give each census its best interval scores, and how each pair does on both censuses."""
     censuses, settings = two_censuses(), {}
-    for name, census in censuses.items():
+    for names in (["brazil"], ["sri_lanka"], list(censuses)):
 
-        def loss(x, name=name, census=census):
-            table = drift_scores(name, census, x[0] / 100, x[1])
-            return np.average(np.log(table["interval score"]), weights=np.sqrt(table["zones"]))
+        def loss(x, names=names):
+            tables = [drift_scores(name, censuses[name], x[0] / 100, x[1]) for name in names]
+            return np.mean([np.log(table["interval score"]).mean() for table in tables])
 
-        start = {"initial_simplex": [[1, 0.15], [0.7, 0.15], [1, 0.25]], "xatol": 0.02, "fatol": 0.01}
-        best = minimize(loss, [1, 0.15], method="Nelder-Mead", options=start).x
-        settings[f"learned from {name}: sd {best[0]:.2f}%, decay {best[1]:.2f}"] = best[0] / 100, best[1]
+        start = {"initial_simplex": [[1, 0.1], [1.2, 0.1], [1, 0.02]], "xatol": 0.02, "fatol": 0.01}
+        best = minimize(loss, [1, 0.1], method="Nelder-Mead", options=start).x
+        settings[f"from {' and '.join(names)}: sd {best[0]:.2f}%, decay {best[1]:.2f}"] = best[0] / 100, best[1]
     settings["the defaults"] = 0.01, DECAY
     made = {
         (label, name): drift_scores(name, censuses[name], *pair)

@@ -16,14 +16,14 @@ from peoplegrid.age_sex.patterns import ages_of
 from peoplegrid.forecast.cohorts import migration_profile
 from peoplegrid.geo.z_order import z_order
 
-SMALLEST, RATIO = 500, 4  # people in a place of the finest scale, and the ratio between scales
+SMALLEST, RATIO, N_SCALES = 500, 4, 9  # people in a place of the finest scale, and the ratio between scales
 TYPICAL = 10_000  # the people of a zone whose drift has the sd `local_sd`
-DECAY = 0.15  # the sd falls with this power of a zone's people; `benchmarks.forecasts` measures it
+DECAY = 0.0  # the sd between places falls with this power of their size; `benchmarks.forecasts` measures it
 TAIL, MOST_SDS = 0.15, 8  # Tukey's h, which makes normal noise heavy-tailed; and where that is cut off
 STRADDLING = 0.75  # the share of the places' variance that a zone keeps, as it lies across their borders
 MOST_PLACES = 32  # that are followed for one zone; the lesser ones together give one normal term
-# The yearly sd of the share of those born since the survey, and of the old, over that of a place's growth.
-CHILDREN_SD, OLD_SD = 0.9, 0.6
+# The yearly sd of the shares of those born since the survey, of young adults and of the old, over that of growth.
+CHILDREN_SD, YOUNG_SD, OLD_SD = 0.8, 0.7, 0.6
 MOVERS = 0.5  # the share of a place's drift that has the ages of migrants
 AGEING_SD = 0.0005  # without cohorts: the yearly change of log shares for each year of age, in all places alike
 
@@ -57,7 +57,7 @@ class Scales:
 
     @classmethod
     def of(cls, local_sd: float, people: float, decay: float = DECAY) -> "Scales":
-        size = SMALLEST * float(RATIO) ** np.arange(12)
+        size = SMALLEST * float(RATIO) ** np.arange(N_SCALES)
         variance = size ** (-2 * decay)
         variance *= local_sd**2 / cls(size, variance).sd(np.array(TYPICAL)) ** 2
         used = size < max(people, SMALLEST + 1)
@@ -112,13 +112,13 @@ class Drift:
 
 @dataclass(frozen=True)
 class AgeDrift:
-    """The change of each band's log share over some years, for each unit of four causes.
+    """The change of each band's log share over some years, for each unit of five causes.
 
-    The first is a place's yearly drift, which is largely young adults who move. The next two are its own births and
-    deaths, each with the sd of that drift. The last is the ageing of all places, which fixed shares leave out.
+    The first is a place's yearly drift, which is largely young adults who move. The next three are its own births,
+    students and deaths, each with the sd of that drift. The last is the ageing of all places, if shares are fixed.
     """
 
-    effects: np.ndarray  # (bands, 4)
+    effects: np.ndarray  # (bands, 5)
 
     @classmethod
     def over(cls, bands: Sequence[Band], years: float, *, has_cohorts: bool) -> "AgeDrift":
@@ -127,11 +127,13 @@ class AgeDrift:
         # Before their birth, children move with their mothers.
         moving = migration_profile(np.where(lived < 0, 27 + lived, lived).clip(0)).mean(axis=1)
         born_since = ((span + 1 - (middle - width / 2)) / width).clip(0, 1)
-        old = ((middle - 40) / 30).clip(0, 1)
+        young, old = np.exp(-(((middle - 25) / 7) ** 2)), ((middle - 40) / 30).clip(0, 1)
         by_growth = MOVERS * (moving / migration_profile(np.arange(60.0)).mean() - 1)
         ageing = AGEING_SD * (middle - 30) * (not has_cohorts or years < 0)
-        return cls(years * np.column_stack([by_growth, CHILDREN_SD * born_since, OLD_SD * old, ageing]))
+        return cls(
+            years * np.column_stack([by_growth, CHILDREN_SD * born_since, YOUNG_SD * young, OLD_SD * old, ageing])
+        )
 
     def loadings(self, sd: float) -> np.ndarray:
         """The effects of standard normal causes, in a place whose drift has this sd."""
-        return np.asarray(self.effects * [sd, sd, sd, 1])
+        return np.asarray(self.effects * [sd, sd, sd, sd, 1])

@@ -283,9 +283,9 @@ class _Chance:
 
     @cached_property
     def _causes(self) -> np.ndarray:
-        """(4, draws), for the columns of `AgeDrift.effects`."""
+        """(5, draws), for the columns of `AgeDrift.effects`."""
         sd = self.divider.store.drift_scales.sd(self.on_map.mean())
-        return np.vstack([self._yearly, sd * self._rng(2).standard_normal((2, len(self.on_map))), self.divider.ageing])
+        return np.vstack([self._yearly, sd * self._rng(2).standard_normal((3, len(self.on_map))), self.divider.ageing])
 
     @cached_property
     def _slice_factor(self) -> np.ndarray:

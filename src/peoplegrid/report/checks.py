@@ -28,7 +28,8 @@ def judge(facts: Facts) -> Verdict:
         findings.append(unmapped(survey["unmapped_share"], is_placed=is_placed))
     if total is not None:
         findings += [extrapolation(total.extrapolated_share), precision(total)]
-        if facts.design_based and not config.known_totals:  # counts rightly pull the total away from the survey's
+        is_fixed = config.known_totals or (config.projection and config.projection.totals)
+        if facts.design_based and not is_fixed:  # given totals rightly pull the map's away from the survey's
             findings.append(agreement(total, facts.design_based))
         if facts.is_textbook:
             findings.append(TEXTBOOK)

@@ -87,13 +87,14 @@ def entries(facts: Facts) -> list[Entry]:
 def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, Any]:
     """`datetime` is the map's date where the config gives one, and otherwise when the item was made."""
     config, now = facts.config, datetime.datetime.now(datetime.UTC)
-    when = _date(config.projection.target) if config.projection else now
+    when = facts.date or now
     properties: dict[str, Any] = {
         "title": config.name,
         "description": f"Modelled number of {facts.sites.counted} with 95% intervals. "
         f"{verdict.headline}. {verdict.advice}",
         "datetime": f"{when:%Y-%m-%dT%H:%M:%SZ}",
         "created": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        "peoplegrid:date": facts.date and facts.date.isoformat(),
         "peoplegrid:counted": facts.sites.counted,
         **verdict.as_properties(),
     }
@@ -136,8 +137,3 @@ def footprint(grid: Grid) -> dict[str, Any]:
     parts = [part for turn in (-360, 0, 360) if (part := translate(box, turn) & world).area]
     bbox = [(west + 180) % 360 - 180, south, 180 - (180 - east) % 360, north]
     return {"geometry": shapely.orient_polygons(shapely.union_all(parts)).__geo_interface__, "bbox": bbox}
-
-
-def _date(year: float) -> datetime.datetime:
-    start, end = (datetime.datetime(int(year) + step, 1, 1) for step in (0, 1))
-    return start + datetime.timedelta(round((end - start).days * (year % 1)))

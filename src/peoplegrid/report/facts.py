@@ -1,11 +1,13 @@
 """What a results folder says of its run, read once for the report, the README and the STAC item."""
 
 import contextlib
+import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
+import numpy as np
 import pandas as pd
 import pyogrio
 
@@ -13,6 +15,7 @@ from peoplegrid.age_sex.bands import select
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.core.counted import HOUSEHOLDS
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN, Layout
@@ -115,8 +118,19 @@ class Facts:
 
     @property
     def design_based(self) -> dict[str, float] | None:
-        """Counted areas are no sample, so a run without a survey has none."""
-        return self.survey["design_based"] if self.config.survey else None
+        """Grown to the map's date as the map is. Counted areas are no sample, so a run without a survey has none."""
+        design = self.survey["design_based"] if self.config.survey else None
+        if not (design and self.results and (forecast := self.results.store.forecast)):
+            return cast(dict[str, float] | None, design)
+        store = self.results.store
+        on_map = np.bincount(store.cells.group, store.mean, len(forecast.area))
+        growth = float(on_map.sum() / (on_map / forecast.to_target.mean(axis=1)).sum())
+        return {name: value * growth for name, value in design.items()}
+
+    @property
+    def date(self) -> datetime.date | None:
+        """That of the map, if the run was given one."""
+        return as_date(self.config.projection.target) if self.config.projection else None
 
     @cached_property
     def zones(self) -> dict[str, pd.DataFrame]:

@@ -133,14 +133,38 @@ def effects(table: pd.DataFrame) -> str:
     return embedded(figure)
 
 
-def pyramid(bands: pd.DataFrame, what: str) -> str:
-    """Bands differ in width, so bars show `what` per year of age. An open band is drawn ten years wide."""
+def fan(years: np.ndarray, draws: np.ndarray, target: float, what: str) -> str:
+    """From (years, draws) totals. `target` is the date of the map."""
+    figure, axes = _canvas(3.9, 3.7)
+    for level in LEVELS:
+        lower, upper = np.percentile(draws, [50 - level / 2, 50 + level / 2], axis=1)
+        axes.fill_between(years, lower, upper, color=BLUE, alpha=0.2, lw=0)
+    axes.plot(years, draws.mean(axis=1), color=BLUE)
+    axes.plot(target, np.interp(target, years, draws.mean(axis=1)), "o", color="black", ms=4, clip_on=False)
+    axes.xaxis.set(
+        major_formatter=FuncFormatter(lambda year, _: f"{year:g}"), major_locator=MaxNLocator(6, integer=True)
+    )
+    axes.yaxis.set_major_formatter(PLAIN)
+    axes.set(xlabel="Year", ylabel=what, xmargin=0)
+    return embedded(figure)
+
+
+def pyramid(bands: pd.DataFrame, what: str, earlier: pd.Series | None = None) -> str:
+    """Bands differ in width, so bars show `what` per year of age. An open band is drawn ten years wide.
+
+    The `earlier` means of the same bands are drawn as an outline.
+    """
     figure, axes = _canvas(3.9, 3.7)
     years, is_male = (bands.end - bands.start).fillna(10), bands.sex == "m"
     mean, lower, upper = (np.where(is_male, -1, 1) * bands[column] / years for column in ("mean", "q025", "q975"))
     colours = np.where(is_male, BLUE, ORANGE)
     axes.barh(bands.start, mean, years, align="edge", color=colours, alpha=0.7, edgecolor="white", lw=0.5)
     axes.hlines(bands.start + years / 2, lower, upper, color="black", lw=0.8)
+    if earlier is not None:
+        for _, own in bands.assign(width=np.where(is_male, -1, 1) * earlier / years, top=bands.start + years).groupby(
+            is_male
+        ):
+            axes.stairs(own.width, [own.start.iloc[0], *own.top], orientation="horizontal", color="black", lw=1)
     if is_male.any():
         axes.set_xlim(np.abs(axes.get_xlim()).max() * np.array([-1, 1]))
         axes.set_title("Male", loc="left", color=BLUE)

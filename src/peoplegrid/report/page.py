@@ -5,14 +5,20 @@ import re
 from pathlib import Path
 from typing import Any, cast
 
+import geopandas as gpd
 import jinja2
+import numpy as np
 import pandas as pd
+import shapely
 
+from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.crs import parse_crs
 from peoplegrid.prepare.overview import grid_size
+from peoplegrid.query.options import Zoning
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
@@ -23,6 +29,7 @@ from peoplegrid.report.maps import Map, draw_maps
 from peoplegrid.report.sites import FEWEST
 
 MOST_ROWS = 60  # of any table; the files have the rest
+FAN_YEARS, FAN_DATES = 10, 11  # the fan chart reaches at least this far from the survey, through this many dates
 MISSING = "–"
 
 
@@ -38,7 +45,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
     context |= {"people": facts.sites.counted, "People": facts.sites.counted.title()}
     with figures.styled():
-        context |= _area(facts) | _ages(facts) | _validation(facts) | _model(facts)
+        context |= _area(facts) | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts)
     for name in ("README.md", "report.html"):
         with atomic(root / name) as scratch:
             scratch.write_text(templates().get_template(name).render(context), encoding="utf-8")
@@ -67,6 +74,33 @@ def _ages(facts: Facts) -> dict[str, Any]:
     bands = shares.drop_duplicates("band").set_index("band")  # the first rows are the whole area's
     bands[columns] = 100 * bands[columns] if facts.totals is None else facts.totals[columns]
     return {"pyramid": figures.pyramid(bands, "% of people" if facts.totals is None else "People")}
+
+
+def _forecast(facts: Facts) -> dict[str, Any]:
+    results = facts.results
+    if results is None or (forecast := results.store.forecast) is None:
+        return {"forecast": None}
+    surveyed, target = float(forecast.surveyed), float(forecast.target)
+    end = min(max(target, surveyed + FAN_YEARS), float(forecast.span[1]))
+    years = np.unique([*np.linspace(min(surveyed, target), end, FAN_DATES), surveyed, target])
+    years = np.array(Zoning(year=years.tolist()).years)
+    whole = gpd.GeoSeries([shapely.box(*results.store.grid.bounds)], crs=results.store.grid.crs)
+    draws = results.draws(whole, year=years).to_numpy()[0]
+    later, pyramids = target if target > surveyed + 1 else end, None
+    if results.store.shares:
+        bands = pd.DataFrame(results.store.shares.bands).replace({"end": {OPEN: np.nan}})
+        then, now = (results.total(group=results.bands, year=year) for year in (surveyed, later))
+        pyramids = figures.pyramid(bands.join(now[["mean", "q025", "q975"]]), "People", then["mean"])
+    return {
+        "forecast": {
+            "fan": figures.fan(years, draws, target, results.counted.title()),
+            "pyramids": pyramids,
+            "surveyed": as_date(surveyed),
+            "later": as_date(later),
+            "has_cohorts": results.store.rates is not None,
+            "has_totals": bool(facts.config.projection and facts.config.projection.totals),
+        }
+    }
 
 
 def _validation(facts: Facts) -> dict[str, Any]:

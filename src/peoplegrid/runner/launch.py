@@ -143,7 +143,8 @@ def _conclude(root: Path) -> None:
     print()
     if mean is not None:
         counted = about.get("peoplegrid:counted", PEOPLE)
-        print(f"Estimate    {mean:,} {counted}, with a 95% interval of {lower:,} to {upper:,}")
+        when = f" on {date}" if (date := about.get("peoplegrid:date")) else ""
+        print(f"Estimate    {mean:,} {counted}{when}, with a 95% interval of {lower:,} to {upper:,}")
     if verdict := read_verdict(Layout(root)):
         print("Verdict    ", textwrap.indent(str(verdict), " " * 10).lstrip())
 
