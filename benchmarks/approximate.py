@@ -1,12 +1,12 @@
-"""The approximate fit beside Stan's sampler and beside R's mgcv::bam, each on one core.
+"""The approximate fit beside Stan's sampler and beside R's mgcv::bam, in seconds of CPU time.
 
     python -m benchmarks.approximate FOLDER [--only sampler bam] [--cases germany ...]
 
 `bam` needs Rscript with mgcv on the PATH. Inputs are prepared and programs compiled before anything is timed.
 """
 
+import os
 import subprocess
-import time
 from pathlib import Path
 
 import geopandas as gpd
@@ -26,6 +26,11 @@ from peoplegrid.model.stan.toolchain import executable
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.stage import prepare
+
+
+def cpu_seconds():
+    """Of this process and of Stan's."""
+    return sum(os.times()[:4])
 
 
 def of_census(folder, name, level, clusters=None):
@@ -81,15 +86,15 @@ class Case:
 
     def fitted(self, method):
         """The seconds of the fit, those with the zones, and draws of the people in each zone's settled cells."""
-        prepared, model, started = self.prepared, self.config.model.model_copy(update={"method": method}), time.time()
+        prepared, model, started = self.prepared, self.config.model.model_copy(update={"method": method}), cpu_seconds()
         design = make_design(self.config, model, prepared, prepared.survey)
-        posterior, fit_seconds = fit_design(design, 1, 1000, 1).posterior, time.time() - started
+        posterior, fit_seconds = fit_design(design, 1, 1000, 1).posterior, cpu_seconds() - started
         squares = prepared.unsettled.squares if prepared.unsettled else None
         predictor = Predictor(posterior, design.adjust, [prepared.cells], 1, squares)
         predictor.calibrate(prepared.survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.selection)
         people = np.random.default_rng(1).poisson(expected)
-        return fit_seconds, time.time() - started, people
+        return fit_seconds, cpu_seconds() - started, people
 
     def scored(self, mean, lower, upper):
         row = scores("zone", self.zones.population.to_numpy(), mean, lower, upper)
@@ -128,7 +133,6 @@ def bam(case):
         zone = pd.Series(selection.owner + 1).groupby(owner).first()
         places = table(cells, selection.weight, owner, n_layers).assign(zone=zone, per_area=per_cluster / side**2)
         places[places.exposure > 0].to_csv(case.folder / f"{name}.csv")
-    case.fitted("approximate")  # loads the compiled kernel
     fit_seconds, seconds, people = case.fitted("approximate")
     figures = case.scored(people.mean(axis=1), *np.quantile(people, [0.025, 0.975], axis=1))
     print(f"  peoplegrid: {seconds:.1f} s, of which the fit {fit_seconds:.1f}; {figures}")

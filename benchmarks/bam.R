@@ -13,11 +13,11 @@ places$region <- factor(places$region, regions)
 draws <- 1000
 set.seed(1)
 
-started <- proc.time()[["elapsed"]]
+started <- sum(proc.time()[1:2])
 smooths <- sprintf("s(%s, bs = 'cr')", grep("^layer", names(clusters), value = TRUE))
 terms <- c("offset(log(exposure))", smooths, "s(x, y, k = 100)", "s(region, bs = 're')")
 fit <- bam(reformulate(terms, "count"), nb(), clusters, discrete = TRUE, drop.unused.levels = FALSE)
-fitted <- proc.time()[["elapsed"]]
+fitted <- sum(proc.time()[1:2])
 
 coefficients <- t(rmvn(draws, coef(fit), vcov(fit)))
 expected <- matrix(0, max(places$zone), draws)
@@ -33,7 +33,7 @@ for (rows in split(seq_len(nrow(places)), ceiling(seq_len(nrow(places)) / 20000)
 size <- fit$family$getTheta(TRUE) * pmax(rowMeans(expected)^2, 1e-9) / pmax(squares, 1e-9)
 people <- matrix(rnbinom(length(expected), size = size, mu = expected), nrow(expected))
 bounds <- apply(people, 1, quantile, c(0.025, 0.975))
-seconds <- proc.time()[["elapsed"]] - started
+seconds <- sum(proc.time()[1:2]) - started
 
 answer <- data.frame(mean = rowMeans(expected), lower = bounds[1, ], upper = bounds[2, ], seconds, fit = fitted - started)
 write.csv(answer, file.path(arguments[1], "bam.csv"), row.names = FALSE)

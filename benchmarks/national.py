@@ -23,12 +23,12 @@ from peoplegrid.demo.recipe import Recipe, generate, true_total
 from peoplegrid.runner.resources import megabytes
 
 
-def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool) -> pd.DataFrame:
+def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool, folds: int = 0) -> pd.DataFrame:
     """Run one country, print its figures, and return its timings with a last row for the whole command."""
     size = round(math.sqrt(cells))
     folder = folder / f"{size}-cells-a-side-{clusters}-clusters"
     config = yaml.safe_load(generate(folder, Recipe(size, clusters, covariates=10)).read_text())
-    config |= {"validation": {"folds": 0}, "age_sex": {} if age_sex else None}
+    config |= {"validation": {"folds": folds}, "age_sex": {} if age_sex else None}
     written(folder, config)
     results = folder / "results"
     shutil.rmtree(results, ignore_errors=True)

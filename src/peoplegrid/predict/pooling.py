@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from peoplegrid.geo.z_order import z_order
 from peoplegrid.model.fields import placed
 from peoplegrid.model.observations import SLIP_FACTOR
 from peoplegrid.model.weights import survey_weights
@@ -19,22 +20,26 @@ MOST_UNITS = 10_000  # clusters or pools, about
 def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
     """The survey with pools for clusters, and their probabilities of being slips. A small survey is returned as it is.
 
-    A pool's clusters share a region, a stratum, a source and a month, and have about the same exposure in each cell.
-    Its count and the shares of its pieces are weighted, and a count that may be a slip enters by its expected value.
+    A pool's clusters share a region, a stratum, a source and a month, and their exposure per cell is within a factor
+    of two. They are neighbours, whose draws are generated fastest. A pool's count and the shares of its pieces are
+    weighted, and a count that may be a slip enters by its expected value.
     """
     clusters, size = survey.clusters, math.ceil(len(survey.clusters) / MOST_UNITS)
     if size == 1:
         return survey, slip
     weight, cells = survey_weights(clusters), np.bincount(survey.pieces.cluster, survey.pieces.share, len(clusters))
+    pieces, place = placed(survey.pieces), np.zeros(len(clusters), np.int64)
+    along_curve = z_order(np.maximum(survey.pieces.row, 0), np.maximum(survey.pieces.col, 0))
+    place[pieces.cluster[along_curve]] = np.arange(len(along_curve))
     table = clusters.assign(
-        is_settled=cells > 0,
+        place=place,
         month=np.floor(12 * clusters.get("date", 0)),
-        crowding=clusters.exposure / np.where(cells > 0, cells, 1),
+        crowding=np.floor(np.log2(clusters.exposure / np.maximum(cells, 1e-9) + 1e-30)),
         count=weight * clusters["count"] * (1 - slip + slip / SLIP_FACTOR),
         exposure=weight * clusters.exposure,
     )
-    shared = [name for name in ("region", "stratum", "source", "month", "is_settled") if name in table]
-    table["turn"] = (table.groupby(shared).crowding.rank(method="first") - 1) // size
+    shared = [name for name in ("region", "stratum", "source", "month", "crowding") if name in table]
+    table["turn"] = (table.groupby(shared).place.rank(method="first") - 1) // size
     pools = table.groupby([*shared, "turn"])
     pool = pools.ngroup().to_numpy(np.int32)
     sums = pools.agg({"count": "sum", "exposure": "sum"} | ({"date": "mean"} if "date" in table else {})).reset_index()
@@ -44,4 +49,4 @@ def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
         return pieces.take(np.argsort(pieces.cluster, kind="stable"))
 
     unsettled = survey.unsettled and joined(survey.unsettled)
-    return Survey(sums.assign(id=sums.index), joined(placed(survey.pieces)), unsettled), np.zeros(len(sums))
+    return Survey(sums.assign(id=sums.index), joined(pieces), unsettled), np.zeros(len(sums))

@@ -1,6 +1,7 @@
 """Folds of the survey, and the prediction of each from the others. Nothing is learned from the held-out clusters."""
 
 import numpy as np
+import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
@@ -10,7 +11,7 @@ from peoplegrid.core.threads import in_threads
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.weights import cluster_codes
 from peoplegrid.predict.predictor import Predictor
-from peoplegrid.prepare.prepared import Prepared, Survey
+from peoplegrid.prepare.prepared import Prepared
 
 MOST_FOLDS = 1000
 # These bound the time and memory of validating a very large survey. A fold is predicted from a random sample of at most
@@ -50,12 +51,10 @@ def fold_draws(config: Config, n_clusters: int) -> int:
     return min(config.predict.draws, max(MOST_VALUES // n_clusters, FEWEST_DRAWS))
 
 
-def at_most(survey: Survey, n: int, seed: int) -> Survey:
-    """A random sample of about `n` clusters with all their visits, if the survey has more."""
-    if len(survey.clusters) <= n:
-        return survey
-    cluster = cluster_codes(survey.clusters)
-    return survey.subset(np.random.default_rng([seed, 7]).random(cluster.max() + 1)[cluster] < n / len(cluster))
+def at_most(clusters: pd.DataFrame, n: int, seed: int) -> np.ndarray:
+    """A mask of a random sample of about `n` clusters with all their visits; of every cluster if there are no more."""
+    cluster = cluster_codes(clusters)
+    return np.random.default_rng([seed, 7]).random(cluster.max() + 1)[cluster] < n / len(cluster)
 
 
 def run_batch(config: Config, layout: Layout, variant: str, batch: int, n_batches: int, threads: int) -> None:
@@ -68,7 +67,8 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     """Write the expected counts of the fold's clusters, (clusters, draws)."""
     prepared, model = Prepared.load(layout.prepared), config.variants[variant]
     mask = held_out(config, prepared)[fold]
-    training, test = at_most(prepared.survey.subset(~mask), MOST_TRAINING, config.seed), prepared.survey.subset(mask)
+    training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
+    training = training.subset(at_most(training.clusters, MOST_TRAINING, config.seed))
     design = make_design(config, model, prepared, training)
     posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
     predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed, prepared.survey.unsettled)

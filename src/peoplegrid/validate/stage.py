@@ -1,6 +1,7 @@
 """The validation stage's last step: from the folds' draws to the tables of validation/."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -121,13 +122,14 @@ def _comparison(
 
 def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: np.random.Generator) -> pd.DataFrame:
     """Statistics of the survey's counts, beside those of surveys that the prior and the posterior simulate."""
-    whole, rows = prepared.survey, []
-    survey = at_most(whole, MOST_CHECKED, config.seed)
+    checked = at_most(prepared.survey.clusters, MOST_CHECKED, config.seed)
+    survey, rows = prepared.survey.subset(checked), []
     for stage in ("prior", "posterior"):
         posterior = Posterior.load(layout.model / stage)
-        predictor = Predictor(posterior, adjustments(config, prepared), [whole.pieces], config.seed, whole.unsettled)
+        posterior = replace(posterior, draws=replace(posterior.draws, slip=posterior.draws.slip[checked]))
+        predictor = Predictor(posterior, adjustments(config, prepared), [survey.pieces], config.seed, survey.unsettled)
         if stage == "posterior":
-            predictor.calibrate(whole, config.model)
+            predictor.calibrate(survey, config.model)
         simulated = simulate_counts(predictor.clusters(survey), count_variance(survey.clusters), rng)
         for name, statistic in STATISTICS.items():
             seen, values = statistic(survey.clusters["count"].to_numpy()), statistic(simulated)
