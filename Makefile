@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-slurm test-qgis test-lowest lint docs
+.PHONY: demo test test-slow test-slurm test-qgis test-r test-lowest lint docs
 
 demo: $(VENV)/installed
 	$(BIN)/peoplegrid demo demo
@@ -22,6 +22,10 @@ test-slurm: $(VENV)/installed-dev
 # With Debian's python3-qgis.
 test-qgis: $(VENV)/installed-dev
 	$(BIN)/pytest -m qgis
+
+# With Rscript on the PATH, and its packages sf and reticulate.
+test-r: $(VENV)/installed-dev
+	$(BIN)/pytest -m r
 
 # The lower bounds of pyproject.toml, in a throwaway environment. Needs uv.
 test-lowest:

@@ -1,4 +1,4 @@
-"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about 15 minutes on two idle cores.
+"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about 20 minutes on two idle cores.
 
 python -m benchmarks FOLDER
 """
@@ -12,13 +12,15 @@ from benchmarks.common import command_line
 parser = command_line(__doc__)
 parser.add_argument("folder", type=Path)
 folder = parser.parse_args().folder
-for name, argument in {
-    "predict": folder / "predict",
-    "zones": folder / "predict" / "sumatra" / "results",
-    "groups": folder / "groups",
-    "off_map": folder / "off_map",
-    "sampling": folder / "sampling",
-    "national": folder / "national",
+sumatra = folder / "predict" / "sumatra" / "results"
+for name, arguments in {
+    "predict": [folder / "predict"],
+    "zones": [sumatra],
+    "planning": [sumatra, folder / "planning"],
+    "groups": [folder / "groups"],
+    "off_map": [folder / "off_map"],
+    "sampling": [folder / "sampling"],
+    "national": [folder / "national"],
 }.items():
     print(f"\n# {name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", argument], check=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)

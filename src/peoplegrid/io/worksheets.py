@@ -11,6 +11,7 @@ from peoplegrid.core.errors import InputError
 
 MOST_ROWS, MOST_COLUMNS = 2**20 - 3, 2**14  # of Excel, less the rows of the headings
 NARROWEST, WIDEST, PROSE = 9, 40, 95  # characters
+FONT = "Calibri"  # that of cells without a style
 DARK, PALE = "1F3A5F", "E4EAF2"
 
 
@@ -43,9 +44,9 @@ def fill(sheet: Any, content: Worksheet) -> None:
             f"A worksheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns, and this one needs {n_rows:,} and "
             f"{len(columns):,}. Write a .csv file."
         )
-    heading = {"font": Font(bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor=DARK)}
-    strong = {"font": Font(bold=True), "fill": PatternFill("solid", fgColor=PALE)}
-    head = [[_cell(sheet, content.title, font=Font(bold=True, size=13))]] if content.title else []
+    heading = {"font": Font(FONT, 11, bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor=DARK)}
+    strong = {"font": Font(FONT, 11, bold=True), "fill": PatternFill("solid", fgColor=PALE)}
+    head = [[_cell(sheet, content.title, font=Font(FONT, 13, bold=True))]] if content.title else []
     if any(column.above for column in columns):
         row: list[Any] = []
         for above, shared in itertools.groupby(column.above for column in columns):
@@ -57,7 +58,12 @@ def fill(sheet: Any, content: Worksheet) -> None:
         head.append(row)
         sheet.row_dimensions[len(head)].height = 32  # a merged cell does not grow to fit its lines
     if any(column.heading for column in columns):
-        sides = [Alignment("right" if column.number_format else "left", wrap_text=True) for column in columns]
+        sides = [
+            Alignment(
+                "right" if column.number_format else "left", wrap_text=True, indent=0 if column.number_format else 1
+            )
+            for column in columns
+        ]
         head.append(
             [_cell(sheet, c.heading, alignment=side, **heading) for c, side in zip(columns, sides, strict=True)]
         )
@@ -65,9 +71,9 @@ def fill(sheet: Any, content: Worksheet) -> None:
     for row in head:
         sheet.append(row)
 
-    styles: list[dict[str, Any]] = [{"number_format": c.number_format} if c.number_format else {} for c in columns]
-    if any(column.is_prose for column in columns):
-        styles = [style | {"alignment": Alignment(vertical="top", wrap_text=True)} for style in styles]
+    wraps = any(column.is_prose for column in columns)
+    text = {"alignment": Alignment("left", "top" if wraps else None, wrap_text=wraps, indent=1)}
+    styles = [{"number_format": column.number_format} if column.number_format else text for column in columns]
     strong_styles = [style | strong for style in styles]
     for number, values in enumerate(zip(*(column.values.astype(object) for column in columns), strict=True)):
         own = strong_styles if content.strong_rows is not None and content.strong_rows[number] else styles
@@ -96,7 +102,7 @@ def _width(column: Column) -> float:
     else:
         longest = max(map(len, map(str, values.iloc[:: max(1, len(values) // 5000)])), default=0)
     words = max(map(len, column.heading.split()), default=0)
-    return min(max(longest + 2, words + 3, NARROWEST), WIDEST)
+    return min(max(longest + 3, words + 4, NARROWEST), WIDEST)
 
 
 def _cell(sheet: Any, value: object, **style: Any) -> Any:

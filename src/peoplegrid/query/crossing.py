@@ -85,7 +85,7 @@ def _table(
     n_quantities, n_settled = 4 if is_weighted else 1, store.n_settled
     keys = [keys for _, (keys, _) in found]
     pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(own[own >= n_settled] for own in keys)]))
-    rows, columns, values = [np.empty(0, np.int32)], [np.empty(0, np.int32)], [np.empty(0)]
+    rows, columns, values = [np.empty(0, np.int32)], [np.empty(0, np.int32)], [np.empty(0, np.float32)]
     land = np.zeros(len(pairs))
     for number, (key, quantities) in found:
         is_pair, row = key >= n_settled, key.astype(np.int32)
@@ -95,12 +95,12 @@ def _table(
         for quantity, value in enumerate(quantities):
             kept = value != 0
             rows.append(row[kept])
-            values.append(value[kept])
+            values.append(value[kept].astype(np.float32))
             columns.append(np.full(len(rows[-1]), number * n_quantities + quantity, np.int32))
     shape = (n_settled + len(pairs) + 1, n_classes * n_quantities)
     table = sparse.csr_array((np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), shape)
     table.data[table.indptr[n_settled] :] /= np.repeat(land, np.diff(table.indptr[n_settled:-1]))
-    return pairs, table.astype(np.float32)
+    return pairs, table
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,9 @@ class Divider:
 
     def divide(self, zone: Zone, asked: Asked) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Expected people and people, each (rows, draws); and the mean people off the map, (rows,)."""
+        if self.forecast is None and asked.n_rows == 1 and not (asked.needs_ages or asked.is_households[0]):
+            off_map = zone.expected[zone.is_off_map].sum() / len(zone.people)  # everyone, so there is nothing to divide
+            return zone.expected.sum(axis=0, keepdims=True), zone.people[None].astype(float), np.array([off_map])
         shape = (asked.n_groups, asked.n_dates, len(zone.people))
         expected, people, off_map = np.empty(shape), np.empty(shape), np.zeros(shape[:2])
         whole = _Surveyed(self, asked, zone.group, zone.expected)

@@ -168,7 +168,9 @@ class Drawer:
     ) -> np.ndarray:
         """The expected people of the parts, if those of each entry count so many times."""
         kept = np.flatnonzero(times)
-        if self.known and len(kept):
+        if not len(kept):
+            return np.zeros((len(parts), self.store.recipe.n_draws))
+        if self.known:
             return self.known.draw(areas, parts, first_part, seeds, times).expected
         first = np.searchsorted(kept, parts.first)
         return self.store.expected(Selection(parts.cell[kept], parts.weight[kept] * times[kept], first))

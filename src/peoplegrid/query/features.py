@@ -57,6 +57,7 @@ def _as_frame(zones: Any) -> pd.DataFrame:
     if isinstance(zones, gpd.GeoDataFrame) and zones.active_geometry_name != "geometry":
         return zones.rename(columns={"geometry": "input_geometry"})
     if isinstance(zones, pd.DataFrame):
+        _refuse_sf(zones)
         return zones
     if isinstance(zones, Mapping):
         return from_geojson(zones)
@@ -64,6 +65,19 @@ def _as_frame(zones: Any) -> pd.DataFrame:
     if not shapely.is_valid_input(np.fromiter(shapes, object)).all():
         raise InputError("Zones must be a path, a GeoDataFrame, shapely shapes or GeoJSON.")
     return gpd.GeoDataFrame(geometry=shapes, crs=LONLAT)
+
+
+def _refuse_sf(frame: pd.DataFrame) -> None:
+    """reticulate hands over the shapes of an sf object as nested arrays, without their kind or their CRS."""
+    for name in {"geometry", "geom"} & set(frame.columns) if len(frame) else ():
+        value = frame[name].iloc[0]
+        while isinstance(value, list) and value:
+            value = value[0]
+        if isinstance(value, np.ndarray):
+            raise InputError(
+                f"`{name}` holds bare arrays, as an sf object does once it has left R. Write it to a GeoPackage with "
+                "st_write, and give that path; docs/r.md has a function that does so."
+            )
 
 
 def from_geojson(content: Any) -> gpd.GeoDataFrame:

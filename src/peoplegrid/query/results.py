@@ -286,6 +286,8 @@ class Results:
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]
         parts = [ours[["id"]], attributes.iloc[:, :n_keys], ours.drop(columns="id"), attributes.iloc[:, n_keys:]]
         table = pd.concat(parts, axis=1)
+        # Text stays in plain columns, as in pandas 2. R's reticulate cannot convert the string type of pandas 3.
+        table = table.astype({name: object for name, kind in table.dtypes.items() if isinstance(kind, pd.StringDtype)})
         table.attrs = {}
         return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
 

@@ -106,7 +106,7 @@ def _parts_first(parent: np.ndarray) -> np.ndarray:
     parts = pd.Series(parent).groupby(parent).indices
 
     def below(row: int) -> Iterator[int]:
-        for part in parts.get(row, []):
+        for part in sorted(parts.get(row, []), key=lambda part: part not in parts):  # a zone in no subtotal is last
             yield from below(part)
             yield part
 
