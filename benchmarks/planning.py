@@ -121,9 +121,7 @@ def accessmod():
     pairs = pd.read_csv(folder / "referral_minutes.csv").query("from__cat != to__cat")
     ours = ours[facilities.index.get_indexer(pairs["from__cat"]), facilities.index.get_indexer(pairs["to__cat"])]
     error = np.abs(ours / pairs["time_m"] - 1)
-    print(
-        f"{len(pairs)} referral times differ from AccessMod's by a median {error.median():.1%}, at most {error.max():.1%}"
-    )
+    print(f"{len(pairs)} times differ from AccessMod's by a median {error.median():.1%}, at most {error.max():.1%}")
 
 
 def main():

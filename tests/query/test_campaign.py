@@ -14,6 +14,7 @@ import peoplegrid
 from peoplegrid.cli import main
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.overlaps import overlap_another
+from tests.forecast.support import GROWTH, dated
 from tests.query.support import box, frame, judged, point, raster
 
 WARDS = frame(
@@ -139,3 +140,17 @@ def test_groups_that_cut_through_bands_add_up_too(aged):
     table = aged.aggregate(WARDS, id=LEVELS, group=["all", "0_1", "2_9", "10plus", "under10"], whole=True)
     everyone, infants, children, others, young = table["mean"].to_numpy().reshape(-1, 5).T
     assert np.array_equal(infants + children, young) and np.array_equal(young + others, everyone)
+
+
+def test_each_year_has_its_classes_and_its_columns(tmp_path):
+    results, halves = (
+        dated(tmp_path, growth=GROWTH),
+        raster(tmp_path / "by.tif", np.uint8([[1], [2]]).repeat(3, 1), 6000),
+    )
+    asked = {"id": LEVELS, "group": ["all", "under5"], "year": [2025, 2030]}
+    assert (results.draws(WARDS[:2], by=halves, **asked).sum("class") == results.draws(WARDS[:2], **asked)).all()
+    table = results.aggregate(WARDS[:2], by=halves, whole=True, output=tmp_path / "plan.xlsx", **asked)
+    _, above, headings, *rows = openpyxl.load_workbook(tmp_path / "plan.xlsx").active.values
+    column = above.index("People aged 0 to 4 years, 2030-01-01")
+    wanted = table.query("id == 'total' and group == 'under5' and year == 2030")
+    assert headings[column] == "Estimate" and [row[column] for row in rows[-2:]] == wanted["mean"].tolist()

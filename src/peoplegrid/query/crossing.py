@@ -181,8 +181,8 @@ class _Reader:
 def _in_any(start: np.ndarray, stop: np.ndarray, size: int) -> np.ndarray:
     """Which positions lie in at least one range."""
     change = np.zeros(size + 1, np.int32)
-    np.add.at(change, start, 1)
-    np.add.at(change, stop, -1)
+    np.add.at(change, start, np.int32(1))
+    np.subtract.at(change, stop, np.int32(1))
     return np.cumsum(change[:-1], dtype=np.int32) > 0
 
 
