@@ -58,7 +58,7 @@ def half_of_sri_lanka(folder):
 def island_2000(folder):
     """It has vacant land and people off the map."""
     content = yaml.safe_load(generate(folder, Recipe(size=1200, clusters=2000)).read_text())
-    return content, gpd.read_file(folder / "inputs" / "wards.gpkg").dissolve("district", {"population": "sum"})
+    return content, gpd.read_file(folder / "inputs" / "wards.gpkg")[["district", "geometry"]].dissolve("district")
 
 
 CASES = {

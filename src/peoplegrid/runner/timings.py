@@ -37,7 +37,9 @@ class Meter:
         total, me = 0, psutil.Process()
         for process in (me, *me.children(recursive=True)):
             with suppress(psutil.Error):
-                total += process.memory_info().rss
+                # A child that has yet to start its program still shows its parent's memory.
+                if process is me or process.cmdline() != me.cmdline():
+                    total += process.memory_info().rss
         self.peak = max(self.peak, total, _high_water() if _high_water() > self.inherited else 0)
 
     def read(self) -> Timing:
