@@ -1,13 +1,33 @@
-"""Writing CSV files in which a spreadsheet shows users' names as they are."""
+"""What a worksheet is to hold, and writing CSV files in which a spreadsheet shows users' names as they are."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 _FORMULA = re.compile(r"(?![+-]?[\d.,]+\Z)\s*[=+@-]|[\t\r]")
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    values: "pd.Series"
+    number_format: str | None = None
+    above: str = ""  # a heading that it shares with its neighbours
+    is_prose: bool = False  # it is wide, and its lines wrap
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    name: str
+    columns: list[Column]
+    frozen_columns: int = 0
+    title: str = ""
+    strong_rows: "np.ndarray | None" = None  # bool: shown in bold, on a tint
 
 
 def as_text(value: object) -> object:

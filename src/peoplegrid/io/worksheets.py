@@ -1,13 +1,16 @@
 """Writing a table as a worksheet that is ready to read and to print. Text stays text."""
 
 import itertools
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
 
 from peoplegrid.core.errors import InputError
+from peoplegrid.io.spreadsheets import Column, Worksheet
 
 MOST_ROWS, MOST_COLUMNS = 2**20 - 3, 2**14  # of Excel, less the rows of the headings
 NARROWEST, WIDEST, PROSE = 9, 40, 95  # characters
@@ -15,29 +18,8 @@ FONT = "Calibri"  # that of cells without a style
 DARK, PALE = "1F3A5F", "E4EAF2"
 
 
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    values: pd.Series
-    number_format: str | None = None
-    above: str = ""  # a heading that it shares with its neighbours
-    is_prose: bool = False  # it is wide, and its lines wrap
-
-
-@dataclass(frozen=True)
-class Worksheet:
-    name: str
-    columns: list[Column]
-    frozen_columns: int = 0
-    title: str = ""
-    strong_rows: np.ndarray | None = None  # bool: shown in bold, on a tint
-
-
 def fill(sheet: Any, content: Worksheet) -> None:
     """Write to an empty sheet of openpyxl, which may be a write-only one."""
-    from openpyxl.styles import Alignment, Font, PatternFill
-    from openpyxl.worksheet.cell_range import CellRange
-
     columns, n_rows = content.columns, len(content.columns[0].values)
     if n_rows > MOST_ROWS or len(columns) > MOST_COLUMNS:
         raise InputError(
@@ -46,7 +28,7 @@ def fill(sheet: Any, content: Worksheet) -> None:
         )
     heading = {"font": Font(FONT, 11, bold=True, color="FFFFFF"), "fill": PatternFill("solid", fgColor=DARK)}
     strong = {"font": Font(FONT, 11, bold=True), "fill": PatternFill("solid", fgColor=PALE)}
-    head = [[_cell(sheet, content.title, font=Font(FONT, 13, bold=True))]] if content.title else []
+    head = [[_styled(sheet, content.title, font=Font(FONT, 13, bold=True))]] if content.title else []
     if any(column.above for column in columns):
         row: list[Any] = []
         for above, shared in itertools.groupby(column.above for column in columns):
@@ -54,7 +36,7 @@ def fill(sheet: Any, content: Worksheet) -> None:
             if above and span > 1:
                 sheet.merged_cells.add(CellRange(None, len(row) + 1, line, len(row) + span, line))
             centred = Alignment("center", "center", wrap_text=True)
-            row += [_cell(sheet, text, alignment=centred, **heading) for text in [above, *[""] * (span - 1)]]
+            row += [_styled(sheet, text, alignment=centred, **heading) for text in [above, *[""] * (span - 1)]]
         head.append(row)
         sheet.row_dimensions[len(head)].height = 32  # a merged cell does not grow to fit its lines
     if any(column.heading for column in columns):
@@ -65,7 +47,7 @@ def fill(sheet: Any, content: Worksheet) -> None:
             for column in columns
         ]
         head.append(
-            [_cell(sheet, c.heading, alignment=side, **heading) for c, side in zip(columns, sides, strict=True)]
+            [_styled(sheet, c.heading, alignment=side, **heading) for c, side in zip(columns, sides, strict=True)]
         )
     _lay_out(sheet, content, len(head))
     for row in head:
@@ -74,16 +56,15 @@ def fill(sheet: Any, content: Worksheet) -> None:
     wraps = any(column.is_prose for column in columns)
     text = {"alignment": Alignment("left", "top" if wraps else None, wrap_text=wraps, indent=1)}
     styles = [{"number_format": column.number_format} if column.number_format else text for column in columns]
-    strong_styles = [style | strong for style in styles]
+    plain_cells = [_styled(sheet, "", **style) for style in styles]
+    strong_cells = [_styled(sheet, "", **style, **strong) for style in styles]
     for number, values in enumerate(zip(*(column.values.astype(object) for column in columns), strict=True)):
-        own = strong_styles if content.strong_rows is not None and content.strong_rows[number] else styles
-        sheet.append([_cell(sheet, value, **style) for value, style in zip(values, own, strict=True)])
+        models = strong_cells if content.strong_rows is not None and content.strong_rows[number] else plain_cells
+        sheet.append([_cell(sheet, value, model) for value, model in zip(values, models, strict=True)])
 
 
 def _lay_out(sheet: Any, content: Worksheet, n_head: int) -> None:
     """Widths, frozen headings and the printed page. A write-only sheet needs them before its first row."""
-    from openpyxl.utils import get_column_letter
-
     for number, column in enumerate(content.columns, 1):
         sheet.column_dimensions[get_column_letter(number)].width = _width(column)
     if n_head:
@@ -105,16 +86,18 @@ def _width(column: Column) -> float:
     return min(max(longest + 3, words + 4, NARROWEST), WIDEST)
 
 
-def _cell(sheet: Any, value: object, **style: Any) -> Any:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    if pd.isna(value) is True or (isinstance(value, str) and not value):
-        cell = WriteOnlyCell(sheet)
-    elif isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
-        cell = WriteOnlyCell(sheet, value)
-    else:
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(value)))
-        cell.data_type = "s"
+def _styled(sheet: Any, text: str, **style: Any) -> Any:
+    cell = _cell(sheet, text)
     for name, setting in style.items():
         setattr(cell, name, setting)
+    return cell
+
+
+def _cell(sheet: Any, value: object, model: Any = None) -> Any:
+    """With the style of the cell `model`, which is far quicker to copy than to set."""
+    cell = Cell(sheet, 1, 1, style_array=model and model._style)  # `append` gives it its place
+    if isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
+        cell.value = None if pd.isna(value) else value
+    elif pd.isna(value) is not True and (text := ILLEGAL_CHARACTERS_RE.sub("", str(value))):
+        cell.value, cell.data_type = text, "s"
     return cell

@@ -16,8 +16,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import atomic, remove
 from peoplegrid.io.columns import free_names
+from peoplegrid.io.spreadsheets import Worksheet
 from peoplegrid.io.styles import style_zones
-from peoplegrid.io.worksheets import Worksheet, fill
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -89,6 +89,8 @@ def _write_layer(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
 def write_workbook(data: Worksheet, to_read: list[Worksheet], path: Path) -> None:
     """The workbook opens on the first sheet of `to_read`. In a file that exists, only an earlier answer is replaced."""
     from openpyxl import Workbook
+
+    from peoplegrid.io.worksheets import fill
 
     with atomic(path) as scratch, scratch.open("wb") as file:
         book = _open_whole(path) if _has_content(path) else Workbook(write_only=True)

@@ -68,7 +68,7 @@ class Drawer:
     ) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
         asked = self.divider.ask(groups, years)
-        chunks = self._chunks(areas, asked.n_rows * (len(crossing.classes) if crossing else 1))
+        chunks = self._chunks(areas, asked.n_rows, len(crossing.classes) if crossing else 0)
         if len(chunks) == 1:
             return [use(self._draw(areas, chunks[0], asked, crossing))]
         with tqdm(total=len(areas), unit="zone", delay=2, disable=None, leave=False) as progress:
@@ -100,9 +100,11 @@ class Drawer:
         boxed = ((east - west) / grid.cell_width + 1) * ((north - south) / grid.cell_height + 1)
         return np.minimum(boxed, len(self.store.cells.row))
 
-    def _chunks(self, areas: np.ndarray, n_rows: int) -> list[slice]:
+    def _chunks(self, areas: np.ndarray, n_rows: int, n_classes: int = 0) -> list[slice]:
+        """With a raster, each class is a further pass over the cells, and has rows of its own."""
         cells = self.most_cells(areas) + 10 * shapely.get_num_coordinates(areas)
-        load = np.maximum(cells / CHUNK_CELLS, n_rows * self.store.recipe.n_draws / CHUNK_DRAWS)
+        n_draws = n_rows * max(n_classes, 1) * self.store.recipe.n_draws
+        load = np.maximum(cells * (1 + n_classes) / CHUNK_CELLS, n_draws / CHUNK_DRAWS)
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.draws.summaries import quantile_column
-from peoplegrid.io.worksheets import Column, Worksheet
+from peoplegrid.io.spreadsheets import Column, Worksheet
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import SUPPLY
 from peoplegrid.query.inputs import file_name
