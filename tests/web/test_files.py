@@ -68,6 +68,10 @@ def test_files_give_the_answers_of_the_python_api(client, served, cover, tmp_pat
     assert dict(book["About"].values)["weight"] == "cover.tif" and book.active.title == "Plan"
 
 
+def test_a_file_without_content_is_explained(client):
+    assert "base64" in refusal(client.post("/api/zones", json={"features": {"filename": "a.csv"}}), 422)
+
+
 def test_an_upload_takes_where_and_supplies(client):
     asked = {"filename": "a.csv", "x": "E", "y": "N", "crs": "EPSG:32631", "buffer": 900, "where": "kind!=shut"}
     content = "E,N,kind\n507000,996000,open\n503000,996000,shut\n"

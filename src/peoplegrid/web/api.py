@@ -87,6 +87,8 @@ def _features(sent: Attached | dict[str, Any], source: Source, id: str | list[st
     """Those that pass the source's `where`, not yet repaired."""
     if isinstance(sent, Attached):
         return combine([read_upload(sent.content, sent.filename, source, next(iter(id_columns(id)), None))], source)
+    if "type" not in sent and sent.keys() & {"filename", "content"}:
+        raise InputError("A file needs a `filename`, its `content` in base64, and no keys but those that /docs lists.")
     return combine([_sent(sent)], source)
 
 
