@@ -15,7 +15,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.layout import Layout
 from peoplegrid.query.stage import write_zones
-from tests.query.support import CRS, box, frame, point
+from tests.query.support import CRS, box, frame, point, raster
 
 ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), ward=["01", "02"])
 
@@ -104,11 +104,13 @@ def test_the_command_prints_a_table(aged, tmp_path, capsys):
 def test_the_manuals_examples_run(copy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copy.rename("results")
-    ZONES.to_file("wards.gpkg")
-    ZONES.centroid.to_crs(4326).get_coordinates().assign(name=["a", "b"]).to_csv("clinics.csv", index=False)
+    ZONES.assign(district="North").to_file("wards.gpkg")
+    clinics = ZONES.centroid.to_crs(4326).get_coordinates()
+    clinics.assign(name=["a", "b"], status="open").to_csv("clinics.csv", index=False)
+    raster("flood_depth.tif", np.linspace(0, 2, 180).reshape(12, 15), size=1000)
     manual = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
     commands = re.findall(r"^peoplegrid (zones .*)", manual, re.MULTILINE)
-    assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * 4
+    assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * 6
     exec(re.search(r"```python(.*?)```", manual, re.DOTALL)[1], found := {})
     assert found["first_is_larger"] == 1 and len(found["pyramid"]) == 8
 
