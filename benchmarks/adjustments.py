@@ -50,8 +50,8 @@ def one_survey(case, seed):
         columns = {"date": 2018.0 + 4 * (chosen % 2)}
         projection = {"target": 2020 + YEARS, "growth": {"mean": 0.025, "sd": 0.005}}
         keys = {"survey": {"path": "-", "date": "date"}, "projection": projection}
+        keys["model"] = {"method": "approximate"}
     survey = make_survey(cells, block, chosen, counted, **columns)
-    keys["model"] = {"method": "approximate"}
     result, predictor = fitted(replace(country, labels=labels, cells=cells), survey, draws=1000, threads=1, **keys)
     horizon = (case == "projection") * (2020 + YEARS - predictor.adjust.reference)
     predictor.shift(result.posterior.draws.growth.sum(axis=0) * horizon)

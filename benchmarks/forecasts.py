@@ -256,9 +256,7 @@ def graduation(*_):
 
 def speed(folder, _):
     """CPU seconds for 1,000 of Sri Lanka's GN divisions, the least of three times."""
-    results = sri_lanka_results(
-        folder.with_name("sri_lanka") / "1", 1, 2012, projection=sri_lanka_projection(), predict={"draws": 400}
-    )
+    results = sri_lanka_results(folder.with_name("sri_lanka") / "1", 1, 2012, projection=sri_lanka_projection())
     zones, rows = units("sri_lanka")[["id", "geometry"]].sample(1000, random_state=0), {}
     for group in ("all", "under5", "6_59m"):
         times = {"one year": [], "ten years": []}

@@ -199,10 +199,10 @@ def make_members(draws, **country):
     return prepared, {"plain": (plain_features, plain), "full": (features, full)}
 
 
-def make_stacked_plan(folder, draws, shares=None, **country):
+def make_stacked_plan(folder, draws, shares=None, is_dated=False, **country):
     prepared, members = make_members(draws, **country)
     features, recipe = Mixture.of({"plain": 0.3, "full": 0.7}, draws).stack(members)
-    write_plan(folder, "test", prepared, features, recipe, features.density_index > 1.5, shares)
+    write_plan(folder, "test", prepared, features, recipe, features.density_index > 1.5, shares, is_dated=is_dated)
 
 
 def configured(**keys):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -105,6 +106,14 @@ def test_local_variation_averages_out_in_larger_zones(people, variance):
     np.testing.assert_allclose(expected, 0.18 * people, rtol=1e-6)
     assert drawn.mean() == pytest.approx(0.18 * people, rel=0.015)
     assert drawn.var() / drawn.mean() ** 2 == pytest.approx(variance + 0.82 / (0.18 * people), rel=0.1)
+
+
+def test_draws_with_more_people_have_more_children_where_the_survey_shows_that():
+    shares = replace(make_shares(), crowding=np.array([0.6]))
+    people = np.random.default_rng(0).lognormal(5, 0.2, (1, shares.draws))
+    young = np.log(shares.departure(np.array([0]), people, [1])[0])
+    assert np.corrcoef(young, np.log(people))[0, 1] == pytest.approx(0.6, abs=0.04)
+    assert young.var() == pytest.approx(0.0125, rel=0.1)
 
 
 def test_cells_vary_as_the_smallest_zones_do():

@@ -4,6 +4,7 @@ import pytest
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.forecast.inputs import PAST_YEARS
+from peoplegrid.io import batches
 from tests.forecast.support import birth_table, life_table, saved, set_up, with_rates
 
 
@@ -29,6 +30,18 @@ def test_the_layout_of_the_uns_downloads_gives_the_same_rates(tmp_path):
     np.testing.assert_allclose(found.mortality, wanted.mortality, rtol=1e-6)
     np.testing.assert_allclose(found.fertility, wanted.fertility, rtol=1e-6)
     assert wanted.fertility[0, 0].sum() == pytest.approx(3.6)
+
+
+def test_one_country_is_taken_from_a_large_file_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "SMALL", 0)
+    monkeypatch.setattr(batches, "ROWS", 10)
+    world = pd.concat(life_table().eval(f"mxF = mxF * {times}").assign(Location=f"c{times}") for times in (2, 1, 3))
+    keys, wanted = with_rates(tmp_path), rates_of(tmp_path)
+    keys["mortality"] = saved(world, tmp_path / "world.csv.gz") | {"where": {"Location": "c1"}}
+    np.testing.assert_allclose(set_up(**keys)[0].rates.mortality, wanted.mortality)
+    keys["mortality"]["where"] = {"Location": "c9"}
+    with pytest.raises(InputError, match="no row matches"):
+        set_up(**keys)
 
 
 def test_rates_run_between_the_middles_of_periods_and_regions_take_their_own(tmp_path):

@@ -3,11 +3,17 @@ import pandas as pd
 import pytest
 import rasterio
 
+import peoplegrid
 from peoplegrid.cli import main
 from peoplegrid.core.errors import InputError
-from tests.forecast.support import GROWTH, dated, saved, with_rates
+from peoplegrid.core.layout import Layout
+from peoplegrid.predict.dating import add_forecast, people_by_group
+from peoplegrid.predict.store import Store
+from tests.forecast.support import DRAWS, GROWTH, dated, saved, set_up, with_rates
 from tests.households.test_results import make_households
-from tests.query.support import box, frame, make_results
+from tests.predict.helpers import mapped
+from tests.query.support import box, frame, make_results, make_shares
+from tests.support import make_stacked_plan
 
 ZONES = frame(box(0, 0, 60, 50), box(20, 60, 130, 110), name=["a", "b"])
 WHOLE, WEST, EAST = box(-5, -5, 200, 200), box(0, 0, 75, 120), box(75, 0, 150, 120)
@@ -131,6 +137,15 @@ def test_households_and_people_off_the_map_grow_with_everyone(tmp_path):
         np.testing.assert_allclose(found[:, 1:] / found[:, :-1], 1.03**5, rtol=0.01)
     undated = make_results(tmp_path / "undated", square_side=8, households=make_households)
     assert table["mean"][0] == pytest.approx(undated.total(group="households")["mean"][0], rel=1e-4)
+
+
+def test_a_stack_is_projected_like_one_model(tmp_path):
+    layout = Layout(tmp_path / "results")
+    make_stacked_plan(layout.plan, DRAWS, make_shares(), is_dated=True)
+    fitted = people_by_group(Store(layout.plan)).sum(axis=0)
+    add_forecast(Store(layout.plan), set_up(growth=GROWTH, **with_rates(tmp_path))[0], np.full((1, DRAWS), 0.02))
+    found = peoplegrid.open(mapped(layout).root).draws(frame(WHOLE), year=[2020, 2025, 2030], expected=True)[0]
+    np.testing.assert_allclose(found, np.outer(np.exp([0, 0.1, 0.2]), fitted), rtol=1e-4)
 
 
 def test_without_growth_rates_births_and_deaths_decide(tmp_path):

@@ -14,6 +14,7 @@ from peoplegrid.core.files import Arrays, load_array, read_json, save_array, wri
 
 OPEN = 1000  # the end of a band that has no upper age
 STREAM = 0xA6E5  # ends every seed here, so that no draw of people shares its random numbers
+OPTIONAL = ("tilt", "crowding")  # the arrays that not every set of shares has
 SEXES = {"f": "f", "female": "f", "females": "f", "m": "m", "male": "m", "males": "m"}
 _NAME = re.compile(
     r"(?P<sex>females?|males?|f|m|all|total)?_?(?:ages?)?_?"
@@ -116,6 +117,8 @@ class Shares:
     values: np.ndarray  # float32 (units, bands, kept draws); kept draws repeat if all would take too much room
     local: Local
     tilt: np.ndarray | None = None  # in a store, float32 (groups, bands): factors on the shares of each group's unit
+    # (patterns of `local`,): the correlation of a place's scores with how many more people it has than expected
+    crowding: np.ndarray | None = None
 
     def unit(self, types: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The unit of each cell, from its codes of settlement type and smallest region."""
@@ -179,6 +182,10 @@ class Shares:
         units, unit = np.unique(self.units.ravel()[groups], return_inverse=True)
         loadings = self.local.patterns * self.local.sd(units, np.bincount(unit, expected.mean(axis=1, dtype=float)))
         noise = np.random.default_rng([*seed, 0, STREAM]).standard_normal((loadings.shape[1], self.draws))
+        people = np.log1p(expected.sum(axis=0))
+        if self.crowding is not None and people.std() > 1e-3:  # a known total says nothing
+            correlation = self.crowding[:, None]
+            noise = correlation * (people - people.mean()) / people.std() + np.sqrt(1 - correlation**2) * noise
         return np.asarray(np.exp(loadings @ noise - (loadings**2).sum(axis=1, keepdims=True) / 2))
 
     def _repeated(self, kept: np.ndarray) -> np.ndarray:
@@ -188,8 +195,9 @@ class Shares:
         self.local.save(folder / "local")
         save_array(folder / "units.npy", self.units)
         save_array(folder / "values.npy", self.values)
-        if self.tilt is not None:
-            save_array(folder / "tilt.npy", self.tilt)
+        for name in OPTIONAL:
+            if (array := getattr(self, name)) is not None:
+                save_array(folder / f"{name}.npy", array)
         write_json(folder / "shares.json", {"bands": self.bands, "groups": self.groups, "draws": self.draws})
 
     @classmethod
@@ -202,7 +210,7 @@ class Shares:
             units=load_array(folder / "units.npy"),
             values=load_array(folder / "values.npy"),
             local=Local.load(folder / "local"),
-            tilt=load_array(folder / "tilt.npy") if (folder / "tilt.npy").exists() else None,
+            **{name: load_array(folder / f"{name}.npy") for name in OPTIONAL if (folder / f"{name}.npy").exists()},
         )
 
 

@@ -39,6 +39,7 @@ class Fitted:
     diagnostics: dict[str, Any]  # both are empty for a table
     parameters: dict[str, np.ndarray]  # (chain, iteration)
     gradients: Gradients | None = None
+    crowding: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def fit_shares(
         values[:, :, chunk] = drawn.reshape(-1, len(chunk), len(bands)).swapaxes(1, 2)
 
     within = variance[:, depth + 3 :, :LOCAL_PATTERNS].mean(axis=0)
-    gradients = None
+    gradients, crowding = None, places.crowding(clusters, scores[:, :LOCAL_PATTERNS], aged)
     if found := fit_gradients(prepared, clusters, patterns, scores, aged, depth):
         gradients, explained = found
         # What the tilts explain is no longer chance. It is taken from the scales above clusters.
@@ -139,7 +140,7 @@ def fit_shares(
     ratio = sampled.chains["variance"] @ np.diff(edges) / patterns.variance.sum()
     parameters = {f"neighbour_difference[{sources[row]}]": np.sqrt(ratio[:, :, row]) for row in learned}
     local = Local(patterns.change[:, :LOCAL_PATTERNS], within, places.size[occupied], people)
-    return Fitted(units, values, local, sampled.diagnostics | {"clumping": clumping}, parameters, gradients)
+    return Fitted(units, values, local, sampled.diagnostics | {"clumping": clumping}, parameters, gradients, crowding)
 
 
 def _rounded(model: cmdstanpy.CmdStanModel, data: dict[str, Any], seed: int) -> dict[str, np.ndarray]:

@@ -162,6 +162,22 @@ class Places:
             error.append((weight**2 / aged / held[code]).sum() / np.sqrt(len(held)))
         return np.mean(seen, axis=0) / weight.sum(), float(np.mean(error) / weight.sum())
 
+    def crowding(self, clusters: pd.DataFrame, scores: np.ndarray, aged: np.ndarray) -> np.ndarray:
+        """The correlation of each score with log people per unit of exposure, between the clusters of a unit.
+
+        Where the map understates a place's people, its households are often large, and so its children many.
+        """
+        exposure = clusters["exposure"].to_numpy()
+        weight = comparison_weight(aged) * (exposure > 0) + 1e-9
+        values = np.column_stack([np.log(clusters["count"] / np.maximum(exposure, 1e-9)), scores])
+        ranks = pd.DataFrame(values).rank().to_numpy()  # so that no one cluster decides it
+        held = np.maximum(np.bincount(self.unit, weight), 1e-300)
+        ranks = ranks - (totals(self.unit, weight[:, None] * ranks) / held[:, None])[self.unit]
+        products = (weight * ranks.T) @ ranks
+        found = products[0, 1:] / np.sqrt(np.maximum(products[0, 0] * products.diagonal()[1:], 1e-300))
+        # It is shrunk by its own sampling variance.
+        return np.asarray(np.round(found**3 / (found**2 + 1 / max(1, int((exposure > 0).sum()))), 2))
+
     def clumping(self, scores: np.ndarray, aged: np.ndarray) -> float:
         """Counting noise over that of independent persons, seen in rough patterns, along which places hardly differ."""
         squares, expected, freedom = self.scatter(scores[:, TURNED:], aged)

@@ -45,7 +45,7 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         people = counts.of(clusters["id"], clusters["date"].to_numpy() if "date" in clusters else None)
         fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
-    shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local)
+    shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local, crowding=fitted.crowding)
     with atomic(layout.root / "age_sex") as scratch:
         shares.save(scratch)
         if fitted.gradients:

@@ -12,8 +12,8 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.forecast.inputs import PAST_YEARS, RATE_YEARS
+from peoplegrid.io.batches import read_kept_rows
 from peoplegrid.io.columns import has_column, label_key, numbers, origin, refuse, text, years
-from peoplegrid.io.tables import read_table
 from peoplegrid.prepare.prepared import Labels
 
 # The names that a column may have, the most exact first. They include those of the UN's downloads and data portal.
@@ -38,7 +38,7 @@ class ByRegion:
     @classmethod
     def read(cls, source: Source, labels: Labels, expect: Sequence[str]) -> "ByRegion":
         """Rows name their regions in columns called as in `regions.levels`. A region takes the closest that fit it."""
-        frame = read_table(source, expect=expect)
+        frame = read_kept_rows(source, expect)
         if has_column(frame, "Variant") and len(set(variant := _keys(frame, "Variant"))) > 1:
             frame = frame[np.isin(variant, CENTRAL_VARIANTS)]
         if frame.empty:

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -21,8 +21,8 @@ from peoplegrid.geo.crs import LONLAT
 from peoplegrid.io import footprint_files, formats
 from peoplegrid.io.columns import Origin, find_column, numbers, origin, select
 from peoplegrid.io.fills import Tally, is_nodata
-from peoplegrid.io.locate import File
-from peoplegrid.io.tables import read_file, reading, text_layout, vector_encoding, vector_layers
+from peoplegrid.io.locate import File, locate
+from peoplegrid.io.tables import combine, read_file, reading, text_layout, vector_encoding, vector_layers
 from peoplegrid.io.vectors import coordinate_columns, no_coordinates, repair, with_geometry
 
 T = TypeVar("T")
@@ -135,6 +135,24 @@ class Batches:
                 yield read_file(file, source, wanted, geometry=True)
 
 
+def read_kept_rows(source: Source, expect: Sequence[str] = ()) -> pd.DataFrame:
+    """As `read_table`, for text files that may be far larger than the part of them that `where` keeps."""
+
+    def kept(file: File) -> pd.DataFrame:
+        if not source.where or file.suffix not in formats.TEXT or file.path.stat().st_size <= SMALL:
+            return read_file(file, source, expect)
+        with reading(file):
+            layout, parts = text_layout(file, source, expect), []
+            for batch in _text_batches(file, source, layout[2], layout, coordinates=False):
+                parts.append(batch[select(batch, source.where)])
+        # If nothing is kept, the last batch shows `combine` some values that could be chosen.
+        frame = pd.concat(parts) if any(map(len, parts)) else batch
+        frame.attrs = batch.attrs
+        return frame
+
+    return combine([kept(file) for file in locate(source, formats.TABLES)], source)
+
+
 def _needed(names: list[str], file: File, source: Source, wanted: list[str], coordinates: bool) -> list[str]:
     header = pd.DataFrame(columns=names)
     header.attrs["origin"] = Origin(file.name)
@@ -173,13 +191,13 @@ def _geojson_batches(file: File, source: Source, wanted: list[str]) -> Iterator[
 
 
 def _text_batches(
-    file: File, source: Source, wanted: list[str], layout: tuple[str, int, list[str]]
+    file: File, source: Source, wanted: list[str], layout: tuple[str, int, list[str]], coordinates: bool = True
 ) -> Iterator[pd.DataFrame]:
     """`layout` is the separator, the header's row from 0 (-1 if the file has none), and the names of the columns."""
     import pyarrow.csv
 
     separator, above, header = layout
-    names = _needed(header, file, source, wanted, coordinates=True)
+    names = _needed(header, file, source, wanted, coordinates)
     reader = pyarrow.csv.open_csv(
         file.path,
         pyarrow.csv.ReadOptions(

@@ -17,7 +17,7 @@ ARRAYS = {  # by folder
     "mapped": "owner row start stop share",
     "squares": "key by_key area",
     "squares/land": "owner row start stop share",
-    "age_sex": "units values tilt",
+    "age_sex": "units values tilt crowding",
     "age_sex/local": "patterns variance size people",
     "households": "per_person per_exposure exposure place_people place_variance count_variance",
     "forecast": "surveyed target span area control knots log_growth to_target local_sd people counted_at_target",

@@ -118,15 +118,15 @@ class Divider:
             return zone.expected.sum(axis=0, keepdims=True), zone.people[None].astype(float), np.array([off_map])
         shape = (asked.n_groups, asked.n_dates, len(zone.people))
         expected, people, off_map = np.empty(shape), np.empty(shape), np.zeros(shape[:2])
-        whole = _Surveyed(self, asked, zone.group, zone.expected)
+        whole = _Surveyed(self, asked, zone.group, zone.expected, zone.seed)
         off = zone.is_off_map
-        unmapped = _Surveyed(self, asked, zone.group[off], zone.expected[off]) if off.any() else None
+        unmapped = _Surveyed(self, asked, zone.group[off], zone.expected[off], zone.seed) if off.any() else None
         chance = _Chance(self, zone, asked)
         for date in range(asked.n_dates):
-            expected[:, date] = whole.expected(date)
-            if unmapped:
-                off_map[:, date] = unmapped.expected(date).mean(axis=1)
             total, drift = whole.total(date), chance.drift(date)
+            expected[:, date] = whole.expected(date, total)
+            if unmapped:
+                off_map[:, date] = unmapped.expected(date, unmapped.total(date)).mean(axis=1)
             people[:, date] = count = chance.count(total * drift)
             if asked.needs_ages:
                 odds, slice_odds, births = chance.ages(whole, date)
@@ -172,9 +172,11 @@ class Divider:
 class _Surveyed:
     """The expected people of some parts of a zone, taken back to the survey's date and from there to any other."""
 
-    def __init__(self, divider: Divider, asked: Asked, group: np.ndarray, on_map: np.ndarray) -> None:
+    def __init__(
+        self, divider: Divider, asked: Asked, group: np.ndarray, on_map: np.ndarray, seed: Sequence[int]
+    ) -> None:
         self.shares, self.forecast, self.asked, self.group = divider.shares, divider.forecast, asked, group
-        self.on_map = on_map.sum(axis=0)
+        self.on_map, self.seed = on_map.sum(axis=0), seed
         self.people = on_map / self.forecast.to_target[group] if self.forecast else on_map
         self.area = self.forecast.area[group] if self.forecast else np.zeros(len(group), int)
         self.areas = np.unique(self.area).tolist()
@@ -186,6 +188,12 @@ class _Surveyed:
         return [
             self.shares.by_band(self.group[self.area == area], self.people[self.area == area]) for area in self.areas
         ]
+
+    @cached_property
+    def departure(self) -> np.ndarray:
+        """How these people's own pyramid differs from that of their units."""
+        assert self.shares is not None
+        return self.shares.departure(self.group, self.people, self.seed)
 
     def stages(self, date: int) -> list[Stage]:
         return [self.asked.outlook.stages(area)[date] for area in self.areas]
@@ -221,9 +229,9 @@ class _Surveyed:
         by_band, by_slice, births = (sum(tables[1:], tables[0]) for tables in zip(*by_area, strict=True))
         return by_band, by_slice, births
 
-    def expected(self, date: int) -> np.ndarray:
-        """(groups, draws). Households get the number of people."""
-        expected = np.tile(self.total(date), (self.asked.n_groups, 1))
+    def expected(self, date: int, total: np.ndarray) -> np.ndarray:
+        """(groups, draws). Groups that are not by age get the `total` of that date."""
+        expected = np.tile(total, (self.asked.n_groups, 1))
         if self.asked.needs_ages:
             by_band, by_slice, expected[self.asked.is_births] = self.ages(date)
             if self.asked.slices:
@@ -280,11 +288,6 @@ class _Chance:
         return np.asarray(np.floor(grown + self._rounding))
 
     @cached_property
-    def _departure(self) -> np.ndarray:
-        assert self.divider.shares is not None
-        return self.divider.shares.departure(self.zone.group, self.zone.expected, self.zone.seed)
-
-    @cached_property
     def _causes(self) -> np.ndarray:
         """(5, draws), for the columns of `AgeDrift.effects`."""
         sd = self.divider.store.drift_scales.sd(self.on_map.mean())
@@ -301,7 +304,7 @@ class _Chance:
     def ages(self, whole: _Surveyed, date: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `_Surveyed.ages`, for the zone's own pyramid. Only the proportions count."""
         assert self.divider.shares is not None
-        by_band, by_slice, births = whole.ages(date, self._departure)
+        by_band, by_slice, births = whole.ages(date, whole.departure)
         if self.forecast and self.asked.years[date] != self.forecast.surveyed:
             factor = np.exp((self.asked.age_drift[date].effects @ self._causes).astype(np.float32))
             by_band, births = by_band * factor, births * factor[self.divider.shares.is_youngest].mean(axis=0)
