@@ -133,6 +133,7 @@ def bam(case):
         zone = pd.Series(selection.owner + 1).groupby(owner).first()
         places = table(cells, selection.weight, owner, n_layers).assign(zone=zone, per_area=per_cluster / side**2)
         places[places.exposure > 0].to_csv(case.folder / f"{name}.csv")
+    case.fitted("approximate")  # loads the compiled kernel
     fit_seconds, seconds, people = case.fitted("approximate")
     figures = case.scored(people.mean(axis=1), *np.quantile(people, [0.025, 0.975], axis=1))
     print(f"  peoplegrid: {seconds:.1f} s, of which the fit {fit_seconds:.1f}; {figures}")
