@@ -186,6 +186,7 @@ def generate(
     # `vacancy` is the probit that groups and fields give.
     log_rate, vacancy = np.empty(length, np.float32), np.zeros(length, np.float32)
     total, thin_probit = np.zeros(length, np.float32), thin[0]
+    mean_factor, thin_factor = np.empty(length, np.float32), np.exp(thin[1] + float32(0.5) * thin[2] * thin[2])
     thin_mean, thin_variance = _mean_and_variance(thin_probit, vacancy, span)
     # Neighbouring cells share nodes, squares and patches, so the last of each are kept, with their places.
     nodes = np.empty((1 + n_lattices * KEPT**2 * ROLES, length), np.float32)
@@ -246,12 +247,15 @@ def generate(
             if noisy and place != in_patch:
                 _enter_patch(patch, place, thin, bank, seed, span)
                 in_patch = place
-            if not noisy:
+            if not noisy:  # in three loops, since one with all of this is not vectorised
                 for d in range(span[0], span[1]):
-                    factor = _exp(thin[1, d] + float32(0.5) * thin[2, d] * thin[2, d])
-                    chance = _below(thin[0, d] + thinness + follows * vacancy[d])
-                    rate = _exp(log_rate[d]) * (float32(1) + chance * (factor - float32(1)))
-                    total[d] += share * rate * (_below(-vacancy[d] - emptiness) if may_be_empty else float32(1))
+                    chance = _below(thin_probit[d] + thinness + follows * vacancy[d])
+                    mean_factor[d] = float32(1) + chance * (thin_factor[d] - float32(1))
+                if may_be_empty:
+                    for d in range(span[0], span[1]):
+                        mean_factor[d] *= _below(-vacancy[d] - emptiness)
+                for d in range(span[0], span[1]):
+                    total[d] += share * _exp(log_rate[d]) * mean_factor[d]
             elif may_be_empty:
                 line, start = noise_of(bank, seed, EMPTY, place)
                 for d in range(span[0], span[1]):
