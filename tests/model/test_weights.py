@@ -2,7 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from peoplegrid.model.weights import bootstrap_weights, likelihood_weights, ratio_estimate, strata, unmapped_share
+from peoplegrid.model.weights import (
+    area_columns,
+    bootstrap_weights,
+    exposure_columns,
+    likelihood_weights,
+    ratio_estimate,
+    strata,
+    unmapped_share,
+)
 
 RNG = np.random.default_rng(0)
 CLUSTERS = pd.DataFrame(
@@ -50,3 +58,19 @@ def test_selection_that_the_model_explains_is_not_weighted_for():
 
 def test_the_unmapped_share_is_weighted():
     assert unmapped_share(pd.DataFrame({"count": [10, 30], "exposure": [0, 2], "weight": [3, 1]})) == pytest.approx(0.5)
+
+
+def test_selection_by_size_or_by_area_is_not_weighted_for():
+    rng = np.random.default_rng(3)
+    clusters = pd.DataFrame({"exposure": rng.lognormal(3, 1, 300), "x": rng.random(300), "y": rng.random(300)})
+    for is_dense, is_area in ((clusters.x < 0.2, True), (rng.random(300) < 0.5, False)):
+        chosen = clusters.assign(stratum=is_dense, weight=np.where(is_dense, 1, 20) / (clusters.exposure + 5))
+        weights = likelihood_weights(chosen, np.column_stack([exposure_columns(chosen), area_columns(chosen)]))
+        assert weights.sum() > 295 if is_area else weights.sum() < 200
+
+
+def test_noise_does_not_explain_weights():
+    rng = np.random.default_rng(4)
+    clusters = pd.DataFrame({"weight": rng.lognormal(0, 0.5, 60)})
+    weights = likelihood_weights(clusters, rng.normal(size=(60, 25)))
+    assert np.corrcoef(np.log(weights), np.log(clusters.weight))[0, 1] > 0.85

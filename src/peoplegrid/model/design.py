@@ -18,7 +18,7 @@ from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import Constants, Draws, Posterior
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.model.terms import Loadings, Table, indicators, type_labels
-from peoplegrid.model.weights import likelihood_weights
+from peoplegrid.model.weights import area_columns, exposure_columns, likelihood_weights
 from peoplegrid.prepare.prepared import Prepared, Survey
 
 FEWEST_IN_TRAINING = 2  # usable clusters behind the prediction of a fold
@@ -62,6 +62,7 @@ class Design(ABC):
         names = self.labels.covariates
         self.covariates = [j for j, name in enumerate(names) if model.covariates is None or name in model.covariates]
         self.by_type = [j for j, column in enumerate(self.covariates) if names[column] in by_settlement]
+        self.spacings: list[int] = []  # of the lattices, if the preset has spatial fields
         self.build()
 
     @abstractmethod
@@ -100,7 +101,11 @@ class Design(ABC):
 
     def weights(self, loadings: Loadings, scores: np.ndarray, level: sparse.csr_array) -> np.ndarray:
         types = (level @ self.groups.basis(True, 0)).toarray()
-        return likelihood_weights(self.survey.clusters, np.column_stack([*map(loadings.mean, scores), 2 * types]))
+        clusters = self.survey.clusters
+        explained = [*map(loadings.mean, scores), 2 * types, exposure_columns(clusters)]
+        if self.spacings:
+            explained.append(area_columns(clusters))
+        return likelihood_weights(clusters, np.column_stack(explained))
 
     def variance_columns(self, level: sparse.csr_array) -> np.ndarray:
         """Each cluster's share in each variance group; no columns if there is only one."""

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from scipy.special import stdtrit
 
 MAX_WEIGHT = 5  # times the mean, in the likelihood; calibration uses the weights in full
+RIDGES = (1, 0.1, 0.01, 0.001)  # penalties to choose from, times the number of columns
+# A stratum is an area if it has this many clusters, and this share of them have their nearest neighbour in it.
+FEWEST_IN_AREA, NEIGHBOURS_IN_AREA = 5, 0.8
 
 
 def cluster_codes(clusters: pd.DataFrame) -> np.ndarray:
@@ -48,6 +52,44 @@ def strata(clusters: pd.DataFrame) -> np.ndarray:
     return pd.factorize(code)[0]
 
 
+def exposure_columns(clusters: pd.DataFrame) -> np.ndarray:
+    """Each cluster's log exposure as a line with bends at the quartiles, for samples that were drawn by size."""
+    log_exposure = np.log(clusters.exposure.to_numpy(float))
+    bends = np.quantile(log_exposure, [0, 0.25, 0.5, 0.75])
+    columns = np.maximum(log_exposure[:, None], bends)
+    return np.asarray(columns - columns.mean(axis=0))
+
+
+def area_columns(clusters: pd.DataFrame) -> np.ndarray:
+    """A level, and a slope on log exposure, for each stratum that is an area, such as a district sampled more densely.
+
+    A stratum whose clusters lie among those of others was chosen by something that spatial fields cannot show.
+    """
+    stratum, first = strata(clusters), _first_visits(clusters).dropna(subset=["x", "y"])
+    if stratum.max() == 0 or len(first) < 2:
+        return np.empty((len(clusters), 0))
+    own, points = stratum[clusters.index.get_indexer(first.index)], first[["x", "y"]].to_numpy()
+    has_own_neighbour = own[KDTree(points).query(points, 2)[1][:, 1]] == own
+    size = np.bincount(own)
+    is_area = (size >= FEWEST_IN_AREA) & (np.bincount(own, has_own_neighbour) >= NEIGHBOURS_IN_AREA * size)
+    levels = stratum[:, None] == np.flatnonzero(is_area)
+    return np.hstack([levels, levels * exposure_columns(clusters)[:, :1]])
+
+
+def _unexplained(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The residuals of a ridge regression whose penalty is chosen by leave-one-out cross-validation.
+
+    The penalty keeps dozens of columns from explaining the weights of a small survey by chance.
+    """
+    basis, singular, _ = np.linalg.svd(x, full_matrices=False)
+    residuals, errors = [], []
+    for ridge in RIDGES:
+        kept = singular**2 / (singular**2 + ridge * x.shape[1])
+        residuals.append(values - basis @ (kept * (basis.T @ values)))
+        errors.append(np.mean((residuals[-1] / (1 - basis**2 @ kept)) ** 2))
+    return np.asarray(residuals[np.argmin(errors)])
+
+
 def likelihood_weights(clusters: pd.DataFrame, explained: np.ndarray) -> np.ndarray:
     """Powers for each cluster's likelihood, which sum to the effective number of clusters.
 
@@ -60,9 +102,7 @@ def likelihood_weights(clusters: pd.DataFrame, explained: np.ndarray) -> np.ndar
         return np.asarray(weight / visits(clusters))
     x = np.column_stack([np.ones(len(weight)), explained])
     log_weight = np.log(weight) - np.log(weight).mean()
-    # The ridge keeps dozens of columns from explaining the weights of a small survey by chance.
-    slope = np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ log_weight)
-    weight = np.exp(log_weight - x @ slope)
+    weight = np.exp(_unexplained(log_weight, x))
     weight = np.minimum(weight, MAX_WEIGHT * weight.mean())
     return np.asarray(weight * weight.sum() / (weight**2).sum() / visits(clusters))
 
