@@ -7,7 +7,19 @@ from peoplegrid.core.shipped import PACKAGE
 
 ORDER = [
     *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "forecast", "draws", "predict"),
-    *("validate", "query", "report", "comparison", "publish", "web", "demo", "runner", "cli"),
+    *(
+        "validate",
+        "query",
+        "partition",
+        "report",
+        "survey_design",
+        "comparison",
+        "publish",
+        "web",
+        "demo",
+        "runner",
+        "cli",
+    ),
 ]
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")
 

@@ -7,8 +7,11 @@ from peoplegrid.core.cache import place_library_caches
 if TYPE_CHECKING:
     from os import PathLike
 
+    from geopandas import GeoDataFrame
+
     from peoplegrid.comparison.result import Comparison
     from peoplegrid.query.results import Results
+    from peoplegrid.survey_design.sample import Sample
 
 place_library_caches()
 
@@ -31,3 +34,17 @@ def compare(
     from peoplegrid.comparison.compare import compare
 
     return compare(results, other, zones, id, **options)
+
+
+def areas(results: "Results | str | PathLike[str]", **options: Any) -> "GeoDataFrame":
+    """Cut a map into settlements or, with `people`, into areas of about that many. Each has its estimate."""
+    from peoplegrid.partition.areas import areas
+
+    return areas(results, **options)
+
+
+def design(config: "str | PathLike[str]", clusters: int | None = None, **options: Any) -> "Sample":
+    """Draw the clusters of a survey with their weights, and forecast the intervals that they will give."""
+    from peoplegrid.survey_design.design import design
+
+    return design(config, clusters=clusters, **options)

@@ -17,6 +17,8 @@ COMMANDS = {
     "check": "check every input, without fitting",
     "run": "fit, validate, map and report",
     "zones": "count the people in any shapes",
+    "areas": "cut the map into settlements, or into areas of about so many people",
+    "design": "choose the clusters of a survey, and forecast its intervals",
     "compare": "set a run beside another run, a raster or a census",
     "serve": "serve a map and a JSON API",
     "export": "copy the results for publication, without the survey",

@@ -26,9 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add_zone_options(parser)
     add = parser.add_argument_group("rasters", argument_default=argparse.SUPPRESS).add_argument
-    add("--by", metavar="RASTER", type=_file, help="give a row for each class of this raster in each zone")
+    add("--by", metavar="RASTER", type=file_or_keys, help="give a row for each class of this raster in each zone")
     add("--breaks", metavar="X", nargs="+", type=float, help="cut a continuous raster into classes at these values")
-    add("--weight", metavar="RASTER", type=_file, help="count each person by this raster's value, such as prevalence")
+    add(
+        "--weight",
+        metavar="RASTER",
+        type=file_or_keys,
+        help="count each person by this raster's value, such as prevalence",
+    )
     add = parser.add_argument_group("summaries", argument_default=argparse.SUPPRESS).add_argument
     add("--quantiles", metavar="P", nargs="+", type=float, help="the quantile columns, such as 0.1 0.5 0.9")
     add("--level", metavar="P", type=float, help="add an interval that holds this probability, such as 0.9")
@@ -50,11 +55,21 @@ def add_zone_options(parser: argparse.ArgumentParser) -> None:
     add("--buffer", metavar="METRES", help="grow each feature by this distance, or by that in this column")
     add("--nearest", action="store_true", help="give each point the area nearer to it than to any other")
     add("--max-distance", metavar="METRES", help="end those catchments at this distance")
-    add("--within", metavar="FILE", type=_file, help="keep each of them inside the polygon that holds its point")
-    add("--friction", metavar="RASTER", type=_file, help="find the nearest by travel time, from minutes per metre")
-    add("--land-cover", metavar="RASTER", type=_file, help="or from these classes, with --speeds")
-    add("--roads", metavar="FILE", type=_file, help="lines with a column `class`, laid over the land cover")
-    add("--speeds", metavar="TABLE", type=_file, help="each `class` of land cover and road, and its `speed` in km/h")
+    add("--within", metavar="FILE", type=file_or_keys, help="keep each of them inside the polygon that holds its point")
+    add(
+        "--friction",
+        metavar="RASTER",
+        type=file_or_keys,
+        help="find the nearest by travel time, from minutes per metre",
+    )
+    add("--land-cover", metavar="RASTER", type=file_or_keys, help="or from these classes, with --speeds")
+    add("--roads", metavar="FILE", type=file_or_keys, help="lines with a column `class`, laid over the land cover")
+    add(
+        "--speeds",
+        metavar="TABLE",
+        type=file_or_keys,
+        help="each `class` of land cover and road, and its `speed` in km/h",
+    )
     add("--max-minutes", metavar="N", help="end travel-time catchments at this time")
     add("--group", nargs="+", action="extend", help="count households, or age-sex groups such as under5 or f15_49")
     add("--year", nargs="+", action="extend", help="count at these dates, such as 2030 (1 January) or 2030-07-01")
@@ -77,7 +92,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _file(given: str) -> Any:
+def file_or_keys(given: str) -> Any:
     """A path, or keys as in a config, such as {path: districts.gpkg, layer: adm2}."""
     import yaml
 

@@ -71,6 +71,14 @@ def gather(config: Config, findings: Findings, threads: int = 1, quick: bool = F
     return inputs
 
 
+def gather_layers(config: Config, findings: Findings, threads: int = 1) -> Inputs:
+    """The study area and the layers alone, for a place that has no counts yet."""
+    inputs = Inputs()
+    inputs.study, area = study_area(config.grid, config.exposure, _radius(config), findings)
+    _open_layers(config, inputs, Deriver(inputs.study.grid, area, findings, _radius(config), threads, False))
+    return inputs
+
+
 def pull_study_area(config: Config) -> None:
     """Fetch what is needed of the huge remote rasters, which depends on the study area."""
     findings = Findings()

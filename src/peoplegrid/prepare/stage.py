@@ -43,7 +43,7 @@ def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
 def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Prepared:
     assert inputs.clusters
     grid = inputs.study.grid if inputs.study else None
-    settled = _settled(config, inputs, findings, threads)
+    settled = settled_cells(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
     is_lump, is_displaced = links.sums() == 0, np.zeros(len(inputs.clusters.table), bool)
@@ -113,7 +113,7 @@ def _with_exposure_column(
     return both.take(np.argsort(both.cluster, kind="stable")), is_displaced
 
 
-def _settled(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Settled | None:
+def settled_cells(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Settled | None:
     if not inputs.study or not inputs.exposure:
         return None
     settled = scan(inputs.exposure, inputs.study, bands(inputs.study.grid), threads)

@@ -54,7 +54,7 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
         if found.travel:
             found.leftovers.append(Leftover(finder.box - reached, placed[:0], pd.DataFrame()))
     else:
-        within = _regions(zoning.within, grid)
+        within = regions_on_grid(zoning.within, grid)
         regions = within.geometry.to_numpy()
         home = finder.homes(placed, regions)
         for number, region in enumerate(regions):
@@ -171,7 +171,7 @@ def _misplaced(facilities: gpd.GeoDataFrame, grid: Grid, is_far: np.ndarray) -> 
     return misplaced
 
 
-def _regions(within: object, grid: Grid) -> gpd.GeoDataFrame:
+def regions_on_grid(within: object, grid: Grid) -> gpd.GeoDataFrame:
     """The polygons of `within` that touch the grid, in its CRS."""
     given = open_features("within", within)
     about = origin(given)

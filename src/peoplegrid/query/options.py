@@ -29,6 +29,7 @@ def _has_no_thousands_mark(value: Any) -> Any:
     return value
 
 
+Number = Annotated[float, BeforeValidator(_has_no_thousands_mark)]
 NumberOrColumn = Annotated[
     float | str | None, Field(union_mode="left_to_right"), BeforeValidator(_has_no_thousands_mark)
 ]
@@ -223,7 +224,7 @@ def parse_where(conditions: Iterable[str]) -> dict[str, Any]:
     return where
 
 
-Asked = TypeVar("Asked", bound=Zoning)
+Asked = TypeVar("Asked", bound=Section)
 
 
 def split_options(model: type[Asked], options: dict[str, Any]) -> tuple[Asked, Source]:

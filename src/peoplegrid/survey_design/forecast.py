@@ -1,0 +1,56 @@
+"""The table of the zones' expected intervals against the number of new clusters."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy import sparse
+
+from peoplegrid.survey_design.known import Known
+from peoplegrid.survey_design.targets import Targets
+from peoplegrid.survey_design.units import Units
+from peoplegrid.survey_design.widths import fitted_field_sd, relative_variances, typical_field_sd
+
+MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 1, 1.5, 2])  # of the sample's size
+TYPICAL_COUNT = 300  # people in a unit, where nothing says how many there are
+SDS_IN_WIDTH = 3.92  # of a normal 95% interval
+
+
+def forecast_table(
+    known: Known, units: Units, targets: Targets, order: np.ndarray, is_new: np.ndarray, n: int
+) -> pd.DataFrame:
+    """For the first so many units of `order`, which starts with the `n` drawn. Only new ones tell anything."""
+    sizes = np.unique(np.minimum(np.ceil(MULTIPLES * n), len(order)).astype(int))
+    sizes = sizes if known.earlier or known.results else sizes[1:]
+    n_new = np.append(0, is_new[order].cumsum())[sizes]
+    variance, mean = _variances(known, units, targets, order[is_new[order]], n_new), targets.mean[:, None]
+    if targets.width is None:
+        relative = SDS_IN_WIDTH * np.sqrt(variance)
+    else:  # the map's own intervals set the level, and the linear model only the fall
+        relative = targets.width[:, None] / np.where(mean > 0, mean, np.nan) * np.sqrt(variance / variance[:, :1])
+    return pd.DataFrame(
+        {
+            "zone": targets.ids.repeat(len(sizes)),
+            "aimed": targets.is_aimed.repeat(len(sizes)),
+            "clusters": np.tile(sizes, len(mean)),
+            "relative_width": relative.ravel(),
+            "width": (relative * mean).ravel() if known.knows_people else np.nan,
+        }
+    )
+
+
+def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`relative_variances` after the earlier clusters and the first so many of the `new` units."""
+    extent, members = max(known.land.grid.shape), targets.members
+    field_sd = fitted_field_sd(known.results.store.recipe, extent) if known.results else typical_field_sd(extent)
+    if not known.knows_people:
+        units = replace(units, people=units.people * TYPICAL_COUNT / units.people.mean())
+    if known.earlier:
+        shapes = known.earlier.shapes  # a point stands for about one cell
+        shapes = np.where(shapely.area(shapes) > 0, shapes, shapely.buffer(shapes, known.land.grid.cell_width / 2))
+        earlier = known.units(shapes)
+        new, sizes = np.append(len(units) + np.arange(len(earlier)), new), len(earlier) + sizes
+        members = sparse.hstack([members, sparse.csr_array((members.shape[0], len(earlier)))], "csr")
+        units = Units.concatenate([units, earlier])
+    return relative_variances(units, members, targets.is_aimed, new, sizes, field_sd)

@@ -1,0 +1,92 @@
+"""The sampling frame: the user's polygons, or small areas that are cut from the map."""
+
+import logging
+from dataclasses import replace
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import some
+from peoplegrid.geo.coverage import cover
+from peoplegrid.io.columns import numbers, origin, refuse
+from peoplegrid.io.placing import misplaced, overlapping, refuse_faults
+from peoplegrid.io.vectors import to_grid
+from peoplegrid.partition.areas import map_cutter, numbered
+from peoplegrid.partition.cutting import Cutter
+from peoplegrid.query.ids import zone_ids
+from peoplegrid.query.inputs import open_features
+from peoplegrid.survey_design.known import Known
+from peoplegrid.survey_design.options import Options
+from peoplegrid.survey_design.units import Land
+
+log = logging.getLogger(__name__)
+CELLS_IN_AREA = 4  # an area of the default frame holds as much as so many cells of the kind that most people live in
+LEAST_SIDE, MOST_SQUARES = 8, 20_000  # its unsettled land is cut into squares of this many cells across, or larger
+MOST_UNITS = 2_000_000
+LEFT_OUT = 0.01  # of the exposure; a frame that misses more is worth a warning
+
+
+def read_frame(asked: Options, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarray]:
+    """The units that lie on the map, with `id` and `cost`, in the user's CRS; and their shapes in the grid's."""
+    if asked.frame is None:
+        shapes = _cut(known)
+        columns = {"id": numbered(len(shapes)), "cost": asked.cost_per_cluster}
+        return gpd.GeoDataFrame(columns, geometry=shapes, crs=known.land.grid.crs), shapes
+    features = open_features("frame", asked.frame)
+    if len(features) > MOST_UNITS:
+        raise InputError(f"{origin(features).name} has over {MOST_UNITS:,} units. Design each province by itself.")
+    ids = zone_ids(features, asked.id)[0]
+    refuse_faults(features, ids)
+    refuse(features, shapely.area(features.geometry.to_numpy()) == 0, "it is not a polygon", "Give outlines", ids)
+    remedy = "Give each unit its own id, or dissolve its parts"
+    refuse(features, pd.Index(ids).duplicated(keep=False), f"duplicate ids in `{asked.id}`", remedy, ids)
+    given = asked.cost_per_cluster
+    cost = numbers(features, given) if isinstance(given, str) else np.full(len(ids), given)
+    refuse(features, ~(cost > 0), f"the cost `{given}` is not positive", "Fill it in", ids)
+    shapes = to_grid(features, known.land.grid).geometry.to_numpy()
+    is_mapped = _is_mapped(shapes, known.land)
+    if not is_mapped.any():
+        raise misplaced(features, known.land.grid)
+    if not is_mapped.all():
+        log.warning("Units of the frame that lie outside the mapped area are left out: %s.", some(ids[~is_mapped]))
+    _check_coverage(shapes[is_mapped], ids[is_mapped], known.land, origin(features).name)
+    frame = gpd.GeoDataFrame({"id": ids, "cost": cost}, geometry=features.geometry.to_numpy(), crs=features.crs)
+    return frame[is_mapped].reset_index(drop=True), shapes[is_mapped]
+
+
+def _is_mapped(shapes: np.ndarray, land: Land) -> np.ndarray:
+    """Whether each shape touches a mapped cell."""
+    runs, mapped, width = cover(land.grid, shapes), land.mapped, np.int64(land.grid.width)
+    begun = np.searchsorted(mapped.row * width + mapped.start, runs.row * width + runs.stop, "left")
+    ended = np.searchsorted(mapped.row * width + mapped.stop, runs.row * width + runs.start, "right")
+    return np.bincount(runs.owner, begun > ended, len(shapes)) > 0
+
+
+def _check_coverage(shapes: np.ndarray, ids: np.ndarray, land: Land, name: str) -> None:
+    """Weights are right for the map only if the frame holds each place once."""
+    cells = land.select(shapes)
+    times, exposure = (
+        np.bincount(cells.cell, cells.weight, len(land.keys)),
+        land.exposure / land.exposure.sum(dtype=float),
+    )
+    if not times.any():
+        raise InputError(f"{name} covers no exposure. Check that it and `exposure` are of one place.")
+    if exposure @ np.maximum(times - 1, 0) > LEFT_OUT:
+        pairs = some(overlapping(shapes, ids))
+        raise InputError(f"{name}: units overlap ({pairs}), so people would be counted twice. Give units of one level.")
+    if (missed := exposure @ np.maximum(1 - times, 0)) > LEFT_OUT:
+        log.warning("%s leaves out %.0f%% of the exposure, which has no chance of being drawn.", name, 100 * missed)
+
+
+def _cut(known: Known) -> np.ndarray:
+    land = known.land
+    n_mapped = (land.mapped.stop - land.mapped.start).sum(dtype=np.int64)
+    side = max(LEAST_SIDE, int(np.sqrt(n_mapped / MOST_SQUARES)))
+    cutter = (
+        map_cutter(known.results.store) if known.results else Cutter(land.grid, land.mapped, land.keys, land.exposure)
+    )
+    target = CELLS_IN_AREA * float(np.average(cutter.people, weights=cutter.people))
+    return replace(cutter, target=target, square_side=side).cut()[0]

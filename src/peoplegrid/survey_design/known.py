@@ -1,0 +1,121 @@
+"""What a config knows before the next round: its layers, any earlier clusters, and any map."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+import shapely
+
+from peoplegrid.config import Config
+from peoplegrid.config.root import unmapped_layers
+from peoplegrid.config.sources import is_url
+from peoplegrid.core.errors import ConfigError, ResultsError
+from peoplegrid.core.findings import Findings, some
+from peoplegrid.core.layout import Layout
+from peoplegrid.geo.coverage import cover
+from peoplegrid.io.locate import local_matches, split
+from peoplegrid.model.weights import visits
+from peoplegrid.prepare.cells import Sampler
+from peoplegrid.prepare.gather import Inputs, gather, gather_layers
+from peoplegrid.prepare.pull import pull_all
+from peoplegrid.prepare.stage import GDAL_CACHE, settled_cells
+from peoplegrid.query.results import Results, open_results
+from peoplegrid.survey_design.units import Land, Units
+
+log = logging.getLogger(__name__)
+THREADS = 2
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The clusters of the config's survey."""
+
+    rows: gpd.GeoDataFrame  # as read, with all their columns
+    ids: np.ndarray
+    shapes: np.ndarray  # in the grid's CRS
+    count: np.ndarray
+    weight: np.ndarray
+    exposure: np.ndarray
+
+
+@dataclass(frozen=True)
+class Known:
+    land: Land
+    earlier: Earlier | None
+    results: Results | None
+    people_per_exposure: float | None  # from the user's rough total, or else from the earlier clusters
+
+    @classmethod
+    def of(cls, config: Config, population: float | None) -> "Known":
+        if unmapped := unmapped_layers(config):
+            raise ConfigError(f"A design needs a map of every layer. Give a `path` for {some(unmapped)}.")
+        if not _has_survey(config):
+            config = config.model_copy(update={"survey": None})
+        pull_all(config)
+        findings = Findings()
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
+            inputs = (gather if config.survey else gather_layers)(config, findings, THREADS)
+            findings.raise_errors()
+            land = _land(config, inputs, findings)
+        layout = Layout(Path(config.output))
+        results = open_results(layout.root) if layout.store.is_dir() else None
+        if results and results.store.grid != land.grid:
+            raise ResultsError(
+                f"{layout.root} is on another grid than the config's. Bring it up to date with `peoplegrid run`."
+            )
+        earlier, rate = _earlier(inputs, land), population and population / float(land.exposure.sum(dtype=float))
+        if earlier and earlier.exposure.any() and not rate:
+            rate = float(earlier.weight @ earlier.count / (earlier.weight @ earlier.exposure))
+        return cls(land, earlier, results, rate)
+
+    @property
+    def knows_people(self) -> bool:
+        return bool(self.people_per_exposure or self.results)
+
+    def units(self, shapes: np.ndarray) -> Units:
+        units = Units.of(shapes, self.land, self.people_per_exposure or 1)
+        if not self.results:
+            return units
+        store = self.results.store
+        return units.with_map(store.locate(cover(store.grid, shapes), len(shapes)), store.mean, store.cells)
+
+
+def _has_survey(config: Config) -> bool:
+    """A config may name the file that the survey will be saved as."""
+    if not config.survey:
+        return False
+    if any(is_url(path) or local_matches(split(path)[0]) for path in config.survey.paths):
+        return True
+    log.warning("%s does not exist, so this is taken to be the first round.", some(config.survey.paths))
+    return False
+
+
+def _land(config: Config, inputs: Inputs, findings: Findings) -> Land:
+    settled = settled_cells(config, inputs, findings, THREADS)
+    assert settled and inputs.study
+    sampler = Sampler(inputs.study, settled.keys, settled.exposure, findings, THREADS, has_exposure=True)
+    covariates = np.empty((len(settled.keys), len(inputs.covariates)), np.float32)
+    for column, (name, field) in enumerate(inputs.covariates.items()):
+        covariates[:, column] = sampler.covariate(name, field)
+    groups = [] if "settlement" in inputs.categories else [np.zeros(len(settled.keys), np.int32)]
+    for name, categories in inputs.categories.items():
+        coded = sampler.categories(name, categories)
+        for depth in range(1, max(map(len, coded.paths)) + 1):
+            names = np.array(["/".join(path[:depth]) for path in coded.paths])
+            groups.append(np.unique(names, return_inverse=True)[1].astype(np.int32)[coded.codes])
+    return Land(inputs.study.grid, settled.mapped, settled.keys, settled.exposure, covariates, np.column_stack(groups))
+
+
+def _earlier(inputs: Inputs, land: Land) -> Earlier | None:
+    if not (clusters := inputs.clusters):
+        return None
+    if inputs.shapes is None or shapely.is_missing(inputs.shapes).any():
+        log.warning("Some clusters of the survey have no place on the map, so the new round is not joined to it.")
+        return None
+    table = clusters.table
+    weight = np.asarray(table.get("weight", np.ones(len(table))), float) / visits(table)
+    exposure = Units.of(inputs.shapes, land).exposure if inputs.columns.exposure is None else inputs.columns.exposure
+    return Earlier(clusters.rows, clusters.ids, inputs.shapes, table["count"].to_numpy(float), weight, exposure)

@@ -1,0 +1,77 @@
+"""The zones that a design is for."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from scipy import sparse
+
+from peoplegrid.config import Config
+from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import some
+from peoplegrid.geo.grid import Grid
+from peoplegrid.io.columns import label_key
+from peoplegrid.query.features import as_features
+from peoplegrid.query.ids import id_columns
+from peoplegrid.query.inputs import open_features
+from peoplegrid.query.options import Zoning
+from peoplegrid.query.zones import make_zones
+from peoplegrid.survey_design.known import Known
+from peoplegrid.survey_design.options import Options
+from peoplegrid.survey_design.units import Units
+
+
+@dataclass(frozen=True)
+class Targets:
+    ids: np.ndarray
+    is_aimed: np.ndarray
+    members: sparse.csr_array  # see `members_of`
+    mean: np.ndarray  # expected people
+    width: np.ndarray | None  # of the 95% interval, if there is a map
+
+    @classmethod
+    def read(cls, asked: Options, config: Config, known: Known, units: Units) -> Self:
+        """Those asked for, or else the config's first zones, or else the whole map."""
+        grid = known.land.grid
+        if asked.zones is not None:
+            features, id = open_features("zones", asked.zones), asked.zone_id
+        elif source := next(iter(config.zones.values()), None):
+            features, id = as_features(source, id_columns(source.id), source), source.id
+        else:
+            features, id = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs), None
+        zones = make_zones(features, grid, Zoning(id=id))
+        keys, aim = [label_key(name) for name in zones.ids], id_columns(asked.aim)
+        if unknown := [name for name in aim if label_key(name) not in keys]:
+            raise InputError(
+                f"`aim` names {some(unknown)}, and the zones are {some(zones.ids)}. Check `zones` and `zone_id`."
+            )
+        is_aimed, members = np.isin(keys, [label_key(name) for name in aim]), members_of(zones.areas, units, grid)
+        if (is_empty := is_aimed & (members @ units.people == 0)).any():
+            raise InputError(
+                f"No inhabited unit of the frame lies in {some(zones.ids[is_empty])}. Aim at larger zones."
+            )
+        if not known.results:
+            return cls(zones.ids, is_aimed, members, members @ units.people, None)
+        table = known.results.aggregate(gpd.GeoSeries(zones.areas, crs=grid.crs))
+        return cls(zones.ids, is_aimed, members, table["mean"].to_numpy(), (table["q975"] - table["q025"]).to_numpy())
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """About each zone's people, up to a factor."""
+        return self.mean if self.width is None else np.maximum(self.width, 1)
+
+    def aimed_zone(self) -> np.ndarray:
+        """The zone that is aimed at and holds each unit, or -1."""
+        zone, unit = self.members.nonzero()
+        found = np.full(self.members.shape[1], -1)
+        found[unit[self.is_aimed[zone]]] = zone[self.is_aimed[zone]]
+        return found
+
+
+def members_of(zones: np.ndarray, units: Units, grid: Grid) -> sparse.csr_array:
+    """(zones, units), with a one where the point that stands for a unit lies in a zone."""
+    points = shapely.points(*grid.centre(units.row - 0.5, units.col - 0.5))
+    zone, unit = shapely.STRtree(points).query(zones, "intersects")
+    return sparse.csr_array((np.ones(len(zone)), (zone, unit)), shape=(len(zones), len(units)))

@@ -1,0 +1,109 @@
+"""How the doubt about zones falls as clusters are counted.
+
+The default model is taken as linear and Gaussian on the log scale, with its scales known. The variance that a set of
+clusters leaves then depends on where they are, and not on what is counted there.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from peoplegrid.draws.recipe import Recipe
+from peoplegrid.model import lattice
+from peoplegrid.model.presets.default import FIELD_SD, INTERCEPT_SD, SLOPE_FIELD_SHARE
+from peoplegrid.model.presets.effects import GROUP_SD, SLOPE_SD, TYPE_SD
+from peoplegrid.predict.calibration import REGION_SD
+from peoplegrid.survey_design.units import Units
+
+MOST_CLUSTERS = 5000  # of more, every second or third stands for those beside it in the list
+ZONES_AT_ONCE = 1000
+LEAST_NOISE = 0.01  # variance of a cluster's log count, however many cells it has
+
+
+def typical_field_sd(extent: int) -> np.ndarray:
+    """The prior's scales of the fields of level and slope, (2, lattices), for a grid so many cells across."""
+    return np.outer([FIELD_SD, SLOPE_FIELD_SHARE * FIELD_SD], np.ones(len(lattice.spacings(extent))))
+
+
+def fitted_field_sd(recipe: Recipe, extent: int) -> np.ndarray:
+    """The same from a fit. One without fields hides the differences between places, so it gets the prior's."""
+    fitted = (
+        np.sqrt((recipe.field_sd[[lattice.LEVEL, lattice.SLOPE]].astype(float) ** 2).mean(axis=-1))
+        if len(recipe.field_sd) > 1
+        else np.empty(0)
+    )
+    return fitted if fitted.any() else typical_field_sd(extent)
+
+
+def relative_variances(
+    units: Units,
+    zones: sparse.csr_array,
+    is_aimed: np.ndarray,
+    counted: np.ndarray,
+    sizes: np.ndarray,
+    field_sd: np.ndarray,
+) -> np.ndarray:
+    """The variance of each zone's log people once the first so many of the `counted` units are known, (zones, sizes).
+
+    `zones` is (zones, units), with ones for the units that make up each. `is_aimed` marks the zones that are
+    sampled more densely than the rest. A zone with no people has NaN.
+    """
+    loadings, total = _loadings(units, field_sd), zones @ units.people
+    share = sparse.diags_array(1 / np.where(total > 0, total, np.inf)) @ zones @ sparse.diags_array(units.people)
+    noise = np.maximum(units.noise[counted], LEAST_NOISE) + 1 / (units.people[counted] + 0.5)
+    calibration = _calibration_variances(units, share, is_aimed @ zones > 0, counted, noise, sizes)
+    step = max(1, -(-len(counted) // MOST_CLUSTERS))
+    observed, noise, sizes = loadings[counted[::step]], noise[::step], -(-sizes // step)
+    root = linalg.cholesky((observed @ observed.T).toarray() + np.diag(noise / step), lower=True)
+    variances = []
+    for first in range(0, len(total), ZONES_AT_ONCE):
+        own = share[first : first + ZONES_AT_ONCE]
+        of_zones = own @ loadings
+        before = of_zones.power(2).sum(axis=1) + own.power(2) @ np.expm1(units.noise)
+        # Row i is what cluster i tells of each zone beyond the clusters before it.
+        told = linalg.solve_triangular(root, (observed @ of_zones.T).toarray(), lower=True) ** 2
+        variances.append(np.column_stack([before - told[:size].sum(axis=0) for size in sizes]))
+    return np.where(total[:, None] > 0, np.vstack(variances) + calibration, np.nan)
+
+
+def _calibration_variances(
+    units: Units,
+    share: sparse.csr_array,
+    is_aimed: np.ndarray,
+    counted: np.ndarray,
+    noise: np.ndarray,
+    sizes: np.ndarray,
+) -> np.ndarray:
+    """What calibration adds: the errors of the survey's weighted ratios, for the whole map and its largest regions.
+
+    Clusters in zones that are aimed at weigh little in those ratios, so they count by those zones' share of the people.
+    """
+    has_regions = units.groups.shape[1] > 1
+    region = units.groups[:, 1] + 1 if has_regions else np.zeros(len(units), int)
+    people = np.maximum(np.bincount(region, units.people), 1e-9)
+    aimed_share = np.bincount(region, units.people * is_aimed) / people
+    precision = np.where(is_aimed[counted], aimed_share[region[counted]], 1) / noise
+    of_regions = np.column_stack([np.bincount(region[counted[:n]], precision[:n], len(people)) for n in sizes])
+    national = 1 / (of_regions.sum(axis=0) + INTERCEPT_SD**-2)
+    if not has_regions:
+        return np.asarray(national)
+    in_regions = (share @ sparse.csr_array((np.ones(len(units)), (np.arange(len(units)), region)))).toarray()
+    # The national ratio takes out what the regions' errors have in common.
+    return np.asarray(national + (in_regions - people / people.sum()) ** 2 @ (1 / (of_regions + REGION_SD**-2)))
+
+
+def _loadings(units: Units, field_sd: np.ndarray) -> sparse.csr_array:
+    """Each unit's log density as a sum of independent standard normal coefficients, (units, coefficients)."""
+    columns = [sparse.csr_array(np.column_stack([np.full(len(units), INTERCEPT_SD), SLOPE_SD * units.scores()]))]
+    for number, codes in enumerate(units.groups.T):
+        columns.append(_on(codes[None], np.full((1, len(units)), GROUP_SD if number else TYPE_SD)))
+    row, col = (np.maximum(axis, 0) for axis in (units.row, units.col))
+    for scale, (level_sd, slope_sd) in enumerate(field_sd.T):
+        nodes, weight = lattice.corners(lattice.LEVEL, scale, row, col)
+        columns += [_on(nodes, level_sd * weight), _on(nodes, slope_sd * weight * units.density_index)]
+    return sparse.csr_array(sparse.diags_array((units.exposure > 0).astype(float)) @ sparse.hstack(columns))
+
+
+def _on(keys: np.ndarray, weight: np.ndarray) -> sparse.csr_array:
+    """A column for each distinct key. Both arrays are (entries of a unit, units)."""
+    column = np.unique(keys.ravel(), return_inverse=True)[1]
+    return sparse.csr_array((weight.ravel(), (np.tile(np.arange(keys.shape[1]), len(keys)), column)))

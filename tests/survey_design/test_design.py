@@ -1,0 +1,116 @@
+from xml.etree import ElementTree
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import yaml
+
+import peoplegrid
+from peoplegrid.cli import main
+from peoplegrid.config.load import load_config
+from peoplegrid.core.errors import InputError
+from peoplegrid.core.layout import Layout
+from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.prepare.stage import prepare
+
+WEIGHTED = {"weight": "weight", "stratum": "stratum"}
+
+
+def config_like(results, folder, **keys):
+    """A config in another folder, with the same layers, and no results unless `keys` name them."""
+    content = load_config(results.parent / "config.yaml").model_dump(mode="json", exclude_unset=True)
+    content |= {"output": "results", "age_sex": None} | keys
+    (folder / "config.yaml").write_text(yaml.safe_dump({key: value for key, value in content.items() if value}))
+    return folder / "config.yaml"
+
+
+def prepared_survey(config):
+    layout = Layout(config.parent / "results")
+    prepare(load_config(config), layout)
+    return Prepared.load(layout.prepared)
+
+
+@pytest.fixture(scope="module")
+def frame(demo_results):
+    return peoplegrid.areas(demo_results, people=400)[["id", "geometry"]]
+
+
+def test_a_first_round_with_counts_added_is_a_survey(demo_results, tmp_path):
+    config, path = config_like(demo_results, tmp_path, survey={"path": "counted.gpkg"} | WEIGHTED), tmp_path / "s.gpkg"
+    assert main(["design", str(config), "--clusters", "100", "-o", str(path)]) == 0
+    sample, reserves = gpd.read_file(path), gpd.read_file(tmp_path / "s_reserves.gpkg")
+    assert list(sample) == ["id", "weight", "stratum", "geometry"]
+    assert (len(sample), len(set(reserves["id"]) - set(sample["id"]))) == (100, 10)
+    assert (sample.stratum == "unsettled").sum() >= 5
+    widths = pd.read_csv(tmp_path / "s_forecast.csv").pivot(index="clusters", columns="zone", values="relative_width")
+    assert list(widths.index) == [25, 50, 75, 100, 150, 200] and (widths.diff()[1:] < 0).all(axis=None)
+
+    sample.assign(population=np.arange(100) * (sample.stratum != "unsettled")).to_file(tmp_path / "counted.gpkg")
+    prepared = prepared_survey(config)
+    clusters = prepared.survey.clusters
+    assert clusters.weight @ clusters.exposure == pytest.approx(prepared.cells.exposure.sum(), rel=0.1)
+
+
+def test_an_aimed_round_joins_the_earlier_one(demo_results, frame, tmp_path):
+    districts = pd.read_csv(demo_results / "zones/district.csv", dtype={"id": str}).set_index("id")
+    aim, zones = districts["mean"].idxmax(), demo_results / "zones/district.gpkg"
+    options = {"frame": frame, "zones": zones, "aim": [aim], "output": tmp_path / "s.gpkg"}
+    sample = peoplegrid.design(demo_results.parent / "config.yaml", 30, **options)
+    assert (sample.clusters.stratum == aim).sum() >= 26 and sample.probabilities.min() > 0
+    np.testing.assert_allclose(sample.clusters.weight, 1 / sample.probabilities[sample.clusters["id"]])
+    widths = sample.forecast.pivot(index="zone", columns="clusters", values="width")
+    np.testing.assert_allclose(widths[0], (districts.q975 - districts.q025)[widths.index], rtol=0.02)
+    assert (widths[30] / widths[0]).idxmin() == aim
+
+    joined = gpd.read_file(tmp_path / "s_joined.gpkg")
+    assert joined.is_new.sum() == 30 == joined.population.isna().sum()
+    joined.assign(population=joined.population.fillna(400)).to_file(tmp_path / "s_joined.gpkg")
+    prepared = prepared_survey(config_like(demo_results, tmp_path, survey={"path": "s_joined.gpkg"} | WEIGHTED))
+    clusters = prepared.survey.clusters
+    assert clusters.weight @ clusters.exposure == pytest.approx(prepared.cells.exposure.sum(), rel=0.2)
+    with pytest.raises(InputError, match="may hold counts"):
+        sample.write(tmp_path / "s.gpkg")
+
+
+def test_a_unit_that_is_drawn_again_is_counted_once(demo_results, frame, tmp_path):
+    frame[::2].assign(population=np.arange(len(frame[::2])) + 300).to_file(tmp_path / "first.gpkg")
+    sample = peoplegrid.design(config_like(demo_results, tmp_path, survey={"path": "first.gpkg"}), 60, frame=frame)
+    assert (sample.clusters.counted_before == sample.clusters["id"].isin(frame["id"][::2])).all()
+    assert sorted(sample.joined["id"]) == sorted({*frame["id"][::2], *sample.clusters["id"]})
+    assert sample.joined.weight.sum() == pytest.approx(len(frame), rel=0.1)
+
+
+def test_a_budget_and_names_that_look_like_markup(demo_results, frame, tmp_path):
+    named = frame.assign(code='<b>"é" & \x07' + frame["id"], travel=np.resize([50, 150], len(frame)))
+    options = {"frame": named, "id": "code", "cost_per_cluster": "travel", "cost_per_person": 0.1, "population": 1e5}
+    config = config_like(demo_results, tmp_path, survey=None)
+    for _ in range(2):  # files that nobody has changed are replaced
+        sample = peoplegrid.design(config, budget=3000, output=tmp_path / "s.gpkg", **options)
+    cost = sample.forecast.cost[sample.forecast.clusters == len(sample.clusters)].iloc[0]
+    assert 2800 < cost <= 3000
+    marks = ElementTree.parse(tmp_path / "s.kml").findall(".//{*}Placemark")
+    ids = pd.concat([sample.clusters["id"], sample.reserves["id"]])
+    assert [mark.find("{*}name").text for mark in marks] == list(ids.str.replace("\x07", ""))
+    assert not any("<b>" in mark.find("{*}description").text for mark in marks)
+    shapes = gpd.read_file(tmp_path / "s.kml", layer="Clusters").geometry.to_numpy()
+    assert shapely.hausdorff_distance(shapes, sample.clusters.to_crs(4326).geometry.to_numpy()).max() < 1e-6
+
+
+def test_what_cannot_be_drawn_is_explained(demo_results, frame, tmp_path):
+    config = config_like(demo_results, tmp_path, survey=None)
+    twice = pd.concat([frame, frame.assign(id="B" + frame["id"])], ignore_index=True)
+    for options, message in [
+        ({"clusters": None}, "size of the survey"),
+        ({"clusters": 10**6}, "only .* units"),
+        ({"clusters": None, "budget": 0.5}, "pays for no cluster"),
+        ({"cost_per_person": 1}, "rough total"),
+        ({"aim": "Atlantis"}, "names Atlantis"),
+        ({"frame": twice}, "overlap"),
+        ({"frame": frame.assign(id="same"), "id": "id"}, "duplicate ids"),
+        ({"frame": frame.set_geometry(frame.representative_point())}, "not a polygon"),
+        ({"output": tmp_path / "s.csv"}, r"\.gpkg"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            peoplegrid.design(config, **{"clusters": 5, "frame": frame} | options)

@@ -1,0 +1,113 @@
+"""Chances, weights and variances, against repeated draws and plain linear algebra."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from peoplegrid.survey_design import widths
+from peoplegrid.survey_design.allocation import UNSETTLED, allocate, size_from_exposure
+from peoplegrid.survey_design.pivotal import inclusion_probabilities, local_pivotal
+from peoplegrid.survey_design.rounds import joined_weights
+from peoplegrid.survey_design.units import Units
+
+
+def frame(n, seed=0):
+    """Units of one area, of which the first tenth have no exposure."""
+    rng = np.random.default_rng(seed)
+    exposure = rng.lognormal(3, 1.2, n) * (np.arange(n) >= n // 10)
+    layers = np.column_stack([np.log1p(exposure), rng.normal(size=n)])
+    row, col = rng.uniform(0, 60, (2, n))
+    return Units(
+        row, col, np.ones(n), exposure, layers, np.zeros((n, 1), int), 5 * exposure, np.full(n, 0.1), layers[:, 1]
+    )
+
+
+def plain(units, cost=None):
+    n = len(units)
+    return allocate(units, units.exposure, np.ones(n) if cost is None else cost, np.full(n, -1), np.empty(0))
+
+
+def test_repeated_draws_have_the_stated_probabilities_and_size():
+    allocation, rng, repeats = plain(frame(60)), np.random.default_rng(1), 1000
+    probability, draws = allocation.probabilities(20), [allocation.draw(20, rng) for _ in range(repeats)]
+    assert {len(drawn) for drawn in draws} == {20} and probability.max() == 1 and probability.min() > 0
+    times, is_random = np.bincount(np.concatenate(draws), minlength=60), probability < 1
+    assert (times[~is_random] == repeats).all()
+    z = (times - repeats * probability)[is_random] / np.sqrt(repeats * probability * (1 - probability))[is_random]
+    assert np.abs(z).max() < 4 and z.std() < 1.3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_probabilities_are_proportional_below_one(seed):
+    rng = np.random.default_rng(seed)
+    size, n = rng.lognormal(0, 3, 30), rng.integers(1, 31)
+    probability = inclusion_probabilities(size, n)
+    assert probability.sum() == pytest.approx(n) and probability.max() <= 1
+    ratio = (probability / size)[probability < 1 - 1e-9]
+    np.testing.assert_allclose(ratio, ratio.max(initial=0))
+    assert len(local_pivotal(probability, np.zeros((30, 2)), rng)) == n  # units in one place still compete
+
+
+def test_the_sample_is_balanced_over_space_and_covariates():
+    units, rng = frame(1000), np.random.default_rng(2)
+    allocation, values = plain(units), np.column_stack([units.row, units.col, units.layers[:, 1]])
+    probability = allocation.probabilities(100)
+    spread = np.var([values[allocation.draw(100, rng)].mean(axis=0) for _ in range(60)], axis=0)
+    unspread = [values[local_pivotal(probability, rng.random((1000, 1)), rng)].mean(axis=0) for _ in range(60)]
+    assert (spread / np.var(unspread, axis=0) < [0.3, 0.3, 0.7]).all()
+
+
+def test_costs_budgets_aims_and_reserves():
+    units, rng = frame(400), np.random.default_rng(3)
+    cost = np.where(units.row < 30, 1.0, 9.0)
+    allocation = plain(units, cost)
+    assert allocation.share[cost == 1].sum() > 1.3 * plain(units).share[cost == 1].sum()
+    assert allocation.share[allocation.stratum == UNSETTLED].sum() == pytest.approx(0.05)
+    n = allocation.affordable(cost, 200)
+    assert allocation.probabilities(n) @ cost <= 200 < allocation.probabilities(n + 1) @ cost
+    drawn = allocation.draw(n, rng)
+    assert len(set(allocation.reserves(drawn, 9, rng)) - set(drawn)) == 9
+    assert len(allocation.reserves(drawn, 1000, rng)) == 400 - n
+    zone = np.digitize(units.col, [50, 55]) - 1
+    aimed = allocate(units, units.exposure, np.ones(400), zone, np.array([1.0, 8.0]))
+    assert aimed.share.min() > 0 and aimed.share.sum() == pytest.approx(1)
+    np.testing.assert_allclose(np.bincount(zone + 1, aimed.share)[1:], [0.18, 0.72], atol=0.02)
+
+
+def test_units_that_grow_in_area_with_their_exposure_are_drawn_more_evenly():
+    units = frame(200)
+    np.testing.assert_allclose(size_from_exposure(units), units.exposure)
+    np.testing.assert_allclose(size_from_exposure(replace(units, area=units.exposure + 1)), units.exposure**0.25)
+
+
+def test_joined_weights_give_every_part_of_the_frame_its_people():
+    """The earlier round favours the north, which its exposure does not show, and leaves out unsettled land."""
+    units, rng = frame(600), np.random.default_rng(4)
+    people, part = units.people + 20, (units.row < 30) + 2 * (units.col < 10)
+    part[units.exposure == 0] = 4
+    first = inclusion_probabilities(np.sqrt(units.exposure) * (1 + 2 * (units.row < 30)), 150)
+    second, totals = inclusion_probabilities(1 + 9.0 * (units.col < 10), 100), []
+    for _ in range(1000):
+        old, new = (np.flatnonzero(rng.random(600) < chance) for chance in (first, second))
+        weights = joined_weights(7 / first[old], units.exposure[old], old, units.exposure, second)
+        both = np.append(old, new)
+        totals.append(np.bincount(part[both], people[both] * np.append(weights[0], weights[1][new]), 5))
+    np.testing.assert_allclose(np.mean(totals, axis=0), np.bincount(part, people), rtol=0.04)
+
+
+def test_variances_are_those_of_conditioning_on_each_number_of_clusters():
+    units, field_sd = frame(80), widths.typical_field_sd(60)
+    zones = np.array([units.col < 30, units.col >= 30, np.zeros(80)], float)
+    counted, sizes = np.arange(20, 60), np.array([5, 40])
+    found = widths.relative_variances(units, sparse.csr_array(zones), np.zeros(3, bool), counted, sizes, field_sd)
+    assert np.isnan(found[2]).all()
+    share = zones[:2] * units.people / (zones[:2] @ units.people)[:, None]
+    loadings = widths._loadings(units, field_sd).toarray()
+    for column, size in enumerate(sizes):
+        seen, precision = loadings[counted[:size]], 1 / (0.1 + 1 / (units.people[counted[:size]] + 0.5))
+        covariance = np.linalg.inv(np.eye(loadings.shape[1]) + seen.T * precision @ seen)
+        smooth = np.diag(share @ loadings @ covariance @ loadings.T @ share.T)
+        expected = smooth + share**2 @ np.expm1(units.noise) + 1 / (precision.sum() + 1 / 4)
+        np.testing.assert_allclose(found[:2, column], expected, rtol=1e-6)
