@@ -3,12 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-slurm test-qgis test-r test-lowest lint docs
+.PHONY: demo test test-slow test-slurm test-qgis test-r test-lowest lint docs messages
 
 demo: $(VENV)/installed
 	$(BIN)/peoplegrid demo demo
 
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev node_modules/installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: $(VENV)/installed-dev
@@ -35,13 +35,22 @@ test-lowest:
 	uv pip install --quiet pytest hypothesis rio-cogeo && \
 	pytest tests/io && peoplegrid demo "$$scratch/demo"
 
-lint: $(VENV)/installed-dev
+lint: $(VENV)/installed-dev node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	node_modules/.bin/tsc
+	node_modules/.bin/biome ci
 
 docs: $(VENV)/installed
 	$(BIN)/python -m peoplegrid.config.reference docs/config.md
+
+messages: $(VENV)/installed
+	$(BIN)/python -m peoplegrid.language.update
+
+node_modules/installed: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or newer: make PYTHON=python3.11")'

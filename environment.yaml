@@ -16,6 +16,7 @@ dependencies:
   - cmdstan>=2.37
   - affine>=2.4
   - arviz-stats>=0.7
+  - babel>=2.16
   - dask>=2025.1
   - filelock>=3.16
   - fsspec>=2024.12

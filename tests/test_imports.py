@@ -6,7 +6,20 @@ import pytest
 from peoplegrid.core.shipped import PACKAGE
 
 ORDER = [
-    *("core", "geo", "config", "io", "prepare", "model", "age_sex", "households", "forecast", "draws", "predict"),
+    *(
+        "core",
+        "language",
+        "geo",
+        "config",
+        "io",
+        "prepare",
+        "model",
+        "age_sex",
+        "households",
+        "forecast",
+        "draws",
+        "predict",
+    ),
     *(
         "validate",
         "query",

@@ -26,6 +26,17 @@ def test_the_report_gives_the_total_that_a_query_gives_and_every_section(demo_re
     assert not re.search(r"\b(nan|None(?! of)|inf)\b", page)
 
 
+def test_the_report_in_french(demo_results, tmp_path):
+    layout, config = Layout(shutil.copytree(demo_results, tmp_path / "results")), facts_of(demo_results).config
+    write_report(config.model_copy(update={"language": "fr"}), layout)
+    page, total = unpacked(layout.root / "report.html"), peoplegrid.open(demo_results).total()["mean"][0]
+    assert f"<td>{total:,.0f}</td>".replace(",", "\u202f") in page and "Habitants comptés" in page
+    assert "faite par un modèle de langage" in page
+    before_notes = page[page.index("<body>") : page.index('<h2 id="inputs"')]  # notes on the inputs stay in English
+    assert not re.findall(r".{20}\b(?:the|of|and|is|were|people)\b.{20}", re.sub("<[^>]+>", " ", before_notes))
+    assert peoplegrid.open(layout.root).verdict == peoplegrid.open(demo_results).verdict
+
+
 def test_the_verdict_and_the_metrics_agree_on_the_errors(demo_results):
     metrics, errors = pd.read_csv(demo_results / "validation/metrics.csv"), facts_of(demo_results).sites.errors["fold"]
     assert errors.bias == pytest.approx(metrics.relative_bias[0], abs=1e-6)

@@ -15,6 +15,7 @@ from PIL import Image, ImageColor
 
 from peoplegrid.cli import main
 from peoplegrid.web.limits import LIMITS
+from peoplegrid.web.schemas import Refusal, ZonesAnswer
 from tests.query.support import box, frame, point
 
 ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), box(-90, 0, -80, 9), name=["01", "=A1", "far"])
@@ -206,3 +207,17 @@ def test_a_tangled_outline_costs_no_other_zone_and_many_are_refused(client):
     answer = rows(client.post("/api/zones", json={"features": one}))
     assert answer["mean"].notna().tolist() == [True, False] and "crosses itself" in answer["note"][1]
     assert "self-crossings" in refusal(client.post("/api/zones", json={"features": many}), 413)
+
+
+def test_the_examples_and_schemas_of_the_docs_are_true(client):
+    schema = client.get("/openapi.json").json()
+    for path in ("zones", "draws", "table", "file", "collection"):
+        operation = schema["paths"][f"/api/{path}"]["post"]
+        (example,) = operation["requestBody"]["content"]["application/json"]["schema"]["examples"]
+        answer = client.post(f"/api/{path}", params={"format": "csv"} if path == "table" else {}, json=example)
+        assert answer.status_code == 200, answer.text
+        assert operation["responses"]["422"]["content"]["application/json"]["schema"]["$ref"].endswith("/Refusal")
+    answers = schema["paths"]["/api/zones"]["post"]["responses"]["200"]["content"]
+    assert answers["application/json"]["schema"]["$ref"].endswith("/ZonesAnswer")
+    ZonesAnswer.model_validate(client.post("/api/zones", json={"features": FEATURES}).json())
+    Refusal.model_validate(client.post("/api/zones", json={}).json())

@@ -1,138 +1,344 @@
+"""The map in Chromium. Its numbers are held against those of the Python API."""
+
+import io
 import json
 import shutil
+import zipfile
+from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
-import shapely
 from playwright.sync_api import expect, sync_playwright
 
-from tests.query.support import box, frame, point
+from tests.query.support import box, frame, point, raster
+from tests.web.planner import DESKTOP, PHONE, Planner, file, geojson
 
-NAME = '<img src=x onerror="document.title=1">'
+AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
+MARKUP = '<img src=x onerror="document.title=1">'
+CLINICS = frame(point(30, 40), point(100, 70), point(60, 100), name=["A", "B", "C"]).to_crs(4326)
+WARDS = frame(box(0, 0, 30, 30), box(60, 60, 90, 90), ward=["North", "South"]).to_crs(4326)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab(url):
+    """One tab for all tests, with a list of the errors that it raises and of what it asks of any other server."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        page, faults = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
+        yield page, faults
 
 
 @pytest.fixture
-def page(browser, url):
-    """The map. It must raise no error, and ask nothing of any other server."""
-    page, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url.startswith((url, "data:", "blob:")) or faults.append(request.url))
-    page.goto(url)
-    yield settled(page)
-    page.close()
+def visit(tab, url):
+    """Opens the map as on a first visit."""
+    page, faults = tab
+
+    def open_map(viewport=DESKTOP, languages="en-GB"):
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Storage.clearDataForOrigin", {"origin": url, "storageTypes": "indexeddb"})
+        devtools.detach()
+        page.set_viewport_size(viewport)
+        page.set_extra_http_headers({"Accept-Language": languages})
+        page.goto(url)
+        (planner := Planner(page)).wait()
+        return planner
+
+    faults.clear()
+    yield open_map
+    page.unroute_all()
     assert not faults
 
 
-def settled(page):
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
-    return page
+@pytest.fixture
+def user(visit):
+    return visit()
 
 
-def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.keyboard.press("Tab")
-    settled(page)
+def shown(table):
+    return pytest.approx(dict(zip(table["id"], table["mean"], strict=True)), abs=0.5)
 
 
-def downloaded(page, kind):
-    page.get_by_label("File format").select_option(kind)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download").click()
-    return download.value.path()
+def test_polygons_are_never_counted_as_the_catchments_of_their_centres(user, served):
+    user.give(geojson("clinics.geojson", CLINICS))
+    user.choose("Count people", "nearest")
+    assert user.table == shown(served.aggregate(CLINICS, "name", nearest=True))
+    user.press("Clear")
+    user.give(geojson("wards.geojson", WARDS))
+    assert user.table == shown(served.aggregate(WARDS, "ward"))
+    assert user.page.locator("#mode option").all_text_contents() == ["inside each shape", "within a distance"]
+
+    user.give(geojson("clinics.geojson", CLINICS))
+    user.choose("Count people", "nearest")
+    user.give(geojson("clinics.geojson", WARDS[:1].assign(ward="East")))  # polygons, under the points' file name
+    assert user.table["East"] == user.table["North"]
 
 
-def test_a_point_with_a_radius_a_group_and_a_threshold(page, served):
-    expect(page.locator("#total")).to_have_text(f"{served.total()['mean'][0]:,.0f} people")
-    page.get_by_text("Uncertainty", exact=True).click()
-    expect(page.locator("img.leaflet-tile-loaded[src*=uncertainty]").first).to_be_visible()
-    page.locator("#map").click()
-    enter(settled(page), "Radius in km", "2.5")
-    enter(page, "Who", "under5")
-    row = pd.read_csv(downloaded(page, "csv"))
-    enter(page, "Threshold", str(threshold := row["q25"][0]))
+def test_a_corrected_file_replaces_its_rows_and_a_removed_clinic_gives_up_its_people(user, served):
+    user.give(geojson("clinics.geojson", CLINICS[:2]))
+    user.choose("Count people", "nearest")
+    user.give(geojson("clinics.geojson", CLINICS))
+    assert user.table == shown(served.aggregate(CLINICS, "name", nearest=True))
 
-    wanted = served.aggregate(row[["lon", "lat"]], buffer=2500, group="under5", above=threshold).iloc[0]
-    assert row["mean"].tolist() == [pytest.approx(wanted["mean"])]
-    expect(page.locator(".estimate")).to_have_text(f"{wanted['mean']:,.0f} children under 5")
-    expect(page.locator("#range")).to_contain_text(f"{wanted['q025']:,.0f} and {wanted['q975']:,.0f}")
-    expect(page.locator("#chance")).to_contain_text(f"{int(100 * wanted['p_above'] + 0.5)}%")
-    assert page.locator("#histogram rect").count() > 15
-    expect(page.locator("#histogram .threshold")).to_have_count(1)
-    expect(page.locator("#pyramid .whisker")).to_have_count(len(served.bands))
-
-    enter(page, "Who", "under100")
-    expect(page.get_by_role("alert")).to_contain_text("cuts through")
-    expect(page.get_by_label("Who")).to_have_value("under5")
+    user.choose("Name areas by", "")  # numbers, which must not shift
+    user.press("Remove 1")
+    assert user.csv()["mean"].sum() == pytest.approx(served.total()["mean"][0])
+    user.enter("Distance in km", "4")
+    assert user.table == shown(served.aggregate(CLINICS[1:].assign(id=[2, 3]), nearest=True, max_distance=4000))
 
 
-def test_a_drawn_polygon_and_a_picked_boundary(page, served):
-    page.get_by_text("Boundary", exact=True).click()
-    page.locator("#map").click(position={"x": 300, "y": 400})
-    expect(page.locator("#answer-name")).to_have_text("ward West")
-    page.get_by_text("Draw", exact=True).click()
-    for x, y in [(300, 300), (600, 320), (500, 520), (301, 301)]:
-        page.locator("#map").click(position={"x": x, "y": y})
-    expect(page.locator("#rows tr")).to_have_count(2)
+def test_each_point_keeps_its_own_radius_and_carries_it_into_downloads(user, served):
+    place = user.page.locator("#map").bounding_box()
+    user.enter("Next radius in km", "5")
+    user.click_map()
+    user.field("Next radius in km").fill("2,5")
+    user.click_map(480, 330, times=2)
+    assert user.csv()["distance_km"].tolist() == [5, 2.5]
+    assert user.page.locator("#map").bounding_box() == place
 
-    rows = gpd.GeoDataFrame.from_features(json.loads(downloaded(page, "geojson").read_text()), 4326)
-    assert shapely.get_num_coordinates(rows.geometry[1]) == 4
-    wanted = pd.concat([served.aggregate(frame(box(0, 0, 70, 120))).to_crs(4326), served.aggregate(rows[1:].geometry)])
-    assert rows[["q025", "q975"]].to_numpy().tolist() == wanted[["q025", "q975"]].to_numpy().tolist()
-    page.get_by_role("button", name="Remove Shape 1").click()
-    expect(page.locator("#answer-name")).to_have_text("ward West")
+    user.press("Point 1")
+    user.enter("Distance in km", "3")
+    user.enter("Name", "Market")
+    rows = user.csv()
+    assert rows[["id", "method", "distance_km"]].to_numpy().tolist() == [
+        ["Market", "within a distance", 3],
+        ["Point 2", "within a distance", 2.5],
+    ]
+    wanted = served.aggregate(rows[["id", "lon", "lat"]].assign(metres=[3000, 2500]), buffer="metres")
+    assert user.table == shown(wanted) and rows["q975"].tolist() == wanted["q975"].tolist()
+    assert user.column("how span") == ["Within 3 km · point", "Within 2.5 km · point"]
+    expect(user.page.locator(".label", has_text="Market")).to_have_count(1)
 
 
-def test_a_dropped_file_whose_names_stay_text(page, served):
-    clinics = frame(point(30, 40), point(100, 70), point(-900, 0), name=[NAME, "=1+1", "far"]).to_crs(4326)
-    files = page.evaluate_handle(
-        "text => { const t = new DataTransfer(); t.items.add(new File([text], 'clinics.geojson')); return t }",
-        clinics.to_json(drop_id=True),
+def test_a_mistake_in_a_field_stays_and_stops_every_count(user, served):
+    user.give(geojson("wards.geojson", WARDS))
+    user.open("More options")
+    user.enter("Threshold", "5.000")
+    user.click_map()
+    user.sees("#error", "5.000 can be read in two ways")
+    user.enter("Threshold", "5,000")
+    user.sees("#chance-heading", "more than 5,000")
+
+    user.choose("Who", "other")
+    user.enter("First age", "under-fives")
+    user.enter("Last age, included", "59")
+    for act in (user.click_map, lambda: user.press("Download")):
+        act()
+        user.sees("#error", "First age: give a whole number")
+        assert user.field("First age").input_value() == "under-fives" and len(user.column("name")) == 2
+    user.enter("First age", "6")
+    user.sees("#error", "cuts through")  # 6 to 59 years
+    user.choose("Ages in", "m")
+    assert user.table == shown(served.aggregate(WARDS, "ward", group="6_59m"))
+    user.sees("#who", "people aged 6 to 59 months")
+    expect(user.page.locator("#pyramid .whisker")).to_have_count(len(served.bands))
+    assert user.page.locator("#histogram rect").count() > 5
+
+
+def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
+    user.give(geojson("clinics.geojson", CLINICS))
+    user.choose("Count people", "buffer")
+    user.choose("Who", "under5")
+    wanted = shown(served.aggregate(CLINICS, "name", buffer=5000, group="under5"))
+    user.page.reload()
+    user.wait()
+    assert user.table == wanted and user.field("Who").input_value() == "under5"
+    user.page.route("**/docs", lambda route: route.fulfill(body="API"))
+    user.page.get_by_role("link", name="API").click()
+    user.page.go_back()
+    user.wait()
+
+    cross = user.page.get_by_label("Remove A").bounding_box()
+    user.page.mouse.move(cross["x"] + 9, cross["y"] + 9)
+    for count in (1, 2):
+        user.page.mouse.down(click_count=count)
+        user.page.mouse.up(click_count=count)
+        user.wait()
+    assert list(user.table) == user.csv()["id"].tolist() == ["B", "C"]
+    user.press("Undo")
+    assert user.table == wanted
+
+
+def test_a_failed_request_keeps_a_drawn_outline(user, served):
+    user.open("Draw")
+    user.page.route("**/api/collection", lambda route: route.abort())
+    for x, y in [(300, 200), (500, 220), (400, 400), (301, 201)]:
+        user.click_map(x, y)
+    user.sees("#error", "does not answer")
+    user.page.unroute("**/api/collection")
+    user.press("Finish")
+    user.open("Boundary")
+    user.click_map(250, 280)
+    rows = gpd.GeoDataFrame.from_features(json.loads(user.download("geojson").read_text()), 4326)
+    assert rows["source"].tolist() == ["drawn shape", "ward"] and rows.count_coordinates()[0] == 4
+    assert user.table == shown(served.aggregate(rows[["id", "geometry"]]))
+    assert rows["mean"][1] == pytest.approx(served.aggregate(frame(box(0, 0, 70, 120)))["mean"][0])
+
+
+def test_rows_can_be_changed_after_a_wrong_file_and_after_theirs_is_saved_again(user, served, tmp_path):
+    clinics = CLINICS.assign(name=[MARKUP, "=1+1", "C"])
+    clinics.to_file(path := tmp_path / "clinics.gpkg")
+    user.give(path)
+    path.write_bytes(b"saved again")
+    user.give(file("notes.docx", b"words"))
+    user.sees("#error", "notes.docx cannot be uploaded")
+    user.press("C")
+    user.choose("Count people", "nearest")
+    assert user.table == shown(served.aggregate(clinics, "name", nearest=True))
+    assert pd.read_excel(user.download("xlsx"), engine="openpyxl")["id"].tolist() == [MARKUP, "=1+1", "C"]
+    expect(user.page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_shapefiles_as_dropped_parts_and_as_layers_of_a_zip(user, served, tmp_path):
+    WARDS.to_file(tmp_path / "wards.shp")
+    parts = {path.name: list(path.read_bytes()) for path in tmp_path.glob("wards.*")}
+    dropped = user.page.evaluate_handle(
+        """parts => {
+          const transfer = new DataTransfer();
+          for (const name in parts) transfer.items.add(new File([new Uint8Array(parts[name])], name));
+          return transfer;
+        }""",
+        parts,
     )
-    page.dispatch_event("#map", "drop", {"dataTransfer": files})
-    settled(page).get_by_label("Count people").select_option("nearest")
-    expect(settled(page).locator("#rows td:first-child")).to_have_text([NAME, "=1+1", "far"])
-    expect(page.locator("#answer-name")).to_have_text(NAME)
-    expect(page.locator("img[src=x]")).to_have_count(0)
-    sheet = pd.read_excel(downloaded(page, "xlsx"))
-    assert sheet["id"].tolist() == [NAME, "=1+1", "far"]
-    assert sheet["mean"].sum() == pytest.approx(served.total()["mean"][0])
+    user.page.dispatch_event("#map", "drop", {"dataTransfer": dropped})
+    user.wait()
+    assert user.table == shown(served.aggregate(WARDS, "ward"))
 
-    page.get_by_role("button", name="far", exact=True).click()
-    expect(page.locator("#estimate")).to_have_text("No estimate")
-    expect(page.locator("#caution")).to_contain_text("outside the mapped area")
-    page.locator("#file").set_input_files({"name": "notes.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2\n"})
-    expect(page.get_by_role("alert")).to_contain_text("notes.csv has no coordinates")
-
-
-def test_the_verdict_is_shown_with_its_reasons(page):
-    page.get_by_text("Use with care").click()
-    expect(page.get_by_text("Half of the counts were missed.")).to_be_visible()
+    user.press("Clear")
+    CLINICS.to_file(tmp_path / "clinics.shp")
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for path in tmp_path.glob("*.*"):
+            archive.write(path, path.name)
+    user.give(file("both.zip", packed.getvalue()))
+    expect(user.error).to_have_text("both.zip has several layers or sheets. Choose one.")
+    for layer, names in (("wards", ["North", "South"]), ("clinics", ["A", "B", "C"])):
+        user.choose("Layer or sheet", layer)
+        assert list(user.table) == names
 
 
-def test_the_page_has_a_field_for_each_remedy_of_a_refused_file(page):
-    text = "nombre;x;y\r\nVélez;507050;995950\r\n"
-    page.locator("#file").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": text.encode("cp1252")})
-    settled(page).get_by_label("Text saved as").select_option("cp1252")
-    enter(settled(page), "Coordinate system", "EPSG:32631")
-    expect(page.locator("#answer-name")).to_have_text("Vélez")
-    expect(page.locator("#caution")).to_contain_text("only its own cell")
+def test_each_remedy_has_a_field_and_namesakes_are_told_apart(user):
+    user.give(file("a.csv", "nombre;uno;dos\r\nVélez;507050;995950\r\n".encode("cp1252")))
+    user.choose("Text saved as", "cp1252")
+    user.choose("Column of longitudes", "uno")
+    user.choose("Column of latitudes", "dos")
+    user.enter("Coordinate system", "EPSG:32631")
+    assert list(user.table) == ["Vélez"]
+    user.sees("#caution", "only its own cell")
+
+    user.give(geojson("b.geojson", WARDS.assign(province=["N", "S"], district="Central").drop(columns="ward")))
+    user.choose("Name areas by", "district")
+    assert list(user.table) == ["Vélez", "N / Central", "S / Central"]
 
 
-def test_places_of_one_name_are_told_apart(page):
-    districts = frame(box(0, 0, 30, 30), box(60, 60, 90, 90), province=["North", "South"], district=["Central"] * 2)
-    content = districts.to_crs(4326).to_json(drop_id=True).encode()
-    page.locator("#file").set_input_files({"name": "a.geojson", "mimeType": "application/json", "buffer": content})
-    settled(page).get_by_label("Name zones by").select_option("district")
-    expect(settled(page).get_by_role("alert")).to_contain_text("Different places share a name")
-    enter(page, "Threshold", "100")
-    expect(page.locator("#rows td:first-child")).to_have_text(["North / Central", "South / Central"])
+def test_travel_times_and_the_campaign_workbook(user, served, tmp_path):
+    friction = raster(tmp_path / "friction.tif", np.full((12, 15), 0.012, "f4"), size=1000)
+    user.give(geojson("clinics.geojson", clinics := CLINICS.assign(district=["X", "X", "Y"])))
+    user.choose("Larger area", "district")
+    user.choose("Count people", "friction")
+    user.give(friction, "#friction")
+    user.enter("Minutes at most", "40")
+    asked = {"id": ["district", "name"], "nearest": True, "friction": friction, "max_minutes": 40}
+    assert user.table == shown(served.aggregate(clinics, subtotals=False, **asked)) and "not reached" in user.table
+    assert user.csv()["mean"].sum() == pytest.approx(served.total()["mean"][0])
+
+    user.open("More options")
+    user.enter("Item to supply", "nets")
+    user.enter("People for each item", "1,8")
+    user.field("Whole numbers that add up").check()
+    book = pd.read_excel(user.download("xlsx"), sheet_name=None, engine="openpyxl")
+    wanted, columns = served.aggregate(clinics, whole=True, supplies="nets=1.8", **asked), ["id", "mean", "supply_nets"]
+    assert book["zones"][columns].to_numpy().tolist() == wanted[columns].to_numpy().tolist()
+    assert {"Subtotal", "nearest by travel time", 40} <= set(book["Plan"].to_numpy().ravel())
+
+
+def test_every_job_by_keyboard_on_a_phone(visit):
+    user, (lon, lat) = visit(PHONE), CLINICS.get_coordinates().iloc[0]
+    user.keys("#map")
+    for part in ("#map", "#estimate", "#range"):
+        expect(user.page.locator(part)).to_be_in_viewport(ratio=1)
+    user.keys("#rename", "Centre")
+    user.keys("[data-tools] > summary")
+    user.keys("#latitude", "north")
+    expect(user.error).to_be_in_viewport(ratio=1)
+    user.keys("#latitude", f"{lat:.5f}", "Tab")
+    user.keys("#longitude", f"{lon:.5f}")
+
+    user.keys("[name=tool]:checked", then="ArrowRight")
+    for step in (0, 1, 2):
+        user.keys("#latitude", f"{lat + 0.02 * (step == 1):.5f}", "Tab")
+        user.keys("#longitude", f"{lon + 0.01 * step:.5f}")
+    user.keys("#finish")
+    user.keys("[name=tool]:checked", then="ArrowRight")
+    user.keys("#search", "wés")
+    user.page.keyboard.press("Enter")
+    user.wait()
+    user.keys("[name=tool]:checked", then="ArrowRight")
+    with user.page.expect_file_chooser() as chooser:
+        user.keys("#file", then="Space")
+    chooser.value.set_files(geojson("wards.geojson", WARDS))
+    user.wait()
+    user.keys("#group", then="ArrowDown")
+    user.keys("[aria-label='Remove South']")
+    assert list(user.table) == ["Centre", "Point 2", "Shape 3", "West", "North"]
+    expect(user.page.locator("#rows .interval").last).to_be_in_viewport(ratio=1)
+    with user.page.expect_download() as download:
+        user.keys("#download")
+    assert set(pd.read_excel(download.value.path(), engine="openpyxl")["group"]) == {"under5"}
+    expect(user.page.locator("#map")).to_be_in_viewport(ratio=1)
+    assert user.page.evaluate("document.querySelector('#panel').scrollWidth") == PHONE["width"]
+
+
+def test_french_follows_the_browser_and_the_switch_keeps_the_work(visit, served):
+    user = visit(languages="wo,fr-SN;q=0.9,en;q=0.8")
+    user.sees("#verdict", "À utiliser avec prudence")
+    user.sees("#total", f"{served.total()['mean'][0]:,.0f}".replace(",", "\u202f"))
+    user.enter("Prochain rayon en km", "1,500")
+    user.click_map()
+    user.sees("#error", "peut se lire de deux façons")
+    user.enter("Prochain rayon en km", "1,5")
+    user.click_map()
+    user.sees("#rows", "1,5 km")
+    assert openpyxl.load_workbook(io.BytesIO(user.download("xlsx").read_bytes())).sheetnames[2] == "À propos"
+    user.open("English")
+    user.sees("#rows", "Within 1.5 km")
+    user.open("Use with care.")
+    user.sees("#verdict", "Half of the counts were missed.")
+    user.open("Uncertainty")
+    user.sees("#scale", "(surer)")
+    expect(user.page.locator("img.leaflet-tile-loaded[src*=uncertainty]").first).to_be_visible()
+
+
+@pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed; `make test` installs it")
+@pytest.mark.parametrize(("viewport", "locale"), [(DESKTOP, "en"), (PHONE, "fr")])
+def test_axe_finds_no_serious_fault(visit, viewport, locale):
+    user = visit(viewport, locale)
+    user.give(geojson("clinics.geojson", CLINICS))
+    user.page.locator("#mode").select_option("buffer")
+    user.page.locator("#group").select_option("other")
+    user.page.locator("#download").click()
+    user.wait()
+    expect(user.error).to_be_visible()
+    user.page.evaluate(AXE.read_text())
+    found = user.page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    assert not [(one["id"], one["nodes"][0]["html"]) for one in found if one["impact"] in ("serious", "critical")]
+
+
+def test_a_table_of_5000_rows_is_paged_and_searched(user):
+    boxes = [box(col, row, col + 1, row + 1) for col in range(100) for row in range(50)]
+    user.give(geojson("many.geojson", frame(*boxes, name=[f"Area {n}" for n in range(5000)])))
+    user.press("Next rows")
+    user.sees("#page-range", "51–100 of 5,000")
+    asked = []
+    user.page.on("request", lambda request: asked.append(request.url))
+    user.field("Find in the table").fill("area 4999")
+    user.press("Area 4999")
+    user.sees("#answer-name", "Area 4999")
+    user.press("Remove Area 4999")
+    user.sees("#count", "4,999 areas")
+    assert not [url for url in asked if "collection" in url]  # nothing is counted again

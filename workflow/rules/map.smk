@@ -93,7 +93,7 @@ rule aggregate:
         layer=build.zones / "{key}.gpkg",
         record=build.record("aggregate-{key}"),
     params:
-        **flow.params(zones_of, code=["query", "report"]),
+        **flow.params(lambda wildcards: zones_of(wildcards) | dict(language=cfg.language), code=["language", "query", "report"]),
     log:
         build.logs / "aggregate-{key}.log",
     benchmark:

@@ -10,6 +10,7 @@ import numpy as np
 
 from peoplegrid.age_sex.bands import OPEN, SEXES, Band, parse_band, select, split_group, tidy_name
 from peoplegrid.core.errors import InputError
+from peoplegrid.language import stored
 
 NO_END = 12 * OPEN
 _MONTHS = r"_?(?:m|mo|months?)"
@@ -33,13 +34,22 @@ class Ages(NamedTuple):
         return self.sex in ("", other.sex) and self.start <= other.start and other.end <= self.end
 
     def in_words(self) -> str:
-        who = {"f": "females", "m": "males", "": "people"}[self.sex]
-        start, start_unit = (self.start, "months") if self.start % 12 else (self.start // 12, "years")
-        if self.end == NO_END:
-            return f"{who} aged {start} {start_unit} or over" if start else f"{who} of all ages"
-        if self.end % 12 or self.end == 12 or (self.start % 12 and self.end <= 60):
-            return f"{who} aged {self.start} to {self.end - 1} months"
-        return f"{who} aged {start}{' months' if self.start % 12 else ''} to {self.end // 12 - 1} years"
+        who = {"f": stored("females"), "m": stored("males"), "": stored("people")}[self.sex]
+        in_months = self.start % 12 > 0
+        first, last = self.start if in_months else self.start // 12, self.end // 12 - 1
+        if self.end == NO_END and not self.start:
+            words = stored("{who} of all ages")
+        elif self.end == NO_END and in_months:
+            words = stored("{who} aged {first:d} months or over")
+        elif self.end == NO_END:
+            words = stored("{who} aged {first:d} years or over")
+        elif self.end % 12 or self.end == 12 or (in_months and self.end <= 60):
+            words, first, last = stored("{who} aged {first:d} to {last:d} months"), self.start, self.end - 1
+        elif in_months:
+            words = stored("{who} aged {first:d} months to {last:d} years")
+        else:
+            words = stored("{who} aged {first:d} to {last:d} years")
+        return words.format(who=who, first=first, last=last)
 
 
 def _parse_months(name: str) -> Ages | None:
@@ -72,8 +82,10 @@ def parse_group(bands: Sequence[Band], group: str) -> list[Ages]:
                 )
             if meets and ages.end == NO_END and not wanted.holds(ages):
                 raise InputError(
-                    f"The group '{name.strip()}' cuts through {band.name}, which has no upper age to divide it by. "
-                    f"Take all of that band, or none of it."
+                    stored(
+                        "The group '{group}' cuts through {band}, which has no upper age to divide it by. "
+                        "Take all of that band, or none of it."
+                    ).format(group=name.strip(), band=band.name)
                 )
         ranges.append(wanted)
     return ranges

@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from peoplegrid.language import ENGLISH, LANGUAGES, current, speaking, tr
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, help="write .csv, .xlsx, .gpkg, .geojson or .parquet"
     )
-
+    parser.add_argument("--language", choices=LANGUAGES, default=ENGLISH, help="that of the notes and the workbook")
     parser.add_argument("--save-minutes", metavar="FILE", type=Path, help="write the travel times as a GeoTIFF")
 
     add_zone_options(parser)
@@ -115,11 +117,13 @@ def run(args: argparse.Namespace) -> int:
     table = peoplegrid.open(args.results).aggregate(
         args.features, output=args.output, save_minutes=args.save_minutes, **options
     )
+    with speaking(args.language):
+        text, in_no_catchment = "" if args.output else as_text(table), tr(IN_NO_CATCHMENT)
     if args.output:
         print(f"Wrote {len(table):,} {'row' if len(table) == 1 else 'rows'} to {args.output}")
     else:
-        print(as_text(table))
-    asked_for = table[~table["note"].str.contains(IN_NO_CATCHMENT) & table.geometry.notna()] if len(table) else table
+        print(text)
+    asked_for = table[~table["note"].str.contains(in_no_catchment) & table.geometry.notna()] if len(table) else table
     return int(len(table) > 0 and asked_for["mean"].isna().all())
 
 
@@ -132,12 +136,13 @@ def as_text(table: "pd.DataFrame") -> str:
             cells, align = ["".join(filter(str.isprintable, str(value))) for value in values], str.ljust
         else:
             form = _form(name, values)
-            cells, align = [format(value, form).replace("nan%", "-").replace("nan", "-") for value in values], str.rjust
+            in_english = (format(value, form).replace("nan%", "-").replace("nan", "-") for value in values)
+            cells, align = list(map(current().number, in_english)), str.rjust
         width = max(map(len, [name, *cells]))
         columns.append([align(cell, width) for cell in [name, *cells]])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     if len(table) > SHOWN:
-        lines.append(f"... and {len(table) - SHOWN:,} more rows. Write them all with -o FILE.")
+        lines.append(tr("... and {n:,} more rows. Write them all with -o FILE.", n=len(table) - SHOWN))
     return "\n".join(lines)
 
 

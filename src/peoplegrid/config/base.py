@@ -1,8 +1,12 @@
 """What every section of the config shares."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from peoplegrid.language import check_language
+
+LanguageCode = Annotated[str, AfterValidator(check_language)]
 
 
 def otherwise(remedy: str) -> WrapValidator:

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
-from peoplegrid.config.base import Section, otherwise
+from peoplegrid.config.base import LanguageCode, Section, otherwise
 from peoplegrid.config.layers import Covariate, Exposure, GridConfig, Regions, Settlement
 from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.predict import Predict
@@ -28,6 +28,8 @@ class Config(Section):
     """The results folder. Like every path, it is relative to the config file."""
     seed: int = Field(1, ge=0, lt=2**31)
     """The same seed gives the same results."""
+    language: LanguageCode = "en"
+    """That of the report and of the notes in the zone tables: `en` or `fr`. Changing it does not refit."""
     survey: SurveyConfig | None = None
     """The counted clusters. It may be left out when `known_totals` are given."""
     grid: GridConfig | None = None

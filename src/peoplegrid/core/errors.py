@@ -13,6 +13,14 @@ class InputError(PeoplegridError):
     """An input file, row or feature cannot be used."""
 
 
+class ChoiceError(InputError):
+    """A file needs a layer or a column named. `choices` are those that it has."""
+
+    def __init__(self, message: str, choices: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.choices = choices
+
+
 class FitError(PeoplegridError):
     """Stan could not be set up, or its draws cannot be trusted."""
 

@@ -9,6 +9,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
+from peoplegrid.language import current, tr
+
 UNSETTLED = "#f0eeea"
 # Light to dark, so that they also read in grey: samples of the viridis and magma scales.
 PEOPLE = ("#fde725", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154")
@@ -27,9 +29,13 @@ class Scale:
 
     @property
     def labels(self) -> list[str]:
-        ends = [f"{value:,.10g}" for value in self.breaks]
-        between = [f"{low} to {high}" for low, high in itertools.pairwise(ends)]
-        return list(self.names[1:]) or [f"up to {ends[0]}", *between, f"over {ends[-1]}"]
+        ends = [current().number(f"{value:,.10g}") for value in self.breaks]
+        between = [tr("{low} to {high}", low=low, high=high) for low, high in itertools.pairwise(ends)]
+        return list(map(tr, self.names[1:])) or [
+            tr("up to {high}", high=ends[0]),
+            *between,
+            tr("over {low}", low=ends[-1]),
+        ]
 
 
 EXTRAPOLATION = Scale((), ("#d55e00",), ("like the survey, or not settled", "unlike anything surveyed"))

@@ -14,7 +14,7 @@ import pandas as pd
 from python_calamine import PasswordError
 
 from peoplegrid.config.sources import Source
-from peoplegrid.core.errors import InputError, PeoplegridError
+from peoplegrid.core.errors import ChoiceError, InputError, PeoplegridError
 from peoplegrid.core.findings import some
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
@@ -177,7 +177,7 @@ def choose(names: list[str], file: File, source: Source) -> str:
         raise InputError(f"{file.name} is empty. Export it again.")
     if len(found) != 1:
         wanted = f"has no layer `{source.layer}`" if source.layer else "has several layers"
-        raise InputError(f"{file.name} {wanted}. Set `layer` to one of {some(names, 30)}.")
+        raise ChoiceError(f"{file.name} {wanted}. Set `layer` to one of {some(names, 30)}.", names)
     return found[0]
 
 

@@ -11,7 +11,7 @@ import pyproj
 import shapely
 
 from peoplegrid.config.sources import Source
-from peoplegrid.core.errors import InputError
+from peoplegrid.core.errors import ChoiceError, InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, TURNS, bounds_in, move, parse_crs, unwrap
 from peoplegrid.geo.grid import Grid
@@ -21,8 +21,9 @@ from peoplegrid.io.columns import has_column, origin
 from peoplegrid.io.coordinates import coordinate_columns, read_points, read_shapes
 from peoplegrid.io.locate import locate
 from peoplegrid.io.tables import as_source, combine, read_file
+from peoplegrid.language import stored
 
-NO_SHAPE = "its geometry is missing or unreadable"
+NO_SHAPE = stored("its geometry is missing or unreadable")
 LONGEST_EDGE = 2_000  # metres; a longer edge is split before it is projected, since it bends
 FAR = 25  # degrees from a grid, past which its projection cannot be trusted
 
@@ -39,9 +40,10 @@ def read_features(source: Source | str | Path, expect: Sequence[str] = ()) -> gp
 
 
 def no_coordinates(frame: pd.DataFrame) -> InputError:
-    return InputError(
+    return ChoiceError(
         f"{origin(frame).name} has no coordinates: its columns are {some(frame.columns, 20)}. "
-        "Rename those of the coordinates to `lon` and `lat`, or to `wkt`; or name them with `x` and `y`, or `wkt`."
+        "Rename those of the coordinates to `lon` and `lat`, or to `wkt`; or name them with `x` and `y`, or `wkt`.",
+        list(map(str, frame.columns)),
     )
 
 
@@ -103,11 +105,13 @@ def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     points, owner = shapely.get_coordinates(shapes, return_index=True)
     faults = {
         NO_SHAPE: np.flatnonzero(shapely.is_missing(shapes) | shapely.is_empty(shapes)),
-        "a coordinate is not a number": owner[~np.isfinite(points).all(axis=1)],
+        stored("a coordinate is not a number"): owner[~np.isfinite(points).all(axis=1)],
     }
     if features.crs.is_geographic:
         beyond = (np.abs(points) > (360, 90.000001)).any(axis=1)
-        faults["it is not on the globe: latitude and longitude may be swapped, or the CRS is wrong"] = owner[beyond]
+        faults[stored("it is not on the globe: latitude and longitude may be swapped, or the CRS is wrong")] = owner[
+            beyond
+        ]
     else:
         faults["it is not on the globe: a coordinate is too large"] = owner[(np.abs(points) > 1e9).any(axis=1)]
     for reason, positions in faults.items():
@@ -149,7 +153,7 @@ def to_grid(features: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoDataFrame:
         shapes = move(shapes, features.crs, crs)
         points, owner = shapely.get_coordinates(shapes, return_index=True)
         lost = np.unique(owner[~np.isfinite(points).all(axis=1)])
-        origin(features).faults |= dict.fromkeys(features.index[lost], "it lies far outside the mapped area")
+        origin(features).faults |= dict.fromkeys(features.index[lost], stored("it lies far outside the mapped area"))
         shapes[lost] = None
     if crs.is_geographic:
         shapes = _nearest_turn(unwrap(shapes), (grid.bounds[0] + grid.bounds[2]) / 2)

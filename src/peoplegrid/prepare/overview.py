@@ -4,13 +4,15 @@ import numpy as np
 
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
+from peoplegrid.language import stored
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.prepared import Prepared
 
 
 def grid_size(grid: Grid) -> str:
     across, down = cell_metres(grid, np.array([grid.height / 2]))
-    return f"{grid.width:,} × {grid.height:,} cells of about {across[0]:,.0f} m × {down[0]:,.0f} m"
+    size = stored("{width:,} × {height:,} cells of about {across:,.0f} m × {down:,.0f} m")
+    return size.format(width=grid.width, height=grid.height, across=across[0], down=down[0])
 
 
 def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:

@@ -128,4 +128,4 @@ def _write_zones(config: Config, prepared: Prepared, source: Layout, public: Lay
             # The whole set goes, since the gaps that its clusters would leave are as telling as their outlines.
             log.warning("The zones '%s' are left out: they show which places are clusters of the survey.", key)
         else:
-            write_zone_tables(Results(public, THREADS, verdict), zones, "id", key)
+            write_zone_tables(Results(public, THREADS, verdict), zones, "id", key, config.language)

@@ -14,16 +14,19 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import origin
 from peoplegrid.io.placing import SWAPPED, centre_cells, misplaced, on_grid, overlapping, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
+from peoplegrid.language import stored
 from peoplegrid.query.inputs import open_features
 from peoplegrid.query.options import Zoning
 from peoplegrid.query.travel import NEARBY, Travel
 
 STEP = 1000  # metres between the vertices of a border, which bends in other projections
 REACH = 200_000  # metres from the grid, past which a facility is taken to be misplaced
-MOVED = "it stands on impassable ground, so travel starts from the nearest passable cell"
-SHARED = "it shares its cell of the travel raster with another facility, and they divide the catchment by distance"
-STRANDED = f"it is over {NEARBY:,} m from any passable cell of the travel raster"
-STRAY = "it lies in none of the areas of `within`"
+MOVED = stored("it stands on impassable ground, so travel starts from the nearest passable cell")
+SHARED = stored(
+    "it shares its cell of the travel raster with another facility, and they divide the catchment by distance"
+)
+STRANDED = stored("it is over {metres:,} m from any passable cell of the travel raster").format(metres=NEARBY)
+STRAY = stored("it lies in none of the areas of `within`")
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
         found.leftovers.append(Leftover(finder.box - shapely.union_all(regions), placed[:0], pd.DataFrame()))
     found.areas = _polygons(shapely.intersection(found.areas, finder.box))
     for label in facilities.index[placed[shapely.is_missing(found.areas[placed])]]:
-        origin(facilities).faults.setdefault(label, "its catchment is outside the mapped area")
+        origin(facilities).faults.setdefault(label, stored("its catchment is outside the mapped area"))
     return found
 
 

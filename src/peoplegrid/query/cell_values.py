@@ -50,7 +50,7 @@ class Classes:
             return wording.NO_DATA
         if not self.breaks:
             return str(int(code))
-        edges, number = [f"{edge:.12g}" for edge in self.breaks], int(code)
+        edges, number = self.breaks, int(code)
         if number == 0:
             return wording.FIRST_CLASS.format(high=edges[0])
         if number == len(edges):

@@ -15,6 +15,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.forecast.drift import AgeDrift, Drift, mean_one
 from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.forecast.outlook import Outlook, Stage
+from peoplegrid.language import stored
 from peoplegrid.predict.store import Store
 
 STREAM = 0xDA7E  # ends every seed here, so that no draw of people shares its random numbers
@@ -108,7 +109,7 @@ class Divider:
 
     def describe(self, group: str) -> str:
         """Whom a group counts, in words."""
-        others = {HOUSEHOLDS: HOUSEHOLDS, BIRTHS: "live births in the next 12 months"}
+        others = {HOUSEHOLDS: stored("households"), BIRTHS: stored("live births in the next 12 months")}
         return others.get(group.strip().lower()) or describe(self.shares.bands if self.shares else EVERYONE, group)
 
     def divide(self, zone: Zone, asked: Asked) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.query.containers import write_geopackage, write_workbook
-from peoplegrid.query.workbook import Context, about_sheet, data_sheet, plan_sheet
+from peoplegrid.query.workbook import Context, data_sheet, sheets_to_read
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them
@@ -35,7 +35,7 @@ def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = N
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            to_read = [plan_sheet(plain, context), about_sheet(plain, context)] if context else []
+            to_read = sheets_to_read(plain, context) if context else []
             write_workbook(data_sheet(plain), to_read, path)
         else:
             with atomic(path) as scratch:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
-from peoplegrid.config.base import Section
+from peoplegrid.config.base import LanguageCode, Section
 from peoplegrid.config.model import Year
 from peoplegrid.config.sources import Source
 from peoplegrid.core.dates import as_date
@@ -162,6 +162,8 @@ class Question(Counting):
     """Round `mean` to whole numbers that add up across subtotals, groups and classes."""
     supplies: dict[str, float] | list[str] | str = Field(default={})
     """The people that one of each item serves: {"nets": 1.8} or "nets=1.8". "doses:under5" is for one group."""
+    language: LanguageCode = "en"
+    """That of the notes and the workbook: en or fr. The names of columns do not change."""
 
     @field_validator("level", "quantiles", mode="before")
     @classmethod

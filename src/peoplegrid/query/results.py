@@ -22,6 +22,7 @@ from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.columns import free_names, numbers
+from peoplegrid.language import ENGLISH, retell, speaking, stored
 from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import Campaign
@@ -33,6 +34,7 @@ from peoplegrid.query.inputs import file_name, refuse_to_overwrite
 from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
 from peoplegrid.query.statistics import describe, statistics
 from peoplegrid.query.subtotals import with_subtotals
+from peoplegrid.query.translation import answer_retold
 from peoplegrid.query.verdict import Verdict, read_verdict
 from peoplegrid.query.workbook import Context
 from peoplegrid.query.zones import Zones, add_note, make_zones
@@ -45,10 +47,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Place = str | os.PathLike[str]
 log = logging.getLogger(__name__)
-OUTSIDE = "outside the mapped area"
-UNSETTLED = "no mapped settlement"
+OUTSIDE = stored("outside the mapped area")
+UNSETTLED = stored("no mapped settlement")
+PARTLY_MAPPED = stored("{share:.1%} of its area is mapped")
+HARDLY_MAPPED = stored("under 0.1% of its area is mapped")
 NAME_IT = "Name the results folder of a run"
-FAILED = "the run failed a check, so do not plan from this number"
+FAILED = stored("the run failed a check, so do not plan from this number")
 
 
 def open_results(path: str | os.PathLike[str]) -> "Results":
@@ -161,7 +165,9 @@ class Results:
         """The same summaries of the whole mapped area."""
         grid = self.store.grid
         whole = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
-        return self.aggregate(whole, **options).assign(mapped_share=1.0, note=FAILED * self._has_failed)
+        table = self.aggregate(whole, **options)
+        with speaking(options.get("language", ENGLISH)):
+            return table.assign(mapped_share=1.0, note=retell(FAILED) * self._has_failed)
 
     def total_off_map(self) -> pd.Series:
         """The mean, sd and quantiles of all the people off the settlement map."""
@@ -281,7 +287,11 @@ class Results:
         columns["note"] = notes[zone]
         if "no_data" in figures:
             add_note(columns["note"], np.flatnonzero(figures["no_data"] >= 0.5), wording.UNWEIGHTED)
-        attributes = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
+        keys = zones.keys
+        if question.language != ENGLISH:
+            with speaking(question.language, self.counted):
+                columns, keys = answer_retold(columns, keys, (zones.is_rest | zones.is_subtotal)[zone], zones.is_rest)
+        attributes = pd.concat([keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]
         parts = [ours[["id"]], attributes.iloc[:, :n_keys], ours.drop(columns="id"), attributes.iloc[:, n_keys:]]
@@ -313,8 +323,8 @@ class Results:
             add_note(notes, np.flatnonzero(mapped > 0), FAILED)
         add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
         for zone in np.flatnonzero(mapped < 0.999):
-            share = f"{mapped[zone]:.1%}" if mapped[zone] >= 0.001 else "under 0.1%"
-            add_note(notes, [zone], f"{share} of its area is mapped" if mapped[zone] else OUTSIDE)
+            said = PARTLY_MAPPED.format(share=mapped[zone]) if mapped[zone] >= 0.001 else HARDLY_MAPPED
+            add_note(notes, [zone], said if mapped[zone] else OUTSIDE)
         if (mapped == 0).any():
             hint = (
                 ""

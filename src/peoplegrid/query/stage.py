@@ -11,16 +11,17 @@ from peoplegrid.query.verdict import Verdict
 
 
 def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verdict: Verdict | None = None) -> None:
-    write_zone_tables(Results(layout, threads, verdict), config.zones[key], config.zones[key].id, key)
+    zones = config.zones[key]
+    write_zone_tables(Results(layout, threads, verdict), zones, zones.id, key, config.language)
 
 
-def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str) -> None:
+def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str, language: str) -> None:
     """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group."""
     if not results.groups:
-        table = results.aggregate(zones, id, subtotals=False)
+        table = results.aggregate(zones, id, subtotals=False, language=language)
     else:
         groups = list(dict.fromkeys(["all", *results.groups]))
-        rows = results.aggregate(zones, id, group=groups, subtotals=False)
+        rows = results.aggregate(zones, id, group=groups, subtotals=False, language=language)
         table = rows[rows["group"] == "all"].drop(columns=["group", "counted"]).reset_index(drop=True)
         added = {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()

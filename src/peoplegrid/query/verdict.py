@@ -5,14 +5,21 @@ from typing import Any, Literal
 
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
+from peoplegrid.language import stored
 
 STAC_KEY = "peoplegrid:checks"
 Grade = Literal["fail", "untested", "caution", "pass"]
 HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
-    "fail": ("Do not plan from these numbers", "A check failed. The truth may lie well outside the intervals."),
-    "untested": ("Not validated", "Nothing shows whether these estimates or their intervals are right."),
-    "caution": ("Use with care", "No check failed, but allow more room than the intervals give."),
-    "pass": ("Passed every check", "Plan with the interval, not with the single number."),
+    "fail": (
+        stored("Do not plan from these numbers"),
+        stored("A check failed. The truth may lie well outside the intervals."),
+    ),
+    "untested": (
+        stored("Not validated"),
+        stored("Nothing shows whether these estimates or their intervals are right."),
+    ),
+    "caution": (stored("Use with care"), stored("No check failed, but allow more room than the intervals give.")),
+    "pass": (stored("Passed every check"), stored("Plan with the interval, not with the single number.")),
 }
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,12 @@ import pandas as pd
 
 from peoplegrid.draws.summaries import quantile_column
 from peoplegrid.io.spreadsheets import Column, Worksheet
+from peoplegrid.language import ENGLISH, current, retell, speaking, tr
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import SUPPLY
 from peoplegrid.query.inputs import file_name
 from peoplegrid.query.options import FILES, Question
+from peoplegrid.query.translation import labels_retold
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.query.zones import Zones
 
@@ -39,6 +41,7 @@ class Context:
     question: Question
     zones_file: str | None
     where: Mapping[str, Any]
+    shown: Sequence[str] = ()  # the attributes that say how each zone was made, which the plan then shows
 
 
 def number_format(name: str) -> str | None:
@@ -63,7 +66,7 @@ def plan_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
     first = (zone * n_classes + np.tile(np.arange(n_classes), len(zones.ids))) * question.n_rows
     columns = [Column(heading, names.iloc[zone]) for heading, names in _names(zones, question)]
     if question.by is not None:
-        columns.append(Column(wording.CLASS, ours["class"].iloc[first]))
+        columns.append(Column(tr(wording.CLASS), ours["class"].iloc[first]))
     n_names = len(columns)
     for row in range(question.n_rows if len(table) else 0):
         block, above = ours.iloc[first + row], _block_heading(ours.iloc[row], context)
@@ -71,22 +74,29 @@ def plan_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
             name for name in _headings(ours, question).items() if name[0] == "mean" or block[name[0]].notna().any()
         )
         columns += [Column(heading, block[name], _format(name, block[name]), above) for name, heading in shown]
+    shown = [name for name in context.shown if zones.attributes[name].notna().any()]
+    columns += [Column(tr(wording.MADE[name]), zones.attributes[name].iloc[zone]) for name in shown]
     if (ours["note"] != "").any():
-        columns.append(Column(wording.NOTE, ours["note"].iloc[first]))
-    verdict = context.verdict.headline if context.verdict else wording.NO_VERDICT
-    title = wording.TITLE.format(name=context.name, verdict=verdict)
-    return Worksheet(wording.PLAN_SHEET, columns, n_names, title, zones.is_subtotal[zone])
+        columns.append(Column(tr(wording.NOTE), ours["note"].iloc[first]))
+    verdict = retell(context.verdict.headline) if context.verdict else tr(wording.NO_VERDICT)
+    title = tr(wording.TITLE, name=context.name, verdict=verdict)
+    return Worksheet(tr(wording.PLAN_SHEET), columns, n_names, title, zones.is_subtotal[zone])
+
+
+def sheets_to_read(table: pd.DataFrame, context: Context) -> list[Worksheet]:
+    with speaking(context.question.language, context.counted):
+        return [plan_sheet(table, context), about_sheet(table, context)]
 
 
 def about_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
     sections = {
-        wording.RUN_HEADING: _about_the_run(context),
-        wording.QUESTION_HEADING: _about_the_question(context),
-        wording.KEY_HEADING: _key(_our_columns(table, context), context),
+        tr(wording.RUN_HEADING): _about_the_run(context),
+        tr(wording.QUESTION_HEADING): _about_the_question(context),
+        tr(wording.KEY_HEADING): _key(_our_columns(table, context), context),
     }
     lines = pd.DataFrame([line for heading, own in sections.items() for line in [(heading, None), *own]])
     columns = [Column("", lines[0]), Column("", lines[1], is_prose=True)]
-    return Worksheet(wording.ABOUT_SHEET, columns, strong_rows=lines[1].isna().to_numpy())
+    return Worksheet(tr(wording.ABOUT_SHEET), columns, strong_rows=lines[1].isna().to_numpy())
 
 
 def _our_columns(table: pd.DataFrame, context: Context) -> pd.DataFrame:
@@ -117,10 +127,11 @@ def _names(zones: Zones, question: Question) -> list[tuple[str, pd.Series]]:
     """The headings and values of the columns that name the zones."""
     if zones.keys.empty:
         heading = question.id[0] if isinstance(question.id, list) and question.id else question.id
-        return [(_plain(str(heading or wording.ZONE)), pd.Series(zones.ids))]
+        return [(_plain(str(heading or tr(wording.ZONE))), pd.Series(labels_retold(zones.ids, zones.is_rest)))]
     names, depth = zones.keys.to_numpy(object, copy=True), (zones.keys != "").sum(axis=1).to_numpy()
+    names[:, -1] = labels_retold(names[:, -1], zones.is_rest)
     for zone in np.flatnonzero(zones.is_subtotal):
-        names[zone, depth[zone]] = wording.SUBTOTAL if depth[zone] else wording.GRAND_TOTAL
+        names[zone, depth[zone]] = tr(wording.SUBTOTAL) if depth[zone] else tr(wording.GRAND_TOTAL)
     return [(_plain(str(name)), pd.Series(values)) for name, values in zip(zones.keys, names.T, strict=True)]
 
 
@@ -129,10 +140,10 @@ def _plain(name: str) -> str:
 
 
 def _block_heading(row: pd.Series, context: Context) -> str:
-    who = _plain(row.get("counted", context.counted))
+    who = _plain(row.get("counted", tr("people")))
     if context.question.weight is not None:
-        who = wording.WEIGHTED.format(who=who)
-    return wording.ON_DATE.format(who=who, date=row["date"]) if "date" in row else who
+        who = tr(wording.WEIGHTED, who=who)
+    return tr(wording.ON_DATE, who=who, date=row["date"]) if "date" in row else who
 
 
 def _interval(question: Question) -> tuple[list[str], float]:
@@ -147,24 +158,29 @@ def _interval(question: Question) -> tuple[list[str], float]:
 
 def _headings(ours: pd.DataFrame, question: Question) -> dict[str, str]:
     """The columns that the plan shows for each group and year."""
-    ends = dict(zip(_interval(question)[0], (wording.LOW, wording.HIGH), strict=False))
-    others = {name: heading for name, heading in wording.HEADINGS.items() if name in ours}
+    ends = dict(zip(_interval(question)[0], (tr(wording.LOW), tr(wording.HIGH)), strict=False))
+    others = {name: tr(heading) for name, heading in wording.HEADINGS.items() if name in ours}
     supplies = {name: _plain(name.removeprefix(SUPPLY)) for name in ours if name.startswith(SUPPLY)}
-    return {"mean": wording.ESTIMATE} | ends | others | supplies
+    return {"mean": tr(wording.ESTIMATE)} | ends | others | supplies
 
 
 def _about_the_run(context: Context) -> Iterator[tuple[str, str]]:
     verdict = context.verdict
-    yield wording.RUN, context.name
-    yield wording.MAP_DATE, context.date.isoformat() if context.date else wording.NO_DATE
-    yield wording.MADE_ON, datetime.date.today().isoformat()
-    yield wording.VERDICT, f"{verdict.headline}. {verdict.advice}" if verdict else wording.NO_VERDICT
-    yield from ((wording.CONCERN, finding.answer) for finding in (verdict.concerns if verdict else []))
+    yield tr(wording.RUN), context.name
+    yield tr(wording.MAP_DATE), context.date.isoformat() if context.date else tr(wording.NO_DATE)
+    yield tr(wording.MADE_ON), datetime.date.today().isoformat()
+    yield (
+        tr(wording.VERDICT),
+        f"{retell(verdict.headline)}. {retell(verdict.advice)}" if verdict else tr(wording.NO_VERDICT),
+    )
+    if current().code != ENGLISH:
+        yield tr("Translation"), tr("This translation was made by a language model.")
+    yield from ((tr(wording.CONCERN), retell(finding.answer)) for finding in (verdict.concerns if verdict else []))
 
 
 def _about_the_question(context: Context) -> Iterator[tuple[str, str]]:
     """Each option that was given, under its own name. Files are named without their folders."""
-    yield wording.ZONES_FILE, context.zones_file or wording.SENT
+    yield tr(wording.ZONES_FILE), context.zones_file or tr(wording.SENT)
     if context.where:
         yield "where", _spelled(context.where)
     for name, field in Question.model_fields.items():
@@ -172,7 +188,7 @@ def _about_the_question(context: Context) -> Iterator[tuple[str, str]]:
         if name in FILES and value is not None:
             yield (
                 name,
-                file_name(value) or (_spelled(value) if name == "speeds" and type(value) is dict else wording.SENT),
+                file_name(value) or (_spelled(value) if name == "speeds" and type(value) is dict else tr(wording.SENT)),
             )
         elif name not in FILES and value != field.default and value != []:
             yield name, _spelled(value)
@@ -184,24 +200,24 @@ def _spelled(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(_spelled, value))
     if isinstance(value, bool):
-        return wording.YES if value else wording.NO
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+        return tr(wording.YES) if value else tr(wording.NO)
+    return current().number(f"{value:.10g}") if isinstance(value, float) else str(value)
 
 
 def _key(ours: pd.DataFrame, context: Context) -> Iterator[tuple[str, str]]:
     question, (ends, level) = context.question, _interval(context.question)
-    estimate = [wording.WHOLE_KEY] if question.whole else [wording.ESTIMATE_KEY, wording.UNROUNDED_KEY]
+    estimate = [tr(wording.WHOLE_KEY)] if question.whole else [tr(wording.ESTIMATE_KEY), tr(wording.UNROUNDED_KEY)]
     if question.weight is not None:
-        estimate.append(wording.WEIGHTED_KEY)
-    yield wording.ESTIMATE, " ".join(estimate)
+        estimate.append(tr(wording.WEIGHTED_KEY))
+    yield tr(wording.ESTIMATE), " ".join(estimate)
     if ends:
-        yield wording.INTERVAL, wording.INTERVAL_KEY.format(percent=round(100 * level, 6))
-    yield from ((wording.HEADINGS[name], key) for name, key in wording.COLUMN_KEYS.items() if name in ours)
-    basis = wording.HEADINGS["plan"] if "plan" in ours else wording.ESTIMATE
+        yield tr(wording.INTERVAL), tr(wording.INTERVAL_KEY, percent=round(100 * level, 6))
+    yield from ((tr(wording.HEADINGS[name]), tr(key)) for name, key in wording.COLUMN_KEYS.items() if name in ours)
+    basis = tr(wording.HEADINGS["plan"]) if "plan" in ours else tr(wording.ESTIMATE)
     for item, group, people in question.supply_list:
-        yield _plain(f"{item} ({group})" if group else item), wording.SUPPLY_KEY.format(people=people, basis=basis)
+        yield _plain(f"{item} ({group})" if group else item), tr(wording.SUPPLY_KEY, n=people, basis=basis)
     if context.zones.is_subtotal.any():
-        yield wording.SUBTOTAL, wording.SUBTOTAL_KEY
+        yield tr(wording.SUBTOTAL), tr(wording.SUBTOTAL_KEY)
     if context.zones.is_rest.any():
-        yield wording.NOT_REACHED, wording.NOT_REACHED_KEY
-    yield wording.DATA_SHEET.format(name=DATA_SHEET), wording.DATA_SHEET_KEY
+        yield tr(wording.NOT_REACHED), tr(wording.NOT_REACHED_KEY)
+    yield tr(wording.DATA_SHEET, name=DATA_SHEET), tr(wording.DATA_SHEET_KEY)

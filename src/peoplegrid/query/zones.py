@@ -17,6 +17,7 @@ from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
 from peoplegrid.io.columns import has_column, numbers, origin, text
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
+from peoplegrid.language import stored
 from peoplegrid.query import wording
 from peoplegrid.query.catchments import Leftover, nearest_areas
 from peoplegrid.query.ids import BETWEEN, zone_ids
@@ -25,8 +26,9 @@ from peoplegrid.query.travel import Travel
 
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
-ONE_CELL = "a point counts only its own cell, so give it a distance for a catchment"
-TINY = "the catchment is smaller than one cell, so check that its distance is in metres"
+ONE_CELL = stored("a point counts only its own cell, so give it a distance for a catchment")
+TINY = stored("the catchment is smaller than one cell, so check that its distance is in metres")
+SAME_ID = stored("{n:,} points have this id, and are counted together")
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,19 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     usable = np.bincount(zone, ~missing, len(names)) > 0
     for position in np.flatnonzero(missing):
         label, z = features.index[position], zone[position]
-        problem = about.faults.get(label, "it has no area")
+        problem = about.faults.get(label, stored("it has no area"))
         if len(notes[z]) < 500:
-            notes[z] += f"{'; ' * bool(notes[z])}{about.unit} {label}{' is left out' * int(usable[z])}: {problem}"
+            said = wording.LEFT_OUT if usable[z] else wording.FAULT
+            add_note(notes, [z], said.format(unit=about.unit, label=label, problem=problem))
     if missing.any():
         log.warning("%s: %s", about.name, some(notes[notes != ""]))
-    add_note(notes, zone[features.index.isin(about.repaired) & ~missing], "its outline was invalid and was repaired")
+    add_note(
+        notes, zone[features.index.isin(about.repaired) & ~missing], stored("its outline was invalid and was repaired")
+    )
     add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
     points = np.bincount(zone[is_point], minlength=len(names))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
-        add_note(notes, [shared], f"{points[shared]:,} points have this id, and are counted together")
+        add_note(notes, [shared], SAME_ID.format(n=points[shared]))
     if zoning.buffer or zoning.max_distance:
         add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
     for said, positions in catchments.notes.items() if catchments else []:
@@ -177,7 +182,7 @@ def _areas(features: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
         polygons = parts[shapely.get_dimensions(parts) == POLYGON]
         shapes[position] = shapely.union_all(polygons if len(polygons) else _cells(parts, grid))
     lines = features.index[shapely.get_dimensions(shapes) == LINE]
-    origin(features).faults |= dict.fromkeys(lines, "a line has no area, so give it a buffer")
+    origin(features).faults |= dict.fromkeys(lines, stored("a line has no area, so give it a buffer"))
     shapes[(shapely.get_dimensions(shapes) != POLYGON) | shapely.is_empty(shapes)] = None
     return shapes
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from peoplegrid.core.counted import worded
 from peoplegrid.core.findings import some
+from peoplegrid.language import stored
 from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.sites import Errors
@@ -45,42 +46,62 @@ def _graded(*, fails: bool, warns: bool) -> Grade:
 
 def _at_most(value: float, warns: float, fails: float) -> tuple[Grade, str]:
     """The grade of a share, and its rule. A share that could not be worked out fails."""
-    return _graded(
-        fails=not value <= fails, warns=value > warns
-    ), f"Caution above {warns:.0%}; fails above {fails:.0%}."
+    return _graded(fails=not value <= fails, warns=value > warns), stored(
+        "Caution above {warns:.0%}; fails above {fails:.0%}."
+    ).format(warns=warns, fails=fails)
 
 
 def size(n: int, units: str) -> Finding:
+    few, enough = stored("The model learned from only {n:,} {units}."), stored("The model learned from {n:,} {units}.")
     return Finding(
-        "Is there enough to learn from?",
+        stored("Is there enough to learn from?"),
         _graded(fails=n < 30 and units == "clusters", warns=n < 100),
-        f"The model learned from {'only ' * (n < 100)}{n:,} {units}.",
-        "Caution below 100; a survey fails below 30.",
+        (few if n < 100 else enough).format(n=n, units=units),
+        stored("Caution below 100; a survey fails below 30."),
     )
 
 
 def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
     if not errors:
-        answer = "Validation was turned off: no prediction was compared with a count that the model had not seen."
-        yield Finding("Was the model tested?", "untested", answer, "Needs `validation.folds` of 2 or more.")
-    for scheme, found in errors.items():
-        where = f"{units} that were held back" if scheme == "fold" else "regions left out"
-        off, margin = abs(found.bias), 2 * found.bias_se
+        answer = stored(
+            "Validation was turned off: no prediction was compared with a count that the model had not seen."
+        )
         yield Finding(
-            f"Are predictions for {where} right on average?",
+            stored("Was the model tested?"), "untested", answer, stored("Needs `validation.folds` of 2 or more.")
+        )
+    for scheme, found in errors.items():
+        where = (
+            stored("{units} that were held back").format(units=units)
+            if scheme == "fold"
+            else stored("regions left out")
+        )
+        off, margin = abs(found.bias), 2 * found.bias_se
+        more = stored(
+            "For {where}, the model predicted {off:.1%} more people than were counted; "
+            "chance alone gives up to {margin:.1%}."
+        )
+        fewer = stored(
+            "For {where}, the model predicted {off:.1%} fewer people than were counted; "
+            "chance alone gives up to {margin:.1%}."
+        )
+        yield Finding(
+            stored("Are predictions for {where} right on average?").format(where=where),
             _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
-            f"For {where}, the model predicted {off:.1%} {'more' if found.bias > 0 else 'fewer'} people than were "
-            f"counted; chance alone gives up to {margin:.1%}.",
-            "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
-            "fails if the gap exceeds chance by 10 points.",
+            (more if found.bias > 0 else fewer).format(where=where, off=off, margin=margin),
+            stored(
+                "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
+                "fails if the gap exceeds chance by 10 points."
+            ),
         )
         best = found.coverage + 2 * found.coverage_se
         yield Finding(
-            f"Do the intervals hold for {where}?",
+            stored("Do the intervals hold for {where}?").format(where=where),
             _graded(fails=best < 0.85, warns=best < 0.95 and found.coverage < 0.93),
-            f"For {where}, {found.coverage:.1%} of counts fell inside their 95% interval; chance alone moves that "
-            f"by up to {200 * found.coverage_se:.1f} points.",
-            "Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance.",
+            stored(
+                "For {where}, {share:.1%} of counts fell inside their 95% interval; chance alone moves that "
+                "by up to {points:.1f} points."
+            ).format(where=where, share=found.coverage, points=200 * found.coverage_se),
+            stored("Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance."),
         )
 
 
@@ -90,72 +111,88 @@ def neighbours(sums: pd.DataFrame, units: str) -> Finding:
     is_large = (excess > 1) & (sums.error_ratio > 1.2)
     worst = sums.loc[(excess[is_large] if is_large.any() else excess).idxmax()]
     return Finding(
-        f"Do the intervals hold for sums of neighbouring {units}?",
+        stored("Do the intervals hold for sums of neighbouring {units}?").format(units=units),
         _graded(fails=excess.max() > 1.35, warns=is_large.any()),
-        f"In {worst.groups:,.0f} sums of about {worst['size']:.0f} neighbouring {units} that were held back, errors "
-        f"were {worst.error_ratio:.2f} times as large as the model expected; chance alone gives up to "
-        f"{worst.error_ratio_by_chance:.2f}. {worst.coverage_95:.0%} of the sums fell inside their 95% interval.",
-        "Chance is what 99% of the model's own draws stay below. Caution if, for any size of group, the ratio exceeds "
-        "both chance and 1.2; fails above 1.35 times chance.",
+        stored(
+            "In {groups:,.0f} sums of about {size:.0f} neighbouring {units} that were held back, errors "
+            "were {error_ratio:.2f} times as large as the model expected; chance alone gives up to "
+            "{error_ratio_by_chance:.2f}. {coverage_95:.0%} of the sums fell inside their 95% interval."
+        ).format(**worst, units=units),
+        stored(
+            "Chance is what 99% of the model's own draws stay below. Caution if, for any size of group, the ratio "
+            "exceeds both chance and 1.2; fails above 1.35 times chance."
+        ),
     )
 
 
 def suspects(influence: float, worst: pd.DataFrame | None) -> Finding:
     """`worst` is None in a copy for publication, which says neither which counts they are nor how large."""
     matters = influence > 0.01
-    answer = "No count that looks like a gross error could move the total by more than 1%."
+    answer = stored("No count that looks like a gross error could move the total by more than 1%.")
     if matters and worst is None:
-        answer = "Some counts look like gross errors, and together they could move the total by more than 1%."
+        answer = stored("Some counts look like gross errors, and together they could move the total by more than 1%.")
     elif matters and worst is not None:
-        answer = (
-            f"The counts of {some(worst.id[worst.suspect])} look like gross errors. Whether they are right makes a "
-            f"difference of {influence:.1%} to the total. Check them, and correct them or use `survey.exclude`."
-        )
-    rule = "Caution if the suspect counts together could move the total by more than 1%."
-    return Finding("Are the counts free of gross errors?", _graded(fails=False, warns=matters), answer, rule)
+        answer = stored(
+            "The counts of {ids} look like gross errors. Whether they are right makes a "
+            "difference of {influence:.1%} to the total. Check them, and correct them or use `survey.exclude`."
+        ).format(ids=some(worst.id[worst.suspect]), influence=influence)
+    rule = stored("Caution if the suspect counts together could move the total by more than 1%.")
+    return Finding(stored("Are the counts free of gross errors?"), _graded(fails=False, warns=matters), answer, rule)
 
 
 def unmapped(share: float, *, is_placed: bool = False) -> Finding:
     """`is_placed` says whether the model maps people on land that has no exposure."""
-    answer = f"{share:.1%} of surveyed people were in clusters where the settlement map shows nothing."
+    answer = stored("{share:.1%} of surveyed people were in clusters where the settlement map shows nothing.")
     if is_placed:
         grade = _graded(fails=False, warns=not share <= 0.1)
-        rule = "Caution above 10%, since their places are known only roughly."
-        answer += " The model places such people on the unsettled land where it expects them."
+        rule = stored("Caution above 10%, since their places are known only roughly.")
+        answer = stored(
+            "{share:.1%} of surveyed people were in clusters where the settlement map shows nothing. "
+            "The model places such people on the unsettled land where it expects them."
+        )
     else:
         grade, rule = _at_most(share, 0.02, 0.1)
         if share > 0:
-            answer += " The total includes such people, but this run can only place them in settled cells."
-    return Finding("Are people whom the settlement map misses accounted for?", grade, answer, rule)
+            answer = stored(
+                "{share:.1%} of surveyed people were in clusters where the settlement map shows nothing. "
+                "The total includes such people, but this run can only place them in settled cells."
+            )
+    question = stored("Are people whom the settlement map misses accounted for?")
+    return Finding(question, grade, answer.format(share=share), rule)
 
 
 def extrapolation(share: float) -> Finding:
     grade, rule = _at_most(share, 0.05, 0.25)
-    answer = f"{share:.1%} of the estimated people live in cells unlike any that the model learned from."
-    return Finding("Is the map like the places that were counted?", grade, answer, rule)
+    answer = stored("{share:.1%} of the estimated people live in cells unlike any that the model learned from.")
+    return Finding(stored("Is the map like the places that were counted?"), grade, answer.format(share=share), rule)
 
 
 def precision(total: pd.Series) -> Finding:
     margin = (total.q975 - total.q025) / 2 / total["mean"]
     grade, rule = _at_most(margin, 0.25, 1)
-    return Finding("Is the total precise?", grade, f"The total's interval is ±{margin:.1%} of the estimate.", rule)
+    answer = stored("The total's interval is ±{margin:.1%} of the estimate.").format(margin=margin)
+    return Finding(stored("Is the total precise?"), grade, answer, rule)
 
 
 def agreement(total: pd.Series, design: dict[str, float]) -> Finding:
     gap, inside = total["mean"] / design["estimate"] - 1, design["q025"] <= total["mean"] <= design["q975"]
+    above = stored("The model's total is {gap:.1%} above the survey's own estimate, and {where}.")
+    below = stored("The model's total is {gap:.1%} below the survey's own estimate, and {where}.")
+    where = stored("inside that estimate's interval") if inside else stored("outside that estimate's interval")
     return Finding(
-        "Does the survey alone give a similar total?",
+        stored("Does the survey alone give a similar total?"),
         _graded(fails=total.q025 > design["q975"] or total.q975 < design["q025"], warns=not inside),
-        f"The model's total is {abs(gap):.1%} {'above' if gap > 0 else 'below'} the survey's own estimate, and "
-        f"{'inside' if inside else 'outside'} that estimate's interval.",
-        "Caution if outside; fails if the two intervals do not overlap.",
+        (above if gap > 0 else below).format(gap=abs(gap), where=where),
+        stored("Caution if outside; fails if the two intervals do not overlap."),
     )
 
 
 TEXTBOOK = Finding(
-    "Can the intervals of large areas be trusted?",
+    stored("Can the intervals of large areas be trusted?"),
     "caution",
-    "The textbook model takes errors in neighbouring cells to be unrelated and is not scaled to the survey, so its "
-    "totals can be biased and their intervals too narrow.",
-    "Always a caution for the textbook preset.",
+    stored(
+        "The textbook model takes errors in neighbouring cells to be unrelated and is not scaled to the survey, so its "
+        "totals can be biased and their intervals too narrow."
+    ),
+    stored("Always a caution for the textbook preset."),
 )

@@ -19,6 +19,7 @@ from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.language import stored
 from peoplegrid.query.results import Results
 from peoplegrid.report.sites import Sites
 
@@ -57,7 +58,7 @@ class Facts:
     @property
     def units(self) -> str:
         """What the model was fitted to."""
-        return "clusters" if self.config.survey else "counted areas"
+        return stored("clusters") if self.config.survey else stored("counted areas")
 
     @cached_property
     def survey(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from peoplegrid.language import ENGLISH, current, tr
 from peoplegrid.report.sites import Sites
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -21,7 +22,7 @@ COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f
 GREY = "#6b7280"
 LEVELS = (50, 80, 95)
 MOST_POINTS, MOST_PANELS = 1000, 24
-PLAIN = FuncFormatter(lambda value, _: f"{abs(value):,.10g}")
+PLAIN = FuncFormatter(lambda value, _: current().number(f"{abs(value):,.10g}"))
 STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for any script
     "svg.hashsalt": "peoplegrid",
@@ -80,13 +81,16 @@ def observed_against_predicted(sites: Sites) -> str:
     if sites.predictions is not None:
         points = sites.predictions[:: math.ceil(len(sites.predictions) / MOST_POINTS)]
         inside = points.observed.between(points.q025, points.q975)
-        axes.plot("mean", "observed", ".", data=points[inside], color=BLUE, alpha=0.4, mew=0, label="inside interval")
-        axes.plot("mean", "observed", "x", data=points[~inside], color=ORANGE, ms=4, label="outside interval")
+        axes.plot(
+            "mean", "observed", ".", data=points[inside], color=BLUE, alpha=0.4, mew=0, label=tr("inside interval")
+        )
+        axes.plot("mean", "observed", "x", data=points[~inside], color=ORANGE, ms=4, label=tr("outside interval"))
         top = max(top, points[["mean", "observed"]].max().max())
-    axes.errorbar(bins["mean"], bins.observed, 2 * bins.se, fmt="o", color="black", ms=3.5, lw=1, label="group average")
+    axes.errorbar(
+        bins["mean"], bins.observed, 2 * bins.se, fmt="o", color="black", ms=3.5, lw=1, label=tr("group average")
+    )
     on_square_roots(axes, top)
-    what = sites.counted.title()
-    axes.set(xlabel=f"{what} predicted", ylabel=f"{what} counted")
+    axes.set(xlabel=tr("People predicted"), ylabel=tr("People counted"))
     axes.legend(loc="upper left", handletextpad=0.2)
     return embedded(figure)
 
@@ -97,15 +101,15 @@ def coverage(overall: pd.DataFrame, sites: Sites) -> str:
     nominal = np.linspace(0.4, 1, 61)
     chance = 2 * sites.errors["fold"].coverage_se * np.sqrt(nominal * (1 - nominal) / (0.95 * 0.05))
     axes.fill_between(
-        100 * nominal, 100 * (nominal - chance), 100 * (nominal + chance), color="#e5e7eb", label="within chance"
+        100 * nominal, 100 * (nominal - chance), 100 * (nominal + chance), color="#e5e7eb", label=tr("within chance")
     )
     axes.axline((50, 50), (95, 95), color=GREY, lw=0.8)
     held = 100 * overall[[f"coverage_{level}" for level in LEVELS]].to_numpy()
     for scheme, values, colour, marker in zip(overall.scheme, held, COLOURS, "os", strict=False):
-        label = "random folds" if scheme == "fold" else "regions left out"
+        label = tr("random folds") if scheme == "fold" else tr("regions left out")
         axes.plot(LEVELS, values, marker=marker, color=colour, lw=1, label=label, clip_on=False)
     axes.set(xlim=(40, 100), ylim=(min(40, held.min() - 5), 100), xticks=LEVELS)
-    axes.set(xlabel="Interval (%)", ylabel="Counts that fell inside (%)")
+    axes.set(xlabel=tr("Interval (%)"), ylabel=tr("Counts that fell inside (%)"))
     axes.legend(loc="upper left")
     return embedded(figure)
 
@@ -125,10 +129,12 @@ def effects(table: pd.DataFrame) -> str:
             axes.plot(curve.value, curve["mean"], color=colour, ls=("-", "--", "-.", ":")[index % 4])
         axes.set(title=shown(str(name)), ylim=(-np.log(reach), np.log(reach)), xmargin=0)
         ticks = ticks if len(ticks) > 1 else [0.7, 1, 1.4]
-        axes.set_yticks(np.log(ticks), [f"×{tick:g}" for tick in ticks])
+        axes.set_yticks(np.log(ticks), [current().number(f"×{tick:g}") for tick in ticks])
         axes.xaxis.set_major_locator(MaxNLocator(4))
+        if current().code != ENGLISH:
+            axes.xaxis.set_major_formatter(lambda value, _: current().number(f"{value:,.10g}"))
     if 1 < len(types) <= 12:
-        names = [f"settlement type {shown(kind)}" for kind in types]
+        names = [tr("settlement type {name}", name=shown(kind)) for kind in types]
         figure.legend(axes.lines[1:], names, loc="outside lower center", ncols=3)
     return embedded(figure)
 
@@ -145,7 +151,7 @@ def fan(years: np.ndarray, draws: np.ndarray, target: float, what: str) -> str:
         major_formatter=FuncFormatter(lambda year, _: f"{year:g}"), major_locator=MaxNLocator(6, integer=True)
     )
     axes.yaxis.set_major_formatter(PLAIN)
-    axes.set(xlabel="Year", ylabel=what, xmargin=0)
+    axes.set(xlabel=tr("Year"), ylabel=what, xmargin=0)
     return embedded(figure)
 
 
@@ -167,8 +173,8 @@ def pyramid(bands: pd.DataFrame, what: str, earlier: pd.Series | None = None) ->
             axes.stairs(own.width, [own.start.iloc[0], *own.top], orientation="horizontal", color="black", lw=1)
     if is_male.any():
         axes.set_xlim(np.abs(axes.get_xlim()).max() * np.array([-1, 1]))
-        axes.set_title("Male", loc="left", color=BLUE)
-        axes.set_title("Female", loc="right", color=ORANGE)
+        axes.set_title(tr("Male"), loc="left", color=BLUE)
+        axes.set_title(tr("Female"), loc="right", color=ORANGE)
     axes.xaxis.set(major_formatter=PLAIN, major_locator=MaxNLocator(5))
-    axes.set(xlabel=f"{what} per year of age", ylabel="Age", ymargin=0)
+    axes.set(xlabel=tr("{what} per year of age", what=what), ylabel=tr("Age"), ymargin=0)
     return embedded(figure)

@@ -8,17 +8,19 @@ import rasterio
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from peoplegrid.core.counted import worded
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io import styles
+from peoplegrid.language import current, later, tr
 from peoplegrid.query.results import Results
 from peoplegrid.report.figures import BLUE, embedded
 
 MOST_PIXELS = 1000  # along a side
 MOST_POINTS = 3000
 SETTLED = "#c9cdd3"
-EXTRAPOLATED = styles.Scale((0.5,), ("#f2a03d", styles.EXTRAPOLATION.colours[0]), ("", "under half", "over half"))
+EXTRAPOLATED = styles.Scale(
+    (0.5,), ("#f2a03d", styles.EXTRAPOLATION.colours[0]), ("", later("under half"), later("over half"))
+)
 
 
 @dataclass(frozen=True)
@@ -59,34 +61,41 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
             grid, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
         )
         legend = [(SETTLED, rest)] * bool(rest) + list(zip(scale.colours, scale.labels, strict=True))
-        return Map(worded(title, results.counted), image, legend, worded(caption, results.counted))
+        return Map(title, image, legend, caption)
 
     ratio, share = doubt.filled(0), extrapolated / np.where(people > 0, people, 1)
     maps = [
-        classes("Population", density + off_map, scale, "People per km². Pale areas have no settlement."),
+        classes(tr("Population"), density + off_map, scale, tr("People per km². Pale areas have no settlement.")),
         classes(
-            "Uncertainty",
+            tr("Uncertainty"),
             ratio,
             styles.uncertainty_scale(ratio),
-            "Width of one cell's 95% interval ÷ its estimate. Darker is less certain. A zone is surer than its cells.",
+            tr(
+                "Width of one cell's 95% interval ÷ its estimate. Darker is less certain. "
+                "A zone is surer than its cells."
+            ),
         ),
         classes(
-            "Extrapolation",
+            tr("Extrapolation"),
             share,
             EXTRAPOLATED,
-            "Share of people in cells unlike any that the model learned from. Trust those places least.",
-            "none",
+            tr("Share of people in cells unlike any that the model learned from. Trust those places least."),
+            tr("none"),
         ),
     ]
     if store.squares:
-        caption = "People per km² who are expected where the settlement map shows nothing. Look in dark places first."
-        maps.insert(1, classes("Off the settlement map", off_map, styles.off_map_scale(off_map), caption))
+        caption = tr(
+            "People per km² who are expected where the settlement map shows nothing. Look in dark places first."
+        )
+        maps.insert(1, classes(tr("Off the settlement map"), off_map, styles.off_map_scale(off_map), caption))
     if places is not None:
         points = places[:: math.ceil(len(places) / MOST_POINTS)]
         image = _picture(grid, np.where(people > 0, 2, land), ["#ffffff00", styles.UNSETTLED, SETTLED], points)
-        some = f"{len(points):,} of the " * (len(points) < len(places))
-        caption = f"Centres of {some}{len(places):,} {units}. This map is left out of the copy for publication."
-        maps.append(Map(units.capitalize(), image, [(SETTLED, "settled"), (BLUE, "counted")], caption))
+        some = later("Centres of {shown:,} of the {n:,} {units}.")
+        centres = some if len(points) < len(places) else later("Centres of {n:,} {units}.")
+        caption = tr(centres, shown=len(points), n=len(places), units=units)
+        caption += " " + tr("This map is left out of the copy for publication.")
+        maps.append(Map(units.capitalize(), image, [(SETTLED, tr("settled")), (BLUE, tr("counted"))], caption))
     return maps
 
 
@@ -104,6 +113,6 @@ def _picture(grid: Grid, code: np.ndarray, colours: list[str], points: np.ndarra
         axes.plot(col * across, row * down, "o", color=BLUE, ms=3 if len(points) < 1000 else 1.5, mec="white", mew=0.2)
     bar, below = float(f"{width / 5:.1g}"), height + 0.03 * max(width, height)
     axes.plot([0.02 * width, 0.02 * width + bar], [below, below], color="black", lw=1.5, solid_capstyle="butt")
-    axes.text(0.035 * width + bar, below, f"{bar:,.10g} km", va="center", fontsize=8)
+    axes.text(0.035 * width + bar, below, current().number(f"{bar:,.10g} km"), va="center", fontsize=8)
     axes.set(xlim=(0, width), ylim=(2 * below - height, 0))
     return embedded(figure)

@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 import shapely
+from markupsafe import Markup, escape
 
 from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
@@ -17,6 +18,7 @@ from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.crs import parse_crs
+from peoplegrid.language import current, retell, speaking, tr
 from peoplegrid.prepare.overview import grid_size
 from peoplegrid.query.options import Zoning
 from peoplegrid.query.verdict import Verdict
@@ -43,28 +45,25 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     files, root = entries(facts), facts.layout.root
     write_json(root / "stac.json", stac_item(facts, verdict, files))
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
-    context |= {"people": facts.sites.counted, "People": facts.sites.counted.title()}
-    with figures.styled():
-        context |= _area(facts) | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts)
-    for name in ("README.md", "report.html"):
-        with atomic(root / name) as scratch:
-            scratch.write_text(templates().get_template(name).render(context), encoding="utf-8")
+    context |= {"people": facts.sites.counted}
+    _write_page("README.md", root, context | {"grid": _grid(facts)})  # in English, as the files that it lists are
+    with speaking(facts.config.language, facts.sites.counted), figures.styled():
+        context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
+        context["maps"] = draw_maps(facts.results, facts.sites.places, tr(facts.units)) if facts.results else []
+        _write_page("report.html", root, context | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts))
     return cast(list[Map], context["maps"])
 
 
-def _area(facts: Facts) -> dict[str, Any]:
-    results = facts.results
-    if results is None:
-        return {"maps": [], "grid": None}
-    grid = results.store.grid
-    return {
-        "maps": draw_maps(results, facts.sites.places, facts.units),
-        "grid": {
-            "size": grid_size(grid),
-            "crs": parse_crs(grid.crs).name,
-            "settled": results.store.n_settled,
-        },
-    }
+def _write_page(name: str, root: Path, context: dict[str, Any]) -> None:
+    with atomic(root / name) as scratch:
+        scratch.write_text(templates().get_template(name).render(context), encoding="utf-8")
+
+
+def _grid(facts: Facts) -> dict[str, Any] | None:
+    if facts.results is None:
+        return None
+    store = facts.results.store
+    return {"size": retell(grid_size(store.grid)), "crs": parse_crs(store.grid.crs).name, "settled": store.n_settled}
 
 
 def _ages(facts: Facts) -> dict[str, Any]:
@@ -73,7 +72,7 @@ def _ages(facts: Facts) -> dict[str, Any]:
         return {"pyramid": None}
     bands = shares.drop_duplicates("band").set_index("band")  # the first rows are the whole area's
     bands[columns] = 100 * bands[columns] if facts.totals is None else facts.totals[columns]
-    return {"pyramid": figures.pyramid(bands, "% of people" if facts.totals is None else "People")}
+    return {"pyramid": figures.pyramid(bands, tr("% of people") if facts.totals is None else tr("People"))}
 
 
 def _forecast(facts: Facts) -> dict[str, Any]:
@@ -90,10 +89,10 @@ def _forecast(facts: Facts) -> dict[str, Any]:
     if results.store.shares:
         bands = pd.DataFrame(results.store.shares.bands).replace({"end": {OPEN: np.nan}})
         then, now = (results.total(group=results.bands, year=year) for year in (surveyed, later))
-        pyramids = figures.pyramid(bands.join(now[["mean", "q025", "q975"]]), "People", then["mean"])
+        pyramids = figures.pyramid(bands.join(now[["mean", "q025", "q975"]]), tr("People"), then["mean"])
     return {
         "forecast": {
-            "fan": figures.fan(years, draws, target, results.counted.title()),
+            "fan": figures.fan(years, draws, target, tr("People")),
             "pyramids": pyramids,
             "surveyed": as_date(surveyed),
             "later": as_date(later),
@@ -126,13 +125,21 @@ def _model(facts: Facts) -> dict[str, Any]:
 def rounded(value: float, total: pd.Series) -> str:
     """To the digits that the total's interval supports."""
     width = total.q975 - total.q025
-    return f"{round(value, -max(0, math.floor(math.log10(max(width, 1))) - 1)):,.0f}"
+    return _number(round(value, -max(0, math.floor(math.log10(max(width, 1))) - 1)))
 
 
 def _number(value: Any, form: str = ",.0f") -> str:
     if value is None or pd.isna(value):
         return MISSING
-    return re.sub(r"^-(?=[0.]+%?$)", "", format(value, form)).replace("-", "−")  # what rounds to zero has no sign
+    english = re.sub(r"^-(?=[0.]+%?$)", "", format(value, form))  # what rounds to zero has no sign
+    return current().number(english).replace("-", "−")
+
+
+def _in_html(message: str, /, **values: Any) -> Markup:
+    """A message may hold markup. The text that fills it may not."""
+    return Markup(
+        tr(message, **{name: escape(value) if isinstance(value, str) else value for name, value in values.items()})
+    )
 
 
 def _group_name(name: str) -> str:
@@ -141,8 +148,12 @@ def _group_name(name: str) -> str:
     if not found:
         return name
     sex, under, start, end, over = found.groups()
-    ages = f" under {under}" if under else f" aged {start} to {end}" if start else f" aged {over} or over" * bool(over)
-    return {"f": "Females", "m": "Males", "": "People"}[sex] + ages
+    who = {"f": tr("Females"), "m": tr("Males"), "": tr("People")}[sex]
+    if under:
+        return tr("{who} under {age}", who=who, age=under)
+    if start:
+        return tr("{who} aged {first} to {last}", who=who, first=start, last=end)
+    return tr("{who} aged {age} or over", who=who, age=over) if over else who
 
 
 def templates(*folders: Path) -> jinja2.Environment:
@@ -158,8 +169,14 @@ def templates(*folders: Path) -> jinja2.Environment:
     environment.filters |= {
         "n": _number,
         "rounded": rounded,
+        "retold": retell,
         "group_name": _group_name,
         "rows": lambda table: table.head(MOST_ROWS).to_dict("records"),
     }
-    environment.globals |= {"MOST_ROWS": MOST_ROWS, "MOST_PANELS": figures.MOST_PANELS, "FEWEST": FEWEST}
+    environment.globals |= {
+        "tr": _in_html,
+        "MOST_ROWS": MOST_ROWS,
+        "MOST_PANELS": figures.MOST_PANELS,
+        "FEWEST": FEWEST,
+    }
     return environment

@@ -1,10 +1,12 @@
 """The JSON API: the Python API's questions, within limits."""
 
+import base64
 import json
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -12,17 +14,19 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 from fastapi import APIRouter, Body, Query, Request, Response
-from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, bounds_in
 from peoplegrid.io.columns import Origin, free_names, numbers
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
+from peoplegrid.language import speaking
+from peoplegrid.query import wording
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
 from peoplegrid.query.ids import id_columns
@@ -30,28 +34,28 @@ from peoplegrid.query.options import FILES, READING, Counting, Question, Zoning,
 from peoplegrid.query.results import Results
 from peoplegrid.query.subtotals import with_subtotals
 from peoplegrid.query.zones import Zones, make_zones
+from peoplegrid.web import collection
 from peoplegrid.web.limits import limit, limit_shapes
-from peoplegrid.web.requests import Attached, AttachedRaster, DrawsRequest, Format, Reading, UploadOptions, ZonesRequest
+from peoplegrid.web.requests import (
+    Attached,
+    AttachedRaster,
+    CollectionRequest,
+    DrawsRequest,
+    FileRequest,
+    Format,
+    Part,
+    Reading,
+    UploadOptions,
+    ZonesRequest,
+)
+from peoplegrid.web.schemas import FILE, ZONES, Contents, Draws
 from peoplegrid.web.uploads import read_rows, read_upload, receive_raster
 
 if TYPE_CHECKING:
     from peoplegrid.query.crossing import Crossing
 
 AT_ONCE = 4  # questions being worked on; others wait, so that memory stays bounded
-FILE_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
-Asked = TypeVar("Asked", bound=Counting)
-
-
-class Draws(BaseModel):
-    zones: list[str]
-    notes: list[str]
-    classes: list[str] | None = Field(description="Given if there is a `by` raster.")
-    groups: list[str] | None = Field(description="Given if a list of groups was asked for.")
-    dates: list[str] | None = Field(description="The date of each year that was asked for, or else that of the map.")
-    draws: list[Any] = Field(
-        description="zone × draw, or zone × class × group × year × draw with those that were asked for as lists; "
-        "null where a zone has no estimate."
-    )
+Asked = TypeVar("Asked", bound=Zoning)
 
 
 def geojson(results: Results, table: gpd.GeoDataFrame, geometry: bool = True) -> Response:
@@ -114,11 +118,26 @@ def _opened(option: str, sent: Any, folder: Path) -> Raster | pd.DataFrame:
     return pd.DataFrame(list(sent.items()), pd.RangeIndex(1, len(sent) + 1), ["class", "speed"])
 
 
-def _within_limits(results: Results, features: gpd.GeoDataFrame, asked: Counting) -> tuple[Zones, "Crossing | None"]:
+def _zones(results: Results, features: gpd.GeoDataFrame, asked: Zoning) -> Zones:
     buffer = asked.buffer or 0
     limit_shapes(features, numbers(features, buffer, strict=False).clip(0) if isinstance(buffer, str) else buffer)
     limit("rows", len(features) * asked.n_rows)
-    zones = make_zones(repair(features), results.store.grid, asked)
+    return make_zones(repair(features), results.store.grid, asked)
+
+
+def _parts(results: Results, parts: list[Part]) -> Iterator[Zones]:
+    """The limits on shapes hold for all parts together."""
+    n_features = n_vertices = 0
+    for part in parts:
+        features, id = collection.remaining(_features(part.features, _source(part), part.id), part)
+        n_features, n_vertices = n_features + len(features), n_vertices + features.count_coordinates().sum()
+        limit("features", n_features)
+        limit("vertices", n_vertices)
+        with _with_files(part.model_copy(update={"id": id})) as zoning:
+            yield collection.labelled(_zones(results, features, zoning), part)
+
+
+def _within_limits(results: Results, zones: Zones, asked: Counting) -> tuple[Zones, "Crossing | None"]:
     if isinstance(asked, Question) and asked.subtotals:
         zones = with_subtotals(zones)
     cells = results.drawer.most_cells(zones.areas).sum()
@@ -133,14 +152,21 @@ def _within_limits(results: Results, features: gpd.GeoDataFrame, asked: Counting
 def questions(results: Results) -> APIRouter:
     router, turn = APIRouter(prefix="/api", tags=["Questions"]), threading.Semaphore(AT_ONCE)
     lon, lat = np.reshape(bounds_in(results.store.grid, LONLAT), (2, 2)).mean(axis=0).round(4).tolist()
-    example = Body(examples=[{"features": {"type": "Point", "coordinates": [lon, lat]}, "buffer": 5000}])
+    point = {"type": "Point", "coordinates": [lon, lat]}
+    example = Body(examples=[{"features": point, "buffer": 5000}])
+    two_parts = Body(examples=[{"parts": [{"features": point, "buffer": metres} for metres in (2000, 5000)]}])
+    row = {"type": "Feature", "geometry": point, "properties": {"id": "A", "mean": 120.5}}
+    one_row = Body(examples=[{"type": "FeatureCollection", "features": [row]}])
+    content = base64.b64encode(f"name,lon,lat\nA,{lon},{lat}\n".encode()).decode()
+    one_file = Body(examples=[{"features": {"filename": "clinics.csv", "content": content}}])
 
     def answer(sent: Attached | dict[str, Any], asked: ZonesRequest | UploadOptions, format: str) -> Response:
         if format == "tif" and not asked.is_by_travel:
             raise InputError("The format tif is for travel times, and needs `friction` or `land_cover`.")
         source, name = _source(asked), sent.filename if isinstance(sent, Attached) else None
         with turn, _with_files(asked) as question:
-            made, crossing = _within_limits(results, _features(sent, source, asked.id), question)
+            made = _zones(results, _features(sent, source, asked.id), question)
+            made, crossing = _within_limits(results, made, question)
             if format == "tif" and made.travel:
                 return download(format, made.travel.save)
             table = results.summarise(made, question, crossing)
@@ -149,7 +175,7 @@ def questions(results: Results) -> APIRouter:
             context = results.context(made, question, name, source)
             return download(format, lambda path: write_table(table, path, context))
 
-    @router.post("/zones")
+    @router.post("/zones", responses=ZONES)
     def zones(asked: Annotated[ZonesRequest, example], format: Literal[Format, "tif"] = "json") -> Response:
         """Summaries of the people in each zone, as the properties of a FeatureCollection or as a file.
 
@@ -161,7 +187,8 @@ def questions(results: Results) -> APIRouter:
     def draws(asked: Annotated[DrawsRequest, example]) -> Draws:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn, _with_files(asked) as counting:
-            made, crossing = _within_limits(results, _features(asked.features, _source(asked), asked.id), counting)
+            made = _zones(results, _features(asked.features, _source(asked), asked.id), counting)
+            made, crossing = _within_limits(results, made, counting)
             n_rows = len(made.ids) * (len(crossing.classes) if crossing else 1) * asked.n_rows
             limit("draws", n_rows * results.store.recipe.n_draws)
             drawn = results.draw(made, counting, crossing, asked.expected)
@@ -174,15 +201,37 @@ def questions(results: Results) -> APIRouter:
                 draws=drawn.values.tolist(),
             )
 
-    @router.post("/upload", openapi_extra={"requestBody": FILE_BODY})
+    @router.post("/upload", openapi_extra={"requestBody": {"content": FILE}}, responses=ZONES)
     async def upload(request: Request, asked: Annotated[UploadOptions, Query()]) -> Response:
         """As /api/zones, for a body that is a GeoJSON, GeoPackage, zipped shapefile, CSV, xlsx or Parquet file."""
         sent = Attached.model_construct(filename=asked.filename, content=await request.body())
         return await run_in_threadpool(answer, sent, asked, asked.format)
 
-    @router.post("/table")
+    @router.post("/file")
+    def file(asked: Annotated[FileRequest, one_file]) -> Contents:
+        """What a file holds: its columns, the one that names its features, and whether they are points."""
+        with turn:
+            return collection.contents(_features(asked.features, _source(asked)))
+
+    @router.post("/collection", responses=ZONES)
+    def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
+        """Several sets of zones as one table, with the columns source, method, distance_km and max_minutes.
+
+        In JSON, `reached` is false for the row of the people who are in no catchment.
+        """
+        question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
+        with turn, speaking(question.language, results.counted):
+            made, _ = _within_limits(results, collection.joined(list(_parts(results, asked.parts))), question)
+            table = results.summarise(made, question, None)
+            if format == "json":
+                return geojson(results, table.assign(reached=~made.is_rest))
+            sources = some(made.attributes["source"].dropna().unique())
+            context = replace(results.context(made, question, sources, Source()), shown=list(wording.MADE))
+            return download(format, lambda path: write_table(table, path, context))
+
+    @router.post("/table", response_class=Response, responses={200: {"content": FILE}})
     def table(
-        rows: Annotated[dict[str, Any], Body()], format: Literal["csv", "xlsx", "gpkg", "geojson", "parquet"]
+        rows: Annotated[dict[str, Any], one_row], format: Literal["csv", "xlsx", "gpkg", "geojson", "parquet"]
     ) -> Response:
         """Turn a FeatureCollection of earlier answers into one file."""
         with turn:

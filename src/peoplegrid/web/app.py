@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from xstatic.pkg import leaflet
 
-from peoplegrid.core.errors import InputError, ResultsError
+from peoplegrid.core.errors import ChoiceError, InputError, ResultsError
+from peoplegrid.language import retell, speaking
 from peoplegrid.query.ids import NamesakesError
 from peoplegrid.query.options import explain
 from peoplegrid.query.results import Results
@@ -20,6 +21,8 @@ from peoplegrid.web.api import questions
 from peoplegrid.web.atlas import atlas
 from peoplegrid.web.guard import LOOPBACK, Guard
 from peoplegrid.web.limits import TooLargeError
+from peoplegrid.web.page import preferred_language, render_page
+from peoplegrid.web.schemas import REFUSALS
 
 STATIC = Path(__file__).parent / "static"
 
@@ -37,7 +40,7 @@ def create_app(
     )
     app.add_middleware(Guard, hosts=hosts)
     for router in (questions(results), atlas(results, {"url": base_map, "credit": credit} if base_map else None)):
-        app.include_router(router, dependencies=[Depends(results.check_current)])
+        app.include_router(router, dependencies=[Depends(results.check_current)], responses=REFUSALS)
     for kind in (RequestValidationError, InputError, ResultsError, UnicodeError):
         app.add_exception_handler(kind, _refusal)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -46,18 +49,22 @@ def create_app(
     policy = f"default-src 'self'; img-src 'self' data: {tile_server}; frame-ancestors 'self'"
 
     @app.get("/", include_in_schema=False)
-    def page() -> FileResponse:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": policy})
+    def page(request: Request, language: str = "") -> HTMLResponse:
+        code = preferred_language(f"{language},{request.headers.get('accept-language', '')}")
+        return HTMLResponse(render_page(code, results.counted), headers={"Content-Security-Policy": policy})
 
     return app
 
 
 def _refusal(request: Request, error: Exception) -> JSONResponse:
-    """Every refusal is `{"detail": one message}`. That of places with one name offers better columns as `id`."""
+    """Every refusal is `{"detail": one message}`. Some offer what to ask with, as `Refusal` says."""
     if isinstance(error, RequestValidationError):
         message = explain(error.errors())
     else:
         message = "The request holds text that is not valid Unicode." if isinstance(error, UnicodeError) else str(error)
     status = 413 if isinstance(error, TooLargeError) else 503 if isinstance(error, ResultsError) else 422
     offer = {"id": error.columns} if isinstance(error, NamesakesError) else {}
+    offer |= {"choices": error.choices} if isinstance(error, ChoiceError) else {}
+    with speaking(preferred_language(request.headers.get("accept-language", ""))):
+        message = retell(message)
     return JSONResponse({"detail": message.encode(errors="replace").decode(), **offer}, status)

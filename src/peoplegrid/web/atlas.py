@@ -1,27 +1,33 @@
 """What the map shows before anything is asked: the run's layers, its total and the outlines of its zones."""
 
+import contextlib
 import functools
 import json
+import unicodedata
 from typing import Annotated, Any
 
 import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
-from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Response
 
-from peoplegrid.core.counted import worded
-from peoplegrid.core.errors import ResultsError
+from peoplegrid.config.base import LanguageCode
+from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.geo.crs import LONLAT, bounds_in, project_to_grid, unit_lengths
-from peoplegrid.io.styles import off_map_scale, people_scale, uncertainty_scale
+from peoplegrid.io.styles import UNSETTLED, off_map_scale, people_scale, uncertainty_scale
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import ENGLISH, later, retell, speaking, tr
 from peoplegrid.query.results import Results
+from peoplegrid.query.translation import group_retold
 from peoplegrid.web.api import geojson
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.tiles import Layer, tile
 from peoplegrid.web.uploads import SUFFIXES
 
 OUTLINE_VERTICES = 300_000  # more make the browser slow
+USUAL_GROUPS = ("under1", "under5", "6_59m", "12_23m", "9m_14", "5_14", "under15", "f15_49", "65plus", "f", "m")
+MOST_FOUND = 12  # zones that a search by name lists
 
 
 def layers_of(results: Results) -> dict[str, Layer]:
@@ -34,16 +40,32 @@ def layers_of(results: Results) -> dict[str, Layer]:
     store = results.store
     people = people_scale(store.mean[: store.n_settled], has_off_map=store.squares is not None)
     shown = {
-        "mean": ("Population", "People in a cell", people),
-        "uncertainty": ("Uncertainty", "Width of a cell's 95% interval ÷ its estimate", uncertainty_scale(doubt)),
+        "mean": (later("Population"), later("People in a cell"), people),
+        "uncertainty": (
+            later("Uncertainty"),
+            later("Width of a cell's 95% interval ÷ its estimate"),
+            uncertainty_scale(doubt),
+        ),
     }
     if store.squares and "off_map" in rasters:
         scale = off_map_scale(store.per_unsettled_cell(store.mean))
-        shown["off_map"] = ("Off the map", "People in a cell with no mapped settlement", scale)
-    return {
-        name: Layer(name, worded(title, results.counted), worded(unit, results.counted), rasters[name], scale)
-        for name, (title, unit, scale) in shown.items()
-    }
+        shown["off_map"] = (later("Off the map"), later("People in a cell with no mapped settlement"), scale)
+    return {name: Layer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
+
+
+def offered_groups(results: Results) -> dict[str, str]:
+    """The run's own groups, and the usual ones that its bands allow, each with whom it counts."""
+    by_words: dict[str, str] = {}
+    for group in [*results.groups, *((*USUAL_GROUPS, "births") if results.bands else ())]:
+        with contextlib.suppress(InputError):
+            results.drawer.divider.ask([group], [])
+            by_words.setdefault(group_retold(results.drawer.divider.describe(group)), group)
+    return {group: words for words, group in by_words.items()}
+
+
+def _folded(name: str) -> str:
+    """Without case or accents, for searching."""
+    return "".join(part for part in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(part))
 
 
 def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
@@ -58,9 +80,13 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
         return to_grid(gpd.read_file(tables[key], layer=0, columns=["id"]), grid)
 
     @router.get("/api/info")
-    def info() -> dict[str, Any]:
-        """The run's name, extent, total, verdict, layers, groups and zones, and this server's limits."""
-        verdict = results.verdict
+    def info(language: LanguageCode = ENGLISH) -> dict[str, Any]:
+        """The run's name, extent, date, total, verdict, layers, groups and zones, and this server's limits."""
+        with speaking(language, results.counted):
+            return about_the_run()
+
+    def about_the_run() -> dict[str, Any]:
+        verdict, forecast = results.verdict, results.store.forecast
         return {
             "name": results.name,
             "bounds": bounds_in(grid, LONLAT),
@@ -71,21 +97,39 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
             "verdict": verdict
             and {
                 "grade": verdict.grade,
-                "headline": verdict.headline,
-                "advice": verdict.advice,
-                "concerns": [finding.answer for finding in verdict.concerns],
+                "headline": retell(verdict.headline),
+                "advice": retell(verdict.advice),
+                "concerns": [retell(finding.answer) for finding in verdict.concerns],
             },
             "counted": results.counted,
             "groups": results.groups,
+            "offered_groups": offered_groups(results),
             "bands": results.bands,
+            "date": results.date,
+            "last_year": int(forecast.span[1]) if forecast else None,
+            "unsettled_colour": UNSETTLED,
             "layers": [
-                {"name": one.name, "title": one.title, "unit": one.unit, **vars(one.scale)} for one in layers.values()
+                {"name": one.name, "title": tr(one.title), "unit": tr(one.unit), **vars(one.scale)}
+                for one in layers.values()
             ],
             "boundaries": list(tables),
             "base_map": base_map,
             "uploads": SUFFIXES,
             "limits": LIMITS,
         }
+
+    @router.get("/api/boundaries")
+    def search(name: Annotated[str, Query(max_length=200)]) -> list[dict[str, str]]:
+        """The `key` and `id` of the first few zones whose id holds some text, the shortest first."""
+        wanted = _folded(name.strip())
+        found = [(key, id) for key in tables for id in outlines(key)["id"] if wanted in _folded(id)]
+        return [{"key": key, "id": id} for key, id in sorted(found, key=lambda one: len(one[1]))[:MOST_FOUND]]
+
+    @router.get("/api/boundaries/{key}/named")
+    def boundary_named(key: str, id: str) -> Response:
+        """The exact outline of the zone with an id, if there is one."""
+        zones = outlines(key)
+        return geojson(results, zones[zones["id"] == id])
 
     @router.get("/api/boundaries/{key}")
     def boundaries(key: str) -> Response:

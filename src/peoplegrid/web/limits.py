@@ -8,6 +8,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.tangles import self_crossings
+from peoplegrid.language import stored
 
 LIMITS = {
     "bytes": 64_000_000,
@@ -30,8 +31,10 @@ class TooLargeError(InputError):
 def limit(what: str, amount: float) -> None:
     if amount > LIMITS[what]:
         raise TooLargeError(
-            f"This request is past the limit of {LIMITS[what]:,} {what}. "
-            "Split it or simplify its shapes, or use `peoplegrid zones`, which has no limit."
+            stored(
+                "This request is past the limit of {most:,} {what}. "
+                "Split it or simplify its shapes, or use `peoplegrid zones`, which has no limit."
+            ).format(most=LIMITS[what], what=what)
         )
 
 

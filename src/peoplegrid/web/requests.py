@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, Field, PositiveInt
 
-from peoplegrid.config.base import Section, otherwise
+from peoplegrid.config.base import LanguageCode, Section, otherwise
+from peoplegrid.config.model import Year
 from peoplegrid.config.sources import Filter
-from peoplegrid.query.options import Counting, Question, Years
+from peoplegrid.query.options import Counting, Question, Years, Zoning
 
 Format = Literal["json", "csv", "xlsx", "gpkg", "geojson", "parquet"]
 GeoJSON = Annotated[dict[str, Any], Field(description="A FeatureCollection, a Feature or a geometry.")]
@@ -88,6 +89,39 @@ class ZonesRequest(Sent, Question):
 class DrawsRequest(Sent, Counting):
     expected: bool = False
     """Leave out count noise, so that the parts of a zone add up to it in every draw."""
+
+
+class FileRequest(Reading):
+    features: Attached
+    """A file of the kinds that /api/upload takes."""
+
+
+class Part(Sent, Zoning):
+    """One set of zones, and how they are made."""
+
+    by: None = None
+    weight: None = None
+    group: None = None
+    year: None = None
+    source: str | None = Field(None, max_length=255)
+    """What the column `source` says; by default the file's name."""
+    without: list[str] = Field(default=[])
+    """The ids of zones to leave out before catchments are made."""
+    names: dict[str, str] = Field(default={})
+    """New names for some of the ids."""
+
+
+class CollectionRequest(Section):
+    """Sets of zones, and whom to count in all of them. The other fields are as for /api/zones."""
+
+    parts: list[Part] = Field(min_length=1, max_length=1000)
+    group: str | None = None
+    year: Year | None = None
+    above: float | None = None
+    subtotals: bool = True
+    whole: bool = False
+    supplies: dict[str, float] = Field(default={})
+    language: LanguageCode = "en"
 
 
 NotInQuery = Annotated[None, otherwise("send this file to /api/zones"), Field(description="Only in /api/zones.")]

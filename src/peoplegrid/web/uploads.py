@@ -27,6 +27,7 @@ from peoplegrid.io.locate import File
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
 from peoplegrid.io.vectors import no_coordinates, with_geometry
+from peoplegrid.language import stored
 from peoplegrid.query.features import from_geojson
 from peoplegrid.web.limits import limit
 
@@ -53,8 +54,10 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
     suffix = PurePosixPath(name).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(
-            f"{name} cannot be uploaded. Use GeoJSON, GeoPackage, a zipped shapefile, CSV, xlsx or GeoParquet; "
-            "`peoplegrid zones` reads other formats."
+            stored(
+                "{name} cannot be uploaded. Use GeoJSON, GeoPackage, a zipped shapefile, CSV, xlsx or GeoParquet; "
+                "`peoplegrid zones` reads other formats."
+            ).format(name=name)
         )
     with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:
         file = File(Path(folder, f"upload{suffix}"), name)
@@ -75,7 +78,11 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
 def receive_raster(content: bytes, name: str, layer: Layer) -> Raster:
     """A GeoTIFF, which is kept at `layer.path`."""
     if not content.startswith(TIFF):
-        raise InputError(f"{name} is not a GeoTIFF. Export it as one; `peoplegrid zones` reads other formats.")
+        raise InputError(
+            stored("{name} is not a GeoTIFF. Export it as one; `peoplegrid zones` reads other formats.").format(
+                name=name
+            )
+        )
     file = File(Path(layer.paths[0]), name)
     file.path.write_bytes(content)
     quietly = warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
@@ -116,7 +123,7 @@ def _checked(file: File, source: Source) -> File:
 def _check_geopackage(file: File) -> None:
     """Views and virtual tables hold SQL, which can open other files. Spatial indexes are the one kind let through."""
     if not file.path.read_bytes().startswith(b"SQLite format 3\0"):
-        raise InputError(f"{file.name} is not a GeoPackage. Export it again.")
+        raise InputError(stored("{name} is not a GeoPackage. Export it again.").format(name=file.name))
     with closing(sqlite3.connect(f"{file.path.as_uri()}?immutable=1", uri=True)) as database:
         statements = database.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
     if not all(_STORES_ONLY.match(sql) for (sql,) in statements):
@@ -128,7 +135,9 @@ def _unpack_shapefile(file: File, source: Source) -> File:
         members = {m.filename.lower(): m for m in archive.infolist() if "__MACOSX" not in m.filename}
         stems = [name.removesuffix(".shp") for name in members if name.endswith(".shp")]
         if not stems:
-            raise InputError(f"{file.name} holds no shapefile. Upload other formats without zipping them.")
+            raise InputError(
+                stored("{name} holds no shapefile. Upload other formats without zipping them.").format(name=file.name)
+            )
         stem = choose(stems, file, source)
         parts = {end: members[stem + end] for end in (".shp", *formats.SIDECARS[".shp"]) if stem + end in members}
         limit("unpacked bytes", sum(member.file_size for member in parts.values()))

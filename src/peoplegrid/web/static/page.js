@@ -1,201 +1,345 @@
-// The page's state: the questions asked so far. Each is asked again when the group or the threshold changes.
+// What each action of the user does to the work (see work.js), and showing the result.
 
-import { showCard, showTable, showVerdict } from "./answers.js";
-import { map, openMap, showBoundaries, showSelected, showZones, sketch, zoomTo } from "./map.js";
-import { download, get, post, upload } from "./server.js";
-import { byId, groupName, people, say, speakOf } from "./text.js";
+import { showCard, showRun } from "./card.js";
+import { byId, control, element, say } from "./dom.js";
+import { EDITED, readChange } from "./editor.js";
+import { attached, gathered, SHAPEFILE } from "./files.js";
+import { openLegend, showChosenBoundaries } from "./legend.js";
+import { map, openMap, openSketch, showRows, zoomTo } from "./map.js";
+import { FieldError, metres, number } from "./numbers.js";
+import { asPart, inspected, isIncomplete, newQuestion, remedy } from "./questions.js";
+import { download, get, post, Refusal } from "./server.js";
+import { awaitsAges, offerSettings, readCampaign, readSettings, SETTINGS, showSettings } from "./settings.js";
+import { openTable } from "./table.js";
+import { language, tr, typed } from "./text.js";
+import { canUndo, commit, isSaved, put, remove, restore, rows, undo, work } from "./work.js";
 
-const OURS = /^(id|group|mean|sd|q\d+|p_above|mapped_share|extrapolated_share|off_map|note)$/;
-const READING = ["layer", "encoding", "crs", "decimal"]; // each field appears when a refusal names it
-let info, current; // `current` is the selected row
-let questions = []; // each has ask(options), its rows, and the ids that were removed from them
-let options = {}; // those that the rows answer
-let waiting = 0, queue = Promise.resolve(), made = 0;
-const last = { point: null, file: null }; // the questions that the tools' own fields still change
+const STATUS_MS = 6000;
+/** @type {Info} */
+let info;
+/** @type {ReturnType<typeof openSketch>} */
+let sketch;
+/** The selected row, by its question's key and its id. @type {{key?: string, id?: string}} */
+let selection = {};
+/** A new or changed question that has no answer yet. The table keeps what it had. @type {Question | undefined} */
+let draft;
+/** A mistake in the card's fields. They stay as typed until it is mended. @type {FieldError | undefined} */
+let mistyped;
+let waiting = 0;
+let queue = Promise.resolve();
+let statusTimer = 0;
 
-/** Run steps one after another, so that a slow answer never overwrites a newer one. */
+const tool = () => /** @type {HTMLInputElement} */ (document.querySelector("[name=tool]:checked")).value;
+const rowsOf = (/** @type {string | undefined} */ key) => rows.filter((row) => row.question.key === key);
+const showTable = openTable({ select: (row) => inTurn(() => select(row)), remove: (row) => inTurn(() => drop(row)) });
+
+function selectedRow() {
+  const own = rowsOf(selection.key);
+  const firstAnswered = own.find((row) => row.zone.properties.mean !== null);
+  return own.find((row) => row.id === selection.id) ?? firstAnswered ?? own[0] ?? rows.at(-1);
+}
+
+function show() {
+  const selected = selectedRow();
+  showRows(rows, draft ? undefined : selected);
+  showTable(rows, selected, work.settings);
+  if (!mistyped) showCard(selected, draft, work.settings, info);
+  byId("actions").hidden = !work.questions.length;
+  byId("undo").hidden = !canUndo();
+  if (!isSaved) tell(tr("This browser cannot keep your work. Download it before you leave."));
+}
+
+/** Run steps one after another, so that a slow answer never overwrites a newer one. @param {() => unknown} step */
 function inTurn(step) {
-  document.body.ariaBusy = String(++waiting > 0);
+  waiting++;
+  document.body.dataset.busy = "true";
   queue = queue
-    .then(() => (say("error"), step()))
-    .catch((error) => say("error", error.message))
-    .finally(() => (document.body.ariaBusy = String(--waiting > 0)));
+    .then(async () => {
+      showError(mistyped);
+      await step();
+      showError(mistyped);
+    })
+    .catch(showError)
+    .finally(() => {
+      if (--waiting) return;
+      if (info) show();
+      document.body.dataset.busy = "false";
+    });
 }
 
-const rowsOf = (question) => question.rows.filter((row) => !question.removed.has(row.properties.id));
-const allRows = () => questions.flatMap(rowsOf);
-const tool = () => document.querySelector("[name=tool]:checked").value;
-
-function metres(id) {
-  if (!byId(id).checkValidity()) throw new Error(`Give a distance from ${byId(id).min} to ${byId(id).max} km.`);
-  return Math.round(byId(id).valueAsNumber * 1e6) / 1e3;
+/** @param {Error} [error] */
+function showError(error) {
+  say("error", error?.message.replaceAll("`", ""));
+  for (const field of document.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+  if (!(error instanceof FieldError)) return;
+  byId(error.field).ariaInvalid = "true";
+  byId(error.field).closest("details")?.setAttribute("open", "");
 }
 
-async function show(row) {
-  const rows = allRows();
-  current = rows.includes(row) ? row : rows.at(-1);
-  showZones(rows);
-  showSelected(current ?? []);
-  showTable(rows, current, options, {
-    select: (chosen) => inTurn(() => (zoomTo(chosen), show(chosen))),
-    remove: (gone) => inTurn(() => (questions.find((q) => q.rows.includes(gone))?.removed.add(gone.properties.id), show(current))),
-  });
-  await showCard(current, options, info);
+/** @param {string} text */
+function tell(text) {
+  say("status", text);
+  clearTimeout(statusTimer);
+  statusTimer = setTimeout(() => say("status"), STATUS_MS);
 }
 
-/** Ask a question and add it, or put it in the place of an earlier one. */
-async function collect(ask, replaced) {
-  const question = { ask, rows: (await ask(options)).features, removed: new Set() };
-  questions = questions.includes(replaced) ? questions.map((q) => (q === replaced ? question : q)) : [...questions, question];
-  await show(question.rows.find((row) => row.properties.mean != null) ?? question.rows[0]);
-  return question;
+/** Show the card. Only the panel beside or under the map scrolls. */
+function reveal() {
+  mistyped = undefined;
+  show();
+  const isUnderMap = getComputedStyle(byId("panel")).display !== "contents";
+  if (isUnderMap) byId("card").scrollIntoView({ block: "start" });
+  else byId(draft ? "card" : "answer").scrollIntoView({ block: "nearest" });
 }
 
-const askShape = (geometry, properties, buffer) => (asked) =>
-  post("api/zones", { features: { type: "Feature", geometry, properties }, buffer, ...asked });
-
-async function askPoint(place, replaced) {
-  const [lon, lat] = [place.lng, place.lat].map((degrees) => Number(degrees.toFixed(5)));
-  const buffer = metres("radius"), number = replaced?.number ?? ++made;
-  const id = `Point ${number}, ${buffer ? `within ${buffer / 1000} km` : "its cell"}`;
-  const ask = askShape({ type: "Point", coordinates: [lon, lat] }, { id, lon, lat }, buffer);
-  last.point = Object.assign(await collect(ask, replaced), { place, number });
+/** Bring the rows in line with the fields for all areas. Nothing is added or downloaded while those hold a mistake. */
+async function applySettings() {
+  const settings = readSettings();
+  if (JSON.stringify(settings) === JSON.stringify(work.settings)) return;
+  if (!work.questions.length)
+    await post("api/zones", { features: { type: "FeatureCollection", features: [] }, ...settings });
+  await commit({ settings });
 }
 
-async function askBoundary({ lng, lat }) {
-  const key = byId("boundaries").value;
-  if (!key) throw new Error("Choose boundaries in the legend first.");
-  const [found] = (await get(`api/boundaries/${encodeURIComponent(key)}/at?lon=${lng}&lat=${lat}`)).features;
-  if (!found) throw new Error(`There is no ${key} at that point.`);
-  const id = `${key} ${found.properties.id}`;
-  await collect(askShape(found.geometry, { id }), questions.find((question) => question.rows[0]?.properties.id === id));
-}
-
-async function askFile(file, again) {
-  if (file.size > info.limits.bytes) throw new Error(`${file.name} is past the limit of ${info.limits.bytes / 1e6} MB.`);
-  if (!again) {
-    last.file = { file };
-    byId("id-column").replaceChildren();
-    for (const name of READING) byId(name).value = "";
-    for (const name of ["id", ...READING]) byId(`${name}-field`).hidden = true;
-  }
-  const kind = byId("catchment").value;
-  const reading = {
-    id: byId("id-column").selectedOptions[0]?.columns ?? (byId("id-column").value || undefined),
-    ...Object.fromEntries(READING.map((name) => [name, byId(name).value.trim() || undefined])),
-    buffer: kind === "buffer" ? metres("distance") : undefined,
-    nearest: kind.startsWith("nearest"),
-    max_distance: kind === "nearest-within" ? metres("distance") : undefined,
-  };
-  const question = await collect((asked) => upload(file, { ...reading, ...asked }), last.file.question).catch(async (error) => {
-    for (const name of READING) byId(`${name}-field`).hidden &&= !error.message.includes(`\`${name}`);
-    if (error.offeredId) await nameBy(error.offeredId, file);
-    throw error;
-  });
-  last.file = { file, question };
-  zoomTo(question.rows.filter((row) => row.properties.mean != null));
-  if (!byId("id-column").length) await offerNames(file, question.rows);
-}
-
-/** Ask again with the columns that the server offers for telling apart places of one name. */
-async function nameBy(columns, file) {
-  const label = columns.join(" / "), list = byId("id-column");
-  if (![...list.options].some((option) => option.value === label)) list.append(Object.assign(new Option(label, label), { columns }));
-  list.value = label;
-  await askFile(file, true);
-  throw new Error(`Different places share a name in ${file.name}, so the areas are named by ${label}.`);
-}
-
-/** List the file's columns. Where rows have only numbers, name them by a column of words that tells them apart. */
-async function offerNames(file, rows) {
-  const columns = Object.keys(rows[0]?.properties ?? {}).filter((name) => !OURS.test(name));
-  const own = (name) => (OURS.test(name.slice(6).toLowerCase()) ? name.replace(/^input_/, "") : name);
-  byId("id-column").append(new Option("id or number", ""), ...columns.map(own).map((name) => new Option(name, name)));
-  byId("id-field").hidden = !columns.length;
-  const values = (name) => rows.map((row) => row.properties[name]);
-  const hasWords = (name) => values(name).some((value) => typeof value === "string" && /\p{L}/u.test(value));
-  const usable = columns.filter((name) => hasWords(name) && new Set(values(name)).size === rows.length);
-  const names = usable.find((name) => /name/i.test(name)) ?? usable[0];
-  if (names && !hasWords("id")) {
-    byId("id-column").value = own(names);
-    await askFile(file, true);
-  }
-}
-
-async function askAgain() {
-  const above = byId("threshold").value === "" ? undefined : byId("threshold").valueAsNumber;
-  const next = { group: byId("group").value.trim().replace(/^everyone$/i, "") || undefined, above };
+/** Have a question answered. Until it is, it is the draft. @param {Question} question @param {number} [made] */
+async function ask(question, made) {
+  draft = question;
   try {
-    await post("api/zones", { features: { type: "FeatureCollection", features: [] }, ...next }); // refuses a bad group
-    const answers = await Promise.all(questions.map((question) => question.ask(next)));
-    const position = allRows().indexOf(current);
-    questions.forEach((question, index) => (question.rows = answers[index].features));
-    options = next;
-    await show(allRows()[position]);
+    if (isIncomplete(question)) return;
+    draft = await inspected(question);
+    await put(draft, made);
   } catch (error) {
-    [byId("group").value, byId("threshold").value] = [options.group ?? "", options.above ?? ""];
-    throw error;
+    if (error instanceof Refusal && error.id && String(error.id) !== String(draft.id)) {
+      await ask({ ...draft, id: error.id }, made);
+      tell(
+        tr("Different places share a name, so the areas are named by {columns}.", { columns: error.id.join(" / ") }),
+      );
+      return;
+    }
+    const mended = remedy(draft, error);
+    draft = mended?.question ?? draft;
+    throw mended ? new Error(mended.request) : error;
   }
+  draft = undefined;
+  if (selection.key !== question.key) selection = { key: question.key };
 }
 
-function save() {
-  const threshold = options.above === undefined ? {} : { threshold: options.above };
-  const rows = allRows().map((row) => ({ ...row, properties: { ...row.properties, ...threshold } }));
-  return download(rows, `${info.name}_zones`, byId("format").value);
+/** @param {Question} question @param {number} [made] */
+async function add(question, made) {
+  await applySettings();
+  await ask(question, made).finally(reveal);
+}
+
+/** @param {GeoJSON.Geometry} geometry @param {object} properties @returns {GeoJSON.Feature} */
+const feature = (geometry, properties) => ({ type: "Feature", geometry, properties });
+
+/** @param {L.LatLng} place @param {boolean} isTyped */
+function choose(place, isTyped = false) {
+  if (tool() === "draw") sketch.add(place, isTyped);
+  if (tool() === "point") addPoint(place);
+  if (tool() === "pick")
+    inTurn(() => addBoundary(control("boundaries").value, "at", { lon: `${place.lng}`, lat: `${place.lat}` }));
+}
+
+/** @param {L.LatLng} place */
+function addPoint(place) {
+  const [lon, lat] = [place.lng, place.lat].map((degrees) => Number(degrees.toFixed(5)));
+  const radius = readNow(async () => metres("radius", 0));
+  inTurn(async () => {
+    const n = work.made + 1;
+    const features = feature({ type: "Point", coordinates: [lon, lat] }, { id: tr("Point {n}", { n }), lon, lat });
+    const key = `point ${n} at ${lon} ${lat}`;
+    await add(newQuestion({ key, kind: "point", source: "", features, mode: "buffer", metres: await radius }), n);
+  });
+}
+
+/**
+ * Read fields at the moment of an action, though its step may have to wait. A mistake is raised where it is awaited.
+ *
+ * @template T
+ * @param {() => Promise<T>} read
+ */
+function readNow(read) {
+  const result = read();
+  result.catch(() => {});
+  return result;
+}
+
+async function addSketch() {
+  const polygon = sketch.polygon();
+  if (!polygon) return;
+  const n = work.made + 1;
+  const features = feature(polygon, { id: tr("Shape {n}", { n }) });
+  await applySettings();
+  await put(newQuestion({ key: `shape ${n}`, kind: "drawn", source: "", features }), n);
+  sketch.clear();
+  [selection, draft] = [{ key: `shape ${n}` }, undefined];
+  reveal();
+}
+
+/** @param {string} source @param {"at" | "named"} way @param {Record<string, string>} query */
+async function addBoundary(source, way, query) {
+  if (!source) throw new Error(tr("Choose boundaries in the legend first."));
+  const [found] = (await get(`api/boundaries/${encodeURIComponent(source)}/${way}`, query)).features;
+  if (!found) throw new Error(tr("No boundary holds that point."));
+  const key = `boundary ${source}/${found.properties.id}`;
+  await add(rowsOf(key)[0]?.question ?? newQuestion({ key, kind: "boundary", source, features: found }));
+  if (way === "named") zoomTo(rowsOf(key));
+}
+
+async function searchBoundaries() {
+  const name = control("search").value;
+  /** @type {{key: string, id: string}[]} */
+  const found = name.trim() ? await get("api/boundaries", { name }) : [];
+  if (name !== control("search").value) return;
+  const buttons = found.map(({ key, id }) => {
+    const onclick = () => inTurn(() => addBoundary(key, "named", { id }));
+    return element("button", { className: "quiet", onclick }, `${id} (${key})`);
+  });
+  say("found", ...buttons, name.trim() && !found.length && tr("No boundary has that name."));
+}
+
+/** A file takes the place of an earlier one of its name, and keeps that one's way of counting. @param {File[]} files */
+function addFiles(files) {
+  control("file-tool").click();
+  inTurn(async () => {
+    for (const file of await gathered(files)) {
+      const own = { key: `file ${file.name}`, source: file.name, features: await attached(file, info) };
+      const earlier = work.questions.find(({ key }) => key === own.key);
+      await add(newQuestion({ ...earlier, ...own, kind: "file", points: undefined, without: [], names: {} }));
+      zoomTo(rowsOf(own.key));
+      if (earlier) tell(tr("{name} has replaced the earlier file of that name.", { name: file.name }));
+    }
+  });
+}
+
+/** Change the question whose card was shown when the field changed. @param {string} field */
+function edit(field) {
+  const shown = draft ?? selectedRow()?.question;
+  if (!shown) return;
+  const change = readNow(() => readChange(field, shown, info));
+  inTurn(async () => {
+    mistyped = undefined;
+    const own = await change.catch((error) => {
+      mistyped = error instanceof FieldError ? error : undefined;
+      throw error;
+    });
+    const question = [draft, ...work.questions].find((one) => one?.key === shown.key);
+    if (!question) return;
+    await ask({ ...question, ...own });
+    if (question.kind !== "file" || draft) return;
+    show();
+    zoomTo(rowsOf(question.key));
+  });
+}
+
+function rename() {
+  const [row, name] = [selectedRow(), control("rename").value.trim()];
+  inTurn(() => {
+    const question = rowsOf(row?.question.key)[0]?.question;
+    return row && question && put({ ...question, names: { ...question.names, [row.id]: name || row.id } });
+  });
+}
+
+/** @param {Row} row */
+function select(row) {
+  [selection, draft] = [{ key: row.question.key, id: row.id }, undefined];
+  reveal();
+  zoomTo([row]);
+  byId("answer-name").focus({ preventScroll: true });
+}
+
+/** @param {Row} row */
+async function drop(row) {
+  await remove(row);
+  discardDraft();
+  tell(tr("{name} was removed. Undo brings it back.", { name: row.name }));
+}
+
+function discardDraft() {
+  [draft, mistyped] = [undefined, undefined];
+}
+
+async function save() {
+  if (mistyped) throw mistyped;
+  await applySettings();
+  const format = control("format").value;
+  const asked = { parts: work.questions.map(asPart), ...work.settings, ...readCampaign(), language };
+  // Only the workbook sets subtotals apart, so other formats, which may be summed, have none.
+  await download(
+    `api/collection?format=${format}`,
+    { ...asked, subtotals: format === "xlsx" },
+    `${info.name}_zones.${format}`,
+  );
+}
+
+function showTool() {
+  for (const panel of document.querySelectorAll("[data-tools]")) {
+    panel.toggleAttribute("hidden", !panel.getAttribute("data-tools")?.includes(tool()));
+  }
 }
 
 function listen() {
-  const drawing = sketch((geometry) => inTurn(() => collect(askShape(geometry, { id: `Shape ${++made}` }))));
-  map.on("click", (event) => {
-    if (tool() === "polygon") drawing.add(event);
-    else if (tool() === "point") inTurn(() => askPoint(event.latlng));
-    else if (tool() === "pick") inTurn(() => askBoundary(event.latlng));
-  });
-  byId("tools").onchange = () => {
-    drawing.cancel();
-    for (const panel of document.querySelectorAll("[data-tool]")) panel.hidden = panel.dataset.tool !== tool();
+  /** @type {Record<string, () => unknown>} */
+  const buttons = {
+    download: save,
+    retry: () => draft && ask(draft, work.made + Number(draft.kind === "point" && !rowsOf(draft.key).length)),
+    cancel: discardDraft,
+    clear: () => commit({ questions: [] }).then(discardDraft),
+    undo: () =>
+      undo()
+        .then(discardDraft)
+        .then(() => showSettings(work.settings)),
   };
-  byId("radius").onchange = () => inTurn(() => current && current === last.point?.rows[0] && askPoint(last.point.place, last.point));
-  byId("group").onchange = byId("threshold").onchange = () => inTurn(askAgain);
-  byId("boundaries").onchange = () => inTurn(showBoundaries);
-  byId("download").onclick = () => inTurn(save);
-  byId("clear").onclick = () => inTurn(() => ((questions = []), (last.file = null), show()));
-  for (const id of ["catchment", "distance", "id-column", ...READING]) {
-    byId(id).onchange = () => {
-      byId("distance-field").hidden = !["buffer", "nearest-within"].includes(byId("catchment").value);
-      inTurn(() => last.file && askFile(last.file.file, true));
-    };
-  }
-  const take = (files) => {
-    document.querySelector("[name=tool][value=file]").click();
-    for (const file of files) inTurn(() => askFile(file, false));
+  for (const [id, step] of Object.entries(buttons)) byId(id).onclick = () => inTurn(step);
+  for (const id of SETTINGS) byId(id).onchange = () => inTurn(() => awaitsAges() || applySettings());
+  for (const id of EDITED) byId(id).onchange = () => edit(id);
+  byId("rename").onchange = rename;
+  byId("tools").onchange = showTool;
+  byId("boundaries").onchange = () => inTurn(showChosenBoundaries);
+  byId("search").oninput = () => searchBoundaries().catch(showError);
+  byId("search").onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    inTurn(() => searchBoundaries().then(() => byId("found").querySelector("button")?.focus()));
   };
-  byId("file").onchange = ({ target }) => (take([...target.files]), (target.value = ""));
-  for (const name of ["dragover", "dragleave", "drop"]) {
+  byId("error").onclick = () => say("error");
+  byId("coordinates").onsubmit = (event) => {
+    event.preventDefault();
+    inTurn(() => {
+      const place = L.latLng(
+        number("latitude", { least: -90, most: 90 }),
+        number("longitude", { least: -180, most: 360 }),
+      );
+      if (!map.getBounds().contains(place)) map.panTo(place, { animate: false });
+      choose(place, true);
+    });
+  };
+  byId("file").onchange = () => {
+    addFiles([...(control("file").files ?? [])]);
+    control("file").value = "";
+  };
+  for (const name of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
     addEventListener(name, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
+      if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
-      document.body.classList.toggle("dropping", name === "dragover");
-      if (name === "drop") take([...event.dataTransfer.files]);
+      byId("dropping").hidden = name !== "dragover";
+      if (name === "drop") addFiles([...event.dataTransfer.files]);
     });
   }
 }
 
 inTurn(async () => {
-  info = await get("api/info");
-  document.title = `${info.name}: population estimates`;
-  say("name", info.name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
-  say("total", `${people(info.total.mean)} ${info.counted}`);
-  speakOf(info.counted);
-  say("total-range", `95% interval ${people(info.total.q025)} to ${people(info.total.q975)}`);
-  if (info.verdict) showVerdict(info.verdict);
-  const span = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]); // degrees
-  byId("radius").value = span > 0.5 ? 5 : 1;
-  byId("file").accept = info.uploads.join(",");
+  info = await get("api/info", { language });
+  showRun(info);
+  offerSettings(info);
+  const degrees = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]);
+  control("radius").value = typed(degrees > 0.5 ? 5 : 1);
+  control("file").accept = [...info.uploads, ...SHAPEFILE].join(",");
   byId("pick-tool").hidden = !info.boundaries.length;
-  byId("group-field").hidden = !info.bands.length && !info.groups.length;
-  byId("groups").append(new Option("", "everyone"), ...info.groups.map((group) => new Option(groupName(group), group)));
-  openMap(info);
+  openLegend(info, openMap(info, choose));
+  sketch = openSketch(() => inTurn(addSketch));
   listen();
-  await showBoundaries();
+  await restore(info.name).finally(() => showSettings(work.settings));
+  showTool(); // Back may have brought another tool's tick with it
+  await showChosenBoundaries();
 });

@@ -1,30 +1,38 @@
-// Calls to the API. A refusal becomes an Error with the server's own message.
+// Calls to the API.
 
-async function call(path, request) {
+import { element } from "./dom.js";
+import { language, tr } from "./text.js";
+
+/** The server's own message, with what it offers in place of what was asked. */
+export class Refusal extends Error {
+  /** @param {{detail?: string, id?: string[], choices?: string[]}} answer @param {number} status */
+  constructor({ detail, id, choices }, status) {
+    super(detail ?? tr("The server failed ({status}).", { status }));
+    this.id = id;
+    this.choices = choices;
+  }
+}
+
+/** @param {string} path @param {object} [content] Sent as JSON. */
+async function call(path, content) {
+  const headers = { "Accept-Language": language, "Content-Type": "application/json" };
+  const request = content ? { method: "POST", headers, body: JSON.stringify(content) } : { headers };
   const response = await fetch(path, request).catch(() => {
-    throw new Error("The server does not answer. Is it still running?");
+    throw new Error(tr("The server does not answer. Your work is kept: try again once it is running."));
   });
-  if (response.ok) return response;
-  const refusal = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(refusal.detail ?? `The server failed (${response.status}).`), { offeredId: refusal.id });
+  if (!response.ok) throw new Refusal(await response.json().catch(() => ({})), response.status);
+  return response;
 }
 
-const send = (path, content) =>
-  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(content) });
+/** @param {string} path @param {Record<string, string>} [query] */
+export const get = async (path, query) => (await call(`${path}?${new URLSearchParams(query)}`)).json();
 
-export const get = async (path) => (await call(path)).json();
-export const post = async (path, content) => (await send(path, content)).json();
+/** @param {string} path @param {object} content */
+export const post = async (path, content) => (await call(path, content)).json();
 
-export async function upload(file, options) {
-  const given = Object.entries({ filename: file.name, ...options })
-    .flatMap(([name, value]) => [value].flat().map((one) => [name, one]))
-    .filter(([, value]) => value !== undefined);
-  return (await call(`api/upload?${new URLSearchParams(given)}`, { method: "POST", body: file })).json();
-}
-
-export async function download(features, name, format) {
-  const response = await send(`api/table?format=${format}`, { type: "FeatureCollection", features });
-  const href = URL.createObjectURL(await response.blob());
-  Object.assign(document.createElement("a"), { href, download: `${name}.${format}` }).click();
+/** @param {string} path @param {object} content @param {string} filename */
+export async function download(path, content, filename) {
+  const href = URL.createObjectURL(await (await call(path, content)).blob());
+  element("a", { href, download: filename }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

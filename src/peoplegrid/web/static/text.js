@@ -1,61 +1,62 @@
-// Wording and elements. Users' text only ever becomes a text node.
+// Messages, numbers and dates in the page's language.
 
-export const byId = (id) => document.getElementById(id);
+import { byId } from "./dom.js";
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+export const language = document.documentElement.lang;
 
-/** Fill an element, and hide it when there is nothing to say. */
-export function say(id, ...content) {
-  byId(id).replaceChildren(...content.filter(Boolean));
-  byId(id).hidden = !content.some(Boolean);
-}
+/** @type {Record<string, string>} */
+const MESSAGES = JSON.parse(byId("messages").textContent ?? "{}");
 
-export function people(value) {
-  if (value == null) return "–";
-  return value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
-}
+/** Translate a message and fill its braces. @param {string} message @param {Record<string, string | number>} values */
+export const tr = (message, values = {}) =>
+  (MESSAGES[message] ?? message).replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
 
-export const short = (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
+/** @param {Intl.NumberFormatOptions} options */
+const format = (options) => new Intl.NumberFormat(language, options).format;
+const whole = format({ maximumFractionDigits: 0 });
+const tenths = format({ maximumFractionDigits: 1 });
+export const decimal = format({ maximumFractionDigits: 6 });
+export const short = format({ notation: "compact", maximumSignificantDigits: 4 });
+export const percent = format({ style: "percent" });
 
-/** A finite number of draws never shows that something is certain. */
+const forFields = format({ maximumFractionDigits: 6, useGrouping: false });
+
+/** A number for a field. A fourth decimal keeps 1.125 from being read back as ambiguous. @param {number} [value] */
+export const typed = (value) => (value === undefined ? "" : forFields(value).replace(/[.,]\d{3}$/, "$&0"));
+
+/** @param {number | null} value */
+export const people = (value) => (value === null ? "–" : (value < 10 ? tenths : whole)(value));
+
+/** @param {Summary} zone */
+export const interval = ({ q025, q975 }) => tr("{low} to {high}", { low: people(q025), high: people(q975) });
+
+/** @param {string} iso */
+export const date = (iso) => new Date(iso).toLocaleDateString(language, { dateStyle: "medium", timeZone: "UTC" });
+
+/** @param {string} text */
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A finite number of draws never shows that something is certain. @param {number | null} [probability] */
 export function chance(probability) {
-  if (probability == null) return "–";
-  return probability > 0.99 ? "over 99%" : probability < 0.01 ? "under 1%" : `${Math.round(100 * probability)}%`;
+  if (probability === null || probability === undefined) return "–";
+  if (probability > 0.99) return tr("over 99%");
+  return probability < 0.01 ? tr("under 1%") : percent(probability);
 }
 
-/** The parts of a band's name, such as f15_19 or m80plus. */
-export function band(name) {
-  const [, sex, first = "0", last] = name.match(/^([fm]?)(\d+)?(?:_(\d+))?/);
-  return { sex, first: Number(first), ages: last === undefined ? `${first}+` : first === last ? first : `${first}–${last}` };
+/** Whom a row counts, and when. @param {Summary} zone */
+export function counted(zone) {
+  const who = zone.counted ?? tr("people");
+  return zone.date ? tr("{who}, {date}", { who, date: date(zone.date) }) : who;
 }
 
-let counted = "people";
-
-/** Make the page speak of households, for a run that counts no people. */
-export function speakOf(noun) {
-  counted = noun;
-  for (const word of document.querySelectorAll(".counted")) word.textContent = noun;
-  byId("threshold").placeholder = noun;
-}
-
-export function groupName(group) {
-  if (!group) return counted;
-  if (group.toLowerCase() === "households") return "households";
-  const under = group.match(/^under(\d+)$/);
-  if (under) return `${under[1] <= 18 ? "children" : "people"} under ${under[1]}`;
-  if (!/^[fm]?(\d+(_\d+|plus))?$/.test(group)) return `people in ${group}`;
-  const { sex, ages } = band(group);
-  return { f: "females", m: "males", "": "people" }[sex] + (ages === "0+" ? "" : ` aged ${ages}`);
-}
-
-/** What a reader must know before using a zone's number. */
+/** What a reader must know before using a zone's number. @param {Summary} zone */
 export function caution({ note, extrapolated_share: share, mean, off_map: offMap }) {
-  const unlike = share >= 0.1 && `${Math.round(100 * share)}% of its ${counted} live in places unlike any that were surveyed`;
-  const missed = offMap >= Math.max(1, 0.1 * mean) && `about ${people(offMap)} are expected off the settlement map`;
-  const said = [note, missed, unlike].filter(Boolean).join("; ");
-  return said && `${said[0].toUpperCase()}${said.slice(1)}.`;
+  const said = note ? [note] : [];
+  if (offMap >= Math.max(1, 0.1 * (mean ?? 0))) {
+    said.push(tr("about {n} are expected off the settlement map", { n: people(offMap) }));
+  }
+  if (share >= 0.1) {
+    said.push(tr("{share} of its people live in places unlike any that were surveyed", { share: percent(share) }));
+  }
+  return said.length ? `${capital(said.join(tr("; ")))}.` : "";
 }

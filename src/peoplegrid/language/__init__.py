@@ -1,0 +1,53 @@
+"""The languages of the map, the workbook and the report. Each but English is one gettext catalogue in this folder.
+
+Three functions mark a message for the catalogues, in Python, JavaScript and templates alike:
+
+- `tr` translates it at once.
+- `later` marks a constant, which is passed to `tr` where it is used.
+- `stored` marks English that is kept in a result or an error before its reader is known, such as a verdict.
+  `retell` translates the finished text.
+
+Values go in braces, as for `str.format`. One that has a format, such as `{share:.1%}`, is a number.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from peoplegrid.core.counted import PEOPLE
+from peoplegrid.language.catalogue import ENGLISH, LANGUAGES, Language, check_language
+
+__all__ = ["ENGLISH", "LANGUAGES", "check_language", "current", "later", "retell", "speaking", "stored", "tr"]
+
+_current: ContextVar[Language] = ContextVar("language")
+
+
+def current() -> Language:
+    return _current.get(Language(ENGLISH))
+
+
+@contextmanager
+def speaking(code: str, counted: str = PEOPLE) -> Iterator[Language]:
+    """Use a language in this thread, for a run that counts people or households."""
+    token = _current.set(Language(code, counted))
+    try:
+        yield current()
+    finally:
+        _current.reset(token)
+
+
+def tr(message: str, /, **values: Any) -> str:
+    return current().translate(message, **values)
+
+
+def retell(text: str) -> str:
+    return current().retell(text)
+
+
+def later(message: str) -> str:
+    return message
+
+
+def stored(message: str) -> str:
+    return message

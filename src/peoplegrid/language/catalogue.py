@@ -1,0 +1,105 @@
+"""Reading a catalogue, and writing messages and numbers in its language."""
+
+import re
+import string
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+
+if TYPE_CHECKING:
+    from babel.messages import Catalog
+
+FOLDER = Path(__file__).parent
+ENGLISH = "en"
+LANGUAGES = (ENGLISH, *sorted(path.stem for path in FOLDER.glob("*.po")))
+STORED = "Stored in English, and translated when it is shown."  # the comment on such messages in a catalogue
+PHRASES = {"units", "where", "who", "unit", "problem"}  # the values in a stored message that are themselves messages
+NUMBER = r"[-+]?(?:\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?|nan|inf)%?"
+# How a message about people becomes one about households. The first pair is for languages that elide, as French does.
+FOR_HOUSEHOLDS = {"of people": "of households", "people": "households", "People": "Households"}
+
+
+def check_language(code: str) -> str:
+    if code not in LANGUAGES:
+        raise ValueError(f"choose one of {', '.join(LANGUAGES)}")
+    return code
+
+
+def read_catalogue(code: str) -> "Catalog":
+    from babel.messages.pofile import read_po
+
+    with (FOLDER / f"{code}.po").open("rb") as file:
+        return read_po(file, abort_invalid=True)
+
+
+@cache
+def translations(code: str) -> dict[str, str]:
+    """By English message. One that is missing or marked fuzzy stays in English."""
+    messages = [] if code == ENGLISH else read_catalogue(code)
+    return {str(one.id): str(one.string) for one in messages if one.id and one.string and not one.fuzzy}
+
+
+@cache
+def _stored_patterns(code: str) -> list[tuple[str, re.Pattern[str]]]:
+    """Each stored message, with a pattern that matches it once it is filled in. The most specific come first."""
+    found = []
+    for message in (str(one.id) for one in read_catalogue(code) if STORED in " ".join(one.auto_comments)):
+        parts = list(string.Formatter().parse(message))
+        pattern = "".join(
+            re.escape(words) + (f"(?P<{name}>{NUMBER if form else '.+?'})" if name else "")
+            for words, name, form, _ in parts
+        )
+        found.append((-sum(len(words) for words, *_ in parts), message, pattern))
+    return [(message, re.compile(pattern)) for _, message, pattern in sorted(found)]
+
+
+@cache
+def _number_marks(code: str) -> dict[int, str]:
+    from babel import numbers
+
+    percent = numbers.format_percent(0, locale=code).replace("0", "")
+    return str.maketrans({",": numbers.get_group_symbol(code), ".": numbers.get_decimal_symbol(code), "%": percent})
+
+
+@dataclass(frozen=True)
+class Language(string.Formatter):
+    code: str
+    counted: str = PEOPLE
+
+    def template(self, message: str) -> str:
+        """The translation with its braces unfilled."""
+        known = translations(self.code)
+        if self.counted == PEOPLE:
+            return known.get(message, message)
+        message = "People" if message == "Population" else message  # the title of a layer
+        text = known.get(message, message)
+        for people, households in FOR_HOUSEHOLDS.items():
+            text = re.sub(rf"\b{re.escape(known.get(people, people))}\b", known.get(households, households), text)
+        return text
+
+    def translate(self, message: str, /, **values: Any) -> str:
+        return self.format(self.template(message), **values)
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        """A number takes the language's marks. In a stored message it is already text, in English."""
+        if not format_spec:
+            return str(value)
+        return self.number(value if isinstance(value, str) else format(value, format_spec))
+
+    def number(self, english: str) -> str:
+        """From 1,234.5% to 1 234,5 %, for example."""
+        return english if self.code == ENGLISH else english.translate(_number_marks(self.code))
+
+    def retell(self, text: str) -> str:
+        """Translate English that was made from a stored message. Any other text is returned as it is."""
+        if self.code == ENGLISH or not text:
+            return text
+        of_people = text.replace(HOUSEHOLDS, PEOPLE) if self.counted == HOUSEHOLDS else text
+        for message, pattern in _stored_patterns(self.code):
+            if found := pattern.fullmatch(of_people) or pattern.fullmatch(text):
+                values = {key: self.retell(part) if key in PHRASES else part for key, part in found.groupdict().items()}
+                return self.translate(message, **values)
+        return text

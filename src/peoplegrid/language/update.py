@@ -1,0 +1,41 @@
+"""Bring the catalogues up to date with the source: `python -m peoplegrid.language.update [NEW_LANGUAGE ...]`."""
+
+import ast
+import re
+import sys
+
+from babel.messages import Catalog
+from babel.messages.pofile import write_po
+
+from peoplegrid.language.catalogue import ENGLISH, FOLDER, FOR_HOUSEHOLDS, LANGUAGES, STORED, read_catalogue
+
+# One pattern serves Python, JavaScript and Jinja: a marking function, and one or more adjacent strings.
+MARKED = re.compile(r"""\b(tr|later|stored)\(\s*((?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*)+)""")
+
+
+def marked_messages() -> Catalog:
+    found = Catalog()
+    for word in (*FOR_HOUSEHOLDS, *FOR_HOUSEHOLDS.values()):
+        found.add(word, locations=[("language/catalogue.py", 0)])
+    for path in sorted(path for path in FOLDER.parent.rglob("*") if path.suffix in (".py", ".js", ".html")):
+        place = path.relative_to(FOLDER.parent).as_posix()
+        for marker, strings in MARKED.findall(path.read_text(encoding="utf-8")):
+            comments = [STORED] if marker == "stored" else []
+            found.add(ast.literal_eval(f"({strings})"), locations=[(place, 0)], auto_comments=comments)
+    for message in found:
+        message.flags.discard("python-format")  # Babel takes "95% interval" for a printf format
+    return found
+
+
+def update(code: str) -> None:
+    catalogue = read_catalogue(code) if code in LANGUAGES else Catalog(code, project="peoplegrid", fuzzy=False)
+    catalogue.update(marked_messages(), no_fuzzy_matching=True, update_creation_date=False)
+    for message in catalogue:
+        message.flags.discard("python-format")
+    with (FOLDER / f"{code}.po").open("wb") as file:
+        write_po(file, catalogue, width=120, ignore_obsolete=True, include_lineno=False)
+
+
+if __name__ == "__main__":
+    for language in sorted({*LANGUAGES, *sys.argv[1:]} - {ENGLISH}):
+        update(language)

@@ -1,0 +1,100 @@
+// The shapes of the page's data. Only the type checker reads this file.
+
+/** A file as the API takes it. It is read once, so it does not matter what becomes of it on disk. */
+interface Attached {
+  filename: string;
+  content: string;
+}
+
+type Mode = "own" | "buffer" | "nearest" | "friction" | "land_cover";
+type Reading = "layer" | "encoding" | "crs" | "decimal" | "x" | "y";
+type Attachment = "friction" | "land_cover" | "speeds" | "roads";
+
+/** A point, a drawn shape, a boundary or a file, with all that decides its rows. It is replaced, never changed. */
+interface Question {
+  key: string;
+  kind: "point" | "drawn" | "boundary" | "file";
+  /** The file's name, or the kind of boundary. */
+  source: string;
+  features: Attached | GeoJSON.Feature;
+  mode: Mode;
+  metres?: number;
+  minutes?: number;
+  attached: Partial<Record<Attachment, Attached>>;
+  /** How to read a file. It has a key for each field that a refusal has called for. */
+  reading: Partial<Record<Reading, string>>;
+  layers?: string[];
+  columns?: string[];
+  /** Whether a file holds only points. Undefined until it has been read. */
+  points?: boolean;
+  id?: string[];
+  /** The ids of the rows that were removed. */
+  without: string[];
+  /** The names that were given to rows, by id. */
+  names: Record<string, string>;
+}
+
+/** What applies to every row. */
+interface Settings {
+  group?: string;
+  year?: number;
+  above?: number;
+}
+
+/** All that the user has asked, which is what a reload and Undo bring back. */
+interface Work {
+  questions: Question[];
+  settings: Settings;
+  /** How many points and shapes have been numbered. */
+  made: number;
+}
+
+interface Summary {
+  id: string;
+  group: string;
+  counted?: string;
+  date?: string;
+  mean: number | null;
+  q025: number;
+  q975: number;
+  p_above?: number | null;
+  off_map: number;
+  extrapolated_share: number;
+  note: string;
+  reached: boolean;
+}
+
+type Zone = GeoJSON.Feature<GeoJSON.Geometry | null, Summary>;
+
+interface Row {
+  question: Question;
+  id: string;
+  name: string;
+  zone: Zone;
+}
+
+interface Layer {
+  name: string;
+  title: string;
+  unit: string;
+  breaks: number[];
+  colours: string[];
+}
+
+interface Info {
+  name: string;
+  bounds: [number, number, number, number];
+  cell_metres: number;
+  total: Summary;
+  verdict: { grade: string; headline: string; advice: string; concerns: string[] } | null;
+  offered_groups: Record<string, string>;
+  bands: string[];
+  date: string | null;
+  last_year: number | null;
+  unsettled_colour: string;
+  layers: Layer[];
+  boundaries: string[];
+  base_map: { url: string; credit: string } | null;
+  uploads: string[];
+  limits: Record<string, number>;
+}
