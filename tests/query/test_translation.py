@@ -36,5 +36,5 @@ def test_the_command_prints_french_and_still_fails_if_no_facility_has_an_estimat
     options = ["--id", "name", "--nearest", "--within", str(within), "--language", "fr"]
     assert main(["zones", str(results.layout.root), str(clinics), *options]) == 1
     printed = capsys.readouterr().out
-    assert "non desservis" in printed and "entité 1\xa0: la structure n’est dans aucune" in printed
+    assert "non desservis" in printed and "entité 1 : la structure n’est dans aucune" in printed
     assert f"{results.total()['mean'][0]:,.1f}".replace(",", "\u202f").replace(".", ",") in printed

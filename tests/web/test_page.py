@@ -19,7 +19,7 @@ from tests.web.planner import DESKTOP, PHONE, Planner, file, geojson
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 MARKUP = '<img src=x onerror="document.title=1">'
 CLINICS = frame(point(30, 40), point(100, 70), point(60, 100), name=["A", "B", "C"]).to_crs(4326)
-WARDS = frame(box(0, 0, 30, 30), box(60, 60, 90, 90), ward=["North", "South"]).to_crs(4326)
+WARDS = frame(box(0, 0, 30, 30), box(60, 60, 90, 90), ward=["North", "South"], date="soon", counted=9).to_crs(4326)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,7 @@ def test_polygons_are_never_counted_as_the_catchments_of_their_centres(user, ser
     user.press("Clear")
     user.give(geojson("wards.geojson", WARDS))
     assert user.table == shown(served.aggregate(WARDS, "ward"))
+    expect(user.page.locator("#who")).to_have_text("people")
     assert user.page.locator("#mode option").all_text_contents() == ["inside each shape", "within a distance"]
 
     user.give(geojson("clinics.geojson", CLINICS))
@@ -231,7 +232,11 @@ def test_each_remedy_has_a_field_and_namesakes_are_told_apart(user):
     assert list(user.table) == ["Vélez"]
     user.sees("#caution", "only its own cell")
 
-    user.give(geojson("b.geojson", WARDS.assign(province=["N", "S"], district="Central").drop(columns="ward")))
+    user.give(
+        geojson(
+            "b.geojson", WARDS.assign(province=["N", "S"], district="Central").drop(columns=["ward", "date", "counted"])
+        )
+    )
     user.choose("Name areas by", "district")
     assert list(user.table) == ["Vélez", "N / Central", "S / Central"]
 

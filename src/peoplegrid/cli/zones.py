@@ -133,7 +133,8 @@ def as_text(table: "pd.DataFrame") -> str:
     columns = []
     for name, values in shown.items():
         if values.dtype.kind not in "fiu" or name == "year":
-            cells, align = ["".join(filter(str.isprintable, str(value))) for value in values], str.ljust
+            spaced = (str(value).replace("\xa0", " ").replace("\u202f", " ") for value in values)
+            cells, align = ["".join(filter(str.isprintable, text)) for text in spaced], str.ljust
         else:
             form = _form(name, values)
             in_english = (format(value, form).replace("nan%", "-").replace("nan", "-") for value in values)

@@ -217,14 +217,15 @@ def questions(results: Results) -> APIRouter:
     def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
         """Several sets of zones as one table, with the columns source, method, distance_km and max_minutes.
 
-        In JSON, `reached` is false for the row of the people who are in no catchment.
+        JSON leaves out the input's attributes, and adds `reached`, which is false for the people in no catchment.
         """
         question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
         with turn, speaking(question.language, results.counted):
             made, _ = _within_limits(results, collection.joined(list(_parts(results, asked.parts))), question)
+            if format == "json":  # a file's own column, such as `date`, must not pass for one of ours
+                bare = replace(made, keys=made.keys[[]], attributes=made.attributes[list(wording.MADE)])
+                return geojson(results, results.summarise(bare, question, None).assign(reached=~made.is_rest))
             table = results.summarise(made, question, None)
-            if format == "json":
-                return geojson(results, table.assign(reached=~made.is_rest))
             sources = some(made.attributes["source"].dropna().unique())
             context = replace(results.context(made, question, sources, Source()), shown=list(wording.MADE))
             return download(format, lambda path: write_table(table, path, context))
