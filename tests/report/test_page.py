@@ -102,3 +102,11 @@ def test_a_total_that_was_given_is_not_called_an_estimate(project, tmp_path):
         page = (folder / "report.html").read_text()
         assert f"<strong>{truth.population.sum():,}</strong>" in page and "sum of the counts that were given" in page
         assert "survey alone" not in page and (folder / "zones/ward.csv").exists()
+
+
+@pytest.mark.slow
+def test_another_language_remakes_the_report_and_fits_nothing(project):
+    project.set(language="fr")
+    said = project.run()
+    assert "Totalling the zones" in said and "Fitting" not in said and "Predicting" not in said
+    assert "Non validé" in (project.results / "report.html").read_text()

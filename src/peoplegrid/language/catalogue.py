@@ -38,7 +38,9 @@ def read_catalogue(code: str) -> "Catalog":
 @cache
 def translations(code: str) -> dict[str, str]:
     """By English message. One that is missing or marked fuzzy stays in English."""
-    messages = [] if code == ENGLISH else read_catalogue(code)
+    if code == ENGLISH:
+        return {}
+    messages = read_catalogue(code)
     return {str(one.id): str(one.string) for one in messages if one.id and one.string and not one.fuzzy}
 
 

@@ -74,8 +74,8 @@ def plan_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
             name for name in _headings(ours, question).items() if name[0] == "mean" or block[name[0]].notna().any()
         )
         columns += [Column(heading, block[name], _format(name, block[name]), above) for name, heading in shown]
-    shown = [name for name in context.shown if zones.attributes[name].notna().any()]
-    columns += [Column(tr(wording.MADE[name]), zones.attributes[name].iloc[zone]) for name in shown]
+    how_made = [name for name in context.shown if zones.attributes[name].notna().any()]
+    columns += [Column(tr(wording.MADE[name]), zones.attributes[name].iloc[zone]) for name in how_made]
     if (ours["note"] != "").any():
         columns.append(Column(tr(wording.NOTE), ours["note"].iloc[first]))
     verdict = retell(context.verdict.headline) if context.verdict else tr(wording.NO_VERDICT)

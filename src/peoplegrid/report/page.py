@@ -149,6 +149,8 @@ def _group_name(name: str) -> str:
         return name
     sex, under, start, end, over = found.groups()
     who = {"f": tr("Females"), "m": tr("Males"), "": tr("People")}[sex]
+    if under == "1":
+        return tr("{who} under 1", who=who)
     if under:
         return tr("{who} under {age}", who=who, age=under)
     if start:
