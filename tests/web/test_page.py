@@ -252,6 +252,11 @@ def test_travel_times_and_the_campaign_workbook(user, served, tmp_path):
     assert user.table == shown(served.aggregate(clinics, subtotals=False, **asked)) and "not reached" in user.table
     assert user.csv()["mean"].sum() == pytest.approx(served.total()["mean"][0])
 
+    user.choose("Count people", "land_cover")  # the same speed, as one class of land
+    user.give(raster(tmp_path / "cover.tif", np.ones((12, 15), "u1"), size=1000), "#land_cover")
+    user.give(file("speeds.csv", b"class,speed\n1,5\n"), "#speeds")
+    assert user.table == shown(served.aggregate(clinics, subtotals=False, **asked))
+
     user.open("More options")
     user.enter("Item to supply", "nets")
     user.enter("People for each item", "1,8")

@@ -14,6 +14,7 @@ TEMPLATE = """\
 name: population_v1_0  ## the prefix of the raster files
 output: results
 seed: 1
+# language: fr  ## of the report
 
 ## Clusters in which everybody was counted: polygons, points with a radius, or a plain table.
 survey:
