@@ -1,6 +1,6 @@
 """Designed surveys beside simple random ones, with counts read from the censuses.
 
-    python -m benchmarks.design FOLDER [--only germany ... rounds] [--repeats 10]
+    python -m benchmarks.design FOLDER [--only germany ... rounds chances] [--repeats 10]
 
 Each census is prepared once, with its whole frame as the survey. A trial fits the clusters that were drawn by the
 approximate method, and sums the zones without writing rasters. Trials are kept in FOLDER. The scores are those of
@@ -30,7 +30,7 @@ from peoplegrid.prepare.stage import prepare
 from peoplegrid.survey_design.allocation import allocate, size_from_exposure
 from peoplegrid.survey_design.known import Earlier
 from peoplegrid.survey_design.rounds import Rounds
-from peoplegrid.survey_design.targets import Targets, members_of
+from peoplegrid.survey_design.targets import Targets, members_of, zone_noise
 from peoplegrid.survey_design.units import Land, Units
 from peoplegrid.survey_design.widths import fitted_field_sd, relative_variances
 
@@ -137,7 +137,7 @@ def first_round(case, repeats):
     for kind, n in [("random", case.n), *(("designed", n) for n in sizes)]:
         rows = pd.DataFrame([case.kept("first", case.trial, kind, n, repeat) for repeat in range(repeats)])
         figures = (f"{name.removeprefix('zone ')} {rows[name].mean():.3f} ± {rows[name].sem():.3f}" for name in rows)
-        print(f"  {kind} {n}: {', '.join(figures)}", flush=True)
+        print(f"  {kind} {n}: {', '.join(figures)}; median error {rows['zone error'].median():.3f}", flush=True)
 
 
 def second_round(case, repeat):
@@ -152,7 +152,8 @@ def second_round(case, repeat):
 
     is_aimed = np.isin(np.arange(len(before)), rng.choice(len(before), 3, replace=False))
     members = members_of(case.outlines, mapped, case.land.grid)
-    targets = Targets(case.zones.index.to_numpy(), is_aimed, members, draws.mean(axis=1), before)
+    noise = zone_noise(features, predictor.recipe, case.zone_cells)
+    targets = Targets(case.zones.index.to_numpy(), is_aimed, members, draws.mean(axis=1), before, noise)
     aimed = allocate(mapped, mapped.people, np.ones(n_units), targets.aimed_zone(), targets.doubt)
     rows = gpd.GeoDataFrame({"id": first.astype(str)}, geometry=case.shapes[first], crs=case.land.grid.crs)
     earlier = Earlier(
@@ -170,7 +171,9 @@ def second_round(case, repeat):
         joined = rounds.joined(frame, drawn, mapped.exposure, case.config.survey)
         both = joined.id.to_numpy(int)
         sizes = np.array([len(first), len(both)])
-        variance = relative_variances(mapped, members, is_aimed & (kind == "aimed"), both, sizes, field_sd)
+        variance = relative_variances(
+            mapped, replace(targets, is_aimed=is_aimed & (kind == "aimed")), both, sizes, field_sd
+        )
         after = case.fitted(both, weight=joined.weight, stratum=joined.stratum)[1][is_aimed]
         forecast = before * np.sqrt(variance[:, 1] / variance[:, 0])
         found |= {kind: widths(after).tolist(), f"{kind} forecast": forecast[is_aimed].tolist()}
@@ -193,15 +196,27 @@ def second_rounds(case, repeats):
         )
 
 
+def chances(case, repeats):
+    """How often each unit is drawn, in standard errors from its stated probability."""
+    n_draws, rng, probability = 50 * repeats, np.random.default_rng(1), case.allocation.probabilities(case.n)
+    drawn = np.concatenate([case.allocation.draw(case.n, rng) for _ in range(n_draws)])
+    expected = n_draws * probability
+    z = (np.bincount(drawn, minlength=len(expected)) - expected) / np.sqrt(expected * (1 - probability))
+    print(f"  {n_draws} draws of {len(z):,} units: the sd of z is {z.std():.2f}, and its largest {np.abs(z).max():.1f}")
+
+
+OTHERS = {"rounds": (second_rounds, "germany"), "chances": (chances, "buenos_aires")}
+
+
 def main():
     parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*CASES, "rounds"], default=[*CASES, "rounds"])
+    parser.add_argument("--only", nargs="+", choices=[*CASES, *OTHERS], default=[*CASES, *OTHERS])
     parser.add_argument("--repeats", type=int, default=10)
     args = parser.parse_args()
     for name in args.only:
         print(name, flush=True)
-        measure, census = (second_rounds, "germany") if name == "rounds" else (first_round, name)
+        measure, census = OTHERS.get(name, (first_round, name))
         measure(Case(census, args.folder.resolve() / census), args.repeats)
 
 

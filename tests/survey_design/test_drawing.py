@@ -10,6 +10,7 @@ from peoplegrid.survey_design import widths
 from peoplegrid.survey_design.allocation import UNSETTLED, allocate, size_from_exposure
 from peoplegrid.survey_design.pivotal import inclusion_probabilities, local_pivotal
 from peoplegrid.survey_design.rounds import joined_weights
+from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.units import Units
 
 
@@ -101,7 +102,8 @@ def test_variances_are_those_of_conditioning_on_each_number_of_clusters():
     units, field_sd = frame(80), widths.typical_field_sd(60)
     zones = np.array([units.col < 30, units.col >= 30, np.zeros(80)], float)
     counted, sizes = np.arange(20, 60), np.array([5, 40])
-    found = widths.relative_variances(units, sparse.csr_array(zones), np.zeros(3, bool), counted, sizes, field_sd)
+    targets = Targets(np.arange(3), np.zeros(3, bool), sparse.csr_array(zones), np.ones(3), None, np.full(3, 0.002))
+    found = widths.relative_variances(units, targets, counted, sizes, field_sd)
     assert np.isnan(found[2]).all()
     share = zones[:2] * units.people / (zones[:2] @ units.people)[:, None]
     loadings = widths._loadings(units, field_sd).toarray()
@@ -109,5 +111,5 @@ def test_variances_are_those_of_conditioning_on_each_number_of_clusters():
         seen, precision = loadings[counted[:size]], 1 / (0.1 + 1 / (units.people[counted[:size]] + 0.5))
         covariance = np.linalg.inv(np.eye(loadings.shape[1]) + seen.T * precision @ seen)
         smooth = np.diag(share @ loadings @ covariance @ loadings.T @ share.T)
-        expected = smooth + share**2 @ np.expm1(units.noise) + 1 / (precision.sum() + 1 / 4)
+        expected = smooth + 0.002 + 1 / (size / np.mean(0.1 + 1 / (units.people[counted] + 0.5)) + 1 / 4)
         np.testing.assert_allclose(found[:2, column], expected, rtol=1e-6)

@@ -25,10 +25,12 @@ def forecast_table(
     sizes = sizes if known.earlier or known.results else sizes[1:]
     n_new = np.append(0, is_new[order].cumsum())[sizes]
     variance, mean = _variances(known, units, targets, order[is_new[order]], n_new), targets.mean[:, None]
-    if targets.width is None:
-        relative = SDS_IN_WIDTH * np.sqrt(variance)
-    else:  # the map's own intervals set the level, and the linear model only the fall
-        relative = targets.width[:, None] / np.where(mean > 0, mean, np.nan) * np.sqrt(variance / variance[:, :1])
+    relative = SDS_IN_WIDTH * np.sqrt(variance)
+    if targets.width is not None:
+        present = targets.width[:, None] / np.where(mean > 0, mean, np.nan)
+        # The map's own intervals set the level, and the linear model only the fall. Without the map's clusters it does
+        # not know the starting point, and can only say when the new round alone does better.
+        relative = present * relative / relative[:, :1] if known.earlier else np.minimum(present, relative)
     return pd.DataFrame(
         {
             "zone": targets.ids.repeat(len(sizes)),
@@ -42,7 +44,7 @@ def forecast_table(
 
 def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`relative_variances` after the earlier clusters and the first so many of the `new` units."""
-    extent, members = max(known.land.grid.shape), targets.members
+    extent = max(known.land.grid.shape)
     field_sd = fitted_field_sd(known.results.store.recipe, extent) if known.results else typical_field_sd(extent)
     if not known.knows_people:
         units = replace(units, people=units.people * TYPICAL_COUNT / units.people.mean())
@@ -51,6 +53,7 @@ def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, si
         shapes = np.where(shapely.area(shapes) > 0, shapes, shapely.buffer(shapes, known.land.grid.cell_width / 2))
         earlier = known.units(shapes)
         new, sizes = np.append(len(units) + np.arange(len(earlier)), new), len(earlier) + sizes
-        members = sparse.hstack([members, sparse.csr_array((members.shape[0], len(earlier)))], "csr")
+        in_no_zone = sparse.csr_array((len(targets.ids), len(earlier)))
+        targets = replace(targets, members=sparse.hstack([targets.members, in_no_zone], "csr"))
         units = Units.concatenate([units, earlier])
-    return relative_variances(units, members, targets.is_aimed, new, sizes, field_sd)
+    return relative_variances(units, targets, new, sizes, field_sd)

@@ -11,6 +11,9 @@ from scipy import sparse
 from peoplegrid.config import Config
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
+from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.draws.recipe import Features, Recipe
+from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import label_key
 from peoplegrid.query.features import as_features
@@ -30,6 +33,7 @@ class Targets:
     members: sparse.csr_array  # see `members_of`
     mean: np.ndarray  # expected people
     width: np.ndarray | None  # of the 95% interval, if there is a map
+    noise: np.ndarray  # the variance of log people that no survey removes: that of the zone's own cells and patches
 
     @classmethod
     def read(cls, asked: Options, config: Config, known: Known, units: Units) -> Self:
@@ -53,9 +57,13 @@ class Targets:
                 f"No inhabited unit of the frame lies in {some(zones.ids[is_empty])}. Aim at larger zones."
             )
         if not known.results:
-            return cls(zones.ids, is_aimed, members, members @ units.people, None)
+            mean = members @ units.people
+            noise = members @ (units.people**2 * np.expm1(units.noise)) / np.where(mean > 0, mean, 1) ** 2
+            return cls(zones.ids, is_aimed, members, mean, None, noise)
         table = known.results.aggregate(gpd.GeoSeries(zones.areas, crs=grid.crs))
-        return cls(zones.ids, is_aimed, members, table["mean"].to_numpy(), (table["q975"] - table["q025"]).to_numpy())
+        store, width = known.results.store, (table["q975"] - table["q025"]).to_numpy()
+        noise = zone_noise(store.cells, store.recipe, store.locate(cover(grid, zones.areas), len(zones.ids)))
+        return cls(zones.ids, is_aimed, members, table["mean"].to_numpy(), width, noise)
 
     @property
     def doubt(self) -> np.ndarray:
@@ -68,6 +76,12 @@ class Targets:
         found = np.full(self.members.shape[1], -1)
         found[unit[self.is_aimed[zone]]] = zone[self.is_aimed[zone]]
         return found
+
+
+def zone_noise(features: Features, recipe: Recipe, zones: Selection) -> np.ndarray:
+    """The squared coefficient of variation that the noise of cells and patches gives each zone's people."""
+    noisy, smooth = (draw_sums(features, recipe, zones, noisy=flag) for flag in (True, False))
+    return np.asarray((noisy / np.where(smooth > 0, smooth, 1)).var(axis=1))
 
 
 def members_of(zones: np.ndarray, units: Units, grid: Grid) -> sparse.csr_array:

@@ -11,11 +11,13 @@ from peoplegrid.draws.recipe import Recipe
 from peoplegrid.model import lattice
 from peoplegrid.model.presets.default import FIELD_SD, INTERCEPT_SD, SLOPE_FIELD_SHARE
 from peoplegrid.model.presets.effects import GROUP_SD, SLOPE_SD, TYPE_SD
-from peoplegrid.predict.calibration import REGION_SD
+from peoplegrid.predict.calibration import REGION_SD, REGION_SD_SPREAD
+from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.units import Units
 
 MOST_CLUSTERS = 5000  # of more, every second or third stands for those beside it in the list
 ZONES_AT_ONCE = 1000
+REGION_VARIANCE = REGION_SD**2 * np.exp(2 * REGION_SD_SPREAD**2)  # the mean of calibration's prior
 LEAST_NOISE = 0.01  # variance of a cluster's log count, however many cells it has
 
 
@@ -36,33 +38,32 @@ def fitted_field_sd(recipe: Recipe, extent: int) -> np.ndarray:
 
 def relative_variances(
     units: Units,
-    zones: sparse.csr_array,
-    is_aimed: np.ndarray,
+    zones: Targets,
     counted: np.ndarray,
     sizes: np.ndarray,
     field_sd: np.ndarray,
 ) -> np.ndarray:
     """The variance of each zone's log people once the first so many of the `counted` units are known, (zones, sizes).
 
-    `zones` is (zones, units), with ones for the units that make up each. `is_aimed` marks the zones that are
-    sampled more densely than the rest. A zone with no people has NaN.
+    A zone with no people has NaN.
     """
-    loadings, total = _loadings(units, field_sd), zones @ units.people
-    share = sparse.diags_array(1 / np.where(total > 0, total, np.inf)) @ zones @ sparse.diags_array(units.people)
+    loadings, total = _loadings(units, field_sd), zones.members @ units.people
+    share = (
+        sparse.diags_array(1 / np.where(total > 0, total, np.inf)) @ zones.members @ sparse.diags_array(units.people)
+    )
     noise = np.maximum(units.noise[counted], LEAST_NOISE) + 1 / (units.people[counted] + 0.5)
-    calibration = _calibration_variances(units, share, is_aimed @ zones > 0, counted, noise, sizes)
+    calibration = _calibration_variances(units, share, zones.is_aimed @ zones.members > 0, counted, noise, sizes)
     step = max(1, -(-len(counted) // MOST_CLUSTERS))
     observed, noise, sizes = loadings[counted[::step]], noise[::step], -(-sizes // step)
     root = linalg.cholesky((observed @ observed.T).toarray() + np.diag(noise / step), lower=True)
     variances = []
     for first in range(0, len(total), ZONES_AT_ONCE):
-        own = share[first : first + ZONES_AT_ONCE]
-        of_zones = own @ loadings
-        before = of_zones.power(2).sum(axis=1) + own.power(2) @ np.expm1(units.noise)
+        of_zones = share[first : first + ZONES_AT_ONCE] @ loadings
+        before = of_zones.power(2).sum(axis=1)
         # Row i is what cluster i tells of each zone beyond the clusters before it.
         told = linalg.solve_triangular(root, (observed @ of_zones.T).toarray(), lower=True) ** 2
         variances.append(np.column_stack([before - told[:size].sum(axis=0) for size in sizes]))
-    return np.where(total[:, None] > 0, np.vstack(variances) + calibration, np.nan)
+    return np.where(total[:, None] > 0, np.vstack(variances) + calibration + zones.noise[:, None], np.nan)
 
 
 def _calibration_variances(
@@ -81,14 +82,15 @@ def _calibration_variances(
     region = units.groups[:, 1] + 1 if has_regions else np.zeros(len(units), int)
     people = np.maximum(np.bincount(region, units.people), 1e-9)
     aimed_share = np.bincount(region, units.people * is_aimed) / people
-    precision = np.where(is_aimed[counted], aimed_share[region[counted]], 1) / noise
-    of_regions = np.column_stack([np.bincount(region[counted[:n]], precision[:n], len(people)) for n in sizes])
+    weight = np.where(is_aimed[counted], aimed_share[region[counted]], 1)
+    clusters = np.column_stack([np.bincount(region[counted[:n]], weight[:n], len(people)) for n in sizes])
+    of_regions = clusters / np.average(noise, weights=weight)  # the precision of each one's ratio
     national = 1 / (of_regions.sum(axis=0) + INTERCEPT_SD**-2)
     if not has_regions:
         return np.asarray(national)
     in_regions = (share @ sparse.csr_array((np.ones(len(units)), (np.arange(len(units)), region)))).toarray()
     # The national ratio takes out what the regions' errors have in common.
-    return np.asarray(national + (in_regions - people / people.sum()) ** 2 @ (1 / (of_regions + REGION_SD**-2)))
+    return np.asarray(national + (in_regions - people / people.sum()) ** 2 @ (1 / (of_regions + 1 / REGION_VARIANCE)))
 
 
 def _loadings(units: Units, field_sd: np.ndarray) -> sparse.csr_array:
