@@ -72,7 +72,7 @@ def test_polygons_are_never_counted_as_the_catchments_of_their_centres(user, ser
     user.press("Clear")
     user.give(geojson("wards.geojson", WARDS))
     assert user.table == shown(served.aggregate(WARDS, "ward"))
-    expect(user.page.locator("#who")).to_have_text("people")
+    user.sees("#who", "people, ")  # and not what the file's own `counted` says
     assert user.page.locator("#mode option").all_text_contents() == ["inside each shape", "within a distance"]
 
     user.give(geojson("clinics.geojson", CLINICS))
@@ -140,6 +140,11 @@ def test_a_mistake_in_a_field_stays_and_stops_every_count(user, served):
     user.sees("#who", "people aged 6 to 59 months")
     expect(user.page.locator("#pyramid .whisker")).to_have_count(len(served.bands))
     assert user.page.locator("#histogram rect").count() > 5
+
+    user.choose("Who", "households")
+    user.choose("Date", str(year := served.date.year + 4))
+    assert user.table == shown(served.aggregate(WARDS, "ward", group="households", year=year))
+    assert user.csv()[["group", "year"]].to_numpy().tolist() == [["households", year]] * 2
 
 
 def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
