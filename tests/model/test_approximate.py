@@ -102,6 +102,15 @@ def test_auto_approximates_folds_and_large_surveys(monkeypatch):
     assert fit_design(design, 1, 100, 2).method == "sample"
 
 
+def test_no_draw_of_a_weakly_known_field_outweighs_the_rest():
+    """Sixty clusters say little of the fields' scales, but they do rule out one that dwarfs all their residuals."""
+    survey = patchy_survey(60)
+    result, predictor = fitted(COUNTRY, survey, draws=5000, model={"method": "approximate"})
+    scales, (total,) = result.sampled.thinned("scale"), totals(predictor, CELLS)
+    assert (scales.max(axis=0) / np.median(scales, axis=0)).max() < 9
+    assert total.mean() == pytest.approx(np.median(total), rel=0.03)
+
+
 def test_an_approximation_that_fails_a_check_is_never_mapped(monkeypatch, caplog):
     monkeypatch.setattr(propagation, "MOST_ITERATIONS", 2)
     with pytest.raises(FitError, match=r"cannot be trusted.*did not settle.*`auto` or `sample`"):

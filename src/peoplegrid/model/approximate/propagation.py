@@ -97,6 +97,7 @@ class _Search:
     def _newton_step(self, found: Derivatives, scales: np.ndarray) -> np.ndarray:
         nudged = self._scales(self.hyper + NUDGE * np.eye(len(self.hyper)))
         jacobian = np.log(nudged / scales).T / NUDGE  # of the terms' log scales
+        self.is_scale = jacobian.any(axis=0)
         size, used = self._sizes(len(scales))
         if len(found.hessian):
             # Far above its mode, a scale's curvature lies between these two, and MacKay's step takes it in one.
@@ -170,6 +171,10 @@ class _Search:
         the scale of its field is.
         """
         change = self.root @ rng.standard_normal((len(self.hyper), n))
+        # Counts rule out a very large scale far more firmly than the curvature at its mode shows, and one such draw can
+        # outweigh all others in a mean. So above its mode, a scale is normal in its square root and not in its log.
+        rises = self.is_scale[:, None] & (change > 0)
+        change[rises] = 2 * np.log1p(change[rises] / 2)
         hyper = self.hyper + change.T
         scales = self._scales(self.hyper)
         growth, coefficients = np.log(self._scales(hyper) / scales).T.astype(np.float32), []
