@@ -41,3 +41,12 @@ def test_doubt_about_vacancy_does_not_average_out_where_the_survey_did_not_go(pa
     north, _, _, south = totals(predictor, CELLS, CELLS.row // 24)
     assert south.std() / south.mean() > 2 * north.std() / north.mean()
     assert south.std() / south.mean() > 0.12
+
+
+def test_a_little_nearly_empty_land_does_not_inflate_the_mean(shared_data, tmp_path):
+    """In this sample of Providence, too low a density index lets the slope field put millions there."""
+    from benchmarks.design import Case
+
+    case = Case("providence", tmp_path)
+    chosen = case.allocation.draw(347, np.random.default_rng([5, 347]))
+    assert case.fitted(chosen)[1].sum(axis=0).mean() == pytest.approx(178_042, rel=0.15)
