@@ -34,6 +34,7 @@ def homeless(tmp_path, monkeypatch):
     cache._temporary_cache.cache_clear()
 
 
+@pytest.mark.slow
 def test_a_read_only_install_without_a_home_answers_queries(homeless, tmp_path):
     install = shutil.copytree(PACKAGE, tmp_path / "install/peoplegrid", ignore=shutil.ignore_patterns("__pycache__"))
     for module in list(install.rglob("*.py")):

@@ -89,6 +89,7 @@ def test_households_reach_the_tables_the_report_and_the_export(project, tmp_path
         assert "households_upper" in peoplegrid.open(results).rasters
 
 
+@pytest.mark.slow
 def test_a_survey_of_households_alone_says_so_everywhere(project):
     printed, results = with_households(project, columns="population"), peoplegrid.open(project.results)
     assert "households, with a 95% interval" in printed

@@ -49,4 +49,4 @@ def test_a_little_nearly_empty_land_does_not_inflate_the_mean(shared_data, tmp_p
 
     case = Case("providence", tmp_path)
     chosen = case.allocation.draw(347, np.random.default_rng([5, 347]))
-    assert case.fitted(chosen)[1].sum(axis=0).mean() == pytest.approx(178_042, rel=0.15)
+    assert case.fitted(chosen)[1].sum(axis=0).mean() == pytest.approx(178_040, rel=0.15)

@@ -118,6 +118,7 @@ def test_a_misspelt_region_is_refused_before_anything_is_built(project):
     assert "Fitting" not in project.run()
 
 
+@pytest.mark.slow
 def test_a_deleted_result_comes_back_and_a_deleted_work_folder_is_remade_for_export(project, quick_project, tmp_path):
     shutil.rmtree(project.results / "rasters")
     assert "Fitting" not in project.run()

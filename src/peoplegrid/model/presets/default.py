@@ -37,8 +37,8 @@ THIN_MEAN, THIN_SD = (-1.9, 0, 0), (0.45, 0.3, 0.2)  # the probit of a thin patc
 THIN_BESIDE_VACANCY_SD = (0.8, 0.3, 0.2)  # the same around zero, where it is added to the vacancy probit
 THIN_FACTOR = {"thin_factor_mean": np.array([0.5, 0.0]), "thin_factor_sd": np.array([1.0, 0.1])}  # see default.stan
 LARGEST_THIN_FACTOR = 0.6
-# Of the density index. Nearly empty land can lie far below the rest, and a varying slope times so long a lever would put
-# thousands of people there in a few draws.
+# Of the density index. Nearly empty land can lie far below the rest, and a varying slope times so long a lever would
+# put thousands of people there in a few draws.
 INDEX_BOUNDS = (-2, 4)
 
 MOST_UNPLACED = 0.2  # of clusters; with more that have no geometry, there are no spatial fields
