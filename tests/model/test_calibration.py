@@ -48,7 +48,7 @@ def with_counts(design, count):
     for name in (*by_cluster.split(), "x_dense", "x_noise", "x_thin"):
         data[name] = data[name][order]
     data["slip_prior_odds"] = np.full(data["n_large"], -1000)
-    design.sampler_data = lambda: data
+    design.data, design.sampler_data = data, lambda: data
     return design
 
 
