@@ -44,7 +44,7 @@ def test_tables_have_rows_only_for_the_pairs_of_type_and_region_that_occur(tmp_p
     store, level = results.store, Posterior.load(layout.model / "posterior").draws.level
     assert len(level) == len(ages.values) == len(store.recipe.group_level) == len(store.shares.units) == REGIONS
     strip = store.cells.col // 4
-    np.testing.assert_array_equal(np.load(layout.store / "groups.npy")[store.cells.group].T, [kind[strip], strip])
+    np.testing.assert_array_equal(store.groups[store.cells.group].T, [kind[strip], strip])
     strips = frame(*(box(4 * n, 0, 4 * n + 4, 120) for n in range(REGIONS)))
     everyone, young = results.aggregate(strips, group=["all", "under5"])["mean"].to_numpy().reshape(-1, 2).T
     assert everyone == pytest.approx(np.bincount(region, people), rel=0.2)

@@ -82,10 +82,7 @@ def test_groups_sum_to_the_total_in_every_draw_even_when_asked_apart(aged, group
 
 def test_a_group_takes_the_shares_of_each_cells_unit(aged):
     shares, group = aged.drawer.shares, aged.store.cells.group
-    by_cell = (
-        cell_draws(aged)
-        * shares.values[:, [0, 4]].sum(axis=1)[make_shares().unit(*np.load(aged.store.folder / "groups.npy")[group].T)]
-    )
+    by_cell = cell_draws(aged) * shares.values[:, [0, 4]].sum(axis=1)[make_shares().unit(*aged.store.groups[group].T)]
     found = aged.draws(frame(RING), group="under5", expected=True)[0]
     np.testing.assert_allclose(found, cell_shares(aged, RING) @ by_cell, rtol=1e-5)
 

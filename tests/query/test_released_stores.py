@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import peoplegrid
+from peoplegrid.draws.recipe import IS_OFF_MAP
 from peoplegrid.predict.store import FORMAT
 
 GROUPS = ["all", "under5", "f15_49"]
@@ -22,6 +23,10 @@ def test_a_released_store_gives_the_answers_of_its_release(tmp_path, number):
     results, zones = peoplegrid.open(tmp_path), tmp_path / "zones.geojson"
     draws = results.draws(zones, id="id", group=GROUPS, expected=True)
     np.testing.assert_allclose(draws, np.load(tmp_path / "expected.npy"), rtol=1e-4)
+    types, regions = results.store.groups.T
+    assert set(regions) == set(range(len(results.store.about["labels"]["regions"])))
+    is_off_map = types == len(results.store.about["labels"]["types"])
+    np.testing.assert_array_equal(is_off_map, results.store.recipe.group_rows[:, IS_OFF_MAP])
     then, now = pd.read_csv(tmp_path / "summaries.csv"), results.aggregate(zones, id="id", group=GROUPS)
     exact, drawn = ["mean", "mapped_share", "extrapolated_share", "off_map"], ["q25", "q50", "q75"]
     then = then.reindex(columns=[*exact, *drawn], fill_value=0)  # format 1 has nobody off the map

@@ -13,6 +13,7 @@ import numpy as np
 
 from peoplegrid.age_sex.bands import Band
 from peoplegrid.age_sex.patterns import ages_of
+from peoplegrid.core.seeds import hashed
 from peoplegrid.forecast.cohorts import migration_profile
 from peoplegrid.geo.z_order import z_order
 
@@ -36,8 +37,7 @@ def heavy_tailed(normal: np.ndarray) -> np.ndarray:
 def noise_of_places(bank: np.ndarray, key: np.ndarray) -> np.ndarray:
     """(places, draws): the rotation of a row of the bank that each place's int64 key selects."""
     draws = bank.shape[1] // 2
-    mixed = (key + 1) * 0x2545F4914F6CDD1D  # wraps around
-    mixed = (mixed ^ (mixed >> 29)) * 0x5851F42D4C957F2D
+    mixed = hashed(key) * 0x5851F42D4C957F2D  # a second product mixes the high bits, which are the ones used
     rotations = np.lib.stride_tricks.sliding_window_view(bank, draws, axis=1)
     return np.asarray(rotations[(mixed >> 40) % len(bank), (mixed >> 20) % draws])
 

@@ -1,6 +1,5 @@
 """Fitting households, given the people and the exposure of each cluster. docs/households.md has the model."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from peoplegrid.age_sex.places import Places, densities, unit_codes
+from peoplegrid.core.seeds import secret_generator
 from peoplegrid.households.mixed import RandomIntercepts
 from peoplegrid.households.rates import STREAM, Households
 from peoplegrid.model.groups import Groups
@@ -50,8 +50,7 @@ def fit_households(prepared: Prepared, counted: np.ndarray, *, uses_exposure: bo
     typical += [BLOCK_SD] * len(blocks) + [CLUSTER_SD, SIZE_CV]
     weight, variance = _estimate(model, data, np.array(typical), uses_exposure)
 
-    # The seed is published, so the counts are mixed in, as in the calibration of people.
-    rng = np.random.default_rng([seed, STREAM, *hashlib.sha256(data.households.tobytes()).digest()])
+    rng = secret_generator([seed, STREAM], data.households)
     effects = model.draw(data.response(weight), variance[:-2], data.noise(weight, *variance[-2:]), n_draws, rng)
     rate = np.exp(np.sum([effect[key] for effect, key in zip(effects, keys, strict=False)], axis=0))
     # A fit on the log scale gives a hamlet as much say as a city, so each draw is scaled to the survey's households.

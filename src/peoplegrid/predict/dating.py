@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from peoplegrid.core.files import atomic, load_array, save_array, sha256_of, write_json
+from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.forecast.inputs import Forecast
 from peoplegrid.forecast.outlook import Outlook
@@ -38,7 +38,7 @@ def add_forecast(
 ) -> None:
     """`yearly` is the fit's (rates, draws) log growth. `people` takes the place of the plan's `people_by_group`."""
     projection, shares, seed, rates = setup.projection, plan.shares, plan.about["seed"], setup.rates
-    area = setup.area_of_region[load_array(plan.folder / "groups.npy")[:, 1]]
+    area = setup.area_of_region[plan.groups[:, 1]]
     knots, log_growth = setup.steady_path(yearly)
     if rates or setup.totals:
         people = people_by_group(plan) if people is None else people

@@ -88,6 +88,15 @@ class Store:
         return len(self.index.by_row)
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """The settlement type and the smallest region of each group, (groups, 2)."""
+        if self.about["format"] < 3:  # these have a group for every pair, and no file
+            return np.column_stack(
+                np.divmod(np.arange(len(self.recipe.group_level)), len(self.about["labels"]["regions"]))
+            )
+        return load_array(self.folder / "groups.npy")
+
+    @cached_property
     def unsettled(self) -> UnsettledLand | None:
         """The land on which the squares' people live."""
         if self.squares is None or self._land is None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peoplegrid.core.files import load_array, write_json
+from peoplegrid.core.files import write_json
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.crs import cell_metres
@@ -50,9 +50,7 @@ def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
 
 def _type_and_region(plan: Store) -> np.ndarray:
     """A code for each group. Groups that are tracts are too small for their totals to be kept."""
-    if not (plan.folder / "groups.npy").exists():  # an earlier format, whose groups are not cut
-        return np.arange(len(plan.recipe.group_level))
-    return np.unique(load_array(plan.folder / "groups.npy"), axis=0, return_inverse=True)[1].ravel()
+    return np.unique(plan.groups, axis=0, return_inverse=True)[1].ravel()
 
 
 def without_fine_nodes(

@@ -11,6 +11,7 @@ import shapely
 from tqdm import tqdm
 
 from peoplegrid.core.errors import ResultsError
+from peoplegrid.core.seeds import hashed
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
@@ -198,8 +199,7 @@ class Drawer:
         """Seeds of count noise, from what a zone covers and where its centre is, however its outline was written."""
         centres = shapely.bounds(shapely.centroid(areas))
         place = np.nan_to_num(self.store.grid.position(centres[:, 0], centres[:, 1])).clip(-1e9, 1e9)
-        mixed = (selection.cell + 1) * 0x2545F4914F6CDD1D  # wraps around
-        covered = _sums((mixed ^ (mixed >> 29)) * np.rint(selection.weight * 1024).astype(np.int64), selection)
+        covered = _sums(hashed(selection.cell) * np.rint(selection.weight * 1024).astype(np.int64), selection)
         keys = np.column_stack([covered, *np.rint(place * 1024).astype(np.int64)]).view(np.uint64)
         return [[self.store.about["seed"], *key] for key in keys.tolist()]
 
