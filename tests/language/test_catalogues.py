@@ -1,12 +1,16 @@
+import pickle
 import re
 import string
 
 import pandas as pd
 import pytest
 
-from peoplegrid.language import LANGUAGES, retell, speaking, tr
-from peoplegrid.language.catalogue import STORED, translations
+from peoplegrid.core.files import write_json
+from peoplegrid.core.layout import Layout
+from peoplegrid.language import LANGUAGES, retell, speaking, stored, tr
+from peoplegrid.language.catalogue import translations
 from peoplegrid.language.update import marked_messages
+from peoplegrid.query.verdict import MESSAGES_KEY, Verdict, read_verdict
 from peoplegrid.report import checks
 from peoplegrid.report.sites import Errors
 
@@ -28,12 +32,19 @@ def test_every_message_is_translated_with_its_values_and_markup(code):
 
 @pytest.mark.parametrize("counted", ["people", "households"])
 def test_stored_english_is_retold_as_if_it_had_been_translated_at_once(counted):
-    for message in (one.id for one in MESSAGES if STORED in one.auto_comments):
-        values = {name: (1234 if form == "d" else 1234.5) if form else "X" for name, form in fields(message)}
-        with speaking("en", counted):
-            english = tr(message, **values)
+    for template in (one.id for one in MESSAGES):
+        values = {name: (1234 if form == "d" else 1234.5) if form else "X" for name, form in fields(template)}
+        message = pickle.loads(pickle.dumps(stored(template).format(**values)))  # as errors pass between processes
+        assert message == template.format(**values)
         with speaking("fr", counted):
-            assert retell(english) == tr(message, **values)
+            assert retell(message) == tr(template, **values)
+
+
+def test_users_text_is_never_taken_for_a_message():
+    lacking = stored("{name} has no column `{column}`. It has {columns}. {hint}")
+    with speaking("fr"):
+        told = retell(lacking.format(name="none", column="{row}", columns=stored("none"), hint="total"))
+    assert told.startswith("none n’a pas de colonne `{row}`") and told.endswith("aucun. total")
 
 
 def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
@@ -41,12 +52,30 @@ def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
 
 
 def test_a_verdict_in_french():
-    bias, _ = checks.validation({"fold": Errors(0.032, 0.02, 0.95, 0.01)}, "clusters")
+    bias, _ = checks.validation({"fold": Errors(0.032, 0.02, 0.95, 0.01)}, stored("clusters"))
+    size = checks.size(1200, stored("counted areas"))
     worst = pd.DataFrame({"id": ["1,234.5"], "suspect": [True]})
     with speaking("fr"):
-        assert retell(checks.size(1200, "counted areas").answer) == "Le modèle a appris de 1\u202f200 zones dénombrées."
+        assert retell(size.answer) == "Le modèle a appris de 1\u202f200 zones dénombrées."
         assert "grappes mises de côté, le modèle a prédit 3,2\xa0% d’habitants de plus" in retell(bias.answer)
         assert retell(checks.suspects(0.02, worst).answer).startswith("Les dénombrements de 1,234.5 ")  # an id
         assert retell("Words of an earlier version.") == "Words of an earlier version."
     with speaking("fr", "households"):
-        assert "3,2\xa0% de ménages de plus" in retell(bias.answer.replace("people", "households"))
+        assert "3,2\xa0% de ménages de plus" in retell(bias.answer)
+
+
+def test_a_saved_verdict_is_translated_and_holds_no_more_digits_than_its_text(tmp_path):
+    verdict = Verdict(list(checks.validation({"fold": Errors(0.0321987, 0.01, 0.95, 0.01)}, stored("clusters"))))
+    write_json(tmp_path / "stac.json", {"properties": verdict.as_properties()})
+    assert "321987" not in (tmp_path / "stac.json").read_text()
+    with speaking("fr"):
+        assert "grappes mises de côté, le modèle a prédit 3,2" in retell(
+            read_verdict(Layout(tmp_path)).concerns[0].answer
+        )
+
+    english_only = {key: value for key, value in verdict.as_properties().items() if key != MESSAGES_KEY}
+    write_json(tmp_path / "stac.json", {"properties": english_only})
+    earlier = read_verdict(Layout(tmp_path))
+    with speaking("fr"):
+        assert earlier == verdict and retell(earlier.headline) == "À utiliser avec prudence"
+        assert retell(earlier.concerns[0].answer).startswith("For clusters that were held back")

@@ -30,6 +30,15 @@ def test_only_our_own_words_change(aged, tmp_path):
         aged.aggregate(WARDS, language="french")
 
 
+def test_answers_hold_plain_text(aged, tmp_path):
+    """xarray, for one, cannot save a mixture of `str` and a subclass."""
+    depth = raster(tmp_path / "depth.tif", np.indices((12, 15))[0].astype("f4"), size=1000)
+    asked = {"id": "ward", "group": "under5", "by": depth, "breaks": [2.5]}
+    table, draws = aged.aggregate(WARDS, **asked), aged.draws(WARDS, **asked)
+    texts = [*table[["class", "counted", "note"]].to_numpy().ravel(), *draws["note"].values]
+    assert any("is mapped" in text for text in texts) and {type(text) for text in texts} == {str}
+
+
 def test_the_command_prints_french_and_still_fails_if_no_facility_has_an_estimate(results, tmp_path, capsys):
     frame(point(20, 20), name=["A"]).to_file(clinics := tmp_path / "clinics.gpkg")
     frame(box(100, 100, 140, 120)).to_file(within := tmp_path / "within.gpkg")

@@ -1,8 +1,9 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from peoplegrid.report import checks
-from peoplegrid.report.sites import Errors
+from peoplegrid.report.sites import Errors, worst_first
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,12 @@ def test_the_worst_finding_is_the_verdict_and_no_validation_never_passes():
     assert checks.Verdict([enough, checks.TEXTBOOK, *untested]).headline == "Not validated"
     worst = checks.Verdict([enough, *untested, too_few])
     assert (worst.grade, worst.concerns) == ("fail", [too_few, *untested])
+
+
+def test_the_verdict_counts_every_suspect():
+    clusters = pd.DataFrame({"id": range(40), "suspect": [False, True] * 20, "influence": -np.arange(40)[::-1] / 1000})
+    assert "counts of 1, 3, 5, 7, 9 and 15 more" in checks.suspects(0.4, worst_first(clusters)).answer
+    assert worst_first(clusters[:12].assign(suspect=clusters.id == 11)).id.tolist() == [11, *range(9)]
 
 
 def test_people_off_the_map_fail_only_a_run_that_cannot_place_them():

@@ -72,6 +72,29 @@ def test_a_file_without_content_is_explained(client):
     assert "base64" in refusal(client.post("/api/zones", json={"features": {"filename": "a.csv"}}), 422)
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("a.docx", "words", "a.docx ne peut pas être envoyé"),
+        ("a.xlsx", "words", "a.xlsx est illisible"),
+        ("a.csv", "nom,lon,lat\n", "a.csv est vide"),
+        ("a.csv", "nom,lon,lat\nA,3,9\nB,3,05,9\nC,3,9\n", "a.csv, ligne 3"),
+    ],
+)
+def test_common_refusals_are_in_the_language_of_the_request(client, name, content, said):
+    sent = {"filename": name, "content": base64.b64encode(content.encode()).decode()}
+    answer = client.post("/api/file", json={"features": sent}, headers={"Accept-Language": "fr"})
+    assert refusal(answer, 422).startswith(said)
+
+
+def test_a_missing_column_in_french_and_what_a_file_needs(client):
+    asked = {"params": {"filename": "a.csv", "id": "nom"}, "headers": {"Accept-Language": "fr"}}
+    answer = client.post("/api/upload", content="name,lon,lat\nA,3,9\n", **asked)
+    assert refusal(answer, 422).startswith("a.csv n’a pas de colonne `nom`")
+    answer = client.post("/api/upload", content="nom,x,y\nA,507000,996000\n", **asked).json()
+    assert (answer["file"], answer["needs"]) == ("a.csv", "crs")
+
+
 def test_an_upload_takes_where_and_supplies(client):
     asked = {"filename": "a.csv", "x": "E", "y": "N", "crs": "EPSG:32631", "buffer": 900, "where": "kind!=shut"}
     content = "E,N,kind\n507000,996000,open\n503000,996000,shut\n"

@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import shapely
 from playwright.sync_api import expect, sync_playwright
 
 from tests.query.support import box, frame, point, raster
@@ -115,6 +116,8 @@ def test_each_point_keeps_its_own_radius_and_carries_it_into_downloads(user, ser
     assert user.table == shown(wanted) and rows["q975"].tolist() == wanted["q975"].tolist()
     assert user.column("how span") == ["Within 3 km · point", "Within 2.5 km · point"]
     expect(user.page.locator(".label", has_text="Market")).to_have_count(1)
+    user.enter("Distance in km", "0")
+    assert user.csv()["method"].tolist() == ["in its own cell", "within a distance"]
 
 
 def test_a_mistake_in_a_field_stays_and_stops_every_count(user, served):
@@ -142,6 +145,7 @@ def test_a_mistake_in_a_field_stays_and_stops_every_count(user, served):
     assert user.page.locator("#histogram rect").count() > 5
 
     user.choose("Who", "households")
+    expect(user.field("Households for each item")).to_be_visible()
     user.choose("Date", str(year := served.date.year + 4))
     assert user.table == shown(served.aggregate(WARDS, "ward", group="households", year=year))
     assert user.csv()[["group", "year"]].to_numpy().tolist() == [["households", year]] * 2
@@ -192,8 +196,9 @@ def test_rows_can_be_changed_after_a_wrong_file_and_after_theirs_is_saved_again(
     clinics.to_file(path := tmp_path / "clinics.gpkg")
     user.give(path)
     path.write_bytes(b"saved again")
-    user.give(file("notes.docx", b"words"))
+    user.give([file("notes.docx", b"words"), geojson("wards.geojson", WARDS)])
     user.sees("#error", "notes.docx cannot be uploaded")
+    user.sees("#error", "Then add wards.geojson again.")
     user.press("C")
     user.choose("Count people", "nearest")
     assert user.table == shown(served.aggregate(clinics, "name", nearest=True))
@@ -228,14 +233,20 @@ def test_shapefiles_as_dropped_parts_and_as_layers_of_a_zip(user, served, tmp_pa
         assert list(user.table) == names
 
 
-def test_each_remedy_has_a_field_and_namesakes_are_told_apart(user):
+def test_each_remedy_has_a_field_and_namesakes_are_told_apart(user, served):
     user.give(file("a.csv", "nombre;uno;dos\r\nVélez;507050;995950\r\n".encode("cp1252")))
     user.choose("Text saved as", "cp1252")
     user.choose("Column of longitudes", "uno")
     user.choose("Column of latitudes", "dos")
-    user.enter("Coordinate system", "EPSG:32631")
+    user.enter("Coordinate system", "32631")
     assert list(user.table) == ["Vélez"]
     user.sees("#caution", "only its own cell")
+
+    user.give(file("a.csv", "nombre;uno;dos\r\nVélez;507.050;995.950\r\n".encode()))  # UTF-8 this time
+    user.sees("#error", "Choose its decimal mark")
+    user.choose("Decimal mark", ",")
+    user.choose("Count people", "buffer")
+    assert user.table == shown(served.aggregate(frame(point(70.5, 40.5), id=["Vélez"]), buffer=5000))
 
     user.give(
         geojson(
@@ -258,9 +269,21 @@ def test_travel_times_and_the_campaign_workbook(user, served, tmp_path):
     assert user.csv()["mean"].sum() == pytest.approx(served.total()["mean"][0])
 
     user.choose("Count people", "land_cover")  # the same speed, as one class of land
-    user.give(raster(tmp_path / "cover.tif", np.ones((12, 15), "u1"), size=1000), "#land_cover")
-    user.give(file("speeds.csv", b"class,speed\n1,5\n"), "#speeds")
-    assert user.table == shown(served.aggregate(clinics, subtotals=False, **asked))
+    user.give(cover := raster(tmp_path / "cover.tif", np.ones((12, 15), "u1"), size=1000), "#land_cover")
+    user.give(file("speeds.csv", b"class,speed\n1,5\nmain,60\n"), "#speeds")
+    on_foot = user.table
+    assert on_foot == shown(served.aggregate(clinics, subtotals=False, **asked))
+
+    roads = frame(shapely.LineString([point(30, 40), point(135, 5)]), **{"class": ["main"]})
+    roads.to_file(tmp_path / "roads.shp")
+    user.give([tmp_path / f"roads.{end}" for end in ("shp", "shx", "dbf")], "#roads")
+    user.sees("#error", "roads.zip does not say where its coordinates lie. Save it with")  # and no field is offered
+    user.give(list(tmp_path.glob("roads.*")), "#roads")
+    by_road = asked | {"friction": None, "land_cover": cover, "speeds": {1: 5, "main": 60}, "roads": roads}
+    assert user.table == shown(served.aggregate(clinics, subtotals=False, **by_road))
+    assert user.table["not reached"] < on_foot["not reached"]
+    user.press("Leave out the roads")
+    assert user.table == on_foot
 
     user.open("More options")
     user.enter("Item to supply", "nets")
@@ -320,6 +343,10 @@ def test_french_follows_the_browser_and_the_switch_keeps_the_work(visit, served)
     user.click_map()
     user.sees("#rows", "1,5 km")
     assert openpyxl.load_workbook(io.BytesIO(user.download("xlsx").read_bytes())).sheetnames[2] == "À propos"
+    user.give(file("sites.csv", b"nom,lon,lat\nA,9.01,3.05\nB,est,3\n"))
+    user.sees("#error", "Rien dans sites.csv n’a d’estimation")
+    user.sees("#rows", "; hors de la zone cartographiée")
+    user.sees("#rows", "lon contient 'est', qui n’est pas une longitude")
     user.open("English")
     user.sees("#rows", "Within 1.5 km")
     user.open("Use with care.")

@@ -1,5 +1,6 @@
 """Groups of any ages, in years or months, as slices of the bands."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -105,7 +106,8 @@ def describe(bands: Sequence[Band], group: str) -> str:
     females, males = by_sex
     parts = [ages if ages in males else ages._replace(sex="f") for ages in females]
     parts += [ages._replace(sex="m") for ages in males if ages not in females]
-    return " and ".join(ages.in_words() for ages in parts)
+    both = stored("{first} and {second}")
+    return functools.reduce(lambda first, second: both.format(first=first, second=second), map(Ages.in_words, parts))
 
 
 @dataclass(frozen=True)

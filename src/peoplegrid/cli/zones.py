@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from peoplegrid.language import ENGLISH, LANGUAGES, current, speaking, tr
+from peoplegrid.language import ENGLISH, LANGUAGES, current, retell, speaking, tr
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,11 +114,10 @@ def run(args: argparse.Namespace) -> int:
     from peoplegrid.query.wording import IN_NO_CATCHMENT
 
     options = {name: value for name, value in vars(args).items() if name in (*Question.model_fields, *READING)}
-    table = peoplegrid.open(args.results).aggregate(
-        args.features, output=args.output, save_minutes=args.save_minutes, **options
-    )
-    with speaking(args.language):
-        text, in_no_catchment = "" if args.output else as_text(table), tr(IN_NO_CATCHMENT)
+    results = peoplegrid.open(args.results)
+    table = results.aggregate(args.features, output=args.output, save_minutes=args.save_minutes, **options)
+    with speaking(args.language, results.counted):
+        text, in_no_catchment = "" if args.output else as_text(table), retell(IN_NO_CATCHMENT)
     if args.output:
         print(f"Wrote {len(table):,} {'row' if len(table) == 1 else 'rows'} to {args.output}")
     else:

@@ -28,6 +28,7 @@ from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Zoning, explain, split_options
 from peoplegrid.query.results import Results, open_results
+from peoplegrid.query.translation import all_retold
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
 log = logging.getLogger(__name__)
@@ -167,7 +168,8 @@ def _comparison(
         for zone in np.flatnonzero((other_share < 0.999) & ~np.isnan(columns["other"])):
             add_note(notes, [zone], f"the other has data for {other_share[zone]:.1%} of its area")
     keys = zones.keys.set_axis(free_names(zones.keys.columns, ["id", *columns, "note", "geometry"]), axis=1)
-    table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns).assign(note=notes)], axis=1)
+    table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns)], axis=1)
+    table["note"] = all_retold(notes)
     summed = (Side.concatenate(sides).total() for sides in totals)
     group, verdict = zoning.groups[0], ours.verdict
     return Comparison(

@@ -13,12 +13,12 @@ class InputError(PeoplegridError):
     """An input file, row or feature cannot be used."""
 
 
-class ChoiceError(InputError):
-    """A file needs a layer or a column named. `choices` are those that it has."""
+class ReadingError(InputError):
+    """A file can be read once a key of its source is given, such as `layer`. `choices` are its layers or columns."""
 
-    def __init__(self, message: str, choices: list[str] | None = None) -> None:
+    def __init__(self, message: str, file: str = "", key: str = "", choices: list[str] | None = None) -> None:
         super().__init__(message)
-        self.choices = choices
+        self.file, self.key, self.choices = file, key, choices
 
 
 class FitError(PeoplegridError):

@@ -8,6 +8,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.grid import Grid
+from peoplegrid.language import stored
 
 LONLAT = "EPSG:4326"
 TURNS = (0, -360, 360)  # shifts of longitude that leave a place where it is
@@ -20,7 +21,8 @@ def parse_crs(crs: object) -> pyproj.CRS:
     try:
         return pyproj.CRS.from_user_input(crs)
     except pyproj.exceptions.CRSError as error:
-        raise InputError(f"`{crs}` is not a coordinate system. Write it like EPSG:32633.") from error
+        unknown = stored("`{crs}` is not a coordinate system. Write it like EPSG:32633.")
+        raise InputError(unknown.format(crs=crs)) from error
 
 
 @functools.lru_cache

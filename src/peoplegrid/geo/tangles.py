@@ -5,8 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
+from peoplegrid.language import stored
+
 MOST_CROSSINGS = 10_000  # of one shape
-TANGLED = f"its outline crosses itself more than {MOST_CROSSINGS:,} times, so its vertices may be out of order"
+_TANGLED = stored("its outline crosses itself more than {n:,} times, so its vertices may be out of order")
+TANGLED = _TANGLED.format(n=MOST_CROSSINGS)
 LINES = ("LineString", "MultiLineString")  # a collection cannot be tested for being simple
 FEW_VERTICES = 12  # too few to be worth counting
 USUAL_CONTACTS = 8  # of an edge: itself, its two neighbours, and those of parts that share a border with it

@@ -13,9 +13,11 @@ import pandas as pd
 
 from peoplegrid.config.model import decimal_year
 from peoplegrid.config.sources import Condition, Filter
-from peoplegrid.core.errors import InputError
+from peoplegrid.core.errors import InputError, ReadingError
 from peoplegrid.core.findings import some
+from peoplegrid.language import stored
 
+ROW, FEATURE = stored("row"), stored("feature")  # what a frame's index counts
 YES = ["true", "t", "yes", "y", "1", "vrai", "oui", "sí", "si", "sim"]
 NO = ["false", "f", "no", "n", "0", "faux", "non", "não", "nao"]
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"]
@@ -34,7 +36,7 @@ class Origin:
     """Where a frame came from, kept in its `attrs`. The frame's index counts rows or features as the user sees them."""
 
     name: str = "the table"
-    unit: str = "row"
+    unit: str = ROW
     decimal: str | None = None  # as the config states it
     separator: str | None = None  # of a text table
     date_order: str | None = None
@@ -54,13 +56,17 @@ def origin(frame: pd.DataFrame) -> Origin:
 
 def refuse(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None = None) -> None:
     """Raise an error that names the file and the rows where `bad` holds, if there are any."""
-    bad = np.asarray(bad)
-    if bad.any():
-        rows = [str(row) for row in frame.index[bad]]
-        if values is not None:
-            shown = np.asarray(values, dtype=object)[bad]
-            rows = [f"{row} ({str(value)[:40]!r})" for row, value in zip(rows, shown, strict=True)]
-        raise InputError(f"{origin(frame).name}, {origin(frame).unit} {some(rows)}: {problem}. {remedy}.")
+    if np.any(bad):
+        raise InputError(_fault_in_rows(frame, np.asarray(bad), problem, remedy, values))
+
+
+def _fault_in_rows(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None) -> str:
+    about, rows = origin(frame), [str(row) for row in frame.index[bad]]
+    if values is not None:
+        shown = np.asarray(values, dtype=object)[bad]
+        rows = [f"{row} ({str(value)[:40]!r})" for row, value in zip(rows, shown, strict=True)]
+    fault = stored("{name}, {unit} {rows}: {problem}. {remedy}.")
+    return fault.format(name=about.name, unit=about.unit, rows=some(rows), problem=problem, remedy=remedy)
 
 
 def key(name: object) -> str:
@@ -85,12 +91,15 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     """The frame's own spelling of a column name."""
     found = matching(frame.columns, name)
     if len(found) > 1:
-        raise InputError(f"{origin(frame).name} has {len(found)} columns called `{name}`. Rename all but one.")
+        repeated = stored("{name} has {n} columns called `{column}`. Rename all but one.")
+        raise InputError(repeated.format(name=origin(frame).name, n=len(found), column=name))
     if not found:
         names = [str(column) for column in frame.columns if column != "geometry"]
         near = difflib.get_close_matches(name, names, n=1)
-        hint = f"Did you mean `{near[0]}`?" if near else "Name one of them instead."
-        raise InputError(f"{origin(frame).name} has no column `{name}`. It has {some(names, 30) or 'none'}. {hint}")
+        hint = stored("Did you mean `{near}`?").format(near=near[0]) if near else stored("Name one of them instead.")
+        lacking = stored("{name} has no column `{column}`. It has {columns}. {hint}")
+        columns = some(names, 30) or stored("none")
+        raise InputError(lacking.format(name=origin(frame).name, column=name, columns=columns, hint=hint))
     return found[0]
 
 
@@ -214,7 +223,8 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series) -> str:
         marks = set().union(*(_marks(tidy(column)) for column in others))
         if len(marks) != 1 and (about.separator == ";" or values.str.contains(",").any()):
             problem = f"`{name}` could hold decimals or thousands"
-            refuse(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
+            message = _fault_in_rows(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
+            raise ReadingError(message, about.name, "decimal")
     return "," if marks == {","} else "."
 
 
@@ -239,9 +249,8 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True) -> np.ndarra
         found[readable] = plain.astype("float64[pyarrow]").to_numpy(float)
         bad = ~np.isfinite(found) & ~values.str.lower().isin(NO_NUMBER).to_numpy(bool)
     if strict:
-        refuse(
-            frame, bad, f"`{name}` is not a number", "Write a plain number, with one decimal mark throughout", column
-        )
+        problem = stored("`{column}` is not a number").format(column=name)
+        refuse(frame, bad, problem, stored("Write a plain number, with one decimal mark throughout"), column)
     found[bad] = np.nan
     return found
 

@@ -12,6 +12,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import parse_crs
 from peoplegrid.io.columns import NO_NUMBER, find_column, key, matching, numbers, origin, says_total, text, tidy
+from peoplegrid.language import stored
 
 SHAPE_NAMES = ("geometry", "wkt", "geom", "the_geom", "wkt_geom", ".geo")
 XY_NAMES = (
@@ -28,6 +29,7 @@ PAIR_NAMES = (
     *("location", "geolocation", "geopoint", "gps", "position", "latlon", "latlong", "latlng"),
     *("coordinates", "coords", "gps coordinates", "coordonnées", "coordonnées gps", "coordenadas"),
 )
+IS_TOTAL = stored("it is a total, whose coordinates are the sums of the others")
 SAMPLE = 100  # values by which a column is recognised
 
 _LATITUDE = re.compile(r"latitude|(?<![a-z])lat(?![a-z])")
@@ -93,7 +95,7 @@ def read_shapes(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, str | None]
     """A column's shapes, and the CRS that they state, if any. Unreadable values become None, and faults."""
     values = frame[name].to_numpy(object, na_value=None)
     shapes = _parse_shapes(values)
-    _record_unreadable(frame, name, shapely.is_missing(shapes), "a shape or a pair of coordinates")
+    _record_unreadable(frame, name, shapely.is_missing(shapes), stored("a shape or a pair of coordinates"))
     systems = sorted(set(np.unique(shapely.get_srid(shapes))) - {-1, 0})
     if len(systems) > 1:
         raise InputError(f"{origin(frame).name}: `{name}` mixes the SRIDs {some(systems)}. Export it in one CRS.")
@@ -166,15 +168,15 @@ def read_points(frame: pd.DataFrame, x_name: str, y_name: str, source: Source) -
     for axis, name in (("x", x_name), ("y", y_name)):
         is_plain = is_projected or pd.api.types.is_numeric_dtype(frame[name])
         axes.append(numbers(frame, name, strict=False) if is_plain else _angles(frame, name, axis))
-        wanted = "a coordinate" if is_projected else "a longitude" if axis == "x" else "a latitude"
-        _record_unreadable(frame, name, np.isnan(axes[-1]), wanted)
+        angle = stored("a longitude") if axis == "x" else stored("a latitude")
+        _record_unreadable(frame, name, np.isnan(axes[-1]), stored("a coordinate") if is_projected else angle)
     x, y = axes
     points = shapely.points(x, y)
     points[np.isnan(x + y)] = None
     for row in np.flatnonzero(_is_sum_of_others(x) & _is_sum_of_others(y) & (x != 0)):
         if says_total(frame.iloc[row].astype(str)).any():
             points[row] = None
-            origin(frame).faults[frame.index[row]] = "it is a total, whose coordinates are the sums of the others"
+            origin(frame).faults[frame.index[row]] = IS_TOTAL
     return points
 
 
@@ -195,6 +197,7 @@ def _angles(frame: pd.DataFrame, name: str, axis: str) -> np.ndarray:
 
 
 def _record_unreadable(frame: pd.DataFrame, name: str, lacking: np.ndarray, wanted: str) -> None:
+    fault = stored("`{column}` holds {value}, which is not {wanted}")
     for row, value in frame[name][lacking].items():
         if not _is_empty(value):
-            origin(frame).faults.setdefault(row, f"`{name}` holds {str(value)[:40]!r}, which is not {wanted}")
+            origin(frame).faults.setdefault(row, fault.format(column=name, value=repr(str(value)[:40]), wanted=wanted))

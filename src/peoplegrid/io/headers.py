@@ -8,6 +8,7 @@ from itertools import pairwise, zip_longest
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.columns import NUMBER, cell_text, key, matching
+from peoplegrid.language import stored
 
 HEAD = 60  # rows in which the header is looked for
 HXL_TAG = re.compile(r"#[a-z]\w*( ?\+ ?\w+)*", re.IGNORECASE)  # Humanitarian Exchange Language, as in #geo+lat
@@ -43,7 +44,7 @@ def _likeliest_row(rows: list[list[str]], name: str, expect: Sequence[str]) -> i
     """The first row with the most expected names, or else the first that is about as full as the table."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
-        raise InputError(f"{name} is empty. Export it again.")
+        raise InputError(stored("{name} is empty. Export it again.").format(name=name))
     width = Counter(len(row) for row, n in zip(rows[::-1], filled[::-1], strict=True) if n).most_common(1)[0][0]
     fits = [
         (count_expected(row, expect), n > max(filled) / 2 and len(row) >= width - 1, n > 0)

@@ -13,6 +13,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.resample import Sums
 from peoplegrid.geo.windows import Window, padded, pixel_range
 from peoplegrid.io.rasters import Raster, Screen
+from peoplegrid.language import stored
 
 TOLERANCE = 0.02  # of a cell: lattices that part by less, anywhere in the layer, are the same
 CHUNK = 1024  # pixels on a side that are resampled at a time
@@ -93,10 +94,11 @@ class Mosaic:
     def __post_init__(self) -> None:
         grid = self.grid
         if not any(_turns(raster, grid) for raster in self.rasters):
-            raise InputError(
-                f"{some(raster.file.name for raster in self.rasters)} does not overlap the grid. Check its CRS, and "
+            elsewhere = stored(
+                "{name} does not overlap the grid. Check its CRS, and "
                 "that latitude and longitude are not swapped, or use a layer that covers the study area."
             )
+            raise InputError(elsewhere.format(name=some(raster.file.name for raster in self.rasters)))
         self.area = padded(grid, self.reach)
         self.lattices = lattices(self.rasters, self.area)
         self.dtype = np.float64 if self.method == "mode" else np.float32  # ids need more digits

@@ -9,9 +9,10 @@ from peoplegrid.core.findings import SHOWN, Findings, some
 from peoplegrid.geo.crs import project_to_grid
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import origin, refuse
+from peoplegrid.language import stored
 
 SLIVER = 0.01  # of the smaller shape: an overlap below this is the usual misfit of boundaries
-SWAPPED = "Latitude and longitude seem to be swapped: put longitude (x) first"
+SWAPPED = stored("Latitude and longitude seem to be swapped: put longitude (x) first")
 
 
 def centre_cells(features: gpd.GeoDataFrame, grid: Grid, swap: bool = False) -> np.ndarray:
@@ -28,7 +29,8 @@ def remedy_for(features: gpd.GeoDataFrame, grid: Grid) -> str:
     """What to do about features that are off the grid."""
     if (centre_cells(features, grid, swap=True) >= 0).mean() >= 0.5:
         return SWAPPED
-    return f"Check the coordinates and their CRS (read as {features.crs.name}), and that the layers cover one place"
+    remedy = stored("Check the coordinates and their CRS (read as {crs}), and that the layers cover one place")
+    return remedy.format(crs=features.crs.name)
 
 
 def misplaced(features: gpd.GeoDataFrame, grid: Grid) -> InputError:

@@ -14,15 +14,16 @@ import pandas as pd
 from python_calamine import PasswordError
 
 from peoplegrid.config.sources import Source
-from peoplegrid.core.errors import ChoiceError, InputError, PeoplegridError
+from peoplegrid.core.errors import InputError, PeoplegridError, ReadingError
 from peoplegrid.core.findings import some
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
-from peoplegrid.io.columns import Origin, labels, matching, origin, select
+from peoplegrid.io.columns import FEATURE, ROW, Origin, labels, matching, origin, select
 from peoplegrid.io.headers import HEAD, count_expected, find_header
 from peoplegrid.io.labelled import read_labelled
 from peoplegrid.io.locate import File, locate
 from peoplegrid.io.sheets import Sheet, read_sheets
+from peoplegrid.language import stored
 
 SEPARATORS = "\t;|,"  # of two that fit equally well, the first is the less likely to be part of a value
 
@@ -83,13 +84,16 @@ def reading(file: File) -> Iterator[None]:
     except (PeoplegridError, MemoryError):
         raise
     except UnicodeError as error:
-        raise InputError(
+        raise ReadingError(
             f"{file.name} has letters that cannot be read. Save it as UTF-8, or set `encoding`, "
-            "for example to cp1252 (Excel on Windows) or utf-16 (Excel's Unicode text)."
+            "for example to cp1252 (Excel on Windows) or utf-16 (Excel's Unicode text).",
+            file.name,
+            "encoding",
         ) from error
     except Exception as error:
         cause = " ".join(redact(str(error.__cause__ or error)).split())[:300]
-        raise InputError(f"{file.name} cannot be read: {_why_unreadable(file, error, cause)}.") from error
+        why = _why_unreadable(file, error, cause)
+        raise InputError(stored("{name} cannot be read: {why}.").format(name=file.name, why=why)) from error
 
 
 def _why_unreadable(file: File, error: Exception, cause: str) -> str:
@@ -98,14 +102,15 @@ def _why_unreadable(file: File, error: Exception, cause: str) -> str:
     if file.path.is_dir() and file.suffix != ".gdb":
         return "it is a folder. Name a file in it, or several with a pattern such as *.csv"
     if file.path.is_file() and not file.path.stat().st_size:
-        return "it is empty. Download or export it again"
+        return stored("it is empty. Download or export it again")
     if isinstance(error, PasswordError):
-        return "it is protected by a password. Save a copy without one"
+        return stored("it is protected by a password. Save a copy without one")
     if file.suffix not in (*formats.ALL, ".zip"):
         return "files of this type are not read. Save it as CSV, GeoPackage or GeoTIFF"
     if type(error).__name__ == "DataSourceError" and "not recognized as" in cause:  # by any of GDAL's vector drivers
-        return "it holds no table or features in a known format. Export them as CSV or GeoPackage"
-    return f"it is truncated, damaged or not what its name says ({cause}). Download or export it again"
+        return stored("it holds no table or features in a known format. Export them as CSV or GeoPackage")
+    damaged = stored("it is truncated, damaged or not what its name says ({cause}). Download or export it again")
+    return damaged.format(cause=cause)
 
 
 def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: bool = False) -> pd.DataFrame:
@@ -123,7 +128,7 @@ def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: 
             else:
                 frame = _typed(file, source, expect, geometry)
             frame.index = pd.RangeIndex(1, len(frame) + 1)
-            about.unit = "row" if file.suffix in formats.TABLES else "feature"
+            about.unit = ROW if file.suffix in formats.TABLES else FEATURE
     frame.attrs = {"origin": about}
     return frame
 
@@ -174,10 +179,10 @@ def choose(names: list[str], file: File, source: Source) -> str:
     """The layer or sheet that the source asks for, or the only one."""
     found = matching(names, source.layer) if source.layer else names
     if not names:
-        raise InputError(f"{file.name} is empty. Export it again.")
+        raise InputError(stored("{name} is empty. Export it again.").format(name=file.name))
     if len(found) != 1:
         wanted = f"has no layer `{source.layer}`" if source.layer else "has several layers"
-        raise ChoiceError(f"{file.name} {wanted}. Set `layer` to one of {some(names, 30)}.", names)
+        raise ReadingError(f"{file.name} {wanted}. Set `layer` to one of {some(names, 30)}.", file.name, "layer", names)
     return found[0]
 
 
@@ -188,13 +193,15 @@ def vector_layers(file: File, source: Source) -> list[str]:
     if file.suffix == ".shp":
         parts = {end: [file.path.with_suffix(end), file.path.with_suffix(end.upper())] for end in (".shx", ".dbf")}
         if file.path.exists() and (lacking := [end for end in parts if not any(map(Path.exists, parts[end]))]):
-            raise InputError(
-                f"{file.name} lacks its {' and '.join(lacking)}. A shapefile is several files of one name: "
+            incomplete = stored(
+                "{name} lacks its {parts}. A shapefile is several files of one name: "
                 "keep the .shp, .shx, .dbf and .prj together."
             )
+            parts_lacking = stored(".shx and .dbf") if len(lacking) > 1 else lacking[0]
+            raise InputError(incomplete.format(name=file.name, parts=parts_lacking))
         with file.path.open("rb") as stream:  # GDAL reads the lost shapes as empty ones
             if 2 * int.from_bytes(stream.read(28)[24:]) > file.path.stat().st_size:
-                raise InputError(f"{file.name} is truncated. Download or export it again.")
+                raise InputError(stored("{name} is truncated. Download or export it again.").format(name=file.name))
     layers = pyogrio.list_layers(file.for_gdal)
     spatial = [name for name, kind in layers if kind]
     if file.suffix in (".kml", ".kmz") and spatial and not source.layer:
@@ -242,7 +249,8 @@ def _text_rows(file: File, source: Source, separator: str) -> list[list[str]]:
     rows = list(reader)
     cut_short = len(rows) > 1 and 0 < len(rows[-1]) < len(rows[-2]) and not lines[-1].endswith(("\n", "\r"))
     if cut_short and any(cell.strip() for cell in rows[-1]):
-        raise InputError(f"{file.name} is truncated: it ends in the middle of row {len(rows)}. Copy it again.")
+        truncated = stored("{name} is truncated: it ends in the middle of row {row}. Copy it again.")
+        raise InputError(truncated.format(name=file.name, row=len(rows)))
     if len(rows) < len(lines):
         _refuse_open_quote(rows, file, separator)
     return rows
@@ -252,7 +260,8 @@ def _refuse_open_quote(rows: list[list[str]], file: File, separator: str) -> Non
     """A quote that is never closed swallows the rows after it."""
     last = rows[-1][-1] if rows[-1] else ""
     if last.endswith(("\n", "\r")) and separator in last:
-        raise InputError(f"{file.name}, row {len(rows)}: a quotation mark is never closed. Close or remove it.")
+        unclosed = stored("{name}, row {row}: a quotation mark is never closed. Close or remove it.")
+        raise InputError(unclosed.format(name=file.name, row=len(rows)))
 
 
 def _frame(sheet: Sheet, about: Origin, expect: Sequence[str]) -> pd.DataFrame:
@@ -262,10 +271,11 @@ def _frame(sheet: Sheet, about: Origin, expect: Sequence[str]) -> pd.DataFrame:
     kept = {}
     for number, row in enumerate(sheet.rows[header.last + 1 :], header.last + 2):
         if "".join(row[len(names) :]).strip():
-            raise InputError(
-                f"{about.name}, row {number}: there are more values than the header has names. "
+            too_long = stored(
+                "{name}, row {row}: there are more values than the header has names. "
                 "Put quotes around values that hold the separator."
             )
+            raise InputError(too_long.format(name=about.name, row=number))
         if "".join(row).strip() and row not in header_rows:
             kept[number] = row if len(row) == len(names) else (row + [""] * len(names))[: len(names)]
     for position, column in sheet.copied:

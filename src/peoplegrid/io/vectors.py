@@ -11,7 +11,7 @@ import pyproj
 import shapely
 
 from peoplegrid.config.sources import Source
-from peoplegrid.core.errors import ChoiceError, InputError
+from peoplegrid.core.errors import InputError, ReadingError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, TURNS, bounds_in, move, parse_crs, unwrap
 from peoplegrid.geo.grid import Grid
@@ -40,9 +40,11 @@ def read_features(source: Source | str | Path, expect: Sequence[str] = ()) -> gp
 
 
 def no_coordinates(frame: pd.DataFrame) -> InputError:
-    return ChoiceError(
+    return ReadingError(
         f"{origin(frame).name} has no coordinates: its columns are {some(frame.columns, 20)}. "
         "Rename those of the coordinates to `lon` and `lat`, or to `wkt`; or name them with `x` and `y`, or `wkt`.",
+        origin(frame).name,
+        "x",
         list(map(str, frame.columns)),
     )
 
@@ -87,7 +89,7 @@ def crs_of(stated: object, source: Source, name: str) -> pyproj.CRS:
     """The file's own CRS, unless the config gives one."""
     crs = parse_crs(source.crs or stated) if source.crs or stated else None
     if crs is None or crs.is_engineering or crs.name.startswith("Undefined"):
-        raise InputError(f"{name} has no CRS. Set `crs`, such as EPSG:4326 for longitude and latitude.")
+        raise ReadingError(f"{name} has no CRS. Set `crs`, such as EPSG:4326 for longitude and latitude.", name, "crs")
     return crs.to_2d()
 
 
@@ -108,12 +110,10 @@ def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         stored("a coordinate is not a number"): owner[~np.isfinite(points).all(axis=1)],
     }
     if features.crs.is_geographic:
-        beyond = (np.abs(points) > (360, 90.000001)).any(axis=1)
-        faults[stored("it is not on the globe: latitude and longitude may be swapped, or the CRS is wrong")] = owner[
-            beyond
-        ]
+        off_globe = stored("it is not on the globe: latitude and longitude may be swapped, or the CRS is wrong")
+        faults[off_globe] = owner[(np.abs(points) > (360, 90.000001)).any(axis=1)]
     else:
-        faults["it is not on the globe: a coordinate is too large"] = owner[(np.abs(points) > 1e9).any(axis=1)]
+        faults[stored("it is not on the globe: a coordinate is too large")] = owner[(np.abs(points) > 1e9).any(axis=1)]
     for reason, positions in faults.items():
         for row in features.index[np.unique(positions)]:
             about.faults.setdefault(row, reason)

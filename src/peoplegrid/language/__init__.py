@@ -4,8 +4,8 @@ Three functions mark a message for the catalogues, in Python, JavaScript and tem
 
 - `tr` translates it at once.
 - `later` marks a constant, which is passed to `tr` where it is used.
-- `stored` marks English that is kept in a result or an error before its reader is known, such as a verdict.
-  `retell` translates the finished text.
+- `stored` makes a `Message`: English for a result or an error whose reader is not known yet, such as a verdict.
+  Its `format` fills it in, and `retell` translates it.
 
 Values go in braces, as for `str.format`. One that has a format, such as `{share:.1%}`, is a number.
 """
@@ -17,6 +17,7 @@ from typing import Any
 
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.language.catalogue import ENGLISH, LANGUAGES, Language, check_language
+from peoplegrid.language.message import Message
 
 __all__ = ["ENGLISH", "LANGUAGES", "check_language", "current", "later", "retell", "speaking", "stored", "tr"]
 
@@ -49,5 +50,5 @@ def later(message: str) -> str:
     return message
 
 
-def stored(message: str) -> str:
-    return message
+def stored(template: str) -> Message:
+    return Message.of(template, template, {})

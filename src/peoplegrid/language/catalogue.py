@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.counted import PEOPLE
+from peoplegrid.language.message import Message
 
 if TYPE_CHECKING:
     from babel.messages import Catalog
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
 FOLDER = Path(__file__).parent
 ENGLISH = "en"
 LANGUAGES = (ENGLISH, *sorted(path.stem for path in FOLDER.glob("*.po")))
-STORED = "Stored in English, and translated when it is shown."  # the comment on such messages in a catalogue
-PHRASES = {"units", "where", "who", "unit", "problem"}  # the values in a stored message that are themselves messages
-NUMBER = r"[-+]?(?:\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?|nan|inf)%?"
 # How a message about people becomes one about households. The first pair is for languages that elide, as French does.
 FOR_HOUSEHOLDS = {"of people": "of households", "people": "households", "People": "Households"}
 
@@ -42,20 +40,6 @@ def translations(code: str) -> dict[str, str]:
         return {}
     messages = read_catalogue(code)
     return {str(one.id): str(one.string) for one in messages if one.id and one.string and not one.fuzzy}
-
-
-@cache
-def _stored_patterns(code: str) -> list[tuple[str, re.Pattern[str]]]:
-    """Each stored message, with a pattern that matches it once it is filled in. The most specific come first."""
-    found = []
-    for message in (str(one.id) for one in read_catalogue(code) if STORED in " ".join(one.auto_comments)):
-        parts = list(string.Formatter().parse(message))
-        pattern = "".join(
-            re.escape(words) + (f"(?P<{name}>{NUMBER if form else '.+?'})" if name else "")
-            for words, name, form, _ in parts
-        )
-        found.append((-sum(len(words) for words, *_ in parts), message, pattern))
-    return [(message, re.compile(pattern)) for _, message, pattern in sorted(found)]
 
 
 @cache
@@ -88,7 +72,7 @@ class Language(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         """A number takes the language's marks. In a stored message it is already text, in English."""
         if not format_spec:
-            return str(value)
+            return self.retell(value) if isinstance(value, Message) else str(value)
         return self.number(value if isinstance(value, str) else format(value, format_spec))
 
     def number(self, english: str) -> str:
@@ -96,12 +80,7 @@ class Language(string.Formatter):
         return english if self.code == ENGLISH else english.translate(_number_marks(self.code))
 
     def retell(self, text: str) -> str:
-        """Translate English that was made from a stored message. Any other text is returned as it is."""
-        if self.code == ENGLISH or not text:
-            return text
-        of_people = text.replace(HOUSEHOLDS, PEOPLE) if self.counted == HOUSEHOLDS else text
-        for message, pattern in _stored_patterns(self.code):
-            if found := pattern.fullmatch(of_people) or pattern.fullmatch(text):
-                values = {key: self.retell(part) if key in PHRASES else part for key, part in found.groupdict().items()}
-                return self.translate(message, **values)
-        return text
+        """Plain text: a message in this language, or any other text as it is."""
+        if self.code != ENGLISH and isinstance(text, Message) and text.template in translations(self.code):
+            return self.translate(text.template, **text.values)
+        return str(text)

@@ -7,10 +7,10 @@ import sys
 from babel.messages import Catalog
 from babel.messages.pofile import write_po
 
-from peoplegrid.language.catalogue import ENGLISH, FOLDER, FOR_HOUSEHOLDS, LANGUAGES, STORED, read_catalogue
+from peoplegrid.language.catalogue import ENGLISH, FOLDER, FOR_HOUSEHOLDS, LANGUAGES, read_catalogue
 
 # One pattern serves Python, JavaScript and Jinja: a marking function, and one or more adjacent strings.
-MARKED = re.compile(r"""\b(tr|later|stored)\(\s*((?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*)+)""")
+MARKED = re.compile(r"""\b(?:tr|later|stored)\(\s*((?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*)+)""")
 
 
 def marked_messages() -> Catalog:
@@ -19,9 +19,8 @@ def marked_messages() -> Catalog:
         found.add(word, locations=[("language/catalogue.py", 0)])
     for path in sorted(path for path in FOLDER.parent.rglob("*") if path.suffix in (".py", ".js", ".html")):
         place = path.relative_to(FOLDER.parent).as_posix()
-        for marker, strings in MARKED.findall(path.read_text(encoding="utf-8")):
-            comments = [STORED] if marker == "stored" else []
-            found.add(ast.literal_eval(f"({strings})"), locations=[(place, 0)], auto_comments=comments)
+        for strings in MARKED.findall(path.read_text(encoding="utf-8")):
+            found.add(ast.literal_eval(f"({strings})"), locations=[(place, 0)])
     for message in found:
         message.flags.discard("python-format")  # Babel takes "95% interval" for a printf format
     return found

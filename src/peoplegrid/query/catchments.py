@@ -26,6 +26,8 @@ SHARED = stored(
     "it shares its cell of the travel raster with another facility, and they divide the catchment by distance"
 )
 STRANDED = stored("it is over {metres:,} m from any passable cell of the travel raster").format(metres=NEARBY)
+SAME_PLACE = stored("it stands at the same place as {unit} {label}, which has the catchment")
+FAR_OUTSIDE = stored("it lies far outside the mapped area. {remedy}")
 STRAY = stored("it lies in none of the areas of `within`")
 
 
@@ -142,8 +144,7 @@ class _Finder:
         _, first, same = np.unique(points.round(2), axis=0, return_index=True, return_inverse=True)
         for position, holder in zip(owner, owner[first][same], strict=True):
             if position != holder:
-                place = f"{about.unit} {facilities.index[holder]}"
-                self._fault([position], f"it stands at the same place as {place}, which has the catchment")
+                self._fault([position], SAME_PLACE.format(unit=about.unit, label=facilities.index[holder]))
         sites[np.setdiff1d(np.arange(len(sites)), owner[first])] = None
         return np.asarray(sites)
 
@@ -169,7 +170,7 @@ def _misplaced(facilities: gpd.GeoDataFrame, grid: Grid, is_far: np.ndarray) -> 
     if placed.any() and is_off and remedy_for(facilities[placed], grid) == SWAPPED:
         misplaced = placed
     if misplaced.any():
-        reason = f"it lies far outside the mapped area. {remedy_for(facilities[misplaced], grid)}"
+        reason = FAR_OUTSIDE.format(remedy=remedy_for(facilities[misplaced], grid))
         origin(facilities).faults |= dict.fromkeys(facilities.index[misplaced], reason)
     return misplaced
 

@@ -16,10 +16,11 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, parse_crs
 from peoplegrid.io import formats
-from peoplegrid.io.columns import Origin
+from peoplegrid.io.columns import FEATURE, Origin
 from peoplegrid.io.locate import locate
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import no_coordinates, read_features, repair, with_geometry
+from peoplegrid.language import stored
 
 
 def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDataFrame:
@@ -33,7 +34,7 @@ def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDat
         frame = frame.reset_index()
     labels = frame.index if frame.index.is_unique and isinstance(zones, pd.DataFrame | pd.Series) else None
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1) if labels is None else labels)
-    frame.attrs = {"origin": Origin("the input", "feature", source.decimal)}
+    frame.attrs = {"origin": Origin("the input", FEATURE, source.decimal)}
     frame = with_geometry(frame, source)
     if not isinstance(frame, gpd.GeoDataFrame):
         raise no_coordinates(frame)
@@ -90,7 +91,7 @@ def from_geojson(content: Any) -> gpd.GeoDataFrame:
     else:
         features = [{"geometry": content}] if kind and content.keys() & {"coordinates", "geometries"} else None
     if not isinstance(features, list):
-        raise InputError("This is not GeoJSON. Give a FeatureCollection, a Feature or a geometry.")
+        raise InputError(stored("This is not GeoJSON. Give a FeatureCollection, a Feature or a geometry."))
     features = [feature if isinstance(feature, Mapping) else {} for feature in features]
     shapes = gpd.array.from_shapely(np.fromiter((_shape(feature.get("geometry")) for feature in features), object))
     return gpd.GeoDataFrame(pd.DataFrame(map(_attributes, features)), geometry=shapes, crs=_stated_crs(content))

@@ -18,6 +18,7 @@ from peoplegrid.io.columns import cell_text, has_column, label_key, numbers, ori
 from peoplegrid.io.mosaic import Mosaic
 from peoplegrid.io.rasters import Raster, drop_fills
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import stored
 from peoplegrid.query.inputs import open_features, open_rasters, open_table
 from peoplegrid.query.options import Zoning
 
@@ -85,10 +86,11 @@ def _check_friction(pace: np.ndarray, name: str, findings: Findings) -> None:
         return
     typical = float(np.nanmedian(sample))
     if not SLOWEST <= 0.06 / typical <= FASTEST:
-        raise InputError(
-            f"{name} typically holds {typical:.3g}, which in minutes per metre is {0.06 / typical:.3g} km/h. Convert "
+        other_units = stored(
+            "{name} typically holds {typical:.3g}, which in minutes per metre is {speed:.3g} km/h. Convert "
             "it to minutes per metre (walking is about 0.012), or give classes as `land_cover`, with `speeds`."
         )
+        raise InputError(other_units.format(name=name, typical=typical, speed=0.06 / typical))
 
 
 def _paces(speeds: object) -> dict[str, float]:
@@ -96,15 +98,18 @@ def _paces(speeds: object) -> dict[str, float]:
     table = open_table("speeds", speeds, ("class", "speed"))
     classes, speed = np.array([label_key(label) for label in text(table, "class")]), numbers(table, "speed")
     is_odd = ~((speed >= 0) & (speed <= FASTEST))
-    refuse(table, is_odd, f"`speed` is not 0 to {FASTEST} km/h", "Give 0 for a barrier", text(table, "speed"))
+    problem = stored("`speed` is not 0 to {most} km/h").format(most=FASTEST)
+    refuse(table, is_odd, problem, stored("Give 0 for a barrier"), text(table, "speed"))
     differs = pd.Series(speed).groupby(classes).transform("nunique").to_numpy() > 1
-    refuse(table, differs, "its class has two speeds", "Give land cover and roads different classes", classes)
+    remedy = stored("Give land cover and roads different classes")
+    refuse(table, differs, stored("its class has two speeds"), remedy, classes)
     return {label: 0.06 / kmh if kmh else np.nan for label, kmh in zip(classes, speed, strict=True)}
 
 
 def _look_up(paces: dict[str, float], classes: list[str], name: str) -> np.ndarray:
     if lacking := [label or "(empty)" for label in classes if label_key(label) not in paces]:
-        raise InputError(f"{name} has classes with no speed: {some(lacking, 20)}. Add them to `speeds`, in km/h.")
+        unlisted = stored("{name} has classes with no speed: {classes}. Add them to `speeds`, in km/h.")
+        raise InputError(unlisted.format(name=name, classes=some(lacking, 20)))
     return np.array([paces[label_key(label)] for label in classes], np.float32)
 
 
@@ -116,12 +121,13 @@ def _add_roads(pace: np.ndarray, grid: Grid, roads: gpd.GeoDataFrame, paces: dic
     name = origin(roads).name
     column = next((column for column in ROAD_CLASS if has_column(roads, column)), None)
     if column is None:
-        raise InputError(f"{name} has no column of road classes. Call it `class`, with values that `speeds` lists.")
+        unclassed = stored("{name} has no column of road classes. Call it `class`, with values that `speeds` lists.")
+        raise InputError(unclassed.format(name=name))
     codes, classes = pd.factorize(text(roads, column))
     of_road, shapes = _look_up(paces, list(classes), name)[codes], to_grid(roads, grid).geometry.to_numpy()
     is_near = shapely.intersects(shapes, shapely.box(*grid.bounds))
     if not is_near.any():
-        raise InputError(f"{name} does not overlap the land cover. Check its CRS.")
+        raise InputError(stored("{name} does not overlap the land cover. Check its CRS.").format(name=name))
     barriers = shapes[is_near & np.isnan(of_road)]
     if len(barriers):
         rasterio.features.rasterize(barriers, out=pace, transform=grid.transform, all_touched=True, default_value=0)

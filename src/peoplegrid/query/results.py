@@ -34,7 +34,7 @@ from peoplegrid.query.inputs import file_name, refuse_to_overwrite
 from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
 from peoplegrid.query.statistics import describe, statistics
 from peoplegrid.query.subtotals import with_subtotals
-from peoplegrid.query.translation import answer_retold
+from peoplegrid.query.translation import all_retold, answer_retold
 from peoplegrid.query.verdict import Verdict, read_verdict
 from peoplegrid.query.workbook import Context
 from peoplegrid.query.zones import Zones, add_note, make_zones
@@ -100,7 +100,8 @@ class Results:
         with contextlib.suppress(OSError):
             if read_json(self.layout.store / "store.json") == self.store.about:
                 return
-        raise ResultsError(f"The results of {self.name} have changed since they were opened. Open or serve them again.")
+        changed = stored("The results of {name} have changed since they were opened. Open or serve them again.")
+        raise ResultsError(changed.format(name=self.name))
 
     @property
     def verdict(self) -> Verdict | None:
@@ -167,7 +168,7 @@ class Results:
         whole = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
         table = self.aggregate(whole, **options)
         with speaking(options.get("language", ENGLISH)):
-            return table.assign(mapped_share=1.0, note=retell(FAILED) * self._has_failed)
+            return table.assign(mapped_share=1.0, note=retell(FAILED) if self._has_failed else "")
 
     def total_off_map(self) -> pd.Series:
         """The mean, sd and quantiles of all the people off the settlement map."""
@@ -194,7 +195,7 @@ class Results:
         years = self.drawer.divider.dates(counting.years)
         coords: dict[str, Any] = {
             "zone": made.ids,
-            "class": crossing.classes if crossing else [""],
+            "class": list(map(str, crossing.classes)) if crossing else [""],
             "group": counting.groups,
             "year": years or [0],
             "draw": np.arange(self.store.recipe.n_draws),
@@ -208,7 +209,7 @@ class Results:
         chunks = self._each_chunk(made, counting, crossing, keep)
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
-        notes = self.notes(made, mapped, is_unsettled)
+        notes = all_retold(self.notes(made, mapped, is_unsettled))
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         if years:
             array.attrs["dates"] = [as_date(year).isoformat() for year in years]
@@ -287,10 +288,8 @@ class Results:
         columns["note"] = notes[zone]
         if "no_data" in figures:
             add_note(columns["note"], np.flatnonzero(figures["no_data"] >= 0.5), wording.UNWEIGHTED)
-        keys = zones.keys
-        if question.language != ENGLISH:
-            with speaking(question.language, self.counted):
-                columns, keys = answer_retold(columns, keys, (zones.is_rest | zones.is_subtotal)[zone], zones.is_rest)
+        with speaking(question.language, self.counted):
+            columns, keys = answer_retold(columns, zones.keys, (zones.is_rest | zones.is_subtotal)[zone], zones.is_rest)
         attributes = pd.concat([keys, zones.attributes], axis=1).iloc[zone].reset_index(drop=True)
         attributes.columns = free_names(attributes.columns, [*columns, "geometry"])
         ours, n_keys = pd.DataFrame(columns), zones.keys.shape[1]

@@ -1,5 +1,6 @@
 """The words inside an answer, in the reader's language. Column names and users' own text stay as they are."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,17 @@ def answer_retold(
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """An answer's columns, which have a value for each row, and its id columns, which have one for each zone."""
     told = columns | {"id": labels_retold(columns["id"], is_our_row)}
-    for name, translate in (("note", note_retold), ("counted", group_retold), ("class", retell)):
-        if name in columns:
-            codes, distinct = pd.factorize(columns[name])
-            told[name] = np.array([translate(text) for text in distinct], object)[codes]
+    told |= {name: all_retold(columns[name]) for name in ("note", "counted", "class") if name in columns}
     keys = keys.copy()
     if not keys.columns.empty:
         keys[keys.columns[-1]] = labels_retold(keys.iloc[:, -1].to_numpy(), is_rest)
     return told, keys
 
 
-def note_retold(note: str) -> str:
-    return tr("; ").join(map(retell, note.split("; ")))
-
-
-def group_retold(description: str) -> str:
-    """Whom a group counts, as `Divider.describe` words it."""
-    return f" {tr('and')} ".join(map(retell, description.split(" and ")))
+def all_retold(texts: np.ndarray) -> np.ndarray:
+    """Plain text, in English too: libraries that write tables do not all take a subclass of `str`."""
+    retell_once = functools.cache(retell)
+    return np.array([retell_once(text) for text in texts], object)
 
 
 def labels_retold(labels: np.ndarray, is_ours: np.ndarray) -> np.ndarray:

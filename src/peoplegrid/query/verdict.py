@@ -6,8 +6,10 @@ from typing import Any, Literal
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.language import stored
+from peoplegrid.language.message import as_json, from_json
 
 STAC_KEY = "peoplegrid:checks"
+MESSAGES_KEY = "peoplegrid:messages"  # the answer of each check, in a form that can be translated
 Grade = Literal["fail", "untested", "caution", "pass"]
 HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
     "fail": (
@@ -55,7 +57,11 @@ class Verdict:
         return "\n  ".join([f"{self.headline}. {self.advice}", *(finding.answer for finding in self.concerns)])
 
     def as_properties(self) -> dict[str, Any]:
-        return {"peoplegrid:verdict": self.grade, STAC_KEY: [asdict(finding) for finding in self.findings]}
+        return {
+            "peoplegrid:verdict": self.grade,
+            STAC_KEY: [asdict(finding) for finding in self.findings],
+            MESSAGES_KEY: [as_json(finding.answer) for finding in self.findings],
+        }
 
 
 def stac_properties(layout: Layout) -> dict[str, Any]:
@@ -65,5 +71,11 @@ def stac_properties(layout: Layout) -> dict[str, Any]:
 
 
 def read_verdict(layout: Layout) -> Verdict | None:
-    findings = [Finding(**check) for check in stac_properties(layout).get(STAC_KEY, [])]
+    """Results of earlier versions have no messages, so their answers stay in English."""
+    properties = stac_properties(layout)
+    messages = {message: message for message in map(from_json, properties.get(MESSAGES_KEY, []))}
+    findings = []
+    for check in properties.get(STAC_KEY, []):
+        answer = messages.get(check["answer"], check["answer"])
+        findings.append(Finding(check["question"], check["grade"], answer, check["rule"]))
     return Verdict(findings) if findings else None

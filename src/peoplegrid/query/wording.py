@@ -18,7 +18,7 @@ INCOMPLETE = stored("it leaves out a zone that has no estimate")
 UNWEIGHTED = stored("some of its people live where the weight has no data, and are not in the sum")
 FAULT = stored("{unit} {label}: {problem}")
 LEFT_OUT = stored("{unit} {label} is left out: {problem}")
-UNITS = (stored("row"), stored("feature"))  # as the readers of files name them in those two
+TWO_NOTES = stored("{first}; {second}")
 
 # The sheet that a planner reads
 PLAN_SHEET = later("Plan")

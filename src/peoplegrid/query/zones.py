@@ -27,7 +27,7 @@ from peoplegrid.query.travel import Travel
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
 ONE_CELL = stored("a point counts only its own cell, so give it a distance for a catchment")
-TINY = stored("the catchment is smaller than one cell, so check that its distance is in metres")
+TINY = stored("the catchment is smaller than one cell, so its distance may be in metres where km were meant")
 SAME_ID = stored("{n:,} points have this id, and are counted together")
 
 
@@ -103,8 +103,8 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
     if zoning.buffer or zoning.max_distance:
         add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
-    for said, positions in catchments.notes.items() if catchments else []:
-        add_note(notes, zone[positions], said)
+    for note, positions in catchments.notes.items() if catchments else []:
+        add_note(notes, zone[positions], note)
 
     shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
     areas, shown = (merge(shapes, zone, len(names)) for shapes in (areas, shown))
@@ -154,7 +154,7 @@ def _larger_areas(leftover: Leftover, keys: pd.DataFrame) -> list[str]:
 
 def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
     for zone in np.unique(zones):
-        notes[zone] = f"{notes[zone]}; {said}" if notes[zone] else said
+        notes[zone] = wording.TWO_NOTES.format(first=notes[zone], second=said) if notes[zone] else said
 
 
 def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> float | np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 from peoplegrid.core.counted import worded
 from peoplegrid.core.findings import some
 from peoplegrid.language import stored
+from peoplegrid.language.message import Message
 from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.sites import Errors
@@ -36,8 +37,14 @@ def judge(facts: Facts) -> Verdict:
             findings.append(TEXTBOOK)
     counted = facts.sites.counted
     return Verdict(
-        [replace(one, question=worded(one.question, counted), answer=worded(one.answer, counted)) for one in findings]
+        [replace(one, question=_worded(one.question, counted), answer=_worded(one.answer, counted)) for one in findings]
     )
+
+
+def _worded(text: str, counted: str) -> str:
+    """Only the English changes. A translation gets its own words for households when it is made."""
+    assert isinstance(text, Message)
+    return Message.of(worded(text, counted), text.template, text.values)
 
 
 def _graded(*, fails: bool, warns: bool) -> Grade:
@@ -46,9 +53,8 @@ def _graded(*, fails: bool, warns: bool) -> Grade:
 
 def _at_most(value: float, warns: float, fails: float) -> tuple[Grade, str]:
     """The grade of a share, and its rule. A share that could not be worked out fails."""
-    return _graded(fails=not value <= fails, warns=value > warns), stored(
-        "Caution above {warns:.0%}; fails above {fails:.0%}."
-    ).format(warns=warns, fails=fails)
+    rule = stored("Caution above {warns:.0%}; fails above {fails:.0%}.").format(warns=warns, fails=fails)
+    return _graded(fails=not value <= fails, warns=value > warns), rule
 
 
 def size(n: int, units: str) -> Finding:
@@ -143,6 +149,7 @@ def suspects(influence: float, worst: pd.DataFrame | None) -> Finding:
 def unmapped(share: float, *, is_placed: bool = False) -> Finding:
     """`is_placed` says whether the model maps people on land that has no exposure."""
     answer = stored("{share:.1%} of surveyed people were in clusters where the settlement map shows nothing.")
+    rule: str
     if is_placed:
         grade = _graded(fails=False, warns=not share <= 0.1)
         rule = stored("Caution above 10%, since their places are known only roughly.")

@@ -92,7 +92,8 @@ class Facts:
         groups = list(shares.groups)
         for group in USUAL_GROUPS:
             with contextlib.suppress(InputError):
-                groups += [group] * bool(group not in groups and select(shares.bands, group).any())
+                if group not in groups and select(shares.bands, group).any():
+                    groups.append(group)
         return groups
 
     @cached_property

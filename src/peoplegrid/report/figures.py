@@ -167,9 +167,8 @@ def pyramid(bands: pd.DataFrame, what: str, earlier: pd.Series | None = None) ->
     axes.barh(bands.start, mean, years, align="edge", color=colours, alpha=0.7, edgecolor="white", lw=0.5)
     axes.hlines(bands.start + years / 2, lower, upper, color="black", lw=0.8)
     if earlier is not None:
-        for _, own in bands.assign(width=np.where(is_male, -1, 1) * earlier / years, top=bands.start + years).groupby(
-            is_male
-        ):
+        outlines = bands.assign(width=np.where(is_male, -1, 1) * earlier / years, top=bands.start + years)
+        for _, own in outlines.groupby(is_male):
             axes.stairs(own.width, [own.start.iloc[0], *own.top], orientation="horizontal", color="black", lw=1)
     if is_male.any():
         axes.set_xlim(np.abs(axes.get_xlim()).max() * np.array([-1, 1]))

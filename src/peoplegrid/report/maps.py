@@ -56,12 +56,14 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
     land = np.where(np.ma.getmaskarray(doubt) & (people == 0), 0, 1)
 
     def classes(title: str, values: np.ndarray, scale: styles.Scale, caption: str, rest: str = "") -> Map:
+        """With `rest`, settled pixels whose value is 0 are grey, under that label."""
+        # A pixel is 0 outside the map, 1 unsettled, 2 settled, or 3 and up for the classes of the scale.
         code = np.where(values > 0, 3 + np.digitize(values, scale.breaks, right=True), np.where(people > 0, 2, land))
         image = _picture(
             grid, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
         )
-        legend = [(SETTLED, rest)] * bool(rest) + list(zip(scale.colours, scale.labels, strict=True))
-        return Map(title, image, legend, caption)
+        legend = list(zip(scale.colours, scale.labels, strict=True))
+        return Map(title, image, [(SETTLED, rest), *legend] if rest else legend, caption)
 
     ratio, share = doubt.filled(0), extrapolated / np.where(people > 0, people, 1)
     maps = [

@@ -142,22 +142,6 @@ def _in_html(message: str, /, **values: Any) -> Markup:
     )
 
 
-def _group_name(name: str) -> str:
-    """f15_49 in words."""
-    found = re.fullmatch(r"([fm]?)(?:under(\d+)|(\d+)_(\d+)|(\d+)plus|)", name)
-    if not found:
-        return name
-    sex, under, start, end, over = found.groups()
-    who = {"f": tr("Females"), "m": tr("Males"), "": tr("People")}[sex]
-    if under == "1":
-        return tr("{who} under 1", who=who)
-    if under:
-        return tr("{who} under {age}", who=who, age=under)
-    if start:
-        return tr("{who} aged {first} to {last}", who=who, first=start, last=end)
-    return tr("{who} aged {age} or over", who=who, age=over) if over else who
-
-
 def templates(*folders: Path) -> jinja2.Environment:
     """The report's templates and filters, and any templates in `folders`."""
     environment = jinja2.Environment(
@@ -172,7 +156,6 @@ def templates(*folders: Path) -> jinja2.Environment:
         "n": _number,
         "rounded": rounded,
         "retold": retell,
-        "group_name": _group_name,
         "rows": lambda table: table.head(MOST_ROWS).to_dict("records"),
     }
     environment.globals |= {

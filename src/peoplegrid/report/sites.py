@@ -14,7 +14,7 @@ from peoplegrid.model.weights import survey_weights, visits
 
 FEWEST = 10  # clusters behind any published figure
 BINS = 10
-WORST = 10  # clusters that the report lists
+WORST = 10  # clusters that the report lists, unless more are suspect
 SCHEMES = {"fold": "predictions", "region": "predictions_by_region"}  # and their files in validation/
 
 
@@ -52,7 +52,7 @@ class Sites:
         if (path := layout.validation / "clusters.gpkg").exists():
             table = pyogrio.read_dataframe(path, read_geometry=False)
             influence = float(table.influence[table.suspect].abs().sum())
-            worst = table.loc[(table.suspect + table.influence.abs()).nlargest(WORST).index]
+            worst = worst_first(table)
         return cls(
             counted=about["labels"].get("counted", PEOPLE),
             worst=worst,
@@ -68,6 +68,12 @@ class Sites:
 
     def withheld(self) -> Self:
         return replace(self, notes=[], places=None, predictions=None, worst=None)
+
+
+def worst_first(clusters: pd.DataFrame) -> pd.DataFrame:
+    """Every suspect, since the verdict counts them, and then others, each by the size of its influence."""
+    ordered = clusters.sort_values(["suspect", "influence"], key=np.abs, ascending=False)
+    return ordered.head(max(WORST, clusters.suspect.sum()))
 
 
 def errors(predictions: pd.DataFrame, weight: np.ndarray, n_visits: np.ndarray | int = 1) -> Errors:

@@ -21,7 +21,7 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, bounds_in
-from peoplegrid.io.columns import Origin, free_names, numbers
+from peoplegrid.io.columns import FEATURE, Origin, free_names, numbers
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
@@ -79,7 +79,7 @@ def _sent(content: dict[str, Any]) -> gpd.GeoDataFrame:
         limit("features", len(content["features"]))
     features = from_geojson(content)
     features.index += 1
-    features.attrs["origin"] = Origin("the request", "feature")
+    features.attrs["origin"] = Origin("the request", FEATURE)
     return features
 
 

@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from xstatic.pkg import leaflet
 
-from peoplegrid.core.errors import ChoiceError, InputError, ResultsError
+from peoplegrid.core.errors import InputError, ReadingError, ResultsError
 from peoplegrid.language import retell, speaking
 from peoplegrid.query.ids import NamesakesError
 from peoplegrid.query.options import explain
@@ -60,11 +60,16 @@ def _refusal(request: Request, error: Exception) -> JSONResponse:
     """Every refusal is `{"detail": one message}`. Some offer what to ask with, as `Refusal` says."""
     if isinstance(error, RequestValidationError):
         message = explain(error.errors())
+    elif isinstance(error, UnicodeError):
+        message = "The request holds text that is not valid Unicode."
     else:
-        message = "The request holds text that is not valid Unicode." if isinstance(error, UnicodeError) else str(error)
+        message = error.args[0]  # a message that can be translated, which str(error) is not
     status = 413 if isinstance(error, TooLargeError) else 503 if isinstance(error, ResultsError) else 422
-    offer = {"id": error.columns} if isinstance(error, NamesakesError) else {}
-    offer |= {"choices": error.choices} if isinstance(error, ChoiceError) else {}
+    offer: dict[str, object] = {}
+    if isinstance(error, NamesakesError):
+        offer = {"id": error.columns}
+    elif isinstance(error, ReadingError):
+        offer = {"file": error.file.encode(errors="replace").decode(), "needs": error.key, "choices": error.choices}
     with speaking(preferred_language(request.headers.get("accept-language", ""))):
         message = retell(message)
     return JSONResponse({"detail": message.encode(errors="replace").decode(), **offer}, status)

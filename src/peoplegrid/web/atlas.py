@@ -19,7 +19,6 @@ from peoplegrid.io.styles import UNSETTLED, off_map_scale, people_scale, uncerta
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, later, retell, speaking, tr
 from peoplegrid.query.results import Results
-from peoplegrid.query.translation import group_retold
 from peoplegrid.web.api import geojson
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.tiles import Layer, tile
@@ -59,7 +58,7 @@ def offered_groups(results: Results) -> dict[str, str]:
     for group in [*results.groups, *((*USUAL_GROUPS, "births") if results.bands else ())]:
         with contextlib.suppress(InputError):
             results.drawer.divider.ask([group], [])
-            by_words.setdefault(group_retold(results.drawer.divider.describe(group)), group)
+            by_words.setdefault(retell(results.drawer.divider.describe(group)), group)
     return {group: words for words, group in by_words.items()}
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT
 from peoplegrid.geo.overlaps import overlap_another
-from peoplegrid.io.columns import free_names
-from peoplegrid.language import tr
+from peoplegrid.io.columns import free_names, origin
+from peoplegrid.language import stored, tr
 from peoplegrid.query import wording
 from peoplegrid.query.ids import BETWEEN, zone_ids
 from peoplegrid.query.zones import Zones, add_note
@@ -20,6 +21,8 @@ from peoplegrid.web.schemas import Contents
 
 def contents(features: gpd.GeoDataFrame) -> Contents:
     """What the map must know of a file before it asks about it."""
+    if not len(features):
+        raise InputError(stored("{name} is empty. Export it again.").format(name=origin(features).name))
     attributes = features.drop(columns="geometry")
     usable = [
         str(name)
@@ -53,7 +56,7 @@ def labelled(zones: Zones, part: Part) -> Zones:
     metres = part.max_distance or (part.buffer if isinstance(part.buffer, float) else None)
     how = {
         "source": part.source or (part.features.filename if isinstance(part.features, Attached) else ""),
-        "method": _method(part),
+        "method": _method(zones, part),
         "distance_km": metres / 1000 if metres else np.nan,
         "max_minutes": part.max_minutes or np.nan,
     }
@@ -66,12 +69,15 @@ def labelled(zones: Zones, part: Part) -> Zones:
     return replace(zones, ids=ids, keys=keys, attributes=pd.concat([pd.DataFrame(how, own.index), own], axis=1))
 
 
-def _method(part: Part) -> str:
+def _method(zones: Zones, part: Part) -> str | np.ndarray:
     if part.is_by_travel:
         return tr("nearest by travel time")
     if part.nearest:
         return tr("nearest in a straight line")
-    return tr("within a distance") if part.buffer else tr("inside the shape")
+    if part.buffer:
+        return tr("within a distance")
+    is_point = shapely.get_dimensions(zones.geometry.to_numpy()) == 0
+    return np.where(is_point, tr("in its own cell"), tr("inside the shape"))
 
 
 def joined(parts: list[Zones]) -> Zones:

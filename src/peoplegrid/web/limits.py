@@ -8,19 +8,19 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.tangles import self_crossings
-from peoplegrid.language import stored
+from peoplegrid.language import later, stored
 
 LIMITS = {
-    "bytes": 64_000_000,
-    "unpacked bytes": 256_000_000,
-    "features": 20_000,
-    "vertices": 2_000_000,
-    "self-crossings": 100_000,
-    "km of outline": 1_000_000,
-    "cells": 2_000_000_000,
-    "cells of a raster": 100_000_000,
-    "rows": 200_000,
-    "draws": 5_000_000,
+    later("bytes"): 64_000_000,
+    later("unpacked bytes"): 256_000_000,
+    later("features"): 20_000,
+    later("vertices"): 2_000_000,
+    later("self-crossings"): 100_000,
+    later("km of outline"): 1_000_000,
+    later("cells"): 2_000_000_000,
+    later("cells of a raster"): 100_000_000,
+    later("rows"): 200_000,
+    later("draws"): 5_000_000,
 }
 
 
@@ -34,7 +34,7 @@ def limit(what: str, amount: float) -> None:
             stored(
                 "This request is past the limit of {most:,} {what}. "
                 "Split it or simplify its shapes, or use `peoplegrid zones`, which has no limit."
-            ).format(most=LIMITS[what], what=what)
+            ).format(most=LIMITS[what], what=stored(what))
         )
 
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 class Refusal(BaseModel):
     detail: str = Field(description="The cause and the remedy, in the language of Accept-Language where it is known.")
     id: list[str] | None = Field(None, description="If different places share a name, the columns to ask with.")
+    file: str | None = Field(None, description="The file that could be read if `needs` were given.")
+    needs: str | None = Field(None, description="The field that it needs: layer, encoding, crs, decimal, or x with y.")
     choices: list[str] | None = Field(None, description="If a file needs a layer or columns named, those that it has.")
 
 

@@ -22,7 +22,7 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
-from peoplegrid.io.columns import Origin
+from peoplegrid.io.columns import FEATURE, Origin
 from peoplegrid.io.locate import File
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
@@ -53,19 +53,18 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
     """The file's rows. Its name gives the format and appears in messages, and nothing more."""
     suffix = PurePosixPath(name).suffix.lower()
     if suffix not in SUFFIXES:
-        raise InputError(
-            stored(
-                "{name} cannot be uploaded. Use GeoJSON, GeoPackage, a zipped shapefile, CSV, xlsx or GeoParquet; "
-                "`peoplegrid zones` reads other formats."
-            ).format(name=name)
+        refused = stored(
+            "{name} cannot be uploaded. Use GeoJSON, GeoPackage, a zipped shapefile, CSV, xlsx or GeoParquet; "
+            "`peoplegrid zones` reads other formats."
         )
+        raise InputError(refused.format(name=name))
     with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:
         file = File(Path(folder, f"upload{suffix}"), name)
         with reading(file):
             if suffix in GEOJSON:
                 frame = from_geojson(json.loads(content))
                 frame.index += 1
-                frame.attrs["origin"] = Origin(name, "feature")
+                frame.attrs["origin"] = Origin(name, FEATURE)
             else:
                 file.path.write_bytes(content)
                 file = _checked(file, source)
@@ -78,11 +77,8 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
 def receive_raster(content: bytes, name: str, layer: Layer) -> Raster:
     """A GeoTIFF, which is kept at `layer.path`."""
     if not content.startswith(TIFF):
-        raise InputError(
-            stored("{name} is not a GeoTIFF. Export it as one; `peoplegrid zones` reads other formats.").format(
-                name=name
-            )
-        )
+        refused = stored("{name} is not a GeoTIFF. Export it as one; `peoplegrid zones` reads other formats.")
+        raise InputError(refused.format(name=name))
     file = File(Path(layer.paths[0]), name)
     file.path.write_bytes(content)
     quietly = warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)

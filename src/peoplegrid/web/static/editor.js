@@ -1,8 +1,8 @@
 // The fields of the selected row's own question. They change that question and no other.
 
 import { byId, control, offer, say } from "./dom.js";
-import { attached } from "./files.js";
-import { metres, optionalNumber } from "./numbers.js";
+import { attached, gathered } from "./files.js";
+import { FieldError, metres, optionalNumber } from "./numbers.js";
 import { modesOf, sourceOf, TRAVEL } from "./questions.js";
 import { tr, typed } from "./text.js";
 
@@ -60,6 +60,7 @@ export function showEditor(question, row) {
     showField(name, TRAVEL[mode]?.includes(name), "");
     say(`${name}-name`, question.attached[name]?.filename ?? tr("browse"));
   }
+  byId("no-roads").hidden = mode !== "land_cover" || !question.attached.roads;
   showField("id-column", isRead && columns.length, id.at(-1) ?? "");
   showField("parent-column", isRead && id.length && columns.length > 1, id.at(-2) ?? "");
   byId("unfinished").hidden = Boolean(row);
@@ -91,7 +92,19 @@ export async function readChange(field, question, info) {
     const [parent, own] = [control("parent-column").value, control("id-column").value];
     return { ...afresh, id: own ? [...new Set([parent, own])].filter(Boolean) : undefined };
   }
-  if (files) return files[0] ? { attached: { ...question.attached, [field]: await attached(files[0], info) } } : {};
+  if (field === "no-roads") return { attached: { ...question.attached, roads: undefined } };
+  if (files) {
+    const [file] = await gathered([...files]);
+    return file ? { attached: { ...question.attached, [field]: await attached(file, info) } } : {};
+  }
   const kept = field === "layer" ? {} : question.reading; // another layer has its own columns and coordinates
-  return { ...afresh, points: undefined, reading: { ...kept, [field]: value.trim() } };
+  const read = { points: undefined, reading: { ...kept, [field]: field === "crs" ? epsgCode(value) : value } };
+  return field === "layer" || field === "encoding" ? { ...read, ...afresh } : read;
+}
+
+/** From 32633, epsg 32633 or EPSG:32633. @param {string} text */
+function epsgCode(text) {
+  const code = text.trim().match(/^(?:epsg)?[\s:]*(\d{4,6})$/i)?.[1];
+  if (!code) throw new FieldError("crs", tr("give its EPSG code, such as 4326 for longitude and latitude."));
+  return `EPSG:${code}`;
 }

@@ -7,7 +7,7 @@ import { attached, gathered, SHAPEFILE } from "./files.js";
 import { openLegend, showChosenBoundaries } from "./legend.js";
 import { map, openMap, openSketch, showRows, zoomTo } from "./map.js";
 import { FieldError, metres, number } from "./numbers.js";
-import { asPart, inspected, isIncomplete, newQuestion, remedy } from "./questions.js";
+import { asPart, inspected, isIncomplete, newQuestion, remedy, withFields } from "./questions.js";
 import { download, get, post, Refusal } from "./server.js";
 import { awaitsAges, offerSettings, readCampaign, readSettings, SETTINGS, showSettings } from "./settings.js";
 import { openTable } from "./table.js";
@@ -101,33 +101,44 @@ async function applySettings() {
   await commit({ settings });
 }
 
-/** Have a question answered. Until it is, it is the draft. @param {Question} question @param {number} [made] */
-async function ask(question, made) {
+/**
+ * Have a question answered. Until it is, it is the draft.
+ *
+ * @param {Question} question
+ * @param {number} [made]
+ * @param {Question["reading"]} [earlier] How an earlier file of its name was read, in case this one needs the same.
+ */
+async function ask(question, made, earlier = {}) {
   draft = question;
   try {
     if (isIncomplete(question)) return;
     draft = await inspected(question);
     await put(draft, made);
   } catch (error) {
-    if (error instanceof Refusal && error.id && String(error.id) !== String(draft.id)) {
+    if (!(error instanceof Refusal)) throw error;
+    if (error.id && String(error.id) !== String(draft.id)) {
       await ask({ ...draft, id: error.id }, made);
       tell(
         tr("Different places share a name, so the areas are named by {columns}.", { columns: error.id.join(" / ") }),
       );
       return;
     }
-    const mended = remedy(draft, error);
-    draft = mended?.question ?? draft;
-    throw mended ? new Error(mended.request) : error;
+    if (!error.needs) throw error;
+    if (error.file !== draft.source) throw new Error(remedy(error, false));
+    draft = withFields(draft, error);
+    const { [error.needs]: value, ...others } = earlier;
+    if (!value || error.choices?.includes(value) === false) throw new Error(remedy(error, true));
+    const known = error.needs === "x" ? { x: value, y: earlier.y } : { [error.needs]: value };
+    return ask({ ...draft, reading: { ...draft.reading, ...known } }, made, others);
   }
   draft = undefined;
   if (selection.key !== question.key) selection = { key: question.key };
 }
 
-/** @param {Question} question @param {number} [made] */
-async function add(question, made) {
+/** @type {typeof ask} */
+async function add(question, made, earlier) {
   await applySettings();
-  await ask(question, made).finally(reveal);
+  await ask(question, made, earlier).finally(reveal);
 }
 
 /** @param {GeoJSON.Geometry} geometry @param {object} properties @returns {GeoJSON.Feature} */
@@ -199,16 +210,40 @@ async function searchBoundaries() {
   say("found", ...buttons, name.trim() && !found.length && tr("No boundary has that name."));
 }
 
-/** A file takes the place of an earlier one of its name, and keeps that one's way of counting. @param {File[]} files */
+/** A file takes the place of an earlier one of its name, and keeps that one's way of counting. @param {File} file */
+async function addFile(file) {
+  const own = { key: `file ${file.name}`, source: file.name, features: await attached(file, info) };
+  const earlier = work.questions.find(({ key }) => key === own.key);
+  const { mode = "own", metres, minutes, id, attached: files = {} } = earlier ?? {};
+  const question = newQuestion({ ...own, kind: "file", mode, metres, minutes, id, attached: files });
+  await add(question, work.made, earlier?.reading);
+  if (earlier) tell(tr("{name} has replaced the earlier file of that name.", { name: file.name }));
+  showFile(question);
+}
+
+/** Bring a file's areas into view, or say that none has an estimate. @param {Question} question */
+function showFile({ key, source }) {
+  show();
+  zoomTo(rowsOf(key));
+  if (rowsOf(key).some(({ zone }) => zone.properties.reached && zone.properties.mean !== null)) return;
+  throw new Error(
+    tr("Nothing in {name} has an estimate; the table says why. If it lies outside the map, check its coordinates.", {
+      name: source,
+    }),
+  );
+}
+
+/** A file that is refused holds up those after it, and the message names them. @param {File[]} files */
 function addFiles(files) {
   control("file-tool").click();
   inTurn(async () => {
-    for (const file of await gathered(files)) {
-      const own = { key: `file ${file.name}`, source: file.name, features: await attached(file, info) };
-      const earlier = work.questions.find(({ key }) => key === own.key);
-      await add(newQuestion({ ...earlier, ...own, kind: "file", points: undefined, without: [], names: {} }));
-      zoomTo(rowsOf(own.key));
-      if (earlier) tell(tr("{name} has replaced the earlier file of that name.", { name: file.name }));
+    const all = await gathered(files);
+    for (const [index, file] of all.entries()) {
+      await addFile(file).catch((error) => {
+        const names = all.slice(index + 1).map(({ name }) => name);
+        if (names.length) error.message += ` ${tr("Then add {names} again.", { names: names.join(", ") })}`;
+        throw error;
+      });
     }
   });
 }
@@ -227,9 +262,7 @@ function edit(field) {
     const question = [draft, ...work.questions].find((one) => one?.key === shown.key);
     if (!question) return;
     await ask({ ...question, ...own });
-    if (question.kind !== "file" || draft) return;
-    show();
-    zoomTo(rowsOf(question.key));
+    if (question.kind === "file" && !draft) showFile(question);
   });
 }
 
@@ -294,6 +327,7 @@ function listen() {
   for (const [id, step] of Object.entries(buttons)) byId(id).onclick = () => inTurn(step);
   for (const id of SETTINGS) byId(id).onchange = () => inTurn(() => awaitsAges() || applySettings());
   for (const id of EDITED) byId(id).onchange = () => edit(id);
+  byId("no-roads").onclick = () => edit("no-roads");
   byId("rename").onchange = rename;
   byId("tools").onchange = showTool;
   byId("boundaries").onchange = () => inTurn(showChosenBoundaries);

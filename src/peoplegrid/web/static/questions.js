@@ -1,7 +1,9 @@
 // A question: how it is made, what the API is asked for it, and how it is told to the user.
 
-import { post, Refusal } from "./server.js";
+import { post } from "./server.js";
 import { decimal, tr } from "./text.js";
+
+/** @typedef {import("./server.js").Refusal} Refusal */
 
 /** The files that each way of finding travel times takes. @type {Partial<Record<Mode, Attachment[]>>} */
 export const TRAVEL = { friction: ["friction"], land_cover: ["land_cover", "speeds", "roads"] };
@@ -54,32 +56,50 @@ export async function inspected(question) {
   return modesOf(read).includes(read.mode) ? read : { ...read, mode: /** @type {Mode} */ ("own") };
 }
 
+/** The question with an empty field for what a refusal says that its file needs. @param {Question} question @param {Refusal} refusal */
+export function withFields(question, { needs, choices }) {
+  if (needs === "layer") return { ...question, layers: choices, reading: { layer: "" } };
+  if (needs === "x") return { ...question, columns: choices, reading: { ...question.reading, x: "", y: "" } };
+  return { ...question, reading: { [String(needs)]: "", ...question.reading } };
+}
+
 /**
- * A refusal that names a way of reading the file, as the fields that mend it and a request to fill them.
+ * What to do about a file that cannot be read as it is. The server's own words name the keys of a config.
  *
- * @param {Question} question
- * @param {unknown} error
- * @returns {{question: Question, request: string} | undefined}
+ * @param {Refusal} refusal
+ * @param {boolean} hasFields The file of areas has them. One of roads, speeds or land cover must be saved again.
  */
-export function remedy(question, error) {
-  if (!(error instanceof Refusal) || !error.message.includes(question.source) || question.kind !== "file") return;
-  const name = question.source;
-  /** @type {Partial<Record<Reading, string>>} */
-  const requests = {
-    layer: tr("{name} has several layers or sheets. Choose one.", { name }),
-    x: tr("{name} has no columns named lon and lat. Choose those that hold its coordinates.", { name }),
-    encoding: tr("{name} has letters that cannot be read. Choose how its text was saved.", { name }),
-    decimal: tr("The numbers in {name} can be read in two ways. Choose its decimal mark.", { name }),
-    crs: tr("{name} does not say where its coordinates lie. Give its coordinate system.", { name }),
+export function remedy({ file = "", needs, message }, hasFields) {
+  const texts = {
+    layer: [
+      tr("{name} has several layers or sheets.", { name: file }),
+      tr("Choose one."),
+      tr("Save the one that you need as a file of its own."),
+    ],
+    x: [
+      tr("{name} has no columns named lon and lat.", { name: file }),
+      tr("Choose those that hold its coordinates."),
+      tr("Save it as a GeoPackage."),
+    ],
+    encoding: [
+      tr("{name} has letters that cannot be read.", { name: file }),
+      tr("Choose how its text was saved."),
+      tr("Save it as UTF-8."),
+    ],
+    decimal: [
+      tr("The numbers in {name} can be read in two ways.", { name: file }),
+      tr("Choose its decimal mark."),
+      tr("Write them with fewer than three decimals."),
+    ],
+    crs: [
+      tr("{name} does not say where its coordinates lie.", { name: file }),
+      tr("Give its coordinate system or, for a shapefile, add its .prj."),
+      tr("Save it with its coordinate system, which for a shapefile is the .prj."),
+    ],
   };
-  const key = /** @type {Reading[]} */ (Object.keys(requests)).find((one) =>
-    new RegExp(`\`${one}[\`:]`).test(error.message),
-  );
-  if (!key) return;
-  const reading = { [key]: "", ...(key === "x" && { y: "" }), ...question.reading };
-  const lists = { ...(key === "layer" && { layers: error.choices }), ...(key === "x" && { columns: error.choices }) };
-  const request = (!question.reading[key] && requests[key]) || error.message;
-  return { question: { ...question, ...lists, reading }, request };
+  if (!needs || needs === "y") return message;
+  const [problem, withField, without] = texts[needs];
+  return `${problem} ${hasFields ? withField : without}`;
 }
 
 /** @param {Question} question */

@@ -5,10 +5,15 @@ import { language, tr } from "./text.js";
 
 /** The server's own message, with what it offers in place of what was asked. */
 export class Refusal extends Error {
-  /** @param {{detail?: string, id?: string[], choices?: string[]}} answer @param {number} status */
-  constructor({ detail, id, choices }, status) {
+  /**
+   * @param {{detail?: string, id?: string[], file?: string, needs?: Reading, choices?: string[]}} answer
+   * @param {number} status
+   */
+  constructor({ detail, id, file, needs, choices }, status) {
     super(detail ?? tr("The server failed ({status}).", { status }));
     this.id = id;
+    this.file = file;
+    this.needs = needs;
     this.choices = choices;
   }
 }

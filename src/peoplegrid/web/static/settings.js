@@ -1,6 +1,6 @@
 // The fields that apply to every row: whom to count, when, and what a download adds.
 
-import { byId, control, offer } from "./dom.js";
+import { byId, control, offer, say } from "./dom.js";
 import { FieldError, number, optionalNumber } from "./numbers.js";
 import { capital, date, tr, typed } from "./text.js";
 
@@ -13,7 +13,7 @@ export function offerSettings(info) {
   const groups = Object.entries(info.offered_groups).map(([group, words]) => [group, capital(words)]);
   offer("group", [["", tr("Everyone")], ...groups, ...(info.bands.length ? [[OTHER, tr("Other ages…")]] : [])]);
   byId("group-field").hidden = !groups.length;
-  byId("group").addEventListener("change", showAges);
+  byId("group").addEventListener("change", showGroup);
   byId("year-field").hidden = !info.date;
   if (!info.date) return;
   const years = [["", tr("{date} (the map)", { date: date(info.date) })]];
@@ -24,8 +24,12 @@ export function offerSettings(info) {
   offer("year", years);
 }
 
-function showAges() {
+/** Supplies are for whoever is counted, so their field says who that is. */
+function showGroup() {
   byId("ages").hidden = control("group").value !== OTHER;
+  /** @type {Record<string, string>} */
+  const served = { households: tr("Households for each item"), births: tr("Births for each item") };
+  say("served-label", served[control("group").value] ?? tr("People for each item"));
 }
 
 /** Whether other ages have been chosen, but not yet typed. */
@@ -56,7 +60,7 @@ export function showSettings({ group = "", year, above }) {
     for (const [index, id] of ["sex", "first-age", "last-age", "age-unit"].entries())
       control(id).value = ages[index + 1];
   }
-  showAges();
+  showGroup();
   control("year").value = String(year ?? "");
   control("threshold").value = typed(above);
   if (year || above !== undefined) byId("more").setAttribute("open", "");

@@ -51,7 +51,7 @@ export function counted(zone) {
 
 /** What a reader must know before using a zone's number. @param {Summary} zone */
 export function caution({ note, extrapolated_share: share, mean, off_map: offMap }) {
-  const said = note ? [note] : [];
+  const said = note ? [note.replaceAll("`", "")] : [];
   if (offMap >= Math.max(1, 0.1 * (mean ?? 0))) {
     said.push(tr("about {n} are expected off the settlement map", { n: people(offMap) }));
   }

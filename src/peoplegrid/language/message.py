@@ -1,0 +1,44 @@
+"""English that is written before its reader is known, and can be translated later."""
+
+import string
+from collections.abc import Mapping
+from typing import Any
+
+
+class Message(str):
+    """A text that remembers its template, which is its key in the catalogues, and the values that filled it.
+
+    Each value is kept as the text shows it, such as "3.2%", so a saved message reveals no more than its text does.
+    A value may be a message itself. Slicing or joining messages gives plain text, which is not translated.
+    """
+
+    template: str
+    values: dict[str, str]
+
+    @classmethod
+    def of(cls, text: str, template: str, values: dict[str, str]) -> "Message":
+        message = cls(text)
+        message.template, message.values = template, values
+        return message
+
+    def format(self, **values: Any) -> "Message":  # type: ignore[override]
+        shown = {
+            name: values[name] if isinstance(values[name], Message) else format(values[name], form or "")
+            for _, name, form, _ in string.Formatter().parse(self.template)
+            if name
+        }
+        return Message.of(self.template.format(**values), self.template, shown)
+
+
+def as_json(text: str) -> str | dict[str, Any]:
+    if not isinstance(text, Message):
+        return text
+    values = {name: as_json(value) for name, value in text.values.items()}
+    return {"text": str(text), "template": text.template, "values": values}
+
+
+def from_json(saved: str | Mapping[str, Any]) -> str:
+    if isinstance(saved, str):
+        return saved
+    values = {name: from_json(value) for name, value in saved["values"].items()}
+    return Message.of(saved["text"], saved["template"], values)
