@@ -168,7 +168,7 @@ def second_round(case, repeat):
     ):
         columns = {"id": np.arange(n_units).astype(str), "weight": 1 / probability, "stratum": stratum}
         frame = gpd.GeoDataFrame(columns, geometry=case.shapes, crs=rows.crs)
-        joined = rounds.joined(frame, drawn, mapped.exposure, case.config.survey)
+        joined = rounds.joined(frame, drawn, mapped, case.land, case.config.survey)
         both = joined.id.to_numpy(int)
         sizes = np.array([len(first), len(both)])
         variance = relative_variances(

@@ -82,9 +82,20 @@ def test_a_unit_that_is_drawn_again_is_counted_once(demo_results, frame, tmp_pat
     assert sample.joined.weight.sum() == pytest.approx(len(frame), rel=0.1)
 
 
+@pytest.mark.parametrize("is_frame_of_the_rest", [False, True])
+def test_a_first_round_in_one_part_of_the_map_stands_for_that_part(demo_results, frame, tmp_path, is_frame_of_the_rest):
+    x = frame.representative_point().x
+    is_west = x < x.quantile(0.4)
+    frame[is_west][::2].assign(population=400).to_file(tmp_path / "first.gpkg")
+    config = config_like(demo_results, tmp_path, survey={"path": "first.gpkg"})
+    joined = peoplegrid.design(config, 80, frame=frame[~is_west] if is_frame_of_the_rest else frame).joined
+    found = joined.weight.groupby(joined["id"].isin(frame["id"][is_west])).sum()
+    np.testing.assert_allclose(found, is_west.value_counts().sort_index(), rtol=0.15)
+
+
 def test_a_budget_and_names_that_look_like_markup(demo_results, frame, tmp_path):
     named = frame.assign(code='<b>"é" & \x07' + frame["id"], travel=np.resize([50, 150], len(frame)))
-    options = {"frame": named, "id": "code", "cost_per_cluster": "travel", "cost_per_person": 0.1, "population": 1e5}
+    options = {"frame": named, "id": ["code"], "cost_per_cluster": "travel", "cost_per_person": 0.1, "population": 1e5}
     config = config_like(demo_results, tmp_path, survey=None)
     for _ in range(2):  # files that nobody has changed are replaced
         sample = peoplegrid.design(config, budget=3000, output=tmp_path / "s.gpkg", **options)
@@ -108,6 +119,7 @@ def test_what_cannot_be_drawn_is_explained(demo_results, frame, tmp_path):
         ({"cost_per_person": 1}, "rough total"),
         ({"aim": "Atlantis"}, "names Atlantis"),
         ({"frame": twice}, "overlap"),
+        ({"frame": frame[:0]}, "has no units"),
         ({"frame": frame.assign(id="same"), "id": "id"}, "duplicate ids"),
         ({"frame": frame.set_geometry(frame.representative_point())}, "not a polygon"),
         ({"output": tmp_path / "s.csv"}, r"\.gpkg"),

@@ -92,7 +92,7 @@ def test_joined_weights_give_every_part_of_the_frame_its_people():
     second, totals = inclusion_probabilities(1 + 9.0 * (units.col < 10), 100), []
     for _ in range(1000):
         old, new = (np.flatnonzero(rng.random(600) < chance) for chance in (first, second))
-        weights = joined_weights(7 / first[old], units.exposure[old], old, units.exposure, second)
+        weights = joined_weights(1 / first[old], old, units.exposure, second, np.ones(600, bool))
         both = np.append(old, new)
         totals.append(np.bincount(part[both], people[both] * np.append(weights[0], weights[1][new]), 5))
     np.testing.assert_allclose(np.mean(totals, axis=0), np.bincount(part, people), rtol=0.04)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the sample", argument_default=argparse.SUPPRESS).add_argument
     add("--clusters", metavar="N", help="how many to draw")
     add("--frame", metavar="FILE", type=file_or_keys, help="the polygons to draw from; by default they are cut")
-    add("--id", metavar="COLUMN", help="the frame's column of ids")
+    add("--id", metavar="COLUMN", nargs="+", action="extend", help="the frame's column of ids, or several")
     add("--reserves", metavar="N", help="how many to draw as substitutes (default: a tenth of the clusters)")
     add("--seed", metavar="N", help="the same seed draws the same sample (default: from the config's)")
     add = parser.add_argument_group("costs", argument_default=argparse.SUPPRESS).add_argument

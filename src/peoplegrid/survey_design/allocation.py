@@ -67,10 +67,8 @@ def allocate(units: Units, size: np.ndarray, cost: np.ndarray, zone: np.ndarray,
     is_unsettled = units.exposure == 0
     wanted = min(UNSETTLED_SHARE, is_unsettled.mean())
     if share[is_unsettled].sum() < wanted:
-        share = (
-            np.where(is_unsettled, wanted / share[is_unsettled].sum(), (1 - wanted) / share[~is_unsettled].sum())
-            * share
-        )
+        share[is_unsettled] *= wanted / share[is_unsettled].sum()
+        share[~is_unsettled] *= (1 - wanted) / share[~is_unsettled].sum()
     if (is_aimed := zone >= 0).any():
         # A zone's error falls with the square root of its clusters, so this power gives the least summed error.
         held = np.bincount(zone[is_aimed], share[is_aimed], len(zone_sd))

@@ -1,5 +1,6 @@
 """From a config to a sample."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def _draw(config: Config, asked: Options) -> Sample:
     rng = np.random.default_rng([config.seed if asked.seed is None else asked.seed, n_earlier])
     drawn, probability = allocation.draw(n, rng), allocation.probabilities(n)
     order = np.append(rng.permutation(drawn), allocation.reserves(drawn, n, rng))  # for smaller and larger samples
-    reserves = allocation.reserves(drawn, -(-n // 10) if asked.reserves is None else asked.reserves, rng)
+    reserves = allocation.reserves(drawn, math.ceil(n / 10) if asked.reserves is None else asked.reserves, rng)
 
     strata = np.append(targets.ids, ["unsettled", "settled"])  # UNSETTLED and ELSEWHERE count from the end
     table = frame.drop(columns="cost").assign(weight=1 / probability, stratum=strata[allocation.stratum])
@@ -64,7 +65,7 @@ def _draw(config: Config, asked: Options) -> Sample:
     if known.earlier and config.survey:
         rounds = Rounds.of(known.earlier, shapes)
         table["counted_before"], is_new = rounds.was_counted, ~rounds.was_counted
-        joined = rounds.joined(table, drawn, units.exposure, config.survey)
+        joined = rounds.joined(table, drawn, units, known.land, config.survey)
     forecast = forecast_table(known, units, targets, order, is_new, n)
     costs = {size: allocation.probabilities(size) @ cost for size in forecast["clusters"].unique()}
     return Sample(

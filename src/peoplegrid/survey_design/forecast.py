@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import shapely
 from scipy import sparse
 
 from peoplegrid.survey_design.known import Known
@@ -49,9 +48,7 @@ def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, si
     if not known.knows_people:
         units = replace(units, people=units.people * TYPICAL_COUNT / units.people.mean())
     if known.earlier:
-        shapes = known.earlier.shapes  # a point stands for about one cell
-        shapes = np.where(shapely.area(shapes) > 0, shapes, shapely.buffer(shapes, known.land.grid.cell_width / 2))
-        earlier = known.units(shapes)
+        earlier = known.units(known.earlier.areas(known.land.grid))
         new, sizes = np.append(len(units) + np.arange(len(earlier)), new), len(earlier) + sizes
         in_no_zone = sparse.csr_array((len(targets.ids), len(earlier)))
         targets = replace(targets, members=sparse.hstack([targets.members, in_no_zone], "csr"))

@@ -36,13 +36,15 @@ def read_frame(asked: Options, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarr
         columns = {"id": numbered(len(shapes)), "cost": asked.cost_per_cluster}
         return gpd.GeoDataFrame(columns, geometry=shapes, crs=known.land.grid.crs), shapes
     features = open_features("frame", asked.frame)
+    if features.empty:
+        raise InputError(f"{origin(features).name} has no units. Check the file.")
     if len(features) > MOST_UNITS:
         raise InputError(f"{origin(features).name} has over {MOST_UNITS:,} units. Design each province by itself.")
     ids = zone_ids(features, asked.id)[0]
     refuse_faults(features, ids)
     refuse(features, shapely.area(features.geometry.to_numpy()) == 0, "it is not a polygon", "Give outlines", ids)
-    remedy = "Give each unit its own id, or dissolve its parts"
-    refuse(features, pd.Index(ids).duplicated(keep=False), f"duplicate ids in `{asked.id}`", remedy, ids)
+    remedy = "Give each unit its own id, add the column of a larger area to `id`, or dissolve the unit's parts"
+    refuse(features, pd.Index(ids).duplicated(keep=False), "duplicate ids", remedy, ids)
     given = asked.cost_per_cluster
     cost = numbers(features, given) if isinstance(given, str) else np.full(len(ids), given)
     refuse(features, ~(cost > 0), f"the cost `{given}` is not positive", "Fill it in", ids)

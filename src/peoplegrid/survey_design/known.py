@@ -16,6 +16,7 @@ from peoplegrid.core.errors import ConfigError, ResultsError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coverage import cover
+from peoplegrid.geo.grid import Grid
 from peoplegrid.io.locate import local_matches, split
 from peoplegrid.model.weights import visits
 from peoplegrid.prepare.cells import Sampler
@@ -39,6 +40,10 @@ class Earlier:
     count: np.ndarray
     weight: np.ndarray
     exposure: np.ndarray
+
+    def areas(self, grid: Grid) -> np.ndarray:
+        """The shapes, with each point grown to about one cell."""
+        return np.where(shapely.area(self.shapes) > 0, self.shapes, shapely.buffer(self.shapes, grid.cell_width / 2))
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,10 @@ class Known:
             raise ResultsError(
                 f"{layout.root} is on another grid than the config's. Bring it up to date with `peoplegrid run`."
             )
-        earlier, rate = _earlier(inputs, land), population and population / float(land.exposure.sum(dtype=float))
-        if earlier and earlier.exposure.any() and not rate:
+        earlier, rate = _earlier(inputs, land), None
+        if population:
+            rate = population / float(land.exposure.sum(dtype=float))
+        elif earlier and earlier.exposure.any():
             rate = float(earlier.weight @ earlier.count / (earlier.weight @ earlier.exposure))
         return cls(land, earlier, results, rate)
 
@@ -118,4 +125,8 @@ def _earlier(inputs: Inputs, land: Land) -> Earlier | None:
     table = clusters.table
     weight = np.asarray(table.get("weight", np.ones(len(table))), float) / visits(table)
     exposure = Units.of(inputs.shapes, land).exposure if inputs.columns.exposure is None else inputs.columns.exposure
-    return Earlier(clusters.rows, clusters.ids, inputs.shapes, table["count"].to_numpy(float), weight, exposure)
+    # A displaced point was read as the disc in which it may lie. Written out as one, it would pass for an outline.
+    rows, is_displaced = clusters.rows, np.asarray(table.get("displacement", 0)) > 0
+    shapes = rows.geometry.to_numpy()
+    rows = rows.set_geometry(np.where(is_displaced, shapely.centroid(shapes), shapes), crs=rows.crs)
+    return Earlier(rows, clusters.ids, inputs.shapes, table["count"].to_numpy(float), weight, exposure)

@@ -13,8 +13,8 @@ class Options(Section):
     """How many clusters to draw."""
     frame: Any = None
     """The polygons to draw from. By default the map is cut into small areas."""
-    id: str | None = None
-    """The frame's column of ids."""
+    id: str | list[str] | None = None
+    """The frame's column of ids, or several."""
     reserves: int | None = Field(None, ge=0)
     """How many substitutes to draw. By default, a tenth of the clusters."""
     seed: int | None = Field(None, ge=0)

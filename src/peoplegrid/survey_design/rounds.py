@@ -1,9 +1,10 @@
 """Weights for a new round together with the earlier ones.
 
-Each round alone estimates any total without bias. So does a blend that takes a share of every place from the earlier
-rounds and the rest from the new one, whatever those shares are. The best share is the earlier rounds' part of the
-place's summed chances. Their chances are known only where they drew, so elsewhere they are estimated from the exposure.
-An error in that estimate costs some precision, and adds no bias.
+Where both could have drawn, each alone estimates any total without bias. So does a blend that takes a share of every
+place from the earlier rounds and the rest from the new one, whatever those shares are. The best share is the earlier
+rounds' part of the place's summed chances. Their chances are known only where they drew, so elsewhere they are
+estimated from the exposure. An error in that estimate costs some precision, and adds no bias. Land that only one of the
+two could have drawn is taken wholly from that one.
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ import shapely
 from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.io.columns import find_column, has_column, matching
 from peoplegrid.survey_design.known import Earlier
+from peoplegrid.survey_design.reach import Reach
+from peoplegrid.survey_design.units import Land, Units
 
 SAME_PLACE = 0.9  # of their joint area, which an earlier cluster and a unit share if they are one
 OUTSIDE = "outside the frame"  # the stratum of earlier clusters that lie in no unit
@@ -47,12 +50,17 @@ class Rounds:
         return np.isin(np.arange(self.n_units), self.host[self.is_unit])
 
     def joined(
-        self, frame: gpd.GeoDataFrame, drawn: np.ndarray, frame_exposure: np.ndarray, survey: SurveyConfig
+        self, frame: gpd.GeoDataFrame, drawn: np.ndarray, units: Units, land: Land, survey: SurveyConfig
     ) -> gpd.GeoDataFrame:
         """The earlier rows and then the new ones. A unit that is drawn again keeps its row, and has both weights."""
         earlier, probability = self.earlier, 1 / frame["weight"].to_numpy()
-        old, new = joined_weights(earlier.weight, earlier.exposure, self.host, frame_exposure, probability)
-        visit = pd.factorize(earlier.ids)[0]
+        visit, first_visit = pd.factorize(earlier.ids)[0], ~pd.Index(earlier.ids).duplicated()
+        represented = np.bincount(visit, earlier.weight * earlier.exposure)
+        old, new = earlier.weight, 1 / probability
+        if represented.any():
+            reach = Reach.of(land, Units.of(earlier.areas(land.grid)[first_visit], land), represented, units)
+            scaled = earlier.weight * reach.exposure / represented.sum()
+            old, new = joined_weights(scaled, self.host, units.exposure, probability, reach.holds)
         old = np.bincount(visit, old)[visit]  # each visit's row holds the weight of its whole cluster
         old += np.where(self.is_unit & np.isin(self.host, drawn), new[self.host], 0)
         fresh = drawn[~self.was_counted[drawn]]
@@ -70,18 +78,16 @@ class Rounds:
 
 
 def joined_weights(
-    weight: np.ndarray, exposure: np.ndarray, host: np.ndarray, frame_exposure: np.ndarray, probability: np.ndarray
+    weight: np.ndarray, host: np.ndarray, frame_exposure: np.ndarray, probability: np.ndarray, is_reached: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The new weight of each earlier cluster, and the weight that each unit of the frame gets if it is drawn.
 
-    `weight`, in any unit, and `exposure` are the earlier clusters'. `host` is the unit that each lies in, or -1.
-    `probability` is each unit's in the new round.
+    `weight` is one over each earlier cluster's chance, and `host` the unit that it lies in, or -1. `probability` is
+    each unit's in the new round, and `is_reached` whether the earlier rounds could have drawn there.
     """
     is_inside = host >= 0
-    if not (weight * exposure)[is_inside].any():  # then they stand for none of the frame
-        return weight, 1 / probability
-    weight = weight * frame_exposure.sum() / (weight * exposure)[is_inside].sum()
     chance = _earlier_chance(weight[is_inside], frame_exposure[host[is_inside]], frame_exposure)
+    chance[~is_reached & ~np.isin(np.arange(len(chance)), host)] = 0
     earlier_share = chance / (chance + probability)
     return weight * np.where(is_inside, earlier_share[host], 1), (1 - earlier_share) / probability
 

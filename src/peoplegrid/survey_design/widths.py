@@ -4,6 +4,8 @@ The default model is taken as linear and Gaussian on the log scale, with its sca
 clusters leaves then depends on where they are, and not on what is counted there.
 """
 
+import math
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -53,8 +55,8 @@ def relative_variances(
     )
     noise = np.maximum(units.noise[counted], LEAST_NOISE) + 1 / (units.people[counted] + 0.5)
     calibration = _calibration_variances(units, share, zones.is_aimed @ zones.members > 0, counted, noise, sizes)
-    step = max(1, -(-len(counted) // MOST_CLUSTERS))
-    observed, noise, sizes = loadings[counted[::step]], noise[::step], -(-sizes // step)
+    step = max(1, math.ceil(len(counted) / MOST_CLUSTERS))
+    observed, noise, sizes = loadings[counted[::step]], noise[::step], np.ceil(sizes / step).astype(int)
     root = linalg.cholesky((observed @ observed.T).toarray() + np.diag(noise / step), lower=True)
     variances = []
     for first in range(0, len(total), ZONES_AT_ONCE):
