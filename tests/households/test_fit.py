@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from peoplegrid.households import fit
 from peoplegrid.households.fit import fit_households
 from peoplegrid.households.mixed import RandomIntercepts
 from tests.support import block_of, make_country, make_survey, smooth_noise
@@ -40,8 +41,7 @@ def census(seed, exposure_is_dwellings=False):
 
 
 def fitted(country):
-    counted = np.ones((len(country.survey.clusters), DRAWS))
-    return fit_households(country, counted, uses_exposure=True, seed=1)
+    return fit_households(country, np.ones(len(country.survey.clusters)), np.ones(DRAWS), uses_exposure=True, seed=1)
 
 
 def drawn(model, cells, people, inside):
@@ -72,6 +72,15 @@ def test_households_follow_exposure_only_where_it_counts_dwellings():
     model, everywhere = fitted(country), np.ones(len(people), bool)
     assert model.per_exposure.mean() > model.per_person.mean()
     assert drawn(model, country.cells, people, everywhere).mean() == pytest.approx(households.sum(), rel=0.01)
+
+
+def test_drawing_in_batches_gives_the_same_rates(monkeypatch):
+    whole = fitted(census(0)[0]).per_person
+    monkeypatch.setattr(fit, "MOST_VALUES", 250 * 150)
+    batched = fitted(census(0)[0]).per_person
+    assert batched.shape == whole.shape and len(np.unique(batched[0])) > 0.99 * DRAWS
+    np.testing.assert_allclose(batched.mean(axis=1), whole.mean(axis=1), rtol=0.005)
+    np.testing.assert_allclose(batched.std(axis=1), whole.std(axis=1), rtol=0.2)
 
 
 def test_slips_and_unknown_households_do_not_move_the_rate():

@@ -1,5 +1,7 @@
 """Households in rasters and zones, and through the workflow."""
 
+from dataclasses import replace
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -63,6 +65,24 @@ def test_cells_have_no_more_households_than_people_and_their_rasters_hold_the_dr
     assert households.sum() / DRAWS == pytest.approx(at_cells(housed.layout, "households")[some].sum(), rel=0.02)
     lower, upper = (at_cells(housed.layout, f"households_{end}")[some, None] for end in ("lower", "upper"))
     assert np.mean(households < lower) < 0.03 and 0.005 < np.mean(households > upper) < 0.03
+
+
+def make_dwellings(country):
+    """The exposure is nearly a count of dwellings, so people have the least weight."""
+    rates = make_households(country)
+    return replace(rates, per_person=rates.per_person / 0.9 * 0.2, per_exposure=rates.per_exposure / 0.1 * 0.8)
+
+
+def test_a_camp_that_only_a_known_total_shows_has_households_of_a_usual_size(tmp_path):
+    camp = box(10, 10, 30, 30)
+
+    def people_and_size(name, *counted):
+        results = peoplegrid.open(mapped(planned(tmp_path / name, counted, households=make_dwellings)).root)
+        people, households = results.aggregate(frame(camp), group=["all", "households"])["mean"]
+        return people, people / households
+
+    people, usual = people_and_size("model")
+    assert people_and_size("camp", (camp, round(20 * people), 0))[1] == pytest.approx(usual, rel=0.25)
 
 
 def test_a_run_without_households_says_how_to_get_them(quick_project):

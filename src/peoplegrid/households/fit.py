@@ -23,19 +23,22 @@ SIZE_CV, SIZE_CV_SPREAD = 0.5, 0.3  # between the households of one place
 PEOPLE_WEIGHTS, PEOPLE_WEIGHT_SD = (0.2, 1.0), 0.5
 GROSS = 5  # a mean size this many times the median, or this part of it, is taken for a slip in one of the two counts
 STEP = 0.1  # in a log sd, for the curvature of its posterior
+MOST_VALUES = 10_000_000  # clusters × draws that are in memory at once
 
 
-def fit_households(prepared: Prepared, counted: np.ndarray, *, uses_exposure: bool, seed: int) -> Households:
+def fit_households(
+    prepared: Prepared, counted_by_cluster: np.ndarray, counted_by_draw: np.ndarray, *, uses_exposure: bool, seed: int
+) -> Households:
     """Rates for the cells of `prepared`, followed by its squares.
 
-    `counted` is the (clusters, draws) people counted for each person at the fit's reference date.
+    Both arrays are means of `Adjustments.counted`: the people counted for each person at the fit's reference date.
     """
-    labels, cells, n_draws = prepared.labels, prepared.cells, counted.shape[1]
+    labels, cells, n_draws = prepared.labels, prepared.cells, len(counted_by_draw)
     assert cells is not None
     used = _plausible(prepared.survey.clusters)
     clusters, density = prepared.survey.clusters[used], densities(prepared)
-    exposure = clusters["exposure"].to_numpy() * density[clusters["type"]] * counted[used].mean(axis=1) / counted.mean()
-    data = _Data.of(clusters, exposure)
+    exposure = clusters["exposure"].to_numpy() * density[clusters["type"]]
+    data = _Data.of(clusters, exposure * counted_by_cluster[used] / counted_by_cluster.mean())
 
     places = Places.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
     # The rates have the rows of a recipe: the groups on the map, and then each region's people off it. Those have no
@@ -51,14 +54,18 @@ def fit_households(prepared: Prepared, counted: np.ndarray, *, uses_exposure: bo
     weight, variance = _estimate(model, data, np.array(typical), uses_exposure)
 
     rng = secret_generator([seed, STREAM], data.households)
-    effects = model.draw(data.response(weight), variance[:-2], data.noise(weight, *variance[-2:]), n_draws, rng)
-    rate = np.exp(np.sum([effect[key] for effect, key in zip(effects, keys, strict=False)], axis=0))
-    # A fit on the log scale gives a hamlet as much say as a city, so each draw is scaled to the survey's households.
-    resampled = bootstrap_weights(clusters, n_draws, rng)
-    rate *= data.households @ resampled / (data.blend(weight) @ (resampled * rate[group]))
 
+    def draw_rates(n: int) -> np.ndarray:
+        effects = model.draw(data.response(weight), variance[:-2], data.noise(weight, *variance[-2:]), n, rng)
+        rate = np.exp(np.sum([effect[key] for effect, key in zip(effects, keys, strict=False)], axis=0))
+        # A fit on the log scale gives a hamlet as much say as a city, so each draw is scaled to the survey's total.
+        resampled = bootstrap_weights(clusters, n, rng)
+        return np.asarray(rate * (data.households @ resampled) / (data.blend(weight) @ (resampled * rate[group])))
+
+    batch = max(1, MOST_VALUES // len(clusters))
+    rate = np.hstack([draw_rates(min(batch, n_draws - done)) for done in range(0, n_draws, batch)])
     rate = rate[groups.of(types, regions)]
-    per_person, per_exposure = weight * rate, (1 - weight) * rate / counted.mean(axis=0)
+    per_person, per_exposure = weight * rate, (1 - weight) * rate / counted_by_draw
     per_person[len(on_map) :], per_exposure[len(on_map) :] = rate[len(on_map) :], 0
     place_people = places.size[unit_codes(labels, len(labels.levels))[types, regions]]
     in_cells = cells.exposure * density[cells.type]

@@ -17,6 +17,8 @@ STREAM = 0x4048  # ends every seed here, so that no draw of people shares its ra
 # A cell's exposure stands for at most this many times its mean people. So an area that is known to be empty gets no
 # households from its buildings.
 MOST_EXPOSURE = 3
+# A known total that differs from the model changes the size of households by up to this factor, and then their number.
+MOST_SIZE_CHANGE = 1.25
 Z_95 = 1.96
 
 
@@ -33,6 +35,14 @@ class Households(Arrays):
         """The rates whose groups are these, in this order."""
         tables = {name: getattr(self, name)[group] for name in ("per_person", "per_exposure", "place_people")}
         return replace(self, **tables)
+
+    def rescaled_exposure(self, log_multiplier: np.ndarray) -> np.ndarray:
+        """`exposure` after known totals have multiplied each cell's people.
+
+        Left as it is, it would give a camp that the exposure does not show a few enormous households.
+        """
+        by_size = log_multiplier.clip(-np.log(MOST_SIZE_CHANGE), np.log(MOST_SIZE_CHANGE))
+        return np.asarray(self.exposure * np.exp(log_multiplier - by_size), np.float32)
 
     def usable_exposure(self, cell: np.ndarray, mean_people: np.ndarray) -> np.ndarray:
         return np.asarray(np.minimum(self.exposure[cell], MOST_EXPOSURE * mean_people))

@@ -91,13 +91,7 @@ def plan(config: Config, layout: Layout) -> None:
     if not fitted.recipe.group_rows[:, IS_OFF_MAP].any():
         prepared = replace(prepared, unsettled=None)
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
-    households = None
-    if "households" in prepared.survey.clusters:
-        from peoplegrid.households.fit import fit_households  # it needs SciPy's optimisers, which are slow to import
-
-        counted = adjust.counted(prepared.survey.clusters, fitted.source, fitted.growth)
-        # Exposure that the enumerators counted follows their households more closely than the map's does.
-        households = fit_households(prepared, counted, uses_exposure=not config.exposure.column, seed=config.seed)
+    households = _households(config, prepared, adjust, fitted) if "households" in prepared.survey.clusters else None
     gradients = Gradients.open(layout.age_sex / "tracts") if shares else None
     with atomic(layout.plan) as scratch:
         mapped = fitted.features, fitted.recipe, fitted.extrapolated
@@ -111,6 +105,17 @@ def plan(config: Config, layout: Layout) -> None:
             add_forecast(Store(scratch), setup, fitted.growth, people, counted_at_target=config.survey is not None)
         if config.known_totals:
             _add_known_totals(scratch, config, coverage)
+
+
+def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Households:
+    from peoplegrid.households.fit import fit_households  # it needs SciPy's optimisers, which are slow to import
+
+    clusters, tables = prepared.survey.clusters, (fitted.source, fitted.growth)
+    # All clusters in all draws would take gigabytes in a large survey.
+    by_cluster = adjust.counted(clusters, *(table.mean(axis=1, keepdims=True) for table in tables))[:, 0]
+    by_draw = adjust.counted(clusters.sample(min(len(clusters), 5000), random_state=0), *tables).mean(axis=0)
+    # Exposure that the enumerators counted follows their households more closely than the map's does.
+    return fit_households(prepared, by_cluster, by_draw, uses_exposure=not config.exposure.column, seed=config.seed)
 
 
 def _add_known_totals(folder: Path, config: Config, coverage: np.ndarray) -> None:

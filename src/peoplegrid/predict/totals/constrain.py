@@ -122,6 +122,9 @@ def _scale(
     plan.cells.offset[:] += balanced.log_multiplier.astype(np.float32)
     with atomic(plan.folder / "cells" / "offset.npy") as scratch:
         save_array(scratch, plan.cells.offset)
+    if plan.households:
+        with atomic(plan.folder / "households" / "exposure.npy") as scratch:
+            save_array(scratch, plan.households.rescaled_exposure(balanced.log_multiplier))
     factor = np.zeros((n + 1, draws), np.float32)
     for own in steps(n, draws):
         raw = draw_sums(plan.cells, plan.recipe, some_sets(inside, own.start, own.stop))
