@@ -12,11 +12,11 @@ from peoplegrid.prepare.survey.clusters import read_clusters
 N = 400
 
 
-def read(folder, clusters, listing=None, **keys):
+def read(folder, clusters, listing=None, listing_keys=None, **keys):
     clusters.to_csv(folder / "clusters.csv", index=False)
     if listing is not None:
         listing.to_csv(folder / "listing.csv", index=False)
-        keys["listing"] = {"path": str(folder / "listing.csv"), "size": "size"}
+        keys["listing"] = {"path": str(folder / "listing.csv"), "size": "size"} | (listing_keys or {})
     findings = Findings()
     table = read_clusters(SurveyConfig(path=str(folder / "clusters.csv"), **keys), findings).table
     findings.raise_errors()
@@ -31,6 +31,12 @@ def census():
         {"cluster": np.repeat(np.arange(N), households), "size": 1 + rng.poisson(3.5, households.sum())}
     )
     return pd.DataFrame({"id": np.arange(N), "hh": households}), listing
+
+
+@pytest.fixture(scope="module")
+def small_census(census):
+    clusters, listing = census
+    return clusters[:40], listing[listing.cluster < 40]
 
 
 def test_a_sample_of_households_is_scaled_up_with_its_true_error(tmp_path, census):
@@ -63,6 +69,54 @@ def test_fewer_households_than_are_listed_are_refused(tmp_path, census):
     clusters, listing = census
     with pytest.raises(InputError, match="`hh` is below the number"):
         read(tmp_path, clusters.assign(hh=clusters.hh - (clusters.id == 7)), listing, households="hh")
+
+
+def test_vacant_dwellings_and_codes_do_not_scale_a_complete_listing(tmp_path, small_census):
+    clusters, listing = small_census
+    with_vacant = pd.concat([listing, pd.DataFrame({"cluster": [0, 0, 1], "size": 0})])
+    for stated in (clusters.hh, with_vacant.groupby("cluster").size()):
+        table, _ = read(tmp_path, clusters.assign(hh=stated), with_vacant, households="hh")
+        np.testing.assert_array_equal(table["count"], listing.groupby("cluster")["size"].sum())
+        np.testing.assert_array_equal(table.households, clusters.hh)
+    with pytest.raises(InputError, match="looks like a code"):
+        read(tmp_path, clusters.assign(hh=clusters.hh.where(clusters.id > 2, 999)), listing, households="hh")
+
+
+def test_rows_of_persons_are_not_taken_for_households_nor_the_reverse(tmp_path, small_census):
+    clusters, listing = small_census
+    persons, no_size = listing.loc[listing.index.repeat(listing["size"])], {"size": None}
+    table, _ = read(tmp_path, clusters, persons, no_size, households="hh")
+    np.testing.assert_array_equal(table["count"], listing.groupby("cluster")["size"].sum())
+    with pytest.raises(InputError, match="a row for each person"):
+        read(tmp_path, clusters, persons)
+    with pytest.raises(InputError, match=r"only 1\.00 people for each household"):
+        read(tmp_path, clusters, listing, no_size, households="hh")
+
+
+def test_the_persons_of_some_households_do_not_pass_for_the_whole_cluster(tmp_path, small_census):
+    clusters, listing = small_census
+    clusters, capped = clusters.assign(hh=clusters.hh.clip(upper=80)), listing.groupby("cluster").head(25)
+    persons = capped.loc[capped.index.repeat(capped["size"])]
+    with pytest.raises(InputError, match="only some households"):
+        read(tmp_path, clusters, persons, {"size": None}, households="hh")
+    shares = clusters.assign(share=(25 / clusters.hh).clip(upper=1).round(6))
+    table, _ = read(tmp_path, shares, persons, {"size": None}, households="hh", coverage="share")
+    assert table["count"].sum() == pytest.approx(4.5 * clusters.hh.sum(), rel=0.04)
+
+
+def test_a_round_that_is_not_used_does_not_add_its_listing(tmp_path):
+    clusters = pd.DataFrame({"id": list("abab"), "round": [1, 1, 2, 2]})
+    listing, second = clusters.rename(columns={"id": "cluster"}).assign(size=[3, 4, 5, 6]), {"where": {"round": 2}}
+    with pytest.raises(InputError, match=r"differ in `round`.*listing\.where"):
+        read(tmp_path, clusters, listing, **second)
+    assert read(tmp_path, clusters, listing, second, **second)[0]["count"].tolist() == [5, 6]
+    assert read(tmp_path, clusters, listing[2:], **second)[0]["count"].tolist() == [5, 6]
+
+
+def test_weights_that_are_not_used_are_reported(tmp_path):
+    clusters = pd.DataFrame({"population": [10, 20], "weight": [1, 9], "stratum": "settled"})
+    assert "set `survey.weight`" in read(tmp_path, clusters)[1].warnings[0]
+    assert not read(tmp_path, clusters, weight="weight")[1].warnings
 
 
 def test_a_counted_share_is_scaled_up_and_trusted_less(tmp_path):

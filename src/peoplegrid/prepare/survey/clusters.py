@@ -16,7 +16,12 @@ from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
 from peoplegrid.prepare.survey.displacement import read_displacement
-from peoplegrid.prepare.survey.households import count_column, has_only_households, households_beside_people
+from peoplegrid.prepare.survey.households import (
+    count_column,
+    has_only_households,
+    households_beside_people,
+    refuse_people_of_some_households,
+)
 from peoplegrid.prepare.survey.listing import listed_sizes
 from peoplegrid.prepare.survey.partial import counted_shares, coverage_variance, refuse_capped, scaling_to_households
 from peoplegrid.prepare.survey.visits import Visits, refuse_different_places
@@ -88,6 +93,11 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
             f"{origin(rows).name} gives households and no people, so every estimate is of households. If it has a "
             "column of people, name that as `survey.count`."
         )
+    if not survey.weight and has_column(rows, "weight") and has_column(rows, "stratum"):  # as a design writes them
+        findings.warn(
+            f"{origin(rows).name} has the columns `weight` and `stratum`, but its clusters are taken to have had equal "
+            "chances. If they had not, set `survey.weight` and `survey.stratum`."
+        )
     for name, reason in survey.exclude.items():
         findings.warn(f"The cluster {name} is left out: {reason}")
     for note in origin(rows).notes:
@@ -127,6 +137,7 @@ def _read_counts(
         is_exact = found.get("count_variance", 0) == 0
         most = np.where(is_exact, found["count"], np.inf)
         found["households"] = households_beside_people(rows, survey.households, most)
+        refuse_people_of_some_households(found["count"], found["households"], survey.households, origin(rows).name)
     return found | {"count": found["count"].round().astype(np.int64)}
 
 
@@ -135,8 +146,7 @@ def _count_listing(
 ) -> dict[str, np.ndarray]:
     """The same columns from a listing. A listed household of no members is a vacant dwelling."""
     assert survey.listing is not None
-    every = read_rows(unfiltered(survey), [survey.id, survey.count])
-    sizes, file = listed_sizes(survey.listing, visits, every, survey.id, findings)
+    sizes, file = listed_sizes(survey, visits, findings)
     ids = visits.names
     people, households = (part.groupby(level=0).sum().reindex(ids, fill_value=0) for part in (sizes, sizes > 0))
     if not survey.listing.size:

@@ -3,23 +3,38 @@
 import numpy as np
 import pandas as pd
 
-from peoplegrid.config.survey import Listing
+from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import NO_NUMBER, counts, is_among, numbers, origin, refuse, spelled_as, text
+from peoplegrid.io.columns import (
+    NO_NUMBER,
+    counts,
+    has_column,
+    is_among,
+    labels,
+    matching,
+    numbers,
+    origin,
+    refuse,
+    spelled_as,
+    text,
+)
 from peoplegrid.io.tables import read_table
+from peoplegrid.io.vectors import read_rows
 from peoplegrid.prepare.missing_codes import SIZE_CODES, looks_like_code
 from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
+# In a listing of persons, a cluster's rows of size k come in multiples of k. That is tested for every cluster and size
+# above 2, if there are so many such pairs, and must hold for this share of them.
+FEWEST_SIZES, SHARE_IN_MULTIPLES = 20, 0.7
 
-def listed_sizes(
-    listing: Listing, visits: Visits, survey: pd.DataFrame, id_column: str, findings: Findings
-) -> tuple[pd.Series, str]:
-    """The people in each listed row of these visits, indexed by their `names`, and the file's name.
 
-    `survey` has every cluster, those that are not used too.
-    """
+def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tuple[pd.Series, str]:
+    """The people in each listed row of these visits, indexed by their `names`, and the file's name."""
+    listing = survey.listing
+    assert listing is not None
+    every = read_rows(unfiltered(survey), [survey.id, survey.count])  # the clusters that are not used too
     expect = [listing.cluster, *filter(None, [listing.size]), *listing.where]
     if listing.size:
         rows = without_totals(read_table(unfiltered(listing), expect=expect), listing, listing.cluster, listing.size)
@@ -27,13 +42,19 @@ def listed_sizes(
         rows = read_table(listing, expect=expect)
     for note in origin(rows).notes:
         findings.warn(note)
-    owner = spelled_as(rows, listing.cluster, survey, id_column)
-    strange = ~pd.Index(owner).isin(text(survey, id_column))
+    owner = spelled_as(rows, listing.cluster, every, survey.id)
+    strange = ~pd.Index(owner).isin(text(every, survey.id))
     remedy = "Spell ids as the survey does, leading zeros included"
     refuse(rows, strange, f"`{listing.cluster}` is not a cluster of the survey", remedy, owner)
     ids, row = visits.names, visits.rows_of(rows, owner)
+    all_ids = pd.Index(text(every, survey.id))
+    has_other_rounds = (row >= 0) & pd.Index(owner).isin(all_ids[all_ids.duplicated()])
     owner = np.where(row >= 0, ids[row], owner)
-    sizes = _sizes(rows, listing.size, listing.unknown) if listing.size else np.ones(len(rows))
+    _refuse_other_rounds(rows[has_other_rounds], owner[has_other_rounds], survey)
+    sizes = np.ones(len(rows))
+    if listing.size:
+        sizes = _sizes(rows, listing.size, listing.unknown)
+        _refuse_persons(owner, sizes, listing.size, origin(rows).name)
     people = _filled(pd.Series(sizes, index=owner), ids, origin(rows).name, findings)
     absent = ids[~pd.Index(ids).isin(people.index)]
     if len(absent) and listing.absent == "refuse":
@@ -42,6 +63,32 @@ def listed_sizes(
             "`listing.absent: zero`; if it was not visited, remove it from the survey."
         )
     return people[people.index.isin(ids)], origin(rows).name
+
+
+def _refuse_other_rounds(rows: pd.DataFrame, visit: np.ndarray, survey: SurveyConfig) -> None:
+    """Rounds often share their cluster ids, so the rows of a round that `survey.where` drops would join a kept one."""
+    assert survey.listing is not None
+    for name in survey.where:
+        if has_column(rows, name) and not matching(survey.listing.where, name):
+            n_values = pd.Series(labels(rows, name)).groupby(visit).nunique()
+            if (n_values > 1).any():
+                raise InputError(
+                    f"{origin(rows).name}: the rows of cluster {some(n_values.index[n_values > 1])} differ in "
+                    f"`{name}`, and `survey.where` keeps only some of its values, so other rounds would be counted "
+                    "too. Give `listing.where` the same condition."
+                )
+
+
+def _refuse_persons(cluster: np.ndarray, sizes: np.ndarray, name: str, file: str) -> None:
+    """Files of persons, such as DHS's, repeat the size of the household on the row of each member."""
+    n_rows = pd.DataFrame({"cluster": cluster, "size": sizes})[sizes > 2].value_counts()
+    is_multiple = n_rows.to_numpy() % n_rows.index.get_level_values("size").to_numpy() == 0
+    if len(n_rows) >= FEWEST_SIZES and is_multiple.mean() >= SHARE_IN_MULTIPLES:
+        raise InputError(
+            f"{file} seems to have a row for each person, with the household's size in `{name}`, so every count would "
+            "be several times too high. Keep one row for each household with `listing.where` or, if it lists everyone "
+            "in each cluster, remove `listing.size`."
+        )
 
 
 def _sizes(rows: pd.DataFrame, name: str, codes: list[str]) -> np.ndarray:

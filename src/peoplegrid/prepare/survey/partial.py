@@ -8,6 +8,7 @@ import pandas as pd
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.columns import counts, numbers, refuse, text
+from peoplegrid.prepare.missing_codes import refuse_coded_counts
 
 # People are missed by the household, so a counted share varies this many times as much as if they were missed singly.
 PEOPLE_MISSED_TOGETHER = 5
@@ -23,11 +24,16 @@ def scaling_to_households(
     """The factor from each cluster's listed people to all of them, and the variance of the log of the result.
 
     `sizes` are those of the listed households, by cluster id. The column `name` has the number in the whole cluster.
+    A sample that has vacant dwellings was drawn from a list that had them, so that number is taken to include them.
+    It need not in a complete listing.
     """
     households, by_cluster = counts(rows, name), sizes.groupby(level=0)
+    refuse_coded_counts(rows, name, households)
     listed = by_cluster.size().reindex(ids, fill_value=0).to_numpy()
+    occupied = (sizes > 0).groupby(level=0).sum().reindex(ids, fill_value=0).to_numpy()
     remedy = "Give the number of households in the whole cluster"
-    refuse(rows, households < listed, f"`{name}` is below the number of households in the listing", remedy, ids)
+    refuse(rows, households < occupied, f"`{name}` is below the number of households in the listing", remedy, ids)
+    households = np.maximum(households, listed)
     remedy = "List some of them, or leave the cluster out with `survey.exclude`"
     refuse(rows, (listed == 0) & (households > 0), f"`{name}` counts households, but none is listed", remedy, ids)
     # A cluster's own households are too few to give the spread of their sizes, so it is pooled over clusters.
