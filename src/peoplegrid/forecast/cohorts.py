@@ -143,6 +143,7 @@ class Cohorts:
 
 
 def _kept(year: int) -> float:
+    """The share of a place's excess of children per woman that its births keep, so many years after the survey."""
     return float(FERTILITY_KEPT * np.exp(-year / FERTILITY_FADES))
 
 

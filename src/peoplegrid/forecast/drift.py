@@ -100,6 +100,7 @@ class Drift:
         # A cell with more people than a place stands for several places, which average out.
         cell_people = np.bincount(which, held * self.people[cell]) / np.maximum(in_finest, 1e-300)
         loading = in_finest / held.sum() * np.sqrt(variance * size / np.maximum(size, cell_people))
+        # A place's key is its number along the curve, with its scale in the last four bits. Equal keys adjoin.
         key = (finest // (size // SMALLEST).astype(np.int64) * 16 + np.arange(len(size))[:, None]).ravel()
         first = np.flatnonzero(np.diff(key, prepend=-1))
         key, loading = key[first], np.add.reduceat(loading.ravel(), first)
@@ -124,12 +125,13 @@ class AgeDrift:
     def over(cls, bands: Sequence[Band], years: float, *, has_cohorts: bool) -> "AgeDrift":
         (middle, width), span = ages_of(bands), abs(years)
         lived = middle[:, None] - span * np.linspace(0, 1, 11)
-        # Before their birth, children move with their mothers.
+        # Before their birth, children move with their mothers, who are taken to be 27 at the birth.
         moving = migration_profile(np.where(lived < 0, 27 + lived, lived).clip(0)).mean(axis=1)
         born_since = ((span + 1 - (middle - width / 2)) / width).clip(0, 1)
         young, old = np.exp(-(((middle - 25) / 7) ** 2)), ((middle - 40) / 30).clip(0, 1)
         by_growth = MOVERS * (moving / migration_profile(np.arange(60.0)).mean() - 1)
-        ageing = AGEING_SD * (middle - 30) * (not has_cohorts or years < 0)
+        shares_are_fixed = not has_cohorts or years < 0  # cohorts are not traced back
+        ageing = AGEING_SD * (middle - 30) if shares_are_fixed else np.zeros(len(bands))
         return cls(
             years * np.column_stack([by_growth, CHILDREN_SD * born_since, YOUNG_SD * young, OLD_SD * old, ageing])
         )

@@ -57,7 +57,10 @@ class Forecast(Arrays):
         return np.asarray(np.exp((1 - weight) * early + weight * late))
 
     def years_adrift(self, year: float, pinned: np.ndarray) -> np.ndarray:
-        """The years of drift that zones have at a date. It starts at the map's date where known totals fix them."""
+        """The years of drift that zones have at a date. It starts at the map's date where known totals fix them.
+
+        A zone that holds the share `pinned` of a counted area keeps 1 - `pinned` of the variance of its earlier drift.
+        """
         fixed = 1 - np.sqrt(np.maximum(1 - pinned, 0)) if self.counted_at_target else np.zeros_like(pinned)
         return np.asarray(year - self.surveyed - fixed * (self.target - self.surveyed))
 

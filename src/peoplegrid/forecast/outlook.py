@@ -76,8 +76,10 @@ class Outlook:
         growth, areas = np.empty((len(groups), self.forecast.log_growth.shape[2])), self.forecast.area[groups]
         for area in np.unique(areas).tolist():
             stage, own = self.stages(area)[date], areas == area
-            is_alike = stage.transition is None or self.shares is None
-            growth[own] = stage.growth if is_alike else self.shares.weighted(groups[own], stage.growth)  # type: ignore[union-attr]
+            if stage.transition is None or self.shares is None:
+                growth[own] = stage.growth
+            else:
+                growth[own] = self.shares.weighted(groups[own], stage.growth)
         return growth
 
     @cached_property
@@ -103,7 +105,9 @@ class Outlook:
         assert self.shares is not None
         bands = self.shares.bands
         by_band = np.maximum(band_cover(bands) @ ages, 1e-300)
-        share = people_in(self.slices.ages, ages, self.seed) / by_band[self.slices.band] if self.slices else by_band[:0]
+        share = np.empty((0, ages.shape[1]))
+        if self.slices:
+            share = people_in(self.slices.ages, ages, self.seed) / by_band[self.slices.band]
         return Stage(factor, transition, share, births / by_band[self.shares.is_youngest].sum(axis=0))
 
     def _projected(self, control: int) -> dict[int, list[Stage]]:

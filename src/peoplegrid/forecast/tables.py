@@ -36,8 +36,11 @@ class ByRegion:
     of_region: np.ndarray
 
     @classmethod
-    def read(cls, source: Source, labels: Labels, expect: Sequence[str]) -> "ByRegion":
-        """Rows name their regions in columns called as in `regions.levels`. A region takes the closest that fit it."""
+    def read(cls, source: Source, labels: Labels, expect: Sequence[str], *, are_sums: bool = False) -> "ByRegion":
+        """Rows name their regions in columns called as in `regions.levels`, and an empty name stands for any.
+
+        A region takes the rows that name it most exactly. Rows that `are_sums` over regions must serve all of those.
+        """
         frame = read_kept_rows(source, expect)
         if has_column(frame, "Variant") and len(set(variant := _keys(frame, "Variant"))) > 1:
             frame = frame[np.isin(variant, CENTRAL_VARIANTS)]
@@ -47,22 +50,32 @@ class ByRegion:
         columns = [_keys(frame, labels.levels[depth]) for depth in depths]
         if not columns:
             return cls([frame], np.zeros(len(labels.regions), int))
-        code, names = pd.MultiIndex.from_arrays(columns).factorize()
+        code, distinct = pd.MultiIndex.from_arrays(columns).factorize()
         paths = np.array([[label_key(path[depth]) for depth in depths] for path in labels.regions], object)
         of_region = np.full(len(paths), -1)
-        for number, name in sorted(enumerate(names), key=lambda pair: [bool(part) for part in pair[1][::-1]]):
-            fits = ((paths == np.array(name, object)) | (np.array(name) == "")).all(axis=1)
-            if not fits.any() and any(not any(other) for other in names):  # else a misspelt region would pass unseen
+        names, n_named = np.array(list(distinct), object), np.zeros(len(distinct), int)
+        for number in np.lexsort((names != "").T):  # larger regions first, so that smaller ones overwrite them
+            name = names[number]
+            fits = _matches(paths, name)
+            of_region[fits], n_named[number] = number, fits.sum()
+            # A table may reach beyond the map. But a misspelt region would take a larger one's rows unseen.
+            if not fits.any() and (_matches(name, names) & (n_named > 0)).any():
                 refuse(frame, code == number, f"'{'/'.join(name)}' is no region of the map", "Correct or delete it")
-            of_region[fits] = number
         if (of_region < 0).any():
             lacking = ["/".join(labels.regions[region]) for region in np.flatnonzero(of_region < 0)]
-            raise InputError(
-                f"{origin(frame).name} has no rows for {some(lacking)}. Check the spelling, add them, or add rows "
-                "with an empty region to serve all the rest."
-            )
-        used, of_region = np.unique(of_region, return_inverse=True)
+            remedy = "or add them" if are_sums else "add them, or add rows with an empty region to serve all the rest"
+            raise InputError(f"{origin(frame).name} has no rows for {some(lacking)}. Check the spelling, {remedy}.")
+        used, of_region, n_served = np.unique(of_region, return_inverse=True, return_counts=True)
+        if are_sums:
+            problem = "part of its area has a total of its own, so this may be the total of the whole or of the rest"
+            remedy = "Give every part its own rows, or keep only those of the whole"
+            refuse(frame, np.isin(code, used[n_served < n_named[used]]), problem, remedy)
         return cls([frame[code == number] for number in used], of_region)
+
+
+def _matches(paths: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Whether paths of regions lie in what is named. The last axis is the level, and the others are broadcast."""
+    return np.asarray(((paths == names) | (names == "")).all(axis=-1))
 
 
 def read_mortality(source: Source, labels: Labels, surveyed: float) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +102,7 @@ def read_fertility(source: Source, labels: Labels, surveyed: float) -> tuple[np.
 
 def read_totals(source: Source, labels: Labels) -> tuple[list[pd.DataFrame], np.ndarray]:
     """Series with the columns date, people and se, in order of date; and the series of each smallest region."""
-    regional, series = ByRegion.read(source, labels, ("date", "year")), []
+    regional, series = ByRegion.read(source, labels, ("date", "year"), are_sums=True), []
     for frame in regional.tables:
         date, people = years(frame, _column(frame, ("date", "year"))), _amounts(frame, _column(frame, TOTAL_COLUMNS))
         refuse(frame, people == 0, "the total is 0", "Give the people of the whole region, or delete the row")
@@ -152,7 +165,7 @@ def _by_year(frame: pd.DataFrame, column: str, surveyed: float, schedule: Schedu
     middle = np.full(len(frame), surveyed)
     if any(has_column(frame, name) for name in PERIOD_COLUMNS):
         periods = _leading_numbers(frame, _column(frame, PERIOD_COLUMNS), "2024 or 2020-2025")
-        middle = np.array([np.mean(ends) if len(ends) > 1 else int(ends[0]) + 0.5 for ends in periods])
+        middle = np.array([_middle(*ends) for ends in periods])
     refuse(
         frame, pd.MultiIndex.from_arrays([middle, age]).duplicated(), "its age and period are given twice", ONE_PLACE
     )
@@ -167,6 +180,11 @@ def _by_year(frame: pd.DataFrame, column: str, surveyed: float, schedule: Schedu
         schedules.append(schedule(frame.iloc[own], age[own], rate[own]))
     dates = surveyed - PAST_YEARS + 0.5 + np.arange(RATE_YEARS)
     return np.column_stack([np.interp(dates, middles, at_age) for at_age in np.transpose(schedules)])
+
+
+def _middle(first: float, last: float | None = None) -> float:
+    """Of a year, or of a period such as 2020-2025 or 2020-25."""
+    return int(first) + 0.5 if last is None else first + (last - first) % 100 / 2
 
 
 def _death_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.ndarray:
