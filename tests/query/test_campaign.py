@@ -154,3 +154,10 @@ def test_each_year_has_its_classes_and_its_columns(tmp_path):
     column = above.index("People aged 0 to 4 years, 2030-01-01")
     wanted = table.query("id == 'total' and group == 'under5' and year == 2030")
     assert headings[column] == "Estimate" and [row[column] for row in rows[-2:]] == wanted["mean"].tolist()
+
+
+def test_a_larger_area_has_one_subtotal_however_it_is_capitalised(results):
+    shapes = box(0, 0, 50, 120), box(50, 0, 90, 120), box(90, 0, 150, 120)
+    table = results.aggregate(frame(*shapes, state=["North", "NORTH", "North"], ward=list("aAb")), ["state", "ward"])
+    assert table["id"].tolist() == ["North / a", "North / A", "North / b", "North / total", "total"]
+    assert table["mean"][3] == pytest.approx(table["mean"][:3].sum())

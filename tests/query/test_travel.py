@@ -104,6 +104,8 @@ def test_awkward_facilities(results, river, plain):
 def test_mistakes_are_explained(results, river, tmp_path):
     mistakes = {
         "minutes per metre": {"friction": raster(tmp_path / "kmh.tif", np.full((120, 150), 5.0))},
+        "0.0833 km/h": {"friction": raster(tmp_path / "seconds.tif", np.full((12, 15), 60 * WALK), size=1000)},
+        "0.3 km/h": {"friction": raster(tmp_path / "hours.tif", np.full((12, 15), 1 / 5), size=1000)},
         "does not overlap": {"friction": raster(tmp_path / "far.tif", np.full((9, 9), WALK), col=900)},
         "areas overlap": {"within": pd.concat([DISTRICTS, frame(box(0, 0, 150, 120))], ignore_index=True)},
         "no polygons": {"within": CLINICS},

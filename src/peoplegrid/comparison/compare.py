@@ -91,10 +91,10 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
             "Compare their households, with `--group households`."
         )
     there = to_grid(areas, other.store.grid).geometry.to_numpy()
-    share = np.zeros(len(there))
+    share, asked = np.zeros(len(there)), other.drawer.divider.ask(zoning.groups, zoning.years)
 
     def theirs(part: slice) -> Side:
-        chunks = other.drawer.each_chunk(there[part], zoning.groups, lambda drawn: drawn, 1, zoning.years)
+        chunks = other.drawer.each_chunk(there[part], asked, lambda drawn: drawn, 1)
         share[part] = np.concatenate([drawn.mapped_share for drawn in chunks])
         return Side.concatenate([_side(drawn) for drawn in chunks])
 
@@ -153,9 +153,8 @@ def _comparison(
         columns = describe(one, other) | {"mapped_share": drawn.mapped_share, "is_unsettled": drawn.is_unsettled}
         return columns, one.total(in_both), other.total(in_both)
 
-    chunks, *totals = zip(
-        *ours.drawer.each_chunk(zones.areas, zoning.groups, describe_chunk, ours.threads, zoning.years), strict=True
-    )
+    asked = ours.drawer.divider.ask(zoning.groups, zoning.years)
+    chunks, *totals = zip(*ours.drawer.each_chunk(zones.areas, asked, describe_chunk, ours.threads), strict=True)
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     if np.isnan(columns["difference"]).all():
         raise InputError(

@@ -166,7 +166,7 @@ class Divider:
 
     @cached_property
     def ageing(self) -> np.ndarray:
-        """The standard normal draws of `AgeDrift.shared`."""
+        """The standard normal draws of the last cause of `AgeDrift`, which all zones share."""
         return np.random.default_rng([self.seed, STREAM]).standard_normal(self.store.recipe.n_draws)
 
 

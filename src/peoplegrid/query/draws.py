@@ -1,7 +1,7 @@
 """Joint draws of the people in zones, a bounded chunk at a time."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
@@ -61,14 +61,12 @@ class Drawer:
     def each_chunk(
         self,
         areas: np.ndarray,
-        groups: list[str],
+        asked: Asked,
         use: Callable[[Drawn], T],
         threads: int,
-        years: Sequence[float] = (),
         crossing: "Crossing | None" = None,
     ) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
-        asked = self.divider.ask(groups, years)
         chunks = self._chunks(areas, asked.n_rows, len(crossing.classes) if crossing else 0)
         if len(chunks) == 1:
             return [use(self._draw(areas, chunks[0], asked, crossing))]

@@ -27,6 +27,9 @@ MARGIN = 30_000  # metres around the map in which facilities and paths are looke
 MOST_CELLS = 250_000_000  # travel takes about 25 bytes a cell
 FASTEST = 300  # km/h
 SLOWEST = 0.06  # km/h, of the typical cell of a friction raster: a minute a metre
+# A raster in seconds per metre or hours per kilometre makes its typical cell slower than the first of these km/h, and
+# its quickest slower than the second. Mountains can be as slow, but have a path somewhere.
+CRAWLING, WALKING = 0.4, 2
 ROAD_CLASS = ("class", "highway", "fclass", "type")  # the usual names of the column, in order of preference
 
 
@@ -85,12 +88,13 @@ def _check_friction(pace: np.ndarray, name: str, findings: Findings) -> None:
     if np.isnan(sample).all():
         return
     typical = float(np.nanmedian(sample))
-    if not SLOWEST <= 0.06 / typical <= FASTEST:
+    speed, quickest = 0.06 / typical, 0.06 / np.nanmin(pace)
+    if not SLOWEST <= speed <= FASTEST or (speed < CRAWLING and quickest < WALKING):
         other_units = stored(
             "{name} typically holds {typical:.3g}, which in minutes per metre is {speed:.3g} km/h. Convert "
             "it to minutes per metre (walking is about 0.012), or give classes as `land_cover`, with `speeds`."
         )
-        raise InputError(other_units.format(name=name, typical=typical, speed=0.06 / typical))
+        raise InputError(other_units.format(name=name, typical=typical, speed=speed))
 
 
 def _paces(speeds: object) -> dict[str, float]:

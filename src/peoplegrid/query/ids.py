@@ -10,6 +10,7 @@ import shapely
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.io.columns import cell_text, find_column, has_column, origin, text
+from peoplegrid.io.columns import labels as in_one_spelling
 
 BETWEEN = " / "  # the values of several columns, in an id
 GAP = 50  # metres; polygons that are nearer than this adjoin
@@ -46,10 +47,13 @@ def zone_ids(features: gpd.GeoDataFrame, id: str | list[str] | None) -> tuple[np
     about, names = origin(features), id_columns(id)
     if not names and has_column(features, "id") and len(set(text(features, "id")) - {""}) == len(features):
         names = ["id"]
-    keys = pd.DataFrame({find_column(features, name): text(features, name) for name in names}, range(len(features)))
+    # Two spellings of a larger area, such as North and NORTH, would each get a subtotal of only some of its zones.
+    values = {find_column(features, name): in_one_spelling(features, name) for name in names[:-1]}
+    values |= {find_column(features, name): text(features, name) for name in names[-1:]}
+    keys = pd.DataFrame(values, range(len(features)))
     if not names:
-        labels = range(1, len(features) + 1) if about.unit == "row" else features.index  # a title must not shift ids
-        return np.array([str(label) for label in labels], object), keys
+        numbers = range(1, len(features) + 1) if about.unit == "row" else features.index  # a title must not shift ids
+        return np.array([str(number) for number in numbers], object), keys
     ids = np.array([BETWEEN.join(row) for row in keys.to_numpy()], object)
     lacking = (keys == "").any(axis=1).to_numpy()
     ids[lacking] = [f"{about.unit} {label} (no id)" for label in features.index[lacking]]

@@ -26,6 +26,7 @@ from peoplegrid.language import ENGLISH, retell, speaking, stored
 from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import Campaign
+from peoplegrid.query.division import Asked
 from peoplegrid.query.draws import Drawer, Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import check_format, write_table
@@ -172,8 +173,8 @@ class Results:
 
     def total_off_map(self) -> pd.Series:
         """The mean, sd and quantiles of all the people off the settlement map."""
-        whole = np.array([shapely.box(*self.store.grid.bounds)])
-        (expected,) = self.drawer.each_chunk(whole, ["all"], lambda drawn: drawn.expected_off_map, 1)
+        whole, everyone = np.array([shapely.box(*self.store.grid.bounds)]), self.drawer.divider.ask(["all"], [])
+        (expected,) = self.drawer.each_chunk(whole, everyone, lambda drawn: drawn.expected_off_map, 1)
         people = np.random.default_rng([self.store.about["seed"], 8]).poisson(expected).astype(float)
         return pd.DataFrame(statistics(expected, people, Question(), {})).iloc[0]
 
@@ -192,12 +193,12 @@ class Results:
         """`draws`, for zones that are already made."""
         import xarray
 
-        years = self.drawer.divider.dates(counting.years)
+        asked = self.drawer.divider.ask(counting.groups, counting.years)
         coords: dict[str, Any] = {
             "zone": made.ids,
             "class": list(map(str, crossing.classes)) if crossing else [""],
             "group": counting.groups,
-            "year": years or [0],
+            "year": asked.years or [0],
             "draw": np.arange(self.store.recipe.n_draws),
         }
         values = np.empty([len(labels) for labels in coords.values()])
@@ -206,13 +207,13 @@ class Results:
             values[drawn.zones] = (drawn.expected if expected else drawn.people).reshape(-1, *values.shape[1:])
             return drawn.mapped_share, drawn.is_unsettled
 
-        chunks = self._each_chunk(made, counting, crossing, keep)
+        chunks = self._each_chunk(made, asked, crossing, keep)
         mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
         notes = all_retold(self.notes(made, mapped, is_unsettled))
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
-        if years:
-            array.attrs["dates"] = [as_date(year).isoformat() for year in years]
+        if asked.years:
+            array.attrs["dates"] = [as_date(year).isoformat() for year in asked.years]
         single = {name: 0 for name in ("group", "year") if not isinstance(getattr(counting, name), list)}
         return array.isel(single | ({"class": 0} if counting.by is None else {}), drop=True)
 
@@ -246,7 +247,7 @@ class Results:
         return make_zones(as_features(zones, id_columns(zoning.id), source), self.store.grid, zoning)
 
     def _each_chunk(
-        self, zones: Zones, zoning: Zoning, crossing: "Crossing | None", use: Callable[[Drawn], T]
+        self, zones: Zones, asked: Asked, crossing: "Crossing | None", use: Callable[[Drawn], T]
     ) -> list[T]:
         def use_with_rest(drawn: Drawn) -> T:
             is_empty = zones.is_rest[drawn.zones] & np.isnan(drawn.extrapolated_share)  # everyone is reached
@@ -254,7 +255,7 @@ class Results:
                 column[is_empty] = 0
             return use(drawn)
 
-        return self.drawer.each_chunk(zones.areas, zoning.groups, use_with_rest, self.threads, zoning.years, crossing)
+        return self.drawer.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
 
     def summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
         """`aggregate`, for zones that are already made."""
@@ -265,7 +266,8 @@ class Results:
             for side, value in (("above", question.above), ("below", question.below))
             if value is not None
         }
-        chunks = self._each_chunk(zones, question, crossing, lambda drawn: describe(drawn, question, thresholds))
+        asked = self.drawer.divider.ask(question.groups, question.years)
+        chunks = self._each_chunk(zones, asked, crossing, lambda drawn: describe(drawn, question, thresholds))
         figures = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         notes = self.notes(zones, figures["mapped_share"][::n_rows], figures.pop("is_unsettled"))
         zone = np.arange(len(zones.ids)).repeat(n_rows)
@@ -281,7 +283,7 @@ class Results:
             campaign = Campaign(zones, question, figures["mean"])
             add_note(notes, np.flatnonzero(campaign.overlaps), wording.COUNTED_ONCE)
             if question.whole:
-                columns["mean"] = campaign.whole(self.drawer.divider.ask(question.groups, question.years))
+                columns["mean"] = campaign.whole(asked)
             columns |= campaign.supplies(columns.get("plan", columns["mean"]))
         if "counted" in columns:  # long words stand after the figures
             columns["counted"] = columns.pop("counted")

@@ -113,7 +113,8 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     attributes = pd.DataFrame(features.drop(columns="geometry"))
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
         attributes = attributes.drop(columns=keys.columns)
-    keys = keys.iloc[:, : None if keys.shape[1] > 1 else 0]
+    if keys.shape[1] == 1:  # the id says it all
+        keys = keys.iloc[:, :0]
     zones = Zones(
         ids=np.asarray(names, object),
         keys=keys.iloc[np.unique(zone, return_index=True)[1]].reset_index(drop=True),
