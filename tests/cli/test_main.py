@@ -33,6 +33,15 @@ def test_a_terminal_that_lacks_a_letter(tmp_path):
     assert rb"V\xe9lez" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
+def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "peoplegrid", "init", tmp_path / "new"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
 @pytest.mark.parametrize(("option", "message"), [("--no-such-option", "--no-such-option"), ("--cores=0", "1 or more")])
 def test_a_bad_option_is_named(tmp_path, capsys, option, message):
     assert main(["run", str(tmp_path / "config.yaml"), option]) == 1

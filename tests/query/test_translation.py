@@ -11,7 +11,7 @@ WARDS = frame(box(0, 0, 70, 120), box(70, 0, 150, 120), district="D", ward=["tot
 
 def test_only_our_own_words_change(aged, tmp_path):
     depth = raster(tmp_path / "depth.tif", np.indices((12, 15))[0].astype("f4"), size=1000)
-    asked = {"id": ["district", "ward"], "group": "6_59m", "by": depth, "breaks": [2.5]}
+    asked = {"id": ["district", "ward"], "group": "6_59m", "by": depth, "breaks": [2.5], "above": 1500}
     english = aged.aggregate(WARDS, **asked)
     french = aged.aggregate(WARDS, language="fr", output=tmp_path / "plan.xlsx", **asked)
     words = ["class", "counted", "note"]
@@ -22,7 +22,7 @@ def test_only_our_own_words_change(aged, tmp_path):
         "87,5\xa0% de sa surface est cartographiée",
     ]
     book = openpyxl.load_workbook(tmp_path / "plan.xlsx")
-    assert {"Habitants de 6 à 59 mois", "Borne basse", "Sous-total"} <= {
+    assert {"Habitants de 6 à 59 mois", "Borne basse", "Probabilité de dépasser 1\u202f500", "Sous-total"} <= {
         cell for row in book["Plan"].values for cell in row
     }
     assert "modèle de langage" in dict(book["À propos"].values)["Traduction"]

@@ -68,6 +68,18 @@ def test_files_give_the_answers_of_the_python_api(client, served, cover, tmp_pat
     assert dict(book["About"].values)["weight"] == "cover.tif" and book.active.title == "Plan"
 
 
+def test_the_map_is_told_where_each_facility_stands(client):
+    part = {"features": POINTS, "id": "name", "nearest": True, "without": ["a"], "names": {"b": "Market"}}
+    table = rows(client.post("/api/collection", json={"parts": [part, {"features": DISTRICTS.to_geo_dict()}]}))
+    assert table["id"][:2].tolist() == ["Market", "c"] and table["site_lon"][2:].isna().all()
+    np.testing.assert_allclose(table[["site_lon", "site_lat"]][:2], CLINICS[1:].to_crs(4326).get_coordinates())
+
+
+def test_a_few_features_without_a_name_do_not_cost_the_others_theirs(client, tmp_path):
+    CLINICS.assign(remark=["shut", None, None], name=None, site=["Ferry", None, "Mill"]).to_file(tmp_path / "a.gpkg")
+    assert client.post("/api/file", json={"features": attached(tmp_path / "a.gpkg")}).json()["name"] == "site"
+
+
 def test_a_file_without_content_is_explained(client):
     assert "base64" in refusal(client.post("/api/zones", json={"features": {"filename": "a.csv"}}), 422)
 

@@ -159,6 +159,7 @@ def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
     user.page.reload()
     user.wait()
     assert user.table == wanted and user.field("Who").input_value() == "under5"
+    user.sees("#answer-name", "A")
     user.page.route("**/docs", lambda route: route.fulfill(body="API"))
     user.page.get_by_role("link", name="API").click()
     user.page.go_back()

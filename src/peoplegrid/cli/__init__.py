@@ -4,6 +4,7 @@ import argparse
 import importlib
 import io
 import logging
+import os
 import sys
 
 from peoplegrid.core.console import show_messages
@@ -49,7 +50,12 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a name
     try:
-        return args.run(args)
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader has stopped, as `head` does; Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except PeoplegridError as error:
         log.error("%s", error)
     except OSError as error:

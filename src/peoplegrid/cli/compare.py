@@ -50,10 +50,9 @@ def run(args: argparse.Namespace) -> int:
     given = ("results", "other", "features", "output", "run", "version")
     options = {name: value for name, value in vars(args).items() if name not in given}
     comparison = compare(args.results, args.other, args.features, **options)
-    print(as_text(comparison))
     for output in args.output:
         write_comparison(comparison, output)
-        print(f"Wrote {output}")
+    print(as_text(comparison), *(f"Wrote {output}" for output in args.output), sep="\n")
     return 0
 
 
@@ -74,5 +73,5 @@ def as_text(comparison: "Comparison") -> str:
 
 
 def _difference(row: dict) -> str:
-    interval = f"{row['difference_q025']:+,.0f} to {row['difference_q975']:+,.0f}"
-    return f"{row['mean']:,.0f} against {row['other']:,.0f}, a difference of {row['difference']:+,.0f} ({interval})"
+    interval = f"{row['difference_q025']:+z,.0f} to {row['difference_q975']:+z,.0f}"
+    return f"{row['mean']:,.0f} against {row['other']:,.0f}, a difference of {row['difference']:+z,.0f} ({interval})"

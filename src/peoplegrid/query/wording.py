@@ -46,6 +46,8 @@ HEADINGS = {
     "per_person_upper": later("Per person, high"),
     "no_data": later("People without data"),
 }
+MORE_THAN = later("Chance of more than {n:,.12g}")
+FEWER_THAN = later("Chance of fewer than {n:,.12g}")
 MADE = {
     "source": later("Source"),
     "method": later("Method"),

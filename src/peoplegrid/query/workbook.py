@@ -160,6 +160,10 @@ def _headings(ours: pd.DataFrame, question: Question) -> dict[str, str]:
     """The columns that the plan shows for each group and year."""
     ends = dict(zip(_interval(question)[0], (tr(wording.LOW), tr(wording.HIGH)), strict=False))
     others = {name: tr(heading) for name, heading in wording.HEADINGS.items() if name in ours}
+    if isinstance(question.above, float):
+        others["p_above"] = tr(wording.MORE_THAN, n=question.above)
+    if isinstance(question.below, float):
+        others["p_below"] = tr(wording.FEWER_THAN, n=question.below)
     supplies = {name: _plain(name.removeprefix(SUPPLY)) for name in ours if name.startswith(SUPPLY)}
     return {"mean": tr(wording.ESTIMATE)} | ends | others | supplies
 

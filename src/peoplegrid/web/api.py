@@ -125,7 +125,7 @@ def _zones(results: Results, features: gpd.GeoDataFrame, asked: Zoning) -> Zones
     return make_zones(repair(features), results.store.grid, asked)
 
 
-def _parts(results: Results, parts: list[Part]) -> Iterator[Zones]:
+def _parts(results: Results, parts: list[Part], for_map: bool) -> Iterator[Zones]:
     """The limits on shapes hold for all parts together."""
     n_features = n_vertices = 0
     for part in parts:
@@ -134,7 +134,10 @@ def _parts(results: Results, parts: list[Part]) -> Iterator[Zones]:
         limit("features", n_features)
         limit("vertices", n_vertices)
         with _with_files(part.model_copy(update={"id": id})) as zoning:
-            yield collection.labelled(_zones(results, features, zoning), part)
+            zones = _zones(results, features, zoning)
+        if for_map:  # a file's own column, such as `date`, must not pass for one of ours
+            zones = replace(zones, attributes=collection.sites(features, id, zones))
+        yield collection.labelled(zones, part)
 
 
 def _within_limits(results: Results, zones: Zones, asked: Counting) -> tuple[Zones, "Crossing | None"]:
@@ -217,14 +220,16 @@ def questions(results: Results) -> APIRouter:
     def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
         """Several sets of zones as one table, with the columns source, method, distance_km and max_minutes.
 
-        JSON leaves out the input's attributes, and adds `reached`, which is false for the people in no catchment.
+        JSON leaves out the input's attributes, and adds `reached`, which is false for the people in no catchment,
+        and `site_lon` and `site_lat` for a zone that was made from a point.
         """
         question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
         with turn, speaking(question.language, results.counted):
-            made, _ = _within_limits(results, collection.joined(list(_parts(results, asked.parts))), question)
-            if format == "json":  # a file's own column, such as `date`, must not pass for one of ours
-                bare = replace(made, keys=made.keys[[]], attributes=made.attributes[list(wording.MADE)])
-                return geojson(results, results.summarise(bare, question, None).assign(reached=~made.is_rest))
+            parts = list(_parts(results, asked.parts, for_map=format == "json"))
+            made, _ = _within_limits(results, collection.joined(parts), question)
+            if format == "json":
+                table = results.summarise(replace(made, keys=made.keys[[]]), question, None)
+                return geojson(results, table.assign(reached=~made.is_rest))
             table = results.summarise(made, question, None)
             sources = some(made.attributes["source"].dropna().unique())
             context = replace(results.context(made, question, sources, Source()), shown=list(wording.MADE))

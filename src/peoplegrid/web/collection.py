@@ -24,14 +24,7 @@ def contents(features: gpd.GeoDataFrame) -> Contents:
     if not len(features):
         raise InputError(stored("{name} is empty. Export it again.").format(name=origin(features).name))
     attributes = features.drop(columns="geometry")
-    usable = [
-        str(name)
-        for name, values in attributes.items()
-        if pd.api.types.infer_dtype(values, skipna=False) == "string"
-        and values.notna().all()
-        and values.is_unique
-        and values.str.contains(r"[^\W\d_]").any()
-    ]
+    usable = [str(name) for name, values in attributes.items() if _can_name(values)]
     named_so = [name for name in usable if name.lower() == "id" or "name" in name.lower() or "nom" in name.lower()]
     dimensions = shapely.get_dimensions(features.geometry.to_numpy())
     return Contents(
@@ -39,6 +32,14 @@ def contents(features: gpd.GeoDataFrame) -> Contents:
         name=next(iter(named_so or usable), None),
         points=bool(dimensions.max(initial=-1) == 0),
     )
+
+
+def _can_name(values: pd.Series) -> bool:
+    """Whether a column holds words that tell features apart. A few may lack one."""
+    if pd.api.types.infer_dtype(values) != "string":
+        return False
+    names = values[values.notna() & (values != "")]
+    return bool(len(names) > len(values) / 2 and names.is_unique and names.str.contains(r"[^\W\d_]").any())
 
 
 def remaining(features: gpd.GeoDataFrame, part: Part) -> tuple[gpd.GeoDataFrame, str | list[str] | None]:
@@ -49,6 +50,15 @@ def remaining(features: gpd.GeoDataFrame, part: Part) -> tuple[gpd.GeoDataFrame,
     if keys.columns.empty:  # they are numbered, and the numbers must not shift
         features = features.set_axis(free_names(features.columns, ["id"]), axis=1).assign(id=ids)
     return features[~pd.Index(ids).isin(part.without)], list(keys.columns) or "id"
+
+
+def sites(features: gpd.GeoDataFrame, id: str | list[str] | None, zones: Zones) -> pd.DataFrame:
+    """Where each zone's point stands, so that the map can show it in its catchment. Other zones have NaN."""
+    columns, points = ["site_lon", "site_lat"], (features.geom_type == "Point").to_numpy()
+    if not points.any():
+        return pd.DataFrame(np.nan, range(len(zones.ids)), columns)
+    places = features.geometry[points].to_crs(LONLAT).bounds[["minx", "miny"]].set_axis(columns, axis=1)
+    return places.groupby(zone_ids(features, id)[0][points]).first().reindex(zones.ids).reset_index(drop=True)
 
 
 def labelled(zones: Zones, part: Part) -> Zones:

@@ -55,7 +55,7 @@ class Draws(BaseModel):
 
 class Contents(BaseModel):
     columns: list[str]
-    name: str | None = Field(description="A column of words that tells all features apart, if there is one.")
+    name: str | None = Field(description="A column of words that tells the features apart, if there is one.")
     points: bool = Field(description="Whether all features are points.")
 
 

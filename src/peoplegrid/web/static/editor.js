@@ -3,7 +3,7 @@
 import { byId, control, offer, say } from "./dom.js";
 import { attached, gathered } from "./files.js";
 import { FieldError, metres, optionalNumber } from "./numbers.js";
-import { modesOf, sourceOf, TRAVEL } from "./questions.js";
+import { isIncomplete, modesOf, sourceOf, TRAVEL } from "./questions.js";
 import { tr, typed } from "./text.js";
 
 /** @type {Reading[]} */
@@ -63,6 +63,8 @@ export function showEditor(question, row) {
   byId("no-roads").hidden = mode !== "land_cover" || !question.attached.roads;
   showField("id-column", isRead && columns.length, id.at(-1) ?? "");
   showField("parent-column", isRead && id.length && columns.length > 1, id.at(-2) ?? "");
+  byId("incomplete").hidden = !isIncomplete(question);
+  byId("retry").hidden = isIncomplete(question);
   byId("unfinished").hidden = Boolean(row);
 }
 

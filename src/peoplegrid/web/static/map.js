@@ -7,6 +7,8 @@ const BOUNDARY = { color: "#55636f", weight: 0.7, opacity: 0.7, fill: false };
 const ZONE = { color: "#12395b", weight: 1.4, fill: false };
 const SELECTED = { color: "#d1105a", weight: 3, fill: false };
 const HALO = { color: "white", weight: 6, fill: false }; // sets the selection off from any layer
+const FINE = { smoothFactor: 0.3 }; // or a small circle is drawn as a polygon
+const SITE = { radius: 4, color: "white", weight: 1.5, fillOpacity: 1, interactive: false };
 const MOST_LABELS = 60;
 const SMALL = 45; // pixels of height
 const NEAR = 9; // pixels within which a click is on a corner
@@ -22,7 +24,7 @@ export const map = L.map("map", {
 const selection = L.layerGroup();
 const labels = L.layerGroup();
 
-/** @typedef {{layer: L.GeoJSON, bounds: L.LatLngBounds}} Outline */
+/** @typedef {{layer: L.GeoJSON, bounds: L.LatLngBounds, site?: L.LatLng}} Outline */
 /** The outlines of rows, kept so that a change to one row of thousands redraws only that one. @type {Map<Zone, Outline>} */
 const outlines = new Map();
 /** @type {(Outline & {name: string})[]} */
@@ -34,8 +36,15 @@ let named = [];
 function outline(zone, style) {
   const pointToLayer = (/** @type {unknown} */ _, /** @type {L.LatLng} */ place) =>
     L.circleMarker(place, { radius: 5, interactive: false });
-  const layer = L.geoJSON(zone, { interactive: false, style, pointToLayer });
-  return { layer, bounds: layer.getBounds() };
+  const layer = L.geoJSON(zone, { interactive: false, style: { ...style, ...FINE }, pointToLayer });
+  const bounds = layer.getBounds();
+  const { site_lon: lon, site_lat: lat } = zone.properties;
+  const isCatchment = bounds.isValid() && zone.geometry?.type !== "Point";
+  if (typeof lon !== "number" || typeof lat !== "number" || !isCatchment) return { layer, bounds };
+  const turns = Math.round((bounds.getCenter().lng - lon) / 360); // across the antimeridian
+  const site = L.latLng(lat, lon + 360 * turns);
+  layer.addLayer(L.circleMarker(site, { ...SITE, fillColor: style.color }));
+  return { layer, bounds, site };
 }
 
 /**
@@ -91,21 +100,24 @@ export function showRows(rows, selected) {
   showLabels();
 }
 
-/** The middle of a shape, or its top if a name would hide it. @param {Outline} shape */
-function labelPlace({ layer, bounds }) {
+/** A shape's own point or its middle, or its top if a name would hide it. @param {Outline} shape */
+function labelPlace({ layer, bounds, site }) {
   const [top, bottom] = [bounds.getNorthWest(), bounds.getSouthEast()].map((corner) =>
     map.latLngToContainerPoint(corner),
   );
   const [drawn] = layer.getLayers();
-  if (drawn instanceof L.Polygon && bottom.y - top.y > SMALL) return drawn.getCenter();
+  if (drawn instanceof L.Polygon && bottom.y - top.y > SMALL) return site ?? drawn.getCenter();
   return L.latLng(bounds.getNorth(), bounds.getCenter().lng);
 }
+
+/** Without the larger area, which the map shows by place. @param {Row} row */
+const shortName = ({ name, question }) => (question.id?.[1] ? name.replace(/^.* \/ /, "") : name);
 
 /** Name the rows in view, and then the boundaries, leaving out any name that would cover another. */
 function showLabels() {
   const view = map.getBounds();
   const candidates = [
-    ...named.map((row) => ({ name: row.name, shape: outlines.get(row.zone), kind: "label" })),
+    ...named.map((row) => ({ name: shortName(row), shape: outlines.get(row.zone), kind: "label" })),
     ...boundaries.map((shape) => ({ name: shape.name, shape, kind: "label boundary" })),
   ];
   /** @type {L.Bounds[]} */

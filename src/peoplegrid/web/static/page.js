@@ -34,9 +34,9 @@ const rowsOf = (/** @type {string | undefined} */ key) => rows.filter((row) => r
 const showTable = openTable({ select: (row) => inTurn(() => select(row)), remove: (row) => inTurn(() => drop(row)) });
 
 function selectedRow() {
-  const own = rowsOf(selection.key);
+  const own = rowsOf(rowsOf(selection.key).length ? selection.key : rows.at(-1)?.question.key);
   const firstAnswered = own.find((row) => row.zone.properties.mean !== null);
-  return own.find((row) => row.id === selection.id) ?? firstAnswered ?? own[0] ?? rows.at(-1);
+  return own.find((row) => row.id === selection.id) ?? firstAnswered ?? own[0];
 }
 
 function show() {
@@ -261,7 +261,7 @@ function edit(field) {
     });
     const question = [draft, ...work.questions].find((one) => one?.key === shown.key);
     if (!question) return;
-    await ask({ ...question, ...own });
+    await ask({ ...question, ...own }).finally(() => draft && reveal());
     if (question.kind === "file" && !draft) showFile(question);
   });
 }
@@ -373,7 +373,9 @@ inTurn(async () => {
   openLegend(info, openMap(info, choose));
   sketch = openSketch(() => inTurn(addSketch));
   listen();
-  await restore(info.name).finally(() => showSettings(work.settings));
-  showTool(); // Back may have brought another tool's tick with it
-  await showChosenBoundaries();
+  await restore(info.name).finally(() => {
+    showSettings(work.settings);
+    showTool(); // Back may have brought another tool's tick with it
+    return showChosenBoundaries();
+  });
 });

@@ -84,7 +84,8 @@ export function openTable(actions) {
       rows.length ? `${areas} · ${counted(rows[0].zone.properties)}` : tr("Your areas will be listed here."),
     );
     say("chance-heading", above !== undefined && tr("Chance of more than {n}", { n: people(above) }));
-    byId("rows").style.setProperty("--chance-label", JSON.stringify(byId("chance-heading").textContent));
+    const onPhone = tr("Chance of more than {n}:", { n: people(above ?? null) });
+    byId("rows").style.setProperty("--chance-label", JSON.stringify(onPhone));
     draw();
     const marked = byId("rows").querySelector(".selected");
     if (isOther && marked instanceof HTMLElement)

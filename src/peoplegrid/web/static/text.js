@@ -53,7 +53,7 @@ export function counted(zone) {
 export function caution({ note, extrapolated_share: share, mean, off_map: offMap }) {
   const said = note ? [note.replaceAll("`", "")] : [];
   if (offMap >= Math.max(1, 0.1 * (mean ?? 0))) {
-    said.push(tr("about {n} are expected off the settlement map", { n: people(offMap) }));
+    said.push(tr("about {n} of them are expected where no settlement is mapped", { n: people(offMap) }));
   }
   if (share >= 0.1) {
     said.push(tr("{share} of its people live in places unlike any that were surveyed", { share: percent(share) }));

@@ -62,6 +62,9 @@ interface Summary {
   extrapolated_share: number;
   note: string;
   reached: boolean;
+  /** The point that a catchment was made from. */
+  site_lon?: number | null;
+  site_lat?: number | null;
 }
 
 type Zone = GeoJSON.Feature<GeoJSON.Geometry | null, Summary>;
