@@ -30,13 +30,12 @@ from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
 from peoplegrid.runner import lock
+from peoplegrid.runner.forks import ONE_BLAS_THREAD
 from peoplegrid.runner.handoff import Handoff
 from peoplegrid.runner.run import Run
 
 log = logging.getLogger(__name__)
 
-# Jobs share their work among threads of their own. Those of the linear algebra on top make folds twice as slow.
-ONE_BLAS_THREAD = "OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 OMP_NUM_THREADS=1"
 # The config values that a rule depends on, under their keys in the config, or a function from its wildcards to them.
 Slice = dict[str, Any] | Callable[[Any], dict[str, Any]]
 
@@ -97,7 +96,8 @@ class Flow:
         return self.workflow.output_settings.dryrun and output.exists()
 
     def command(self, task: str, arguments: str = "") -> str:
-        program = f'{ONE_BLAS_THREAD} "$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.job {self.variable} {task}'
+        settings = " ".join(f"{name}={value}" for name, value in ONE_BLAS_THREAD.items())
+        program = f'{settings} "$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.forks {self.variable} {task}'
         return f"{program} {{threads}} --log {{log:q}} --output {{output:q}} --reads {arguments}"
 
     def files(self, values: Slice) -> Callable[[Any], list[str]]:
@@ -163,7 +163,11 @@ class Flow:
                 raise ConfigError(f"Snakemake cannot pass {run.root} to a cluster. Use a path without {some(awkward)}.")
             run.claim()
             remove(run.spare_records)
-            if not self.is_local:  # compute nodes may be offline, and the cache may have been emptied
+            if self.is_local:
+                run.start_fork_server()
+                if run.fork_server:
+                    run.fork_server.offer()
+            else:  # compute nodes may be offline, and the cache may have been emptied
                 for job in self.workflow.dag.jobs:
                     if job.name == "compile" and job not in planned:
                         executable(job.wildcards.model)

@@ -1,7 +1,6 @@
-"""The program that every rule runs: one task, with its log, its record and a clear message if it fails."""
+"""What every rule runs: one task, with its log, its record and a clear message if it fails."""
 
 import argparse
-import gc
 import logging
 import os
 import sys
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import psutil
 
@@ -31,7 +31,7 @@ _INTERVAL = 0.25  # seconds between looks at the memory and at the run
 _READINGS = 2  # of inputs that change while they are read
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("variable", help="of the environment, that holds the run")
     parser.add_argument("task", choices=TASKS)
@@ -40,12 +40,13 @@ def main() -> int:
     parser.add_argument("--output", type=Path, nargs="+", required=True)
     parser.add_argument("--reads", nargs="*", default=[], help="the config keys of the files that the task reads")
     parser.add_argument("--with", dest="wildcards", nargs=argparse.REMAINDER, default=[], help="name=value")
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     try:
         run = Handoff.receive(args.variable)
         held = lock.join(run.root, run.token)
     except PeoplegridError as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        return 1
     failure = failures.folder(run.root) / args.log.stem
     if run.token and failure.exists():
         return 1  # a cluster's retry, which would only repeat the mistake
@@ -111,13 +112,18 @@ def _start_log(path: Path) -> None:
 
 
 def _watch(run: Handoff, meter: Meter) -> None:
-    """Measure memory, and end this job and its children as soon as the run is gone."""
+    """Measure memory, and stop as soon as the run is gone."""
     me = psutil.Process()
     is_child = run.is_local or run.parent in _ancestors(me)
     while run.token in (None, lock.holder(run.root)) and (not is_child or run.parent in _ancestors(me)):
         meter.sample()
         time.sleep(_INTERVAL)
-    for child in me.children(recursive=True):
+    stop()
+
+
+def stop() -> NoReturn:
+    """End this job and its children at once, but never in the middle of swapping the results."""
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.kill()
     with publishing.SWAPPING:
@@ -129,10 +135,3 @@ def _ancestors(process: psutil.Process) -> list[int]:
         return [parent.pid for parent in process.parents()]
     except psutil.NoSuchProcess:
         return []
-
-
-if __name__ == "__main__":
-    gc.set_threshold(50_000)  # imports make many objects and almost no garbage
-    status = main()
-    gc.freeze()  # nothing needs collecting on the way out
-    sys.exit(status)

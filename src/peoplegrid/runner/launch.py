@@ -35,9 +35,10 @@ def run_workflow(path: Path, options: list[str]) -> Config:
         import fcntl  # noqa: F401
     except ImportError:
         raise PeoplegridError("The workflow needs Linux or macOS: on Windows, use WSL. Results open here.") from None
+    from peoplegrid.runner.forks import COLLECT_AFTER
     from peoplegrid.runner.run import Run
 
-    gc.set_threshold(50_000)  # imports make many objects and almost no garbage
+    gc.set_threshold(COLLECT_AFTER)
     parser, args = _parse(options)
     config = load_config(path, _overrides(args))
     only_looks = args.dryrun or args.lint or args.list_rules or (args.report and not args.report_after_run)
@@ -45,6 +46,8 @@ def run_workflow(path: Path, options: list[str]) -> Config:
         if not only_looks:
             run.claim()
             run.restore_records()
+            if args.executor in (None, "local"):
+                run.start_fork_server()  # it imports while Snakemake plans
         _execute(run, parser, args, is_quiet=not (only_looks or args.verbose or args.printshellcmds))
     return config
 

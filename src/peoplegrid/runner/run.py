@@ -12,6 +12,7 @@ from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import atomic, full_disk, remove
 from peoplegrid.core.layout import Layout
 from peoplegrid.runner import failures, lock, publishing
+from peoplegrid.runner.forks import ForkServer
 
 
 class Run:
@@ -23,6 +24,7 @@ class Run:
         self.lock: IO[str] | None = None
         self.token: str | None = None
         self.has_worked = False
+        self.fork_server: ForkServer | None = None
 
     def __enter__(self) -> Self:
         Run.active = self
@@ -30,8 +32,13 @@ class Run:
 
     def __exit__(self, *exception: object) -> None:
         Run.active = None
+        if self.fork_server:
+            self.fork_server.close()
         if self.lock:
             self.lock.close()
+
+    def start_fork_server(self) -> None:
+        self.fork_server = self.fork_server or ForkServer.if_possible()
 
     def claim(self) -> None:
         """Lock the results folder, unless this run has it already."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import sys
 import tempfile
 import time
@@ -164,7 +165,7 @@ def _run(model: cmdstanpy.CmdStanModel, **settings: Any) -> tuple[dict[str, np.n
             fit = model.sample(
                 output_dir=folder,
                 force_one_process_per_chain=True,
-                show_progress=sys.stderr.isatty(),
+                show_progress=sys.stderr.isatty() and "TQDM_DISABLE" not in os.environ,
                 refresh=20,
                 **settings,
             )
