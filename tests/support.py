@@ -94,7 +94,7 @@ def make_recipe(cells, draws=200, seed=0, regressors=2, empty=False):
         group_level=normal(1.5, 0.06, 4, draws) + normal(0, 0.2, 4, 1),
         group_slope=normal(0, 0.03, 4, draws),
         group_emptiness=normal(-0.6, 0.1, 4 * empty, draws),
-        group_rows=np.array([[0, 0, 0], [0, 0, 0], [1, 1, 0], [1, 1, 0]], "i4"),
+        group_rows=np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [1, 1, 0, 0]], "i4"),
         effect=normal(0, 0.02, 2, regressors, 32, draws),
         noise_sd_ratio=normal(1, 0.04, 2, draws),
         node_key=np.empty(0, np.int64),
@@ -132,7 +132,7 @@ def with_people_off_the_map(prepared, features, recipe, side):
         group_level=np.vstack([recipe.group_level, other.group_level[:2] - 1.5]),
         group_slope=np.vstack([recipe.group_slope, np.zeros((2, draws), "f4")]),
         group_emptiness=np.vstack([emptiness, other.group_emptiness[:2] + 1]),
-        group_rows=np.vstack([recipe.group_rows, np.array([[2, 2, 1]] * 2, "i4")]),
+        group_rows=np.vstack([recipe.group_rows, np.array([[2, 2, 1, 0]] * 2, "i4")]),
         effect=np.concatenate([recipe.effect, other.effect[:1]]),
         noise_sd_ratio=np.vstack([recipe.noise_sd_ratio, other.noise_sd_ratio[:1]]),
         field_sd=rng.normal(0.1, 0.01, (5, 3, draws)).astype("f4"),
@@ -188,7 +188,7 @@ def make_members(draws, **country):
     plain_features, plain = make_recipe(cells, draws, seed=1, regressors=5)
     plain = replace(
         plain,
-        group_rows=np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]], "i4"),
+        group_rows=np.array([[0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0], [1, 1, 0, 0]], "i4"),
         noise_sd_ratio=plain.noise_sd_ratio * np.float32([[0.6], [1.2]]),
         field_sd=plain.field_sd[:, :0],
         thin=np.tile(np.float32([[NEVER], [0], [0]]), draws),

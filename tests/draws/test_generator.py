@@ -18,7 +18,7 @@ EACH = Selection.consecutive(np.arange(N + 1))
 def brute_force(features, recipe, repeats, rng):
     """Rates, (cells, repeats × draws), from the model's equations with NumPy's own noise."""
     f, r, draw = features, recipe, np.tile(np.arange(recipe.n_draws), repeats)
-    kind, variance_group, is_off_map = r.group_rows[f.group].T
+    kind, variance_group, is_off_map, _ = r.group_rows[f.group].T
     follows = r.settings[3] * (1 - is_off_map[:, None])
 
     def normal(keys):
@@ -69,6 +69,27 @@ def test_with_every_node_fitted_and_no_noise_the_formula_is_exact():
     features = replace(features, noise_sd=0 * features.noise_sd)
     expected = brute_force(features, recipe, 1, np.random.default_rng(0))
     np.testing.assert_allclose(draw_sums(features, recipe, EACH), expected, rtol=3e-5)
+
+
+@pytest.mark.parametrize(("size", "tolerance"), [(0, 1e-4), (1e-4, 1e-4), (1, 1e-4), (60, 4e-3)])
+def test_effects_in_16_bits_give_the_draws_of_floats_whatever_their_size(size, tolerance):
+    features, recipe = make_recipe(CELLS, draws=64, regressors=7)
+    effect = recipe.effect * np.float32([size, 1])[:, None, None, None]
+    effect[:, :, :, 5] = np.abs(effect).max(axis=(2, 3))[..., None]  # the largest of every effect together
+    effect[:, -1, :, 0] = 0
+    recipe = replace(recipe, effect=effect)
+    short = recipe.with_short_effects()
+    assert short.effect.dtype == np.int16
+    wanted = draw_sums(features, recipe, EACH)
+    for same in (short, short.with_float_effects(), short.with_short_effects()):
+        np.testing.assert_allclose(draw_sums(features, same, EACH), wanted, rtol=tolerance)
+
+
+def test_the_first_draws_of_a_recipe_are_those_of_the_whole():
+    features, recipe = SMALL
+    np.testing.assert_allclose(
+        draw_sums(features, recipe.first_draws(20), EACH), draw_sums(features, recipe, EACH)[:, :20], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("case", ["plain", "empty", "vacancy"])

@@ -5,6 +5,7 @@ log rate = offset + group level + density index × group slope + effects + field
 and the rate is zero where the patch is empty. docs/model.md explains each part.
 """
 
+import math
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ from numba import float32, uint64
 
 from peoplegrid.draws.noise import CELL, EMPTY, NODE, THIN, THIN_SIZE, noise_of
 from peoplegrid.draws.recipe import (
+    EFFECT_BITS,
     EFFECT_ROW,
     IS_OFF_MAP,
     MEAN_ONE,
@@ -29,6 +31,7 @@ from peoplegrid.model.lattice import FINEST, GROWTH, LEVEL, OFF_EMPTY, OFF_LEVEL
 KEPT, ROLES = 4, 3
 ZEROS = 0  # the row that stands for a field that is absent
 NO_FIELD = -1
+TELLING_DRAWS = 16  # an effect that is zero in so many draws is absent
 FLUSH = 128  # cells added up in float32 before the sum moves to float64
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
 _step = numba.njit(fastmath=_FAST, inline="always", error_model="numpy")
@@ -111,25 +114,30 @@ def _enter_node(
 
 
 @_step
-def _effect_rows(first: int, n_bins: int, bins: np.ndarray, c: int, j: int, n: int) -> tuple:
-    """The rows and weights of cell c's regressors j to j + 3. Each of the `n` has `n_bins` rows, from row `first`."""
-    a, b, e, f = j, min(j + 1, n - 1), min(j + 2, n - 1), min(j + 3, n - 1)
-    rows = (
-        uint64(first + a * n_bins + bins[c, a]),
-        uint64(first + b * n_bins + bins[c, b]),
-        uint64(first + e * n_bins + bins[c, e]),
-        uint64(first + f * n_bins + bins[c, f]),
-    )
-    return rows, (float32(1), float32(j + 1 < n), float32(j + 2 < n), float32(j + 3 < n))
+def _add_effects(total: np.ndarray, effect: np.ndarray, first: int, n_bins: int, bins: np.ndarray, span: tuple) -> None:
+    """Add a cell's row of each regressor, in the table's own type. Each has `n_bins` rows, from row `first`."""
+    number, n = effect.dtype.type, len(bins)
+    for a in range(0, n, 4):
+        b, c, e = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+        rows = (
+            uint64(first + a * n_bins + bins[a]),
+            uint64(first + b * n_bins + bins[b]),
+            uint64(first + c * n_bins + bins[c]),
+            uint64(first + e * n_bins + bins[e]),
+        )
+        times = number(1), number(a + 1 < n), number(a + 2 < n), number(a + 3 < n)
+        for d in range(span[0], span[1]):
+            total[d] += _blend(effect, rows, times, d)
 
 
 @_step
-def _regressors_in_use(effect: np.ndarray, draw: int) -> np.ndarray:
+def _regressors_in_use(effect: np.ndarray, first_draw: int, last_draw: int) -> np.ndarray:
     """For each type. The table is as wide as the longest list of regressors, and zeros fill out the others."""
     used = np.zeros(len(effect), np.int64)
     for kind, j, k in np.ndindex(effect.shape[:3]):
-        if effect[kind, j, k, draw] != 0:
-            used[kind] = j + 1
+        for d in range(first_draw, min(first_draw + TELLING_DRAWS, last_draw)):
+            if effect[kind, j, k, d] != 0:
+                used[kind] = j + 1
     return used
 
 
@@ -175,7 +183,8 @@ def generate(
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
     sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings
     seed, patch_shift, half = settings[SEED], settings[PATCH_SHIFT], float32(0.5 * settings[MEAN_ONE])
-    (_, width, n_bins, length), n_regressors = recipe.effect.shape, _regressors_in_use(recipe.effect, first_draw)
+    _, width, n_bins, length = recipe.effect.shape
+    n_regressors = _regressors_in_use(recipe.effect, first_draw, last_draw)
     effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
     bins, may_be_empty = features.bin, len(group_emptiness) > 0
     node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
@@ -183,6 +192,7 @@ def generate(
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
     span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
+    effects = np.zeros(length, effect.dtype)
     # `vacancy` is the probit that groups and fields give.
     log_rate, vacancy = np.empty(length, np.float32), np.zeros(length, np.float32)
     total, thin_probit = np.zeros(length, np.float32), thin[0]
@@ -226,14 +236,14 @@ def generate(
             line, start = noise_of(bank, seed, CELL, (row << 32) + col)
             cell_sd = features.noise_sd[c] if noisy else float32(0)
             variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
+            _add_effects(effects, effect, kind * width * n_bins, n_bins, bins[c, : n_regressors[kind]], span)
+            step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
             for d in range(span[0], span[1]):
                 sd = cell_sd * sd_ratio[variance_row, d]
                 own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
+                own += step * float32(effects[d])
+                effects[d] = 0
                 log_rate[d] = own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
-            for regressor in range(0, n_regressors[kind], 4):
-                four, counts = _effect_rows(kind * width * n_bins, n_bins, bins, c, regressor, n_regressors[kind])
-                for d in range(span[0], span[1]):
-                    log_rate[d] += _blend(effect, four, counts, d)
             if may_be_empty:
                 vacancies = _corners(finest, i, j, 1, 1, VACANCY, has_fields and fields[VACANCY] != NO_FIELD)
                 for d in range(span[0], span[1]):

@@ -11,7 +11,7 @@ import numpy as np
 
 from peoplegrid.core.files import Arrays
 
-EFFECT_ROW, VARIANCE_ROW, IS_OFF_MAP = range(3)  # the columns of `Recipe.group_rows`
+EFFECT_ROW, VARIANCE_ROW, IS_OFF_MAP, EFFECT_BITS = range(4)  # the columns of `Recipe.group_rows`
 # The entries of `Recipe.settings`: the seed; log2 of a patch's side in cells; 1 if cell noise has mean one; 1 if the
 # vacancy probit applies to thin patches too, and has a field; the finest lattice of the fields off the map.
 SEED, PATCH_SHIFT, MEAN_ONE, THIN_FOLLOWS_VACANCY, OFF_MAP_LATTICE = range(5)
@@ -49,8 +49,9 @@ class Recipe(Arrays):
     group_level: np.ndarray  # (groups, draws): log density
     group_slope: np.ndarray  # (groups, draws): its slope on `Features.density_index`
     group_emptiness: np.ndarray  # (groups, draws); no rows if the model has no empty patches
-    group_rows: np.ndarray  # int32 (groups, 3): its rows of `effect` and `noise_sd_ratio`; 1 if it is off the map
-    effect: np.ndarray  # (types, regressors, bins, draws): each effect less its posterior mean
+    # int32 (groups, 4): its rows of `effect` and `noise_sd_ratio`; 1 if it is off the map; see `with_short_effects`
+    group_rows: np.ndarray
+    effect: np.ndarray  # (types, regressors, bins, draws): each effect less its posterior mean, times 2^EFFECT_BITS
     noise_sd_ratio: np.ndarray  # (variance groups, draws): multiplies `Features.noise_sd`
     node_key: np.ndarray  # int64 (nodes,), sorted: the nodes that were fitted
     node_value: np.ndarray  # (nodes, draws)
@@ -67,6 +68,33 @@ class Recipe(Arrays):
         """The recipe whose groups are these, in this order."""
         tables = {name: table for name, table in self.arrays().items() if name.startswith("group_") and len(table)}
         return replace(self, **{name: table[group] for name, table in tables.items()})
+
+    def first_draws(self, n: int) -> Self:
+        tables = {name: table for name, table in self.arrays().items() if name not in self.WITHOUT_DRAWS}
+        return replace(self, **{name: np.ascontiguousarray(table[..., :n]) for name, table in tables.items()})
+
+    def with_short_effects(self) -> Self:
+        """With `effect` in 16-bit fixed point, which halves what the generator reads of it for each cell.
+
+        Each type gets as many binary places as leave room for the sum of its effects. That is usually about 12.
+        """
+        plain = self.with_float_effects()
+        largest = np.abs(plain.effect).max(axis=2).sum(axis=1).max(axis=1)
+        room = np.iinfo(np.int16).max - plain.effect.shape[1]  # each effect may be rounded up
+        bits = np.floor(np.log2(room / np.maximum(largest, 0.1))).astype(np.int32)
+        effect = np.rint(np.ldexp(plain.effect, bits[:, None, None, None])).astype(np.int16)
+        return plain._with_effects(effect, bits)
+
+    def with_float_effects(self) -> Self:
+        bits = np.zeros(len(self.effect), np.int32)
+        bits[self.group_rows[:, EFFECT_ROW]] = self.group_rows[:, EFFECT_BITS]
+        effect = np.ldexp(self.effect.astype(np.float32), -bits[:, None, None, None])
+        return self._with_effects(effect, np.zeros_like(bits))
+
+    def _with_effects(self, effect: np.ndarray, bits: np.ndarray) -> Self:
+        rows = self.group_rows.copy()
+        rows[:, EFFECT_BITS] = bits[rows[:, EFFECT_ROW]]
+        return replace(self, effect=effect, group_rows=rows)
 
 
 @dataclass(frozen=True)

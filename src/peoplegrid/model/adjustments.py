@@ -18,6 +18,7 @@ from peoplegrid.prepare.prepared import Labels, Prepared
 UNKNOWN_COVERAGE = Coverage(mean=1, sd=0.5)  # of a source that is tied to the others only through the survey
 UNKNOWN_GROWTH = Rate(mean=0.015, sd=0.015)  # brings clusters to one date where the projection has no growth rates
 EXACT = 1e-6  # the sd that stands for none
+AT_ONCE = 5000  # clusters whose draws are held together
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,15 @@ class Adjustments:
 
     def counted(self, clusters: pd.DataFrame, source: np.ndarray, growth: np.ndarray) -> np.ndarray:
         """People counted in each cluster for each person there at the reference date, (clusters, draws)."""
+        if not len(source) and not len(growth):
+            return np.broadcast_to(1.0, (len(clusters), source.shape[1]))
         loadings = self.loadings(clusters)
         return np.asarray(np.exp(loadings["source"] @ source + loadings["growth"] @ growth))
+
+    def mean_counted(self, clusters: pd.DataFrame, source: np.ndarray, growth: np.ndarray) -> np.ndarray:
+        """The mean of `counted` over the draws, without holding all of it."""
+        parts = (clusters.iloc[first : first + AT_ONCE] for first in range(0, len(clusters), AT_ONCE))
+        return np.concatenate([self.counted(part, source, growth).mean(axis=1) for part in parts])
 
 
 def adjustments(config: Config, prepared: Prepared) -> Adjustments:

@@ -175,6 +175,6 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
             some(clusters.id[is_slip]),
         )
     if prepared.cells is not None:
-        people = count / adjust.counted(clusters, draws.source, draws.growth).mean(axis=1)
+        people = count / adjust.mean_counted(clusters, draws.source, draws.growth)
         facts["design_based"] = ratio_estimate(clusters, people, float(prepared.cells.exposure.sum(dtype=float)))
     return facts

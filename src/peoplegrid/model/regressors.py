@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from peoplegrid.core.files import Arrays
+from peoplegrid.model import piecewise
 from peoplegrid.model.ladder import SurveyQuantiles
 from peoplegrid.prepare.prepared import Cells
 
@@ -106,8 +107,13 @@ class Regressors(Arrays):
     def scores(self, cells: Cells) -> np.ndarray:
         """Float32 (regressors, cells)."""
         scores = np.empty((len(self), len(cells.row)), np.float32)
-        for j in range(len(self.column)):
-            scores[j] = self._layer_score(cells, j)
+        raw = np.empty((len(cells.row), len(self.column)), np.float32)
+        is_exposure = self.column == EXPOSURE
+        if not is_exposure.all():
+            cells.covariates.astype(np.float32, copy=False).take(self.column, axis=1, out=raw, mode="clip")
+        if is_exposure.any():
+            raw[:, is_exposure] = raw_values(cells, EXPOSURE)[:, None]
+        piecewise.interpolate(raw, self.value, self.score, scores)
         for j, (a, b) in enumerate(self.pairs, len(self.column)):
             scores[j] = np.clip(scores[a] * scores[b], self.knots[j, 0], self.knots[j, -1])
         return scores
@@ -122,27 +128,15 @@ class Regressors(Arrays):
             outside |= (raw < low - slack) | (raw > high + slack)
         return outside
 
-    def between(self, regressor: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The knot below each score, and how far the score is towards the next; past the ends the line goes on."""
-        knots = self.knots[regressor].astype(scores.dtype)
-        below = np.zeros(len(scores), np.intp)
-        for knot in knots[1:-1]:
-            below += scores > knot
-        return below, (scores - knots[below]) / np.diff(knots)[below]
-
     def effect_of(self, regressor: int, table: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Draws of one regressor's effect, (types, scores, draws), from a (types, regressors, knots, draws) table."""
-        below, part = self.between(regressor, scores)
-        return table[:, regressor, below] * (1 - part[:, None]) + table[:, regressor, below + 1] * part[:, None]
+        n, knots = len(scores), self.knots[[regressor]]
+        weights = piecewise.knot_weights(knots, np.array([scores], np.float32), np.ones(n), np.arange(n), n)
+        return np.asarray(weights[:, 0] @ table[:, regressor])
 
     def total_effect(self, table: np.ndarray, scores: np.ndarray, types: np.ndarray) -> np.ndarray:
         """Each cell's sum of effects, from a (types, regressors, knots) table."""
-        total = np.zeros(len(types))
-        for j in range(len(self)):
-            below, part = self.between(j, scores[j])
-            values, at = table[:, j].ravel(), types * KNOTS + below
-            total += values[at] + np.diff(values)[at] * part
-        return total
+        return piecewise.total_effect(self.knots, table.astype(float), scores, types.astype(np.int32, copy=False))
 
     def names(self, covariates: list[str]) -> list[str]:
         layers = ["log_exposure" if column == EXPOSURE else covariates[column] for column in self.column]

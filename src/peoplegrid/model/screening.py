@@ -11,9 +11,10 @@ from peoplegrid.model.presets.gains import ALIKE, rank_correlations
 from peoplegrid.model.presets.pilot import fit_pilot
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.terms import Loadings
+from peoplegrid.model.weights import at_most
 from peoplegrid.prepare.prepared import Prepared
 
-MOST_CLUSTERS = 20_000  # a larger survey is screened on a random sample of this size
+MOST_CLUSTERS = 20_000  # a larger survey is screened on a random sample of about this size
 COLUMNS = ["layer", "gain", "gain_se", "gain_alone", "gain_alone_se", "near_copies", "in_model", "interacts"]
 
 
@@ -24,8 +25,7 @@ def screening_table(design: Design) -> pd.DataFrame:
     columns += [column for column in fitted.column if column not in columns]  # exposure, and layers derived from it
     if not columns:
         return pd.DataFrame(columns=COLUMNS)
-    if len(survey.clusters) > MOST_CLUSTERS:
-        survey = survey.subset(np.random.default_rng(0).choice(len(survey.clusters), MOST_CLUSTERS, replace=False))
+    survey = survey.subset(at_most(survey.clusters, MOST_CLUSTERS, seed=0))
     pieces = survey.pieces
     weight = Loadings(pieces, pieces.exposure * pieces.share).share
     regressors = Regressors.bounded(SurveyQuantiles(pieces, weight, None), columns)

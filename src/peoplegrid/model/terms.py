@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from peoplegrid.model import piecewise
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.prepare.prepared import Labels, Pieces
 
@@ -81,10 +82,11 @@ class Loadings:
         return sparse.csr_array(np.reshape([self.mean(score) for score in scores], (-1, len(self.total))).T)
 
     def on_effects(self, regressors: Regressors, scores: np.ndarray, n_types: int) -> sparse.csr_array:
-        size = n_types * len(regressors) * KNOTS
-        loadings = sparse.csr_array((len(self.total), size))
-        for j in range(len(regressors)):
-            below, part = regressors.between(j, scores[j])
-            entry = (self.pieces.type * len(regressors) + j) * KNOTS + below
-            loadings += self.on(np.array([entry, entry + 1]), size, np.array([1 - part, part]))
-        return loadings
+        """(clusters, types × regressors × knots). Each settlement type in a cluster has one block of that row."""
+        block, cluster_and_type = pd.factorize(self.pieces.cluster.astype(int) * n_types + self.pieces.type, sort=True)
+        cluster, kind = np.divmod(cluster_and_type, n_types)
+        weights = piecewise.knot_weights(regressors.knots, scores, self.share, block, len(cluster))
+        blocks = sparse.csr_array(weights.reshape(len(cluster), regressors.knots.size))
+        size, first_block = blocks.shape[1], np.searchsorted(cluster, np.arange(len(self.total) + 1))
+        column = blocks.indices + np.repeat((kind * size).astype(blocks.indices.dtype), np.diff(blocks.indptr))
+        return sparse.csr_array((blocks.data, column, blocks.indptr[first_block]), (len(self.total), n_types * size))

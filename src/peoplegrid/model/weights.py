@@ -22,6 +22,12 @@ def visits(clusters: pd.DataFrame) -> np.ndarray:
     return np.asarray(np.bincount(code)[code])
 
 
+def at_most(clusters: pd.DataFrame, n: int, seed: int) -> np.ndarray:
+    """A mask of a random sample of about `n` clusters with all their visits; of every cluster if there are no more."""
+    cluster = cluster_codes(clusters)
+    return np.random.default_rng([seed, 7]).random(cluster.max() + 1)[cluster] < n / len(cluster)
+
+
 def _first_visits(clusters: pd.DataFrame) -> pd.DataFrame:
     return clusters.iloc[np.unique(cluster_codes(clusters), return_index=True)[1]]
 

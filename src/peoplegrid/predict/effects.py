@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from peoplegrid.model import piecewise
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.prepare.prepared import Cells
 
@@ -14,7 +15,8 @@ class BinnedEffects:
     def __init__(self, regressors: Regressors, effect: np.ndarray, sample: Cells) -> None:
         self.regressors, self.mean = regressors, effect.mean(axis=-1)
         steps = np.linspace(0, 1, BINS)  # halfway between even steps in rank and even steps in score
-        self.centres = [(np.quantile(x, steps) + x.min() + np.ptp(x) * steps) / 2 for x in regressors.scores(sample)]
+        centres = [(np.quantile(x, steps) + x.min() + np.ptp(x) * steps) / 2 for x in regressors.scores(sample)]
+        self.centres = np.reshape(centres, (-1, BINS))
         self.change = effect - self.mean[..., None]
 
     def table(self, width: int) -> np.ndarray:
@@ -27,8 +29,7 @@ class BinnedEffects:
     def bins(self, scores: np.ndarray, width: int) -> np.ndarray:
         """The nearest bin of each score, (cells, width)."""
         bins = np.zeros((scores.shape[1], width), np.uint8)
-        for j, centres in enumerate(self.centres):
-            bins[:, j] = np.searchsorted((centres[1:] + centres[:-1]) / 2, scores[j])
+        piecewise.nearest(self.centres, scores, bins)
         return bins
 
     def mean_total(self, scores: np.ndarray, types: np.ndarray) -> np.ndarray:

@@ -81,7 +81,7 @@ def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
     tables = {
         key: mixture.mix({name: getattr(one, key) for name, one in applied.items()}) for key in ("source", "growth")
     }
-    return Applied(features, recipe, extrapolated, **tables)
+    return Applied(features, recipe.with_short_effects(), extrapolated, **tables)
 
 
 def plan(config: Config, layout: Layout) -> None:

@@ -21,6 +21,7 @@ from peoplegrid.predict.pooling import pooled
 from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Survey
 
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
+FEWEST_DRAWS, MOST_VALUES = 200, 50_000_000  # see `_draws_for_means`; the second is pieces × draws
 
 
 class Predictor:
@@ -49,7 +50,7 @@ class Predictor:
             group_level=draws.level,
             group_slope=draws.slope,
             group_emptiness=draws.emptiness.astype(np.float32),
-            group_rows=np.column_stack([kind, constants.variance_group, np.zeros(len(kind))]).astype(np.int32),
+            group_rows=np.column_stack([kind, constants.variance_group, np.zeros((len(kind), 2))]).astype(np.int32),
             effect=self.effects.table(self.width),
             noise_sd_ratio=_sd_ratio(draws.log_cv),
             node_key=draws.node_key,
@@ -67,16 +68,17 @@ class Predictor:
             self.off_map_effects = BinnedEffects(posterior.off_map_regressors, off_map.effect, sample)
             self.recipe = self._with_off_map_groups(self.recipe, off_map)
             self.region_of_group = np.append(self.region_of_group, np.arange(len(off_map.level)))
+        self.recipe = self.recipe.with_short_effects()
 
     def _with_off_map_groups(self, recipe: Recipe, off_map: OffMapDraws) -> Recipe:
         emptiness = recipe.group_emptiness if self.has_vacancy else np.full_like(recipe.group_level, NEVER)
-        rows = np.tile(np.array([len(recipe.effect), len(recipe.noise_sd_ratio), 1], np.int32), (len(off_map.level), 1))
+        row = np.array([len(recipe.effect), len(recipe.noise_sd_ratio), 1, 0], np.int32)
         return replace(
             recipe,
             group_level=np.vstack([recipe.group_level, off_map.level]),
             group_slope=np.vstack([recipe.group_slope, np.zeros_like(off_map.level)]),
             group_emptiness=np.vstack([emptiness, off_map.emptiness]),
-            group_rows=np.vstack([recipe.group_rows, rows]),
+            group_rows=np.vstack([recipe.group_rows, np.tile(row, (len(off_map.level), 1))]),
             effect=np.concatenate([recipe.effect, self.off_map_effects.table(self.width)]),
             noise_sd_ratio=np.vstack([recipe.noise_sd_ratio, _sd_ratio(off_map.log_cv[None])]),
         )
@@ -89,7 +91,7 @@ class Predictor:
         log_cv = self.log_cv[constants.variance_group[group]] + np.log(constants.concentration(cells)) / 2
         kind = np.array([constants.log_exposure(cells), index])
         noise_sd = _log_sd(log_cv + draws.log_cv_slopes @ kind)
-        offset = np.log(cells.exposure) + self.effects.mean_total(scores, cells.type)
+        offset = self._offset(cells, scores)
         offset += self.power * np.clip(offset + self.mean_level[group], *self.power_range)
         emptiness = draws.emptiness_slopes[: len(scores)] @ scores
         if nearby := self.posterior.vacancy_regressors:
@@ -129,24 +131,30 @@ class Predictor:
         expected = self._on_map(survey, noisy)
         return expected + self._off_map(survey, noisy) if self.posterior.off_map else expected
 
-    def _on_map(self, survey: Survey, noisy: bool) -> np.ndarray:
-        pieces = placed(survey.pieces)
+    def _on_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
+        pieces, recipe = placed(survey.pieces), self.recipe.first_draws(n_draws or self.recipe.n_draws)
         if not (noisy and isinstance(pieces, DisplacedPieces)):
-            return self._sums(survey, pieces, self.features(pieces), noisy)
-        expected = np.empty((len(survey.clusters), self.recipe.n_draws))
+            return self._sums(survey, pieces, self.features(pieces), recipe, noisy)
+        expected = np.empty((len(survey.clusters), recipe.n_draws))
         for place in range(PLACES):  # each draw puts a displaced cluster at one of its places
             there = pieces.at_place(place)
-            expected[:, place::PLACES] = self._sums(survey, there, self.features(there), noisy)[:, place::PLACES]
+            sums = self._sums(survey, there, self.features(there), recipe, noisy)
+            expected[:, place::PLACES] = sums[:, place::PLACES]
         return expected
 
-    def _off_map(self, survey: Survey, noisy: bool) -> np.ndarray:
+    def _off_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
         assert survey.unsettled is not None
-        return self._sums(survey, survey.unsettled, self.off_map_features(survey.unsettled), noisy)
+        recipe = self.recipe.first_draws(n_draws or self.recipe.n_draws)
+        return self._sums(survey, survey.unsettled, self.off_map_features(survey.unsettled), recipe, noisy)
 
-    def _sums(self, survey: Survey, pieces: Pieces, features: Features, noisy: bool) -> np.ndarray:
+    def _sums(self, survey: Survey, pieces: Pieces, features: Features, recipe: Recipe, noisy: bool) -> np.ndarray:
         selection = Selection.by_owner(pieces.cluster, np.arange(len(pieces.row)), pieces.share, len(survey.clusters))
-        counted = self.adjust.counted(survey.clusters, self.posterior.draws.source, self.posterior.draws.growth)
-        return np.asarray(draw_sums(features, self.recipe, selection, noisy=noisy) * counted)
+        source, growth = (
+            table[:, : recipe.n_draws] for table in (self.posterior.draws.source, self.posterior.draws.growth)
+        )
+        sums = draw_sums(features, recipe, selection, noisy=noisy)
+        sums *= self.adjust.counted(survey.clusters, source, growth)
+        return sums
 
     def calibrate(self, survey: Survey, model: Model) -> None:
         """Scale the people on the map, and those off it, each to their part of the `survey` that was fitted.
@@ -163,7 +171,8 @@ class Predictor:
         resampling = Resampling(clusters, slip, self.recipe.n_draws, self.seed)
         off_map = np.zeros(len(count))
         if has_off_map:
-            off_map = off_map_share(count, self._on_map(survey, True), self._off_map(survey, True))
+            n_draws = _draws_for_means(survey)
+            off_map = off_map_share(count, self._on_map(survey, True, n_draws), self._off_map(survey, True, n_draws))
         if is_calibrated:
             self._calibrate_on_map(survey, resampling, 1 - off_map)
         if has_off_map:
@@ -177,8 +186,12 @@ class Predictor:
         fitted, largest = self._on_map(survey, False), labels.codes(1)
         if largest.max() > 0:
             region = largest[survey.clusters.region]
-            self.shift(resampling.regional_errors(share, fitted, region, largest.max() + 1)[largest], on_map)
-            fitted = self._on_map(survey, False)
+            errors = resampling.regional_errors(share, fitted, region, largest.max() + 1)
+            self.shift(errors[largest], on_map)
+            fitted *= np.exp(errors)[region]
+            pieces = survey.pieces
+            if len(astride := np.unique(pieces.cluster[largest[pieces.region] != region[pieces.cluster]])):
+                fitted[astride] = self._on_map(survey.subset(astride), False)
         error = resampling.unseen_error(share, fitted, self._on_map(survey, True))
         self.shift(resampling.log_ratio(share, fitted) + error, on_map)
 
@@ -202,15 +215,20 @@ class Predictor:
     def _fit_power(self, survey: Survey, count: np.ndarray) -> None:
         has_exposure = survey.clusters.exposure.to_numpy() > 0
         survey = survey.subset(has_exposure)
-        fitted, log_people = self._on_map(survey, False).mean(axis=1), self._log_people(survey.pieces)
+        fitted = self._on_map(survey, False, _draws_for_means(survey)).mean(axis=1)
+        log_people = self._log_people(survey.pieces)
         low, high = SurveyQuantiles(survey.pieces, survey.pieces.share, self.sample)(self._log_people, [0, 1])
         of_cluster = Loadings(survey.pieces, survey.pieces.share * np.exp(log_people)).mean(log_people)
         self.power = fit_power(count[has_exposure], fitted, of_cluster, survey_weights(survey.clusters))
         self.power_range = (float(low), float(high))
 
     def _log_people(self, cells: Cells) -> np.ndarray:
-        features = self.features(cells)
-        return np.asarray(features.offset + self.mean_level[features.group])
+        """Before any power is applied."""
+        offset = self._offset(cells, self.posterior.regressors.scores(cells))
+        return np.asarray(offset + self.mean_level[self.groups.of(cells.type, cells.region)])
+
+    def _offset(self, cells: Cells, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(np.log(cells.exposure) + self.effects.mean_total(scores, cells.type))
 
     def shift(self, log_factor: np.ndarray, groups: slice = slice(None)) -> None:
         """Multiply the people of some groups by a factor for each draw, or for each (region, draw)."""
@@ -218,6 +236,11 @@ class Predictor:
         by_region = np.broadcast_to(log_factor, (len(self.adjust.labels.regions), level.shape[1]))
         level[groups] += by_region[self.region_of_group[groups]]
         self.recipe = replace(self.recipe, group_level=level)
+
+
+def _draws_for_means(survey: Survey) -> int:
+    """Means over the draws that enter sums over many pieces need fewer draws."""
+    return max(FEWEST_DRAWS, MOST_VALUES // len(survey.pieces.row))
 
 
 def _log_sd(log_cv: np.ndarray) -> np.ndarray:

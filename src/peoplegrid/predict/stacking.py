@@ -42,7 +42,8 @@ class Mixture:
             return base
         width = max(features.bin.shape[1] for features, _ in members.values())
         features = {name: _aligned_features(members[name][0], base[0], width) for name in self.chosen}
-        recipes = _aligned_recipes({name: members[name][1] for name in self.chosen}, base[1])
+        in_floats = {name: members[name][1].with_float_effects() for name in self.chosen}
+        recipes = _aligned_recipes(in_floats, base[1].with_float_effects())
         first = next(iter(recipes.values()))
         drawn = {
             key: self.mix({name: getattr(recipe, key) for name, recipe in recipes.items()})

@@ -17,7 +17,15 @@ from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, load_array, read_json
 from peoplegrid.draws.generator import Selection, draw_sums
-from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe, StackedFeatures, StackedRecipe
+from peoplegrid.draws.recipe import (
+    EFFECT_BITS,
+    IS_OFF_MAP,
+    OFF_MAP_LATTICE,
+    Features,
+    Recipe,
+    StackedFeatures,
+    StackedRecipe,
+)
 from peoplegrid.forecast.drift import Scales
 from peoplegrid.forecast.inputs import Forecast, Rates
 from peoplegrid.forecast.outlook import Outlook
@@ -26,7 +34,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
 from peoplegrid.households.rates import Households
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -72,8 +80,8 @@ class Store:
             is_stacked = "members" in self.about
             self.cells = (StackedFeatures if is_stacked else Features).load(folder / "cells")
             self.recipe = (StackedRecipe if is_stacked else Recipe).load(folder / "recipe")
-            if self.about["format"] == 1:
-                self.recipe = _from_format_1(self.recipe)
+            if self.about["format"] < FORMAT:
+                self.recipe = _from_earlier_format(self.recipe)
             self.index = Index.load(folder / "index")
             self.mapped = Runs.load(folder / "mapped")
             self.extrapolated = load_array(folder / "extrapolated.npy")  # bool (cells,)
@@ -229,11 +237,11 @@ class Store:
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
 
-def _from_format_1(recipe: Recipe) -> Recipe:
-    """Format 1 has no vacancy field and no people off the map. Zeros in the columns and settings for them say so."""
-    return replace(
-        recipe, group_rows=np.pad(recipe.group_rows, ((0, 0), (0, 1))), settings=np.pad(recipe.settings, (0, 2))
-    )
+def _from_earlier_format(recipe: Recipe) -> Recipe:
+    """Zeros in the columns and settings that it lacks mean float effects, no vacancy field and nobody off the map."""
+    rows = np.pad(recipe.group_rows, ((0, 0), (0, EFFECT_BITS + 1 - recipe.group_rows.shape[1])))
+    settings = np.pad(recipe.settings, (0, OFF_MAP_LATTICE + 1 - len(recipe.settings)))
+    return replace(recipe, group_rows=rows, settings=settings)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,7 +1,6 @@
 """Folds of the survey, and the prediction of each from the others. Nothing is learned from the held-out clusters."""
 
 import numpy as np
-import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
@@ -9,7 +8,7 @@ from peoplegrid.core.files import atomic
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.threads import in_threads
 from peoplegrid.model.fit import fit_design, make_design
-from peoplegrid.model.weights import cluster_codes
+from peoplegrid.model.weights import at_most, cluster_codes
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
 
@@ -49,12 +48,6 @@ def fold_names(config: Config, layout: Layout) -> list[str]:
 
 def fold_draws(config: Config, n_clusters: int) -> int:
     return min(config.predict.draws, max(MOST_VALUES // n_clusters, FEWEST_DRAWS))
-
-
-def at_most(clusters: pd.DataFrame, n: int, seed: int) -> np.ndarray:
-    """A mask of a random sample of about `n` clusters with all their visits; of every cluster if there are no more."""
-    cluster = cluster_codes(clusters)
-    return np.random.default_rng([seed, 7]).random(cluster.max() + 1)[cluster] < n / len(cluster)
 
 
 def run_batch(config: Config, layout: Layout, variant: str, batch: int, n_batches: int, threads: int) -> None:

@@ -17,11 +17,11 @@ from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.observations import count_variance, log_count, simulate_counts
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.weights import survey_weights
+from peoplegrid.model.weights import at_most, survey_weights
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.validate.folds import at_most, fold_draws, held_out
+from peoplegrid.validate.folds import fold_draws, held_out
 from peoplegrid.validate.neighbours import neighbour_scores
 from peoplegrid.validate.scores import cluster_scores, mean_and_error, metrics, spatial_correlation, stacking_weights
 from peoplegrid.validate.suspects import cluster_table

@@ -9,6 +9,7 @@ fine lattice node within a few clusters, a region further up, and a covariate in
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from scipy import linalg, sparse
 
@@ -30,7 +31,7 @@ def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
     """The fronts of a design matrix, children before their parent. `places` is (rows, 2)."""
     fronts: list[Front] = []
     rows_of_column = np.bincount(x.indices, minlength=x.shape[1])
-    position = np.empty(x.shape[1], np.int32)
+    position = np.empty(x.shape[1], np.uint32)
 
     def add(rows: np.ndarray) -> np.ndarray:
         """Add the front of these rows, and return how many of them each column has."""
@@ -53,7 +54,9 @@ def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
         front = Front(own, rest, [(child, position[fronts[child].rest]) for child in children], None, None)
         if is_leaf and part is not None:
             front.rows = rows
-            front.x = sparse.csr_array((part.data, position[part.indices], part.indptr), (len(rows), len(columns)))
+            front.x = sparse.csr_array(
+                (part.data, position[part.indices].astype(np.int32), part.indptr), (len(rows), len(columns))
+            )
         fronts.append(front)
         return seen
 
@@ -79,11 +82,12 @@ class Factor:
             else:
                 h = np.zeros((size, size))
                 for child, at in front.children:
-                    h[np.ix_(at, at)] += remainders.pop(child)
+                    _add_at(h, at, remainders.pop(child))
             h[range(k), range(k)] += prior_precision[front.own]
             root = linalg.lapack.dtrtri(np.linalg.cholesky(h[:k, :k]), lower=True)[0].T if k else np.empty((0, 0))
             whitened = root.T @ h[:k, k:]
-            remainders[number] = h[k:, k:] - whitened.T @ whitened
+            explained = whitened.T @ whitened
+            remainders[number] = np.subtract(h[k:, k:], explained, out=explained)
             self.roots.append(root)
             self.regressions.append(root @ whitened)
 
@@ -113,9 +117,27 @@ class Factor:
             cross = -regression @ rest
             own = root @ root.T - cross @ regression.T
             of_columns[front.own] = own.diagonal()
-            covariance = np.block([[own, cross], [cross.T, rest]])
-            of_rest |= {child: covariance[np.ix_(at, at)] for child, at in front.children}
+            covariance = np.ascontiguousarray(np.block([[own, cross], [cross.T, rest]]))
+            of_rest |= {child: _taken_at(covariance, at) for child, at in front.children}
             if front.x is not None:
                 x = front.x.toarray()
                 of_rows[front.rows] = np.einsum("ij,ij->i", x @ covariance, x)
         return of_rows, of_columns
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_at(matrix: np.ndarray, at: np.ndarray, part: np.ndarray) -> None:
+    """matrix[np.ix_(at, at)] += part. NumPy takes five times as long, and lets no other thread run meanwhile."""
+    for i in range(len(at)):
+        for j in range(len(at)):
+            matrix[at[i], at[j]] += part[i, j]
+
+
+@numba.njit(cache=True, nogil=True)
+def _taken_at(matrix: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """matrix[np.ix_(at, at)]"""
+    part = np.empty((len(at), len(at)))
+    for i in range(len(at)):
+        for j in range(len(at)):
+            part[i, j] = matrix[at[i], at[j]]
+    return part
