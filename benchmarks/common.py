@@ -54,6 +54,6 @@ def mapped(folder, content, cores=CORES):
     if not layout.model.exists():
         prepare(config, layout, cores)
         fit(config, layout, cores)
-    plan(config, layout)
+    plan(config, layout, cores)
     assemble(config, layout, cores)
     return Results(layout)

@@ -26,7 +26,7 @@ rule plan:
     benchmark:
         BENCHMARKS / "plan.tsv"
     priority: 1
-    threads: 1
+    threads: 4
     resources:
         **needs(prepared("cells"), memory=(1500, 5), minutes=(15, 0.05)),
     shell:

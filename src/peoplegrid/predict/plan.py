@@ -14,6 +14,7 @@ from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
 from peoplegrid.forecast.setup import Setup
 from peoplegrid.geo.squares import square_keys
@@ -22,7 +23,7 @@ from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.predict.dating import add_forecast, people_by_group
-from peoplegrid.predict.predictor import Predictor
+from peoplegrid.predict.predictor import CHUNK, Predictor
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import FORMAT, Index, Squares, Store, block_units
@@ -30,7 +31,6 @@ from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.prepare.prepared import Cells, Prepared
 
 BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
-CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,18 @@ def mapped_mixture(config: Config, layout: Layout) -> Mixture:
     return Mixture.of(weights, config.predict.draws)
 
 
-def _apply(config: Config, layout: Layout, prepared: Prepared, adjust: Adjustments, variant: str) -> Applied:
+def _apply(
+    config: Config, layout: Layout, prepared: Prepared, adjust: Adjustments, variant: str, threads: int
+) -> Applied:
     posterior = Posterior.load(layout.model / "posterior" if variant == MAIN else layout.variants / variant)
     cells, draws = prepared.cells, posterior.draws
     assert cells is not None, "a run with no map has no plan"
     # Not every preset has people off the map.
     squares = prepared.unsettled.squares if prepared.unsettled and posterior.off_map else None
-    predictor = Predictor(posterior, adjust, [cells], config.seed, squares)
+    predictor = Predictor(posterior, adjust, [cells], config.seed, squares, threads)
     predictor.calibrate(prepared.survey, config.variants[variant])
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
-    features = Features.concatenate([predictor.features(chunk) for chunk in chunks])
+    features = Features.concatenate(list(in_threads(predictor.features, chunks, threads)))
     n_covariates = len(prepared.labels.covariates)
     extrapolated = np.concatenate([posterior.regressors.outside(chunk, n_covariates) for chunk in chunks])
     extrapolated |= ~posterior.constants.surveyed_type[cells.type]
@@ -84,10 +86,12 @@ def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
     return Applied(features, recipe.with_short_effects(), extrapolated, **tables)
 
 
-def plan(config: Config, layout: Layout) -> None:
+def plan(config: Config, layout: Layout, threads: int = 1) -> None:
     prepared, mixture = Prepared.load(layout.prepared), mapped_mixture(config, layout)
     adjust = adjustments(config, prepared)
-    fitted = _stacked(mixture, {name: _apply(config, layout, prepared, adjust, name) for name in mixture.chosen})
+    fitted = _stacked(
+        mixture, {name: _apply(config, layout, prepared, adjust, name, threads) for name in mixture.chosen}
+    )
     if not fitted.recipe.group_rows[:, IS_OFF_MAP].any():
         prepared = replace(prepared, unsettled=None)
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None

@@ -1,10 +1,13 @@
 """From a posterior to what the generator reads: a recipe that is calibrated to the survey, and features of cells."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import fields, replace
 
 import numpy as np
 
 from peoplegrid.config.model import Model
+from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.noise import make_bank
 from peoplegrid.draws.recipe import Features, Recipe
@@ -20,6 +23,7 @@ from peoplegrid.predict.effects import BinnedEffects
 from peoplegrid.predict.pooling import pooled
 from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Survey
 
+CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
 FEWEST_DRAWS, MOST_VALUES = 200, 50_000_000  # see `_draws_for_means`; the second is pieces × draws
 
@@ -33,9 +37,15 @@ class Predictor:
     """
 
     def __init__(
-        self, posterior: Posterior, adjust: Adjustments, targets: list[Cells], seed: int, squares: Cells | None = None
+        self,
+        posterior: Posterior,
+        adjust: Adjustments,
+        targets: list[Cells],
+        seed: int,
+        squares: Cells | None = None,
+        threads: int = 1,
     ) -> None:
-        self.posterior, self.adjust, self.seed = posterior, adjust, seed
+        self.posterior, self.adjust, self.seed, self.threads = posterior, adjust, seed, threads
         constants, draws, off_map = posterior.constants, posterior.draws, posterior.off_map
         self.sample = Cells.concatenate([_as_cells(sample_with_extremes(cells)) for cells in targets])
         self.effects = BinnedEffects(posterior.regressors, draws.effect, self.sample)
@@ -134,26 +144,35 @@ class Predictor:
     def _on_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
         pieces, recipe = placed(survey.pieces), self.recipe.first_draws(n_draws or self.recipe.n_draws)
         if not (noisy and isinstance(pieces, DisplacedPieces)):
-            return self._sums(survey, pieces, self.features(pieces), recipe, noisy)
+            return self._sums(survey, pieces, self.features, recipe, noisy)
         expected = np.empty((len(survey.clusters), recipe.n_draws))
         for place in range(PLACES):  # each draw puts a displaced cluster at one of its places
-            there = pieces.at_place(place)
-            sums = self._sums(survey, there, self.features(there), recipe, noisy)
+            sums = self._sums(survey, pieces.at_place(place), self.features, recipe, noisy)
             expected[:, place::PLACES] = sums[:, place::PLACES]
         return expected
 
     def _off_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
         assert survey.unsettled is not None
         recipe = self.recipe.first_draws(n_draws or self.recipe.n_draws)
-        return self._sums(survey, survey.unsettled, self.off_map_features(survey.unsettled), recipe, noisy)
+        return self._sums(survey, survey.unsettled, self.off_map_features, recipe, noisy)
 
-    def _sums(self, survey: Survey, pieces: Pieces, features: Features, recipe: Recipe, noisy: bool) -> np.ndarray:
-        selection = Selection.by_owner(pieces.cluster, np.arange(len(pieces.row)), pieces.share, len(survey.clusters))
-        source, growth = (
-            table[:, : recipe.n_draws] for table in (self.posterior.draws.source, self.posterior.draws.growth)
+    def _sums(
+        self, survey: Survey, pieces: Pieces, describe: Callable[[Cells], Features], recipe: Recipe, noisy: bool
+    ) -> np.ndarray:
+        n, draws = len(survey.clusters), self.posterior.draws
+        sums, first = np.empty((n, recipe.n_draws)), np.searchsorted(pieces.cluster, np.arange(n + 1))
+
+        def fill(clusters: tuple[int, int]) -> None:
+            start, stop = clusters
+            own = pieces.take(slice(first[start], first[stop]))
+            selection = Selection(np.arange(len(own.row)), own.share, first[start : stop + 1] - first[start])
+            sums[start:stop] = draw_sums(describe(own), recipe, selection, noisy=noisy)
+
+        edges = np.unique([0, *pieces.cluster[CHUNK::CHUNK], n])
+        list(in_threads(fill, itertools.pairwise(edges), self.threads))
+        sums *= self.adjust.counted(
+            survey.clusters, draws.source[:, : recipe.n_draws], draws.growth[:, : recipe.n_draws]
         )
-        sums = draw_sums(features, recipe, selection, noisy=noisy)
-        sums *= self.adjust.counted(survey.clusters, source, growth)
         return sums
 
     def calibrate(self, survey: Survey, model: Model) -> None:

@@ -87,7 +87,7 @@ def _plan(config: Config, layout: Layout, threads: int) -> None:
     from peoplegrid.predict.plan import plan
 
     remove(layout.tiles)
-    plan(config, layout)
+    plan(config, layout, threads)
 
 
 @_task("predict", "predict", "Predicting tiles, batch {batch} of {batches}")
