@@ -1,4 +1,4 @@
-"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about 20 minutes on two idle cores.
+"""Every speed, memory and size figure, each ratio beside its yardstick. It takes about an hour on two idle cores.
 
 python -m benchmarks FOLDER
 """
@@ -20,6 +20,9 @@ for name, arguments in {
     "groups": [folder / "groups"],
     "off_map": [folder / "off_map"],
     "sampling": [folder / "sampling"],
+    "loop": [folder / "loop"],
+    "approximate": [folder / "approximate"],
+    "large_survey": [folder / "large_survey"],
     "national": [folder / "national"],
 }.items():
     print(f"\n# {name}\n", flush=True)

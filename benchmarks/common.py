@@ -2,6 +2,10 @@
 
 import argparse
 import os
+import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -39,6 +43,15 @@ def written(folder, content):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "benchmark.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     return folder / "benchmark.yaml"
+
+
+def timed_run(path, cores=CORES, afresh=True, source=None):
+    """The seconds of `peoplegrid run`. `source` is the folder src/ of another checkout, to run in place of this one."""
+    if afresh:
+        shutil.rmtree(path.parent / "results", ignore_errors=True)
+    environment, start = os.environ | ({"PYTHONPATH": str(source)} if source else {}), time.perf_counter()
+    subprocess.run([sys.executable, "-m", "peoplegrid", "run", path, f"-c{cores}"], check=True, env=environment)
+    return time.perf_counter() - start
 
 
 def mapped(folder, content, cores=CORES):

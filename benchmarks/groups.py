@@ -14,7 +14,7 @@ import shapely
 from affine import Affine
 
 from benchmarks.common import command_line, opened, written
-from benchmarks.predict import apart, assemble_step, fit_step, plan_step, prepare_step, tiles_step
+from benchmarks.steps import apart, assemble_step, fit_step, plan_step, prepare_step, tiles_step
 
 ROWS, COLS, SIDE, TYPES, CELLS, CLUSTERS, CRS = 39, 44, 3, 30, 4010, 400, 32631
 WEST, NORTH = 500_000, 1_000_000

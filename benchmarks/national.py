@@ -7,17 +7,13 @@ Half of the ten covariates have a value in every land cell, and half only in set
 """
 
 import math
-import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
 import peoplegrid
-from benchmarks.common import command_line, written
+from benchmarks.common import command_line, timed_run, written
 from peoplegrid.core.console import show_messages
 from peoplegrid.demo.recipe import Recipe, generate, true_total
 from peoplegrid.runner.resources import megabytes
@@ -29,16 +25,8 @@ def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool
     folder = folder / f"{size}-cells-a-side-{clusters}-clusters"
     config = yaml.safe_load(generate(folder, Recipe(size, clusters, covariates=10)).read_text())
     config |= {"validation": {"folds": folds}, "age_sex": {} if age_sex else None}
-    written(folder, config)
-    results = folder / "results"
-    shutil.rmtree(results, ignore_errors=True)
-
-    def run() -> float:
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "peoplegrid", "run", folder / "benchmark.yaml", f"-c{cores}"], check=True)
-        return time.perf_counter() - start
-
-    seconds, idle = run(), run()
+    path, results = written(folder, config), folder / "results"
+    seconds, idle = timed_run(path, cores), timed_run(path, cores, afresh=False)
     timings = pd.read_csv(results / "timings.csv", index_col="stage")
     timings.loc["whole command"] = seconds, timings.peak_mb.max()
     settled, store = peoplegrid.open(results).store.n_settled, megabytes(results / "store")

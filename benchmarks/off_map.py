@@ -15,7 +15,7 @@ import shapely
 
 import peoplegrid
 from benchmarks.common import DATA, command_line, opened, written
-from benchmarks.predict import apart, assemble_step, fit_step, plan_step, prepare_step, tiles_step
+from benchmarks.steps import apart, assemble_step, fit_step, plan_step, prepare_step, tiles_step
 from benchmarks.zones import clinics, timed
 from peoplegrid.geo.coverage import cover
 from peoplegrid.runner.resources import megabytes

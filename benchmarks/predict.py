@@ -2,67 +2,18 @@
 
     python -m benchmarks.predict FOLDER [--only cells sumatra]
 
-The fits are kept in FOLDER for the next time. FOLDER/sumatra/results is then a results folder for benchmarks/zones.py.
+FOLDER/sumatra/results is then a results folder for benchmarks/zones.py.
 """
 
-import multiprocessing
 import os
-import re
 import runpy
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, written
-
-
-def prepare_step(config, layout):
-    from peoplegrid.prepare.stage import prepare
-
-    prepare(config, layout, CORES)
-
-
-def fit_step(config, layout):
-    from peoplegrid.model.fit import fit
-
-    fit(config, layout, CORES)
-
-
-def plan_step(config, layout):
-    from peoplegrid.predict.plan import plan
-
-    plan(config, layout)
-
-
-def tiles_step(config, layout):
-    from peoplegrid.core.files import remove
-    from peoplegrid.predict.tiles import predict_batch
-
-    remove(layout.work / "tiles")
-    predict_batch(config, layout, 0, 1, CORES)
-
-
-def assemble_step(config, layout):
-    from peoplegrid.predict.assemble import assemble
-
-    assemble(config, layout, CORES)
-
-
-def _measured(step, path):
-    step(*opened(path))
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # ru_maxrss counts the parent's too
-    return time.process_time(), int(peak[1]) / 1000
-
-
-def apart(step, path):
-    """Seconds, CPU seconds and peak MB of a step in a new process, as the workflow runs it: start-up included."""
-    start = time.perf_counter()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        cpu, peak = pool.submit(_measured, step, path).result()
-    return time.perf_counter() - start, cpu, peak
+from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, timed_run, written
 
 
 def yardstick():
@@ -83,11 +34,9 @@ def cells(folder, per_cell):
     from peoplegrid.predict.store import Store
 
     content = yaml.safe_load(generate(folder, Recipe(size=1600, clusters=300, covariates=7)).read_text())
-    path = written(folder, content | {"age_sex": None})
-    layout = opened(path)[1]
-    for step in (plan_step,) if layout.model.exists() else (prepare_step, fit_step, plan_step):
-        apart(step, path)
-    plan = Store(layout.plan)
+    path = written(folder, content | {"age_sex": None, "validation": {"folds": 0}})
+    timed_run(path, afresh=False)
+    plan = Store(opened(path)[1].build.plan)
 
     def measure(what, n_cells):
         runs = []
@@ -109,6 +58,8 @@ def cells(folder, per_cell):
 
 
 def sumatra(folder, per_cell):
+    import pandas as pd
+
     from peoplegrid.predict.store import Store
     from peoplegrid.runner.resources import megabytes
 
@@ -119,22 +70,17 @@ def sumatra(folder, per_cell):
         "exposure": {"path": buildings},
         "covariates": {"buildings": {"path": buildings, "log": True}},
     }
-    path = written(folder, content)
-    layout, rows = opened(path)[1], {"prepare": apart(prepare_step, path)}
-    if not layout.model.exists():
-        apart(fit_step, path)
-    rows |= {step.__name__.removesuffix("_step"): apart(step, path) for step in (plan_step, tiles_step, assemble_step)}
-    store = Store(layout.store)
+    path = written(folder, content | {"validation": {"folds": 0}})
+    whole, layout = timed_run(path), opened(path)[1]
+    store, jobs = Store(layout.store), sorted((layout.work / "benchmarks").glob("*.tsv"))
+    seconds = {job.stem.split("-")[0]: pd.read_csv(job, sep="\t").s[0] for job in jobs}  # with the start of each job
     n, (height, width) = store.n_settled, store.grid.shape
-    print(f"\nSumatra: {height * width:,} cells, {n:,} settled, {CORES} cores\n")
-    print("| step | seconds | CPU seconds | peak MB |\n|---|--:|--:|--:|")
-    for name, (wall, cpu, peak) in rows.items():
-        print(f"| {name} | {wall:.1f} | {cpu:.1f} | {peak:,.0f} |")
-    print(f"| yardstick's arithmetic | {n * per_cell[0] / CORES:.1f} | {n * per_cell[1]:.1f} | |\n")
-    for what, steps in (("plan, tiles and assemble", list(rows)[1:]), ("with prepare", list(rows))):
-        wall, cpu = (sum(rows[step][column] for step in steps) for column in (0, 1))
-        by_clock, by_cpu = n * per_cell[0] / CORES / wall, n * per_cell[1] / cpu
-        print(f"{what}: {by_clock:.1f}× by the clock, {by_cpu:.1f}× by CPU (target 12)")
+    theirs, stage = n * per_cell[0] / CORES, sum(seconds[rule] for rule in ("plan", "predict", "assemble"))
+    print(f"\nSumatra: {height * width:,} cells, {n:,} settled, {CORES} cores; the whole command {whole:.1f} s")
+    print(", ".join(f"{rule} {value:.1f} s" for rule, value in seconds.items()))
+    print(f"plan, predict and assemble: {stage:.1f} s; the yardstick's arithmetic: {theirs:.0f} s")
+    print(f"{theirs / stage:.1f}× (target 12); with prepare {theirs / (stage + seconds['prepare']):.1f}×")
+    print(f"peak memory: {pd.read_csv(layout.root / 'timings.csv').peak_mb.max():,} MB")
     print(f"store: {1e6 * megabytes(layout.store) / n:.1f} bytes a settled cell (target 100)")
 
 
