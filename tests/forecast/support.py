@@ -47,12 +47,12 @@ def set_up(**keys):
     return Setup.read(projection, adjust), adjust
 
 
-def dated(folder, counted=(), is_census=False, plan=None, **keys):
+def dated(folder, counted=(), is_census=False, plan=None, is_floor=False, **keys):
     """Results with a projection. `counted` areas refer to the target, or if they are a census to the survey's date."""
     layout, (setup, adjust) = planned(folder / "results", is_dated=True, **plan or {"ages": True}), set_up(**keys)
     yearly = adjust.mean[:, None] + adjust.sd[:, None] * np.random.default_rng(0).normal(size=(len(adjust.sd), DRAWS))
     add_forecast(Store(layout.plan), setup, yearly, counted_at_target=not is_census)
     if counted:
         carry = Carry(np.ones(DRAWS), Store(layout.plan).forecast.to_target) if is_census else None
-        add_counts(layout, counted, carry=carry)
+        add_counts(layout, counted, is_floor, carry=carry)
     return peoplegrid.open(mapped(layout, coarser=[10]).root)

@@ -128,6 +128,17 @@ def test_known_totals_hold_at_their_own_date_and_drift_from_there(tmp_path):
         assert 0.02 < drawn[1].std() / drawn[1].mean() < 0.08
 
 
+@pytest.mark.parametrize(("count", "se", "is_floor"), [(10, 0, True), (4000, 40_000, False)])
+def test_a_count_that_says_next_to_nothing_leaves_an_area_its_drift(tmp_path, count, se, is_floor):
+    village, keys = box(0, 0, 20, 30), {"growth": {"mean": 0.03, "sd": 0}, "local_sd": 0.07}
+    free, counted = (
+        dated(tmp_path / "a", **keys),
+        dated(tmp_path / "b", [(village, count, se)], is_floor=is_floor, **keys),
+    )
+    spread, wanted = (np.log(results.draws(frame(village)).values).std() for results in (counted, free))
+    assert spread == pytest.approx(wanted, rel=0.15)
+
+
 def test_households_and_people_off_the_map_grow_with_everyone(tmp_path):
     plan = {"ages": True, "square_side": 8, "households": make_households}
     results = dated(tmp_path, plan=plan, growth={"mean": 0.03, "sd": 0})

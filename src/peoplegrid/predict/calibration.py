@@ -3,12 +3,11 @@
 A fit on the log scale gives a hamlet as much say as a city, and a total does not.
 """
 
-import hashlib
-
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from peoplegrid.core.seeds import secret_generator
 from peoplegrid.model.observations import SLIP_FACTOR, count_variance, log_count, simulate_counts
 from peoplegrid.model.weights import bootstrap_weights, survey_weights, visits
 
@@ -54,8 +53,7 @@ class Resampling:
             count_variance(clusters),
             visits(clusters),
         )
-        # The seed is published. From it alone, draws could be regressed on their weights for each cluster's error.
-        self.rng = np.random.default_rng([seed, 3, *hashlib.sha256(count.tobytes()).digest()])
+        self.rng = secret_generator([seed, 3], count)
         self.weight, self.resampled = survey_weights(clusters), bootstrap_weights(clusters, n_draws, self.rng)
         self.counted = count[:, None] / np.where(self.rng.random(self.resampled.shape) < slip[:, None], SLIP_FACTOR, 1)
 

@@ -116,7 +116,7 @@ def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted:
 
     clusters, tables = prepared.survey.clusters, (fitted.source, fitted.growth)
     # All clusters in all draws would take gigabytes in a large survey.
-    by_cluster = adjust.counted(clusters, *(table.mean(axis=1, keepdims=True) for table in tables))[:, 0]
+    by_cluster = adjust.mean_counted(clusters, *tables)
     by_draw = adjust.counted(clusters.sample(min(len(clusters), 5000), random_state=0), *tables).mean(axis=0)
     # Exposure that the enumerators counted follows their households more closely than the map's does.
     return fit_households(prepared, by_cluster, by_draw, uses_exposure=not config.exposure.column, seed=config.seed)

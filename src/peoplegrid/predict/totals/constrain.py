@@ -15,6 +15,7 @@ from peoplegrid.core.findings import some
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import IS_OFF_MAP, PATCH_SHIFT
 from peoplegrid.geo.coverage import cover
+from peoplegrid.predict.dated_cells import drifted
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.balance import balance, factors, steps
 from peoplegrid.predict.totals.carry import Carry
@@ -64,6 +65,8 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry:
         if carry:
             to_map = carry.growth(plan, sets, moments[:, 0]) / np.where(floors[:, None], 1, carry.coverage)
         people = rng.poisson(raw / to_map)  # as the counts would have found them
+        if not carry:  # the totals are for the map's date, so queries add no drift up to then
+            people = drifted(plan, people, np.zeros(len(sets)), -1 - np.arange(own.start, own.stop))
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
         if floors.any():
