@@ -26,7 +26,7 @@ class Auxiliary:
         self.node_term = np.concatenate([[], *node_terms]).astype(int)
         self.field_loading = np.zeros((len(models), len(self.terms)))
         for number in np.flatnonzero(is_probit):
-            squares = [(part.matrix**2).sum(axis=1).mean() for part in models[number].varying]
+            squares = [part.mean_loading for part in models[number].varying]
             self.field_loading[number, slice(*self.first_term[number : number + 2])] = squares
 
     def stan_data(self) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class Auxiliary:
         """For the approximate fit. `rows` has each model's offsets, weights and places; `scales` are its terms."""
         return [
             Latent(
-                x=sparse.hstack([model.x_fixed, model.x_varying], "csr"),
+                x=sparse.hstack([model.x_fixed, model.x_varying], "csc").tocsr(),
                 offset=offset,
                 fixed_sd=model.fixed_sd,
                 term_of=first_term + self.first_term[number] + model.term_of,

@@ -23,8 +23,11 @@ class Columns:
 
     term: Term
     rotation: np.ndarray | None  # turns Stan's coefficients into the term's; the prior is the same in both
-    matrix: sparse.csc_array  # (clusters, coefficients)
     sampled: np.ndarray  # bool (coefficients,); the others are drawn from the prior
+    # The variance that the term gives a cluster, per unit of its own: from all coefficients, in the average cluster;
+    # and from those that are not sampled, in each cluster.
+    mean_loading: float
+    integrated_loading: np.ndarray
 
 
 class LinearModel:
@@ -43,15 +46,15 @@ class LinearModel:
         budget_share: float = 1.0,
     ) -> None:
         node_budget = int(budget_share * np.clip(NODES_PER_CLUSTER * len(precision), FEWEST_NODES, MOST_NODES))
-        self.fixed, self.loadings, self.precision = fixed, loadings, precision
-        self.x_fixed = sparse.hstack([sparse.csc_array(loadings[term.table] @ term.basis) for term in fixed], "csc")
+        self.fixed, self.precision = fixed, precision
+        self.table_sizes = {table: x.shape[1] for table, x in loadings.items()}
+        x_fixed = sparse.hstack([sparse.csc_array(loadings[term.table] @ term.basis) for term in fixed], "csc")
+        self.x_fixed = _with_short_indices(x_fixed)
         self.fixed_mean = np.concatenate([np.broadcast_to(term.mean, term.basis.shape[1]) for term in fixed])
         self.fixed_sd = np.concatenate([np.broadcast_to(term.sd, term.basis.shape[1]) for term in fixed])
         varying = sorted((term for term in varying if term.basis.shape[1]), key=lambda term: term.table != "effect")
-        self.varying = _columns(varying, loadings, precision, node_budget)
+        self.varying, self.x_varying = _columns(varying, loadings, precision, node_budget)
         self.varying_terms = varying
-        empty = sparse.csc_array((len(precision), 0))
-        self.x_varying = sparse.hstack([empty] + [part.matrix[:, part.sampled] for part in self.varying], "csc")
         self.term_of = np.repeat(np.arange(len(varying)), np.array([part.sampled.sum() for part in self.varying], int))
 
         self.density_index = loadings["index_slope"].sum(axis=1) if "index_slope" in loadings else 0 * precision
@@ -62,14 +65,16 @@ class LinearModel:
 
     def integrated_loading(self) -> np.ndarray:
         """(clusters, terms): the variance from coefficients that are not sampled, per unit of their term's variance."""
-        columns = [(part.matrix[:, ~part.sampled] ** 2).sum(axis=1) for part in self.varying]
+        columns = [part.integrated_loading for part in self.varying]
         return np.reshape(columns, (len(columns), len(self.precision))).T
 
     def latent(self, counts: Counts, weight: np.ndarray, places: np.ndarray) -> Latent:
         """For the approximate fit. The common slope is one more coefficient, the first, which is tied to the others."""
         counts = self._at_prior_mean(counts)
         return Latent(
-            x=sparse.hstack([self.density_index[:, None], self.x_fixed, self.x_varying], "csr"),
+            x=sparse.hstack(
+                [sparse.csc_array(self.density_index[:, None]), self.x_fixed, self.x_varying], "csc"
+            ).tocsr(),
             offset=counts.log_offset,
             fixed_sd=np.append(TIED_SD, self.fixed_sd),
             term_of=self.term_of,
@@ -137,7 +142,7 @@ class LinearModel:
         """Each table as (entries, draws), from (draws, coefficients)."""
         draws = len(coefficients[0][1])
         tables: dict[Table, np.ndarray] = {
-            name: np.zeros((x.shape[1], draws), np.float32) for name, x in self.loadings.items() if name != "node"
+            name: np.zeros((size, draws), np.float32) for name, size in self.table_sizes.items() if name != "node"
         }
         for term, values in coefficients:
             tables[term.table] += term.basis @ values.T
@@ -146,7 +151,7 @@ class LinearModel:
     def nodes(self, coefficient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entries of the node table that were sampled, and their (entries, draws) values."""
         fields = [index for index, part in enumerate(self.varying) if part.term.table == "node"]
-        entries = [self.varying[i].term.basis.T @ np.arange(self.loadings["node"].shape[1]) for i in fields]
+        entries = [self.varying[i].term.basis.T @ np.arange(self.table_sizes["node"]) for i in fields]
         sampled = [entry[self.varying[i].sampled] for i, entry in zip(fields, entries, strict=True)]
         varying = coefficient[:, len(self.fixed_sd) :]
         return np.concatenate([[], *sampled]).astype(int), varying[:, np.isin(self.term_of, fields)].T
@@ -154,8 +159,8 @@ class LinearModel:
 
 def _columns(
     terms: list[Term], loadings: dict[Table, sparse.csr_array], precision: np.ndarray, node_budget: int
-) -> list[Columns]:
-    """Decide which coefficients Stan samples.
+) -> tuple[list[Columns], sparse.csc_array]:
+    """Decide which coefficients Stan samples, and return their (clusters, coefficients) matrix too.
 
     Effects are rotated so that their columns are orthogonal. A lattice node that only one cluster touches is just more
     noise in that cluster, and is integrated out. The least shared of the rest go the same way, to fit the budget.
@@ -173,4 +178,15 @@ def _columns(
         parts.append((term, rotation, matrix))
     node_worth = np.sort(np.concatenate([[], *(w for t, w in zip(terms, worth, strict=True) if t.table == "node")]))
     least = {"node": node_worth[:-node_budget].max(initial=2 * NEGLIGIBLE), "effect": NEGLIGIBLE}
-    return [Columns(*part, w > least.get(part[0].table, 0)) for part, w in zip(parts, worth, strict=True)]
+    columns, kept = [], [sparse.csc_array((len(precision), 0))]
+    for own_worth in worth:
+        term, rotation, matrix = parts.pop(0)  # in a large survey, each copy of these takes hundreds of megabytes
+        sampled, squares = own_worth > least.get(term.table, 0), matrix**2
+        columns.append(Columns(term, rotation, sampled, squares.sum() / len(precision), squares @ ~sampled))
+        kept.append(_with_short_indices(matrix[:, sampled]))
+    return columns, sparse.hstack(kept, "csc")
+
+
+def _with_short_indices(x: sparse.csc_array) -> sparse.csc_array:
+    x.indices, x.indptr = sparse.safely_cast_index_arrays(x)
+    return x

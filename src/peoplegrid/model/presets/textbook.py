@@ -29,7 +29,7 @@ class Textbook(Design):
         quantiles = SurveyQuantiles.on_map(self.pieces, average.share, self.prepared.cells)
         self.regressors = Regressors.linear(quantiles, means, self.covariates)
         scores = self.regressors.scores(self.pieces)
-        group = self.groups.of(clusters.type.to_numpy(), clusters.region.to_numpy())
+        self.group_of_cluster = group = self.groups.of(clusters.type.to_numpy(), clusters.region.to_numpy())
         level = sparse.eye_array(self.n_groups, format="csr")[group]
         loadings: dict[Table, sparse.csr_array] = {
             "effect": average.on_effects(self.regressors, scores, self.n_types),
@@ -132,7 +132,7 @@ class Textbook(Design):
         """With few types or regions the uniform prior allows a sd of 15, and one such draw would outweigh a country."""
         posterior = super().posterior(stan, rng)
         level = posterior.draws.level
-        surveyed = level[np.unique(self.linear.loadings["level"].indices)]
+        surveyed = level[np.unique(self.group_of_cluster)]
         np.clip(level, surveyed.min(axis=0) - REACH, surveyed.max(axis=0) + REACH, out=level)
         return posterior
 
