@@ -124,9 +124,10 @@ class Pyramid:
             canvas, place = canvas.halved()
             self.overviews.append((canvas, place))
 
-    def write(self, path: Path, band: Band, tags: dict[str, str] | None = None) -> None:
+    def write(self, path: Path, band: Band, tags: dict[str, str] | None = None, threads: int = 1) -> None:
         """Write the raster with any `tags` of its own, and check every cell of it as read back."""
-        with rasterio.Env(GDAL_CACHEMAX=CACHE), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        settings = rasterio.Env(GDAL_CACHEMAX=CACHE, GDAL_NUM_THREADS=str(threads))
+        with settings, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             try:
                 levels = [Path(scratch, f"{level}.tif") for level in range(len(self.overviews) + 1)]
                 for level, (grid, strips) in zip(levels, self._levels(band), strict=True):

@@ -45,7 +45,7 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         def write(pyramid: Pyramid, layers: Layers) -> None:
             def one(layer: str) -> None:
                 path, (band, scale) = rasters / layout.raster(plan.about["name"], layer).name, layers[layer]
-                pyramid.write(path, band, tags)
+                pyramid.write(path, band, tags, max(1, threads // len(layers)))
                 path.with_suffix(".qml").write_text(styles.raster_style(scale), encoding="utf-8")
                 progress.update()
 
