@@ -3,7 +3,6 @@
 import itertools
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -184,10 +183,8 @@ def write_plan(
             shares = replace(shares, tilt=np.where(is_settled, gradients.tilt[tract[example]], np.float32(1)))
     units = block_units(len(groups), shares, by_group=is_dated or households is not None)
     unit = np.zeros_like(group) if units is None else units[group]
-    with ThreadPoolExecutor(1) as beside:
-        table = beside.submit(quantile_table, recipe)
-        order, block_first = _arrange(cells, unit[: len(cells.row)])
-        by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
+    order, block_first = _arrange(cells, unit[: len(cells.row)])
+    by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
     row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=grid.height))])
     with atomic(folder) as scratch:
         if unsettled:
@@ -204,7 +201,7 @@ def write_plan(
         Index(block_first, by_row, row_first).save(scratch / "index")
         mapped.save(scratch / "mapped")
         save_array(scratch / "extrapolated.npy", extrapolated[order])
-        save_array(scratch / "quantile_table.npy", table.result())
+        save_array(scratch / "quantile_table.npy", quantile_table(recipe))
         if shares is not None:
             shares.save(scratch / "age_sex")
         if households is not None:
