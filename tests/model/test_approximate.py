@@ -32,7 +32,7 @@ def test_the_fronts_give_the_dense_answers(n_rows, n_local, is_one_place):
     rng = np.random.default_rng(n_rows)
     x, places = regression(rng, n_rows, n_local)
     precision, prior = rng.exponential(50, n_rows) * (rng.random(n_rows) < 0.9), rng.uniform(0.1, 9, x.shape[1])
-    factor = fronts.Factor(fronts.dissect(sparse.csr_array(x), places * (not is_one_place)), precision, prior)
+    factor = fronts.Factor(fronts.dissect(sparse.csr_array(x), places * (not is_one_place)), precision, prior, 4)
     covariance = np.linalg.inv(x.T * precision @ x + np.diag(prior))
     of_rows, of_columns = factor.variances()
     np.testing.assert_allclose(of_rows, (x @ covariance * x).sum(axis=1), rtol=1e-6)

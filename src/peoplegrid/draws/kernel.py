@@ -31,6 +31,7 @@ from peoplegrid.model.lattice import FINEST, GROWTH, LEVEL, OFF_EMPTY, OFF_LEVEL
 KEPT, ROLES = 4, 3
 ZEROS = 0  # the row that stands for a field that is absent
 NO_FIELD = -1
+RULED_OUT = -8.5  # a group's probit is lower only if it is `posterior.NEVER`
 TELLING_DRAWS = 16  # an effect that is zero in so many draws is absent
 FLUSH = 128  # cells added up in float32 before the sum moves to float64
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
@@ -186,7 +187,7 @@ def generate(
     _, width, n_bins, length = recipe.effect.shape
     n_regressors = _regressors_in_use(recipe.effect, first_draw, last_draw)
     effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
-    bins, may_be_empty = features.bin, len(group_emptiness) > 0
+    bins, has_emptiness = features.bin, len(group_emptiness) > 0
     node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
     on_map_fields = (LEVEL, SLOPE, VACANCY if settings[THIN_FOLLOWS_VACANCY] else NO_FIELD)
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
@@ -244,12 +245,14 @@ def generate(
                 own += step * float32(effects[d])
                 effects[d] = 0
                 log_rate[d] = own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+            thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
+            # A model with people off the map but no vacancy rules out empty patches in the settled groups.
+            may_be_empty = has_emptiness and (group_emptiness[group, first_draw] > RULED_OUT or emptiness != 0)
             if may_be_empty:
                 vacancies = _corners(finest, i, j, 1, 1, VACANCY, has_fields and fields[VACANCY] != NO_FIELD)
                 for d in range(span[0], span[1]):
                     vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
-            thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
             follows = float32(settings[THIN_FOLLOWS_VACANCY] and not is_off_map)
             pivot, log_sum, log_squares = log_rate[first_draw], float32(0), float32(0)
             rate_sum, n_empty = float32(0), float32(0)

@@ -7,12 +7,17 @@ fine lattice node within a few clusters, a region further up, and a covariate in
 *front*: a small dense matrix over its `own` columns and the `rest` that its rows share with other parts.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numba
 import numpy as np
 from scipy import linalg, sparse
 
+from peoplegrid.core.threads import in_threads
+
+T = TypeVar("T")
 # A part is not halved if it has few rows, or if it has few columns and its rows fit the processor's cache. By
 # measurement, copying between more fronts then costs more than it saves.
 FEW_ROWS, FEW_COLUMNS, MOST_ROWS = 48, 256, 1024
@@ -67,29 +72,34 @@ def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
 class Factor:
     """The factorisation of the precision matrix H = X' diag(`row_precision`) X + diag(`prior_precision`)."""
 
-    def __init__(self, fronts: list[Front], row_precision: np.ndarray, prior_precision: np.ndarray) -> None:
-        self.fronts, self.shape = fronts, (len(row_precision), len(prior_precision))
+    def __init__(
+        self, fronts: list[Front], row_precision: np.ndarray, prior_precision: np.ndarray, threads: int = 1
+    ) -> None:
+        self.fronts, self.row_precision, self.prior_precision = fronts, row_precision, prior_precision
+        self.threads = threads if len(row_precision) > MOST_ROWS else 1
         # Given the rest, a front's own coefficients have the mean -regression @ rest and the covariance root @ root'.
-        self.roots: list[np.ndarray] = []
-        self.regressions: list[np.ndarray] = []
-        remainders: dict[int, np.ndarray] = {}
-        for number, front in enumerate(fronts):
-            k, size = len(front.own), len(front.own) + len(front.rest)
-            if front.x is not None:
-                x = front.x.toarray()
-                x *= np.sqrt(row_precision[front.rows, None])
-                h = x.T @ x  # NumPy sees that this is symmetric, and does half the work
-            else:
-                h = np.zeros((size, size))
-                for child, at in front.children:
-                    _add_at(h, at, remainders.pop(child))
-            h[range(k), range(k)] += prior_precision[front.own]
-            root = linalg.lapack.dtrtri(np.linalg.cholesky(h[:k, :k]), lower=True)[0].T if k else np.empty((0, 0))
-            whitened = root.T @ h[:k, k:]
-            explained = whitened.T @ whitened
-            remainders[number] = np.subtract(h[k:, k:], explained, out=explained)
-            self.roots.append(root)
-            self.regressions.append(root @ whitened)
+        self.roots, self.regressions = [np.empty(0)] * len(fronts), [np.empty(0)] * len(fronts)
+        self._eliminate(len(fronts) - 1, self.threads)
+
+    def _eliminate(self, number: int, threads: int) -> np.ndarray:
+        """Factorise a front and all below it, and return the precision that they give its `rest`."""
+        front = self.fronts[number]
+        k, size = len(front.own), len(front.own) + len(front.rest)
+        if front.x is not None:
+            x = front.x.toarray()
+            x *= np.sqrt(self.row_precision[front.rows, None])
+            h = x.T @ x  # NumPy sees that this is symmetric, and does half the work
+        else:
+            remainders = _each_child(lambda child: self._eliminate(child[0], threads // 2), front, threads)
+            h = np.zeros((size, size))
+            for (_, at), remainder in zip(front.children, remainders, strict=True):
+                _add_at(h, at, remainder)
+        h[range(k), range(k)] += self.prior_precision[front.own]
+        root = linalg.lapack.dtrtri(np.linalg.cholesky(h[:k, :k]), lower=True)[0].T if k else np.empty((0, 0))
+        whitened = root.T @ h[:k, k:]
+        self.roots[number], self.regressions[number] = root, root @ whitened
+        explained = whitened.T @ whitened
+        return np.asarray(np.subtract(h[k:, k:], explained, out=explained))
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """H⁻¹ @ right, in the precision of `right`."""
@@ -109,20 +119,32 @@ class Factor:
 
     def variances(self) -> tuple[np.ndarray, np.ndarray]:
         """The diagonals of X H⁻¹ X' and of H⁻¹, by Takahashi's recursion from the whole down to its parts."""
-        of_rows, of_columns = np.empty(self.shape[0]), np.empty(self.shape[1])
-        of_rest = {len(self.fronts) - 1: np.empty((0, 0))}
-        for number in reversed(range(len(self.fronts))):
-            front, root, regression = self.fronts[number], self.roots[number], self.regressions[number]
-            rest = of_rest.pop(number)
-            cross = -regression @ rest
-            own = root @ root.T - cross @ regression.T
-            of_columns[front.own] = own.diagonal()
-            covariance = np.ascontiguousarray(np.block([[own, cross], [cross.T, rest]]))
-            of_rest |= {child: _taken_at(covariance, at) for child, at in front.children}
-            if front.x is not None:
-                x = front.x.toarray()
-                of_rows[front.rows] = np.einsum("ij,ij->i", x @ covariance, x)
-        return of_rows, of_columns
+        found = np.empty(len(self.row_precision)), np.empty(len(self.prior_precision))
+        self._fill_variances(len(self.fronts) - 1, np.empty((0, 0)), *found, self.threads)
+        return found
+
+    def _fill_variances(
+        self, number: int, rest: np.ndarray, of_rows: np.ndarray, of_columns: np.ndarray, threads: int
+    ) -> None:
+        """Those of a front and all below it, from the covariance of its `rest`."""
+        front, root, regression = self.fronts[number], self.roots[number], self.regressions[number]
+        cross = -regression @ rest
+        own = root @ root.T - cross @ regression.T
+        of_columns[front.own] = own.diagonal()
+        covariance = np.ascontiguousarray(np.block([[own, cross], [cross.T, rest]]))
+        if front.x is not None:
+            x = front.x.toarray()
+            of_rows[front.rows] = np.einsum("ij,ij->i", x @ covariance, x)
+
+        def descend(child: tuple[int, np.ndarray]) -> None:
+            self._fill_variances(child[0], _taken_at(covariance, child[1]), of_rows, of_columns, threads // 2)
+
+        _each_child(descend, front, threads)
+
+
+def _each_child(work: Callable[[tuple[int, np.ndarray]], T], front: Front, threads: int) -> list[T]:
+    """The two halves of a part are independent."""
+    return list(in_threads(work, front.children, 2) if threads > 1 else map(work, front.children))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -48,13 +48,13 @@ class Normal:
         self.step, self.last_mismatch = np.full(len(latent.weight), STEPS[1]), np.zeros(len(latent.weight))
         self.dropped = np.zeros(len(latent.weight))  # the negative precision that each site would have had
 
-    def refresh(self, scale: np.ndarray) -> None:
+    def refresh(self, scale: np.ndarray, threads: int = 1) -> None:
         latent = self.latent
         unit, fixed = scale[latent.unit_term], slice(len(latent.fixed_sd))
         self.prior = np.append(unit * latent.fixed_sd, scale[latent.term_of]) ** -2.0  # a precision
         self.prior_mean = np.zeros(len(self.prior))
         self.prior_mean[fixed] = unit * latent.fixed_mean
-        self.factor = Factor(self.fronts, latent.weight * self.site_precision, self.prior)
+        self.factor = Factor(self.fronts, latent.weight * self.site_precision, self.prior, threads)
         self.row_variance, self.variance = self.factor.variances()
         if latent.tie is not None:  # conditioning on the constraint keeps the factorisation sparse
             along = self.factor.solve(latent.tie)

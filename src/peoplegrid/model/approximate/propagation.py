@@ -4,14 +4,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peoplegrid.core.errors import FitError
-from peoplegrid.core.threads import in_threads
 from peoplegrid.model.approximate.latent import Latent, Normal
 from peoplegrid.model.approximate.likelihood import FAILURES, NUDGE, Derivatives, Likelihood
 
@@ -82,7 +80,8 @@ class _Search:
         """Iterate until the fit has settled, check it, and return its diagnostics."""
         for iteration in range(1, MOST_ITERATIONS + 1):
             scales = self._scales(self.hyper)
-            list(in_threads(partial(Normal.refresh, scale=scales), self.normals, self.likelihood.threads, ahead=2))
+            for normal in self.normals:
+                normal.refresh(scales, self.likelihood.threads)
             is_first = iteration == 1  # the sites are only guesses, so the hyperparameters wait
             found = self.likelihood.derivatives(self.hyper, with_hessian=not is_first and self.travelled > STALE_AFTER)
             if not is_first:
