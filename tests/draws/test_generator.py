@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.model import lattice
-from peoplegrid.predict.quantiles import cell_summaries, quantile_table
+from peoplegrid.predict.quantiles import cell_summaries, intervals_of_rates, quantile_table
 from tests.support import make_country, make_recipe
 
 CELLS = make_country(40, 50).cells
@@ -163,3 +163,13 @@ def test_cell_quantiles_are_as_close_to_100000_draws_as_1000_plain_draws_are(cas
     truth = summaries(people)
     plain = np.mean([error(summaries(part)) for part in np.split(people[:, :20_000], 20, axis=1)], axis=0)
     assert (error(ours) <= plain + 1e-6).all(), (error(ours), plain)
+
+
+def test_intervals_of_any_rates_are_those_of_their_poisson_mixture():
+    rng = np.random.default_rng(0)
+    rates = np.geomspace(0.003, 30_000, 40)[:, None] * rng.lognormal(0, 0.4, (40, 1000))
+    rates *= rng.choice([0, 0.1, 1], rates.shape, p=[0.01, 0.05, 0.94])
+    wanted = np.quantile(rng.poisson(np.tile(rates, 100)), [0.025, 0.975], axis=1, method="inverted_cdf").T
+    found = intervals_of_rates(rates)
+    np.testing.assert_allclose(found, wanted, rtol=0.06, atol=1)
+    assert (found[:15] == wanted[:15]).mean() > 0.9

@@ -7,12 +7,14 @@ import numpy as np
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
+from peoplegrid.forecast.drift import noise_of_places
 from peoplegrid.predict.dated_cells import cell_drift_variance, drifted, group_shares
-from peoplegrid.predict.quantiles import TAIL, cell_summaries
+from peoplegrid.predict.quantiles import TAIL, cell_summaries, intervals_of_rates
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
 
 STEP = 2_000_000  # cells × draws that known totals may hold in memory at once
+NO_CELLS = np.empty(0, int)
 
 
 def draw_summaries(expected: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -47,27 +49,48 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     group, features = features.group[example], replace(features, group=kind.astype(np.int32))
     recipe, log_area = plan.recipe.of_groups(group), np.log(plan.area(np.arange(first[0], first[-1])))
 
-    def scaled(factor: np.ndarray, of_kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`of_kind` is the variance of the log of more noise, of mean one, in each cell. Drift is added to it."""
+    def scaled(factor: np.ndarray, of_kind: np.ndarray, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`of_kind` is the variance of the log of more noise, of mean one, in each cell. Drift is added to it.
+
+        The cells `small` take their intervals from draws of their rates, and the others from moments.
+        """
         variance = of_kind + np.float32(cell_drift_variance(plan))
         level = recipe.group_level + np.log(np.maximum(factor, np.float32(1e-30)))
-        sums, moments = draw_sums_and_moments(features, replace(recipe, group_level=level), blocks)
+        own = replace(recipe, group_level=level)
+        sums, moments = draw_sums_and_moments(features, own, blocks)
         moments[:, 1] -= variance[kind] / 2 + log_area
         moments[:, 2] = np.sqrt(moments[:, 2] ** 2 + variance[kind])
         moments[(factor.max(axis=1) == 0)[kind]] = 0, 0, 1, 1, 0  # always empty
-        return sums, cell_summaries(moments, table)
+        summaries = cell_summaries(moments, table)
+        if len(small):
+            rates = draw_sums(features, own, Selection(small, np.exp(-log_area[small]), np.arange(len(small) + 1)))
+            if (sd := np.sqrt(variance[kind[small], None])).any():
+                rates *= np.exp(sd * noise_of_places(recipe.bank, first[0] + small) - sd**2 / 2)
+            summaries[small, 1:] = intervals_of_rates(rates)
+        return sums, summaries
 
-    factor = known.cell_factors(first[0] + example) if known else np.ones((len(group), 1), np.float32)
-    sums, people = scaled(factor, np.zeros(len(group), np.float32))
+    # Moments do not describe the cells of a patch that holds much of a counted area, so those are drawn.
+    factor, small, large = np.ones((len(group), 1), np.float32), NO_CELLS, NO_CELLS
+    no_variance = np.zeros(len(group), np.float32)
+    if known is not None:
+        factor, is_drawn = known.cell_factors(first[0] + example), known.members.drawn[first[0] : first[-1]]
+        if is_drawn.any():
+            mean = scaled(factor, no_variance, NO_CELLS)[1][:, 0]
+            is_small = known.holds_little(first[0], mean)
+            small, large = np.flatnonzero(is_drawn & is_small), np.flatnonzero(is_drawn & ~is_small)
+    sums, people = scaled(factor, no_variance, small)
     made, groups = {"block_sums": sums.astype(np.float32), "people": people}, {}
     if plan.shares is not None:
         for name, (share, variance) in group_shares(plan, group).items():
-            groups[f"group_{name}"], made[f"group_{name}"] = (share, variance), scaled(factor * share, variance)[1]
+            groups[f"group_{name}"], made[f"group_{name}"] = (
+                (share, variance),
+                scaled(factor * share, variance, small)[1],
+            )
     if plan.households is not None:
-        share, variance = plan.households.per_person[group], np.zeros(len(group), np.float32)
-        groups[HOUSEHOLDS], made[HOUSEHOLDS] = (share, variance), scaled(factor * share, variance)[1]
-    if known is not None:
-        _draw_cells(known, first[0], kind, groups, made)
+        share, variance = plan.households.per_person[group], no_variance
+        groups[HOUSEHOLDS], made[HOUSEHOLDS] = (share, variance), scaled(factor * share, variance, small)[1]
+    if known is not None and len(large):
+        _draw_cells(known, first[0], large, kind, groups, made)
     if plan.households is not None:
         cell = np.arange(first[0], first[-1])
         made[HOUSEHOLDS] = plan.households.cell_summaries(
@@ -79,14 +102,12 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
 def _draw_cells(
     known: Known,
     start: int,
+    own: np.ndarray,
     kind: np.ndarray,
     groups: dict[str, tuple[np.ndarray, np.ndarray]],
     made: dict[str, np.ndarray],
 ) -> None:
-    """Summarise from draws the cells that hold so much of a counted area that moments do not describe them."""
-    own = np.flatnonzero(known.members.drawn[start : start + len(kind)])
-    if not len(own):
-        return
+    """Summarise the cells `start + own` from draws of their people."""
     seeds = [[known.store.about["seed"], 6, cell] for cell in (start + own).tolist()]
     drawn = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
     expected, people = drawn.expected, drifted(known.store, drawn.people, drawn.pinned, start + own)

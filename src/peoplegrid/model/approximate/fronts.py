@@ -78,7 +78,8 @@ class Factor:
         self.fronts, self.row_precision, self.prior_precision = fronts, row_precision, prior_precision
         self.threads = threads if len(row_precision) > MOST_ROWS else 1
         # Given the rest, a front's own coefficients have the mean -regression @ rest and the covariance root @ root'.
-        self.roots, self.regressions = [np.empty(0)] * len(fronts), [np.empty(0)] * len(fronts)
+        self.roots = [np.empty((0, 0))] * len(fronts)
+        self.regressions = [np.empty((0, 0))] * len(fronts)
         self._eliminate(len(fronts) - 1, self.threads)
 
     def _eliminate(self, number: int, threads: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.overlay import Overlay, cut, some_sets
 
 STEP = 500  # pairs of a zone and an area whose draws are in memory at once
+SMALL_SHARE = 0.05  # of an area; the sd of such a binomial share is within 3% of the Poisson sd
 WHOLE = 1 - 1e-6  # of an area's people; the rest is the rounding of float32
 
 
@@ -97,6 +98,17 @@ class Known:
     def members(self) -> Membership:
         """Only a plan has them."""
         return Membership.load(self.store.folder / "membership")
+
+    def holds_little(self, start: int, mean: np.ndarray) -> np.ndarray:
+        """For cells from `start` on, with these people: is a Poisson count as good as a binomial share of each area?"""
+        entry = self.members.first[start : start + len(mean) + 1]
+        most = self._most_in_small_cell[self.members.area[entry[0] : entry[-1]]]
+        return np.asarray(mean < np.minimum.reduceat(most, entry[:-1] - entry[0]))
+
+    @functools.cached_property
+    def _most_in_small_cell(self) -> np.ndarray:
+        """For each area. None of its cells is small if some draws leave it empty, and so place its people by `room`."""
+        return np.append(np.where(self.areas.factor[:-1].all(axis=1), SMALL_SHARE * self._mean_total, 0), np.inf)
 
     def cell_factors(self, cell: np.ndarray) -> np.ndarray:
         """The factors of each cell's areas, mixed by their shares of it, (cells, draws)."""
