@@ -71,10 +71,10 @@ def test_coarse_cells_have_the_sums_and_intervals_of_zones(results):
 def test_a_failure_leaves_the_old_map_whole(tmp_path, monkeypatch):
     before, write = products(mapped(planned(tmp_path))), Pyramid.write
 
-    def fail_on_one(pyramid, path, band, tags):
+    def fail_on_one(pyramid, path, *arguments):
         if "upper" in path.name:
             raise OSError(28, "No space left on device")
-        write(pyramid, path, band, tags)
+        write(pyramid, path, *arguments)
 
     monkeypatch.setattr(Pyramid, "write", fail_on_one)
     layout = planned(tmp_path, seed=1)
