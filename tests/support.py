@@ -124,7 +124,8 @@ def with_people_off_the_map(prepared, features, recipe, side):
     n, region = len(first), (col[first] < prepared.grid.width // 2).astype("i4")
     covariates = rng.normal(size=(n, 1)).astype("f4")
     squares = Cells(row[first], col[first], area.astype("f4"), np.full(n, 2, "i4"), region, covariates)
-    own, other = make_recipe(squares, draws, side, features.bin.shape[1], empty=True)
+    own, other = make_recipe(squares, draws, side, features.bin.shape[1] + 3, empty=True)
+    features = replace(features, bin=np.pad(features.bin, [(0, 0), (0, 3)]))  # squares have more regressors
     own = replace(own, density_index=np.zeros(n, "f4"), thinness=np.full(n, NEVER, "f4"))
     emptiness = recipe.group_emptiness if len(recipe.group_emptiness) else np.full((4, draws), NEVER, "f4")
     recipe = replace(
@@ -133,7 +134,7 @@ def with_people_off_the_map(prepared, features, recipe, side):
         group_slope=np.vstack([recipe.group_slope, np.zeros((2, draws), "f4")]),
         group_emptiness=np.vstack([emptiness, other.group_emptiness[:2] + 1]),
         group_rows=np.vstack([recipe.group_rows, np.array([[2, 2, 1, 0]] * 2, "i4")]),
-        effect=np.concatenate([recipe.effect, other.effect[:1]]),
+        effect=np.concatenate([np.pad(recipe.effect, [(0, 0), (0, 3), (0, 0), (0, 0)]), other.effect[:1]]),
         noise_sd_ratio=np.vstack([recipe.noise_sd_ratio, other.noise_sd_ratio[:1]]),
         field_sd=rng.normal(0.1, 0.01, (5, 3, draws)).astype("f4"),
         settings=np.append(recipe.settings[:3], [1, 1]),

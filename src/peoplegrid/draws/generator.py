@@ -9,7 +9,15 @@ import numpy as np
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.kernel import generate
-from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays, StackedFeatures, StackedRecipe
+from peoplegrid.draws.recipe import (
+    FeatureArrays,
+    Features,
+    Recipe,
+    RecipeArrays,
+    SplitFeatures,
+    StackedFeatures,
+    StackedRecipe,
+)
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,10 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
     sums = np.zeros((len(selection), recipe.n_draws))
 
     def run(features: Features, recipe: Recipe, cell: np.ndarray, draws: Sequence[int], moments: np.ndarray) -> None:
+        square_bin = features.square_bin if isinstance(features, SplitFeatures) else np.empty((0, 0), np.uint8)
         generate(
             features=FeatureArrays(*_contiguous(features, FeatureArrays._fields)),
+            square_bin=np.ascontiguousarray(square_bin),
             recipe=RecipeArrays(*_contiguous(recipe, RecipeArrays._fields)),
             cell=np.ascontiguousarray(cell, np.int64),
             weight=np.ascontiguousarray(selection.weight, np.float64),

@@ -165,6 +165,7 @@ def _enter_patch(patch: np.ndarray, place: int, thin: np.ndarray, bank: np.ndarr
 @numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
 def generate(
     features: Any,
+    square_bin: np.ndarray,
     recipe: Any,
     cell: np.ndarray,
     weight: np.ndarray,
@@ -179,7 +180,8 @@ def generate(
 
     Without `noisy`, the noise of cells and patches is replaced by its mean. Where `moments` has rows, it gets for each
     cell: its mean rate; the mean and sd of its log rate in an ordinary patch; the share of draws in which it is empty;
-    and the probit of its being thin. `features` and `recipe` are a `FeatureArrays` and a `RecipeArrays`.
+    and the probit of its being thin. `features` and `recipe` are a `FeatureArrays` and a `RecipeArrays`, and
+    `square_bin` is that of `SplitFeatures`, or has no rows.
     """
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
     sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings
@@ -187,7 +189,7 @@ def generate(
     _, width, n_bins, length = recipe.effect.shape
     n_regressors = _regressors_in_use(recipe.effect, first_draw, last_draw)
     effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
-    bins, has_emptiness = features.bin, len(group_emptiness) > 0
+    bins, first_square, has_emptiness = features.bin, len(features.row) - len(square_bin), len(group_emptiness) > 0
     node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
     on_map_fields = (LEVEL, SLOPE, VACANCY if settings[THIN_FOLLOWS_VACANCY] else NO_FIELD)
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
@@ -238,6 +240,9 @@ def generate(
             cell_sd = features.noise_sd[c] if noisy else float32(0)
             variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
             _add_effects(effects, effect, kind * width * n_bins, n_bins, bins[c, : n_regressors[kind]], span)
+            if c >= first_square:
+                further = (kind * width + bins.shape[1]) * n_bins
+                _add_effects(effects, effect, further, n_bins, square_bin[c - first_square], span)
             step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
             for d in range(span[0], span[1]):
                 sd = cell_sd * sd_ratio[variance_row, d]

@@ -98,6 +98,31 @@ class Recipe(Arrays):
 
 
 @dataclass(frozen=True)
+class SplitFeatures(Features):
+    """A map whose squares have more regressors than its settled cells. `bin` is as wide as the settled cells need."""
+
+    square_bin: np.ndarray  # uint8 (squares, regressors): the further columns of `bin`, for the last rows
+
+    @classmethod
+    def of(cls, features: Features, recipe: Recipe, n_settled: int) -> Features:
+        """The features split in this way, or as they are if no column is the squares' alone."""
+        types = np.unique(recipe.group_rows[recipe.group_rows[:, IS_OFF_MAP] == 0, EFFECT_ROW])
+        width = len(np.trim_zeros(recipe.effect[types].any(axis=(0, 2, 3)), "b"))
+        if n_settled == len(features.row) or width >= features.bin.shape[1]:
+            return features
+        return cls(**features.arrays() | {"bin": features.bin[:, :width]}, square_bin=features.bin[n_settled:, width:])
+
+    def take(self, index: np.ndarray | slice) -> Features:  # type: ignore[override]
+        """Plain features, with all the columns of `bin`."""
+        rows = np.arange(*index.indices(len(self.row))) if isinstance(index, slice) else index
+        square = rows - (len(self.row) - len(self.square_bin))
+        further = np.zeros((len(rows), self.square_bin.shape[1]), np.uint8)
+        further[square >= 0] = self.square_bin[square[square >= 0]]
+        plain = Features(**{field.name: getattr(self, field.name)[index] for field in fields(Features)})
+        return replace(plain, bin=np.hstack([plain.bin, further]))
+
+
+@dataclass(frozen=True)
 class StackedFeatures(Features):
     """The cells of a stack of variants. The plain features are those of one member, and stand for all outside draws."""
 

@@ -15,7 +15,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.core.threads import in_threads
-from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, StackedRecipe
+from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, SplitFeatures, StackedRecipe
 from peoplegrid.forecast.setup import Setup
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.geo.z_order import z_order
@@ -195,7 +195,8 @@ def write_plan(
             mapped.save(scratch / "squares" / "land")
             block_first = np.append(block_first[:-1], len(order) + square_blocks)
             order = np.append(order, len(order) + square_order)
-        features.take(order).save(scratch / "cells")
+        features = SplitFeatures.of(features.take(order), recipe, len(cells.row))
+        features.save(scratch / "cells")
         recipe.save(scratch / "recipe")
         save_array(scratch / "groups.npy", groups)
         Index(block_first, by_row, row_first).save(scratch / "index")
@@ -207,6 +208,8 @@ def write_plan(
         if households is not None:
             replace(households, exposure=households.exposure[order]).save(scratch / "households")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
+        if isinstance(features, SplitFeatures):
+            about["square_bins"] = features.square_bin.shape[1]
         if isinstance(recipe, StackedRecipe):
             about["members"] = len(recipe.member_settings)
         write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})

@@ -23,6 +23,7 @@ from peoplegrid.draws.recipe import (
     OFF_MAP_LATTICE,
     Features,
     Recipe,
+    SplitFeatures,
     StackedFeatures,
     StackedRecipe,
 )
@@ -78,7 +79,8 @@ class Store:
         self.grid = Grid(**self.about["grid"])
         try:
             is_stacked = "members" in self.about
-            self.cells = (StackedFeatures if is_stacked else Features).load(folder / "cells")
+            kind = StackedFeatures if is_stacked else SplitFeatures if "square_bins" in self.about else Features
+            self.cells: Features = kind.load(folder / "cells")
             self.recipe = (StackedRecipe if is_stacked else Recipe).load(folder / "recipe")
             if self.about["format"] < FORMAT:
                 self.recipe = _from_earlier_format(self.recipe)

@@ -10,7 +10,7 @@ from peoplegrid.predict.store import Store
 
 ARRAYS = {  # by folder
     ".": "extrapolated groups quantile_table",
-    "cells": "row col group offset contrast spread oddness emptiness bin member_values member_bin",
+    "cells": "row col group offset contrast spread oddness emptiness bin square_bin member_values member_bin",
     "recipe": "group_level group_contrast group_emptiness group_index effect spread_ratio node_key node_value "
     "field_sd unusual bank settings member_first member_settings",
     "index": "block_first by_row row_first",
@@ -35,6 +35,7 @@ ABOUT = {
     "labels",
     "known_areas",
     "square_side",
+    "square_bins",
     "members",
 }
 
