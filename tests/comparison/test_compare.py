@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -134,3 +135,13 @@ def test_the_command_writes_a_table_and_a_page_that_names_what_differs(run, tmp_
     differing = peoplegrid.compare(*paths[:3]).settings
     assert list(differing.setting) == ["seed", "model.spatial", "contents of survey"]
     assert main(["compare", *paths[:3], "-o", paths[2]]) == 1
+
+
+def test_the_files_are_written_even_if_nobody_reads_what_is_printed(run, tmp_path, monkeypatch):
+    ZONES.to_file(zones := tmp_path / "zones.gpkg")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w", buffering=1, encoding="utf-8") as closed, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", closed)
+        status = main(["compare", *map(str, [run.layout.root, run.layout.root, zones, "-o", tmp_path / "out.csv"])])
+    assert status == 141 and len(pd.read_csv(tmp_path / "out.csv")) == 12

@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import openpyxl
 import pytest
 
 from peoplegrid.cli import main
 from peoplegrid.core.errors import InputError
+from peoplegrid.core.files import write_json
 from tests.query.support import box, frame, point, raster
 
 WARDS = frame(box(0, 0, 70, 120), box(70, 0, 150, 120), district="D", ward=["total", "not reached"])
@@ -47,3 +50,9 @@ def test_the_command_prints_french_and_still_fails_if_no_facility_has_an_estimat
     printed = capsys.readouterr().out
     assert "non desservis" in printed and "entité 1 : la structure n’est dans aucune" in printed
     assert f"{results.total()['mean'][0]:,.1f}".replace(",", "\u202f").replace(".", ",") in printed
+
+    households = shutil.copytree(results.layout.root, tmp_path / "households")
+    about = results.store.about
+    write_json(households / "store/store.json", about | {"labels": about["labels"] | {"counted": "households"}})
+    assert main(["zones", str(households), str(clinics), *options]) == 1
+    assert "ménages" in capsys.readouterr().out

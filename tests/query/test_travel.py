@@ -90,6 +90,14 @@ def test_a_districts_subtotal_holds_its_people_who_are_not_reached(results):
     assert table["A / West"] + table["A / not reached"] == pytest.approx(table["A / total"])
 
 
+def test_a_total_with_the_land_in_no_catchment_is_not_called_partly_mapped(results, plain):
+    clinics = CLINICS.assign(district="A")
+    table = results.aggregate(clinics, id=["district", "name"], nearest=True, friction=plain, max_minutes=60)
+    table = table.set_index("id")
+    assert table["mapped_share"]["total"] < 0.95 and table["note"]["total"] == ""
+    assert "of its area is mapped" in table["note"]["A / East"]
+
+
 def test_awkward_facilities(results, river, plain):
     clinics = frame(point(50.4, 60.5), point(-300, 60), point(120, 60))
     table = results.aggregate(clinics, nearest=True, friction=river)

@@ -28,9 +28,8 @@ def run(args: argparse.Namespace) -> int:
         from peoplegrid.web.app import create_app
         from peoplegrid.web.guard import LOOPBACK
     except ModuleNotFoundError as error:
-        raise PeoplegridError(
-            f"The map needs {error.name}. Install it with: pip install 'peoplegrid[serve]'"
-        ) from error
+        remedy = 'In the clone of peoplegrid, run: pip install ".[serve]"'
+        raise PeoplegridError(f"The map needs {error.name}. {remedy}") from error
 
     if args.base_map and not (args.base_map.startswith(("http://", "https://")) and "{z}" in args.base_map):
         raise InputError("--base-map must be a URL of tiles, such as https://example.org/{z}/{x}/{y}.png.")

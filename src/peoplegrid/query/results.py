@@ -319,7 +319,8 @@ class Results:
     def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
         """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
         notes = zones.notes.copy()
-        mapped, is_unsettled = np.where(zones.is_rest, 1, mapped), is_unsettled & ~zones.is_rest
+        # The land in no catchment takes in the sea, so its mapped share says nothing about missing people.
+        mapped, is_unsettled = np.where(zones.holds_rest, 1, mapped), is_unsettled & ~zones.is_rest
         if self._has_failed:  # a table is passed on without the report
             add_note(notes, np.flatnonzero(mapped > 0), FAILED)
         add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)

@@ -47,6 +47,15 @@ class Zones:
     def is_subtotal(self) -> np.ndarray:
         return np.isin(np.arange(len(self.ids)), self.parent)
 
+    @property
+    def holds_rest(self) -> np.ndarray:
+        """The land in no catchment, and the subtotals that include it."""
+        holds = self.is_rest.copy()
+        larger = self.parent[holds]
+        while len(larger := larger[larger >= 0]):
+            holds[larger], larger = True, self.parent[larger]
+        return holds
+
     def extended(
         self, ids: np.ndarray, keys: pd.DataFrame, areas: np.ndarray, shown: np.ndarray, is_rest: bool
     ) -> Self:
