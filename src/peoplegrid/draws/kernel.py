@@ -5,6 +5,8 @@ log rate = offset + group level + density index × group slope + effects + field
 and the rate is zero where the patch is empty. docs/model.md explains each part.
 """
 
+# ruff: noqa: B023 (the function that is defined for each cell is called only for that cell)
+
 import math
 from typing import Any
 
@@ -197,7 +199,7 @@ def generate(
 
     effects = np.zeros(length, effect.dtype)
     # `vacancy` is the probit that groups and fields give.
-    log_rate, vacancy = np.empty(length, np.float32), np.zeros(length, np.float32)
+    vacancy = np.zeros(length, np.float32)
     total, thin_probit = np.zeros(length, np.float32), thin[0]
     mean_factor, thin_factor = np.empty(length, np.float32), np.exp(thin[1] + float32(0.5) * thin[2] * thin[2])
     thin_mean, thin_variance = _mean_and_variance(thin_probit, vacancy, span)
@@ -239,17 +241,21 @@ def generate(
             line, start = noise_of(bank, seed, CELL, (row << 32) + col)
             cell_sd = features.noise_sd[c] if noisy else float32(0)
             variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
+            for d in range(span[0], span[1]):
+                effects[d] = 0
             _add_effects(effects, effect, kind * width * n_bins, n_bins, bins[c, : n_regressors[kind]], span)
             if c >= first_square:
                 further = (kind * width + bins.shape[1]) * n_bins
                 _add_effects(effects, effect, further, n_bins, square_bin[c - first_square], span)
             step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
-            for d in range(span[0], span[1]):
+
+            def log_rate_in(d: int | np.uint64) -> np.float32:
+                """Inlined in the loops below, so that its reads from memory overlap with their arithmetic."""
                 sd = cell_sd * sd_ratio[variance_row, d]
                 own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
                 own += step * float32(effects[d])
-                effects[d] = 0
-                log_rate[d] = own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+                return own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+
             thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
             # A model with people off the map but no vacancy rules out empty patches in the settled groups.
             may_be_empty = has_emptiness and (group_emptiness[group, first_draw] > RULED_OUT or emptiness != 0)
@@ -259,7 +265,7 @@ def generate(
                     vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
             follows = float32(settings[THIN_FOLLOWS_VACANCY] and not is_off_map)
-            pivot, log_sum, log_squares = log_rate[first_draw], float32(0), float32(0)
+            pivot, log_sum, log_squares = log_rate_in(span[0]), float32(0), float32(0)
             rate_sum, n_empty = float32(0), float32(0)
             place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
             if noisy and place != in_patch:
@@ -273,23 +279,25 @@ def generate(
                     for d in range(span[0], span[1]):
                         mean_factor[d] *= _below(-vacancy[d] - emptiness)
                 for d in range(span[0], span[1]):
-                    total[d] += share * _exp(log_rate[d]) * mean_factor[d]
+                    total[d] += share * _exp(log_rate_in(d)) * mean_factor[d]
             elif may_be_empty:
-                line, start = noise_of(bank, seed, EMPTY, place)
+                empty_line, empty_start = noise_of(bank, seed, EMPTY, place)
                 for d in range(span[0], span[1]):
+                    log_rate = log_rate_in(d)
                     is_thin = float32(patch[0, d] < thinness + follows * vacancy[d])
-                    is_empty = float32(bank[line, start + d] < vacancy[d] + emptiness)
-                    rate = _exp(log_rate[d] + is_thin * patch[1, d]) * (float32(1) - is_empty)
-                    log_sum += log_rate[d] - pivot
-                    log_squares += (log_rate[d] - pivot) * (log_rate[d] - pivot)
+                    is_empty = float32(bank[empty_line, empty_start + d] < vacancy[d] + emptiness)
+                    rate = _exp(log_rate + is_thin * patch[1, d]) * (float32(1) - is_empty)
+                    log_sum += log_rate - pivot
+                    log_squares += (log_rate - pivot) * (log_rate - pivot)
                     n_empty += is_empty
                     rate_sum += rate
                     total[d] += share * rate
             else:
                 for d in range(span[0], span[1]):
-                    rate = _exp(log_rate[d] + float32(patch[0, d] < thinness) * patch[1, d])
-                    log_sum += log_rate[d] - pivot
-                    log_squares += (log_rate[d] - pivot) * (log_rate[d] - pivot)
+                    log_rate = log_rate_in(d)
+                    rate = _exp(log_rate + float32(patch[0, d] < thinness) * patch[1, d])
+                    log_sum += log_rate - pivot
+                    log_squares += (log_rate - pivot) * (log_rate - pivot)
                     rate_sum += rate
                     total[d] += share * rate
 

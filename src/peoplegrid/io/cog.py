@@ -48,7 +48,10 @@ class Canvas:
 
     def shrunk(self, grid: Grid, new_row: np.ndarray, new_col: np.ndarray) -> tuple[Self, np.ndarray]:
         """The canvas whose rows and columns are these for each old one, and where each settled cell went."""
-        keys, place = np.unique(new_row[self.row] * grid.width + new_col[self.col], return_inverse=True)
+        # With `return_index`, NumPy takes a merge sort, which is quick on keys that are so nearly in order.
+        keys, _, place = np.unique(
+            new_row[self.row] * grid.width + new_col[self.col], return_index=True, return_inverse=True
+        )
         runs = self.mapped
         mapped = replace(runs, row=new_row[runs.row], start=new_col[runs.start], stop=new_col[runs.stop - 1] + 1)
         return type(self)(grid, keys // grid.width, keys % grid.width, mapped), place
@@ -64,16 +67,15 @@ class Canvas:
     def strips(self, values: np.ndarray) -> Strips:
         """Each strip is overwritten by the next."""
         (height, width), runs = self.grid.shape, self.mapped
-        tops = np.arange(0, height + BLOCK, BLOCK)
-        first_cell, first_run = np.searchsorted(self.row, tops), np.searchsorted(runs.row, tops)
-        buffer = np.empty((min(BLOCK, height), width), values.dtype)
-        for i, top in enumerate(tops[:-1].tolist()):
-            strip, cells, own = buffer[: height - top], slice(*first_cell[i : i + 2]), slice(*first_run[i : i + 2])
-            strip.fill(NODATA[values.dtype.name])
-            line = (runs.row[own].astype(np.int64) - top) * width
-            ends = (line + runs.start[own]) * values.itemsize, (line + runs.stop[own]) * values.itemsize
-            _clear(strip.reshape(-1).view(np.uint8), *ends)
-            strip[self.row[cells] - top, self.col[cells]] = values[cells]
+        rows = np.arange(height + 1, dtype=self.row.dtype)
+        first_cell, first_run = np.searchsorted(self.row, rows), np.searchsorted(runs.row, rows)
+        buffer, nodata = np.empty((min(BLOCK, height), width), values.dtype), NODATA[values.dtype.name]
+        # Every raster and overview uses the same compiled types.
+        start, stop, col = (np.ascontiguousarray(columns, np.int32) for columns in (runs.start, runs.stop, self.col))
+        values = np.ascontiguousarray(values)
+        for top in range(0, height, BLOCK):
+            strip = buffer[: height - top]
+            _paint(strip, nodata, first_run[top:], start, stop, first_cell[top:], col, values)
             yield Window(0, top, width, len(strip)), strip
 
 
@@ -86,10 +88,24 @@ def _halved(size: int, times: int = 1) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _clear(strip: np.ndarray, start: np.ndarray, stop: np.ndarray) -> None:
-    for run in range(len(start)):
-        for position in range(numba.uint64(start[run]), numba.uint64(stop[run])):
-            strip[position] = 0
+def _paint(
+    strip: np.ndarray,
+    nodata: int,
+    first_run: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    first_cell: np.ndarray,
+    col: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Fill each row with nodata, then its mapped runs with 0, and then its settled cells with their values."""
+    for row in range(len(strip)):
+        line = strip[row]
+        line[:] = nodata
+        for run in range(first_run[row], first_run[row + 1]):
+            line[start[run] : stop[run]] = 0
+        for cell in range(first_cell[row], first_cell[row + 1]):
+            line[col[cell]] = values[cell]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,6 +1,7 @@
 """The last step of prediction: join the tiles into the store and the rasters."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,9 +33,8 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
     if not all(tile.path.exists() for tile in tiles):
         predict_batch(config, layout, 0, 1, threads)
     people = _join(tiles, "people")
-    with atomic(layout.store) as store, atomic(layout.rasters) as rasters:
-        _write_store(plan, tiles, people[:, 0], store)
-        _check_total(Store(store))
+    with atomic(layout.store) as store, atomic(layout.rasters) as rasters, ThreadPoolExecutor(1) as beside:
+        stored = beside.submit(_write_store, plan, tiles, people[:, 0], store)
         rasters.mkdir()
         by_row, shares = plan.index.by_row, plan.shares
         land = plan.unsettled.stretches() if plan.unsettled else None
@@ -55,7 +55,9 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         n_rasters = 5 + (land is not None) + 3 * (len(groups) + bool(plan.households)) + 4 * len(sides)
         with tqdm(total=n_rasters, unit="raster", delay=2, disable=None, leave=False) as progress:
             counts = _cell_counts(plan, "", plan.counted, people)
-            write(fine, counts | _off_map(plan, people) | _uncertainty("", people[by_row]) | _extrapolation(plan))
+            layers = counts | _off_map(plan, people) | _uncertainty("", people[by_row]) | _extrapolation(plan)
+            stored.result()
+            write(fine, layers)
             for group in groups:
                 write(fine, _cell_counts(plan, group, PEOPLE, _join(tiles, f"group_{group}"), f" in the group {group}"))
             if plan.households:
@@ -81,6 +83,7 @@ def _write_store(plan: Store, tiles: list[Tile], mean: np.ndarray, folder: Path)
             shutil.copyfile(path, folder / name)
     save_array(folder / "mean.npy", mean)
     save_array(folder / "block_sums.npy", _join(tiles, "block_sums"))
+    _check_total(Store(folder))
 
 
 def _check_total(store: Store) -> None:

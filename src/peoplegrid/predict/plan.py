@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -186,7 +187,8 @@ def write_plan(
     order, block_first = _arrange(cells, unit[: len(cells.row)])
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
     row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=grid.height))])
-    with atomic(folder) as scratch:
+    with atomic(folder) as scratch, ThreadPoolExecutor(1) as beside:
+        quantiles = beside.submit(quantile_table, recipe)
         if unsettled:
             squares, lattice = unsettled.squares, {"square_side": unsettled.side}
             square_order, square_blocks = _arrange(squares, unit[len(cells.row) :])
@@ -202,7 +204,7 @@ def write_plan(
         Index(block_first, by_row, row_first).save(scratch / "index")
         mapped.save(scratch / "mapped")
         save_array(scratch / "extrapolated.npy", extrapolated[order])
-        save_array(scratch / "quantile_table.npy", quantile_table(recipe))
+        save_array(scratch / "quantile_table.npy", quantiles.result())
         if shares is not None:
             shares.save(scratch / "age_sex")
         if households is not None:
