@@ -249,7 +249,7 @@ def generate(
                 _add_effects(effects, effect, further, n_bins, square_bin[c - first_square], span)
             step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
 
-            def log_rate_in(d: int | np.uint64) -> np.float32:
+            def log_rate_in(d: int) -> np.float32:
                 """Inlined in the loops below, so that its reads from memory overlap with their arithmetic."""
                 sd = cell_sd * sd_ratio[variance_row, d]
                 own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
@@ -265,7 +265,7 @@ def generate(
                     vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
             follows = float32(settings[THIN_FOLLOWS_VACANCY] and not is_off_map)
-            pivot, log_sum, log_squares = log_rate_in(span[0]), float32(0), float32(0)
+            pivot, log_sum, log_squares = log_rate_in(first_draw), float32(0), float32(0)
             rate_sum, n_empty = float32(0), float32(0)
             place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
             if noisy and place != in_patch:
