@@ -18,10 +18,14 @@ def stan_json(values: dict[str, Any]) -> bytes:
 
 
 def gradients(program: Path, data: Path, points: np.ndarray, digits: int) -> np.ndarray:
-    """The gradient of the log density at each row of unconstrained `points`."""
+    """The gradient of the log density at each row of unconstrained `points`. It must be finite."""
     asked = data.with_name("points.json")
     asked.write_bytes(stan_json({"params_r": points}))
-    return _run(program, data, ["log_prob", f"unconstrained_params={asked}"], digits)[1][:, 1:]
+    _, *rows = _run(program, data, ["log_prob", f"unconstrained_params={asked}"], digits)
+    try:  # as JSON, a row is read three times as fast as by NumPy
+        return np.array([orjson.loads(f"[{row.partition(',')[2]}]") for row in rows], float)
+    except orjson.JSONDecodeError as error:  # JSON has no inf or nan
+        raise FloatingPointError("the gradient is not finite") from error
 
 
 def first_draw(program: Path, data: Path, parameters: dict[str, Any], name: str) -> np.ndarray:
@@ -29,14 +33,13 @@ def first_draw(program: Path, data: Path, parameters: dict[str, Any], name: str)
     given = data.with_name("parameters.json")
     given.write_bytes(stan_json(parameters))
     method = ["sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", f"init={given}"]
-    header, (values,) = _run(program, data, method, 6)
-    return np.asarray(values[[column.startswith(f"{name}.") for column in header.split(",")]])
+    header, values = (line.split(",") for line in _run(program, data, method, 6))
+    return np.array(values, float)[[column.startswith(f"{name}.") for column in header]]
 
 
-def _run(program: Path, data: Path, method: list[str], digits: int) -> tuple[str, np.ndarray]:
+def _run(program: Path, data: Path, method: list[str], digits: int) -> list[str]:
     """The header and the rows of the program's output."""
     answer = data.with_name("output.csv")
     command = [str(program), *method, "data", f"file={data}", "output", f"file={answer}", f"sig_figs={digits}"]
     subprocess.run(command, check=True, capture_output=True)
-    header, *rows = (line for line in answer.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
-    return header, np.loadtxt(rows, delimiter=",", ndmin=2)
+    return [line for line in answer.read_text(encoding="utf-8").splitlines() if not line.startswith("#")]

@@ -40,7 +40,7 @@ def standardise(
     start = {f"raw_{name}": np.zeros(data[f"n_{name}"]) for name in RAW if f"n_{name}" in data}
     try:
         mode, curvature = _peak(model, data | {"weak_spread": 0, "hyper_spread": np.diag(unit * ~is_held)}, len(guess))
-    except (RuntimeError, ValueError, subprocess.CalledProcessError) as error:
+    except (RuntimeError, ValueError, FloatingPointError, subprocess.CalledProcessError) as error:
         log.info("Sampling starts without a normal approximation: %s", error)
         return data, start
     precision = (curvature + curvature.T) / 2 * narrowing**2 + np.diag(is_held / HELD_WIDTH**2)  # in units of the prior
@@ -67,6 +67,4 @@ def _peak(model: cmdstanpy.CmdStanModel, data: dict[str, Any], n: int) -> tuple[
         )
         mode = found.optimized_params_np[[name.startswith("raw_") for name in found.column_names]]
         slopes = gradients(Path(model.exe_file), given, mode + NUDGE * np.eye(n + 1, len(mode), -1), 15)[:, :n]
-    if not np.isfinite(slopes).all():
-        raise RuntimeError("the gradient is not finite at the mode")
     return mode, (slopes[0] - slopes[1:]) / NUDGE
