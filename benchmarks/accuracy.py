@@ -7,7 +7,6 @@ interval score is their width plus 40 times their miss, summed, over the people.
 """
 
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -159,7 +158,6 @@ def main():
         for survey in range(1, 2 if case == "nigeria" else args.surveys + 1)
         if method not in PEERS or case in (*CENSUSES, "nigeria")  # the other cases test weights and totals
     ]
-    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         rows = pd.DataFrame(pool.map(run, *zip(*jobs, strict=True)))
     for case, part in rows.groupby("case", sort=False):

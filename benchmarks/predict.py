@@ -5,7 +5,6 @@
 FOLDER/sumatra/results is then a results folder for benchmarks/zones.py.
 """
 
-import os
 import runpy
 import time
 from dataclasses import replace
@@ -90,7 +89,6 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads: the yardstick is that of one core
     per_cell = yardstick()
     print(f"Yardstick at 1,000 draws: {1e6 * per_cell[0]:.1f} µs a cell, {1e6 * per_cell[1]:.1f} µs of CPU", flush=True)
     for name in args.only:

@@ -1,0 +1,7 @@
+"""Stages and yardsticks that a benchmark calls get one thread of linear algebra, as the workflow's jobs do."""
+
+import os
+
+from peoplegrid.runner.forks import ONE_BLAS_THREAD
+
+os.environ.update(ONE_BLAS_THREAD)  # before NumPy loads
