@@ -44,7 +44,7 @@ def test_users_text_is_never_taken_for_a_message():
     lacking = stored("{name} has no column `{column}`. It has {columns}. {hint}")
     with speaking("fr"):
         told = retell(lacking.format(name="none", column="{row}", columns=stored("none"), hint="total"))
-    assert told.startswith("none n’a pas de colonne `{row}`") and told.endswith("aucun. total")
+    assert told.startswith("none n’a pas de colonne `{row}`") and told.endswith("aucune. total")
 
 
 def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
