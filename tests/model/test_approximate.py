@@ -119,12 +119,16 @@ def test_an_approximation_that_fails_a_check_is_never_mapped(monkeypatch, caplog
     assert "Sampling instead" in caplog.text
 
 
-def test_a_gradient_that_is_not_finite_is_a_failure(tmp_path):
-    problem = small_design().problem()
+def starting_normals(problem):
     normals = [Normal(latent) for latent in problem.latents]
     for normal in normals:
         normal.refresh(np.append(problem.scales(problem.start), 1))
-    likelihood = Likelihood(executable("default_marginal"), problem.data, normals, tmp_path, 1)
+    return normals
+
+
+def test_a_gradient_that_is_not_finite_is_a_failure(tmp_path):
+    problem = small_design().problem()
+    likelihood = Likelihood(executable("default_marginal"), problem.data, starting_normals(problem), tmp_path, 1)
     with pytest.raises(FloatingPointError, match="not finite"):
         likelihood.derivatives(problem.start + 800, with_hessian=False)
 
@@ -132,9 +136,7 @@ def test_a_gradient_that_is_not_finite_is_a_failure(tmp_path):
 def test_a_survey_in_parts_has_the_derivatives_of_the_whole(monkeypatch, tmp_path):
     survey, config = patchy_survey(150), configured()
     problem = make_design(config, config.model, replace(COUNTRY, survey=survey), survey).problem()
-    normals, found = [Normal(latent) for latent in problem.latents], []
-    for normal in normals:
-        normal.refresh(np.append(problem.scales(problem.start), 1))
+    normals, found = starting_normals(problem), []
     for size in (150, 40):
         monkeypatch.setattr(parts, "PART", size)
         likelihood = Likelihood(executable("default_marginal"), problem.data, normals, tmp_path, 2)

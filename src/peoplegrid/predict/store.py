@@ -7,6 +7,7 @@ A square is generated and added up like a cell, and a zone's weight on it is the
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -78,10 +79,8 @@ class Store:
             raise ResultsError(f"{folder} was written by a newer peoplegrid. Upgrade to open it.")
         self.grid = Grid(**self.about["grid"])
         try:
-            is_stacked = "members" in self.about
-            kind = StackedFeatures if is_stacked else SplitFeatures if "square_bins" in self.about else Features
-            self.cells: Features = kind.load(folder / "cells")
-            self.recipe = (StackedRecipe if is_stacked else Recipe).load(folder / "recipe")
+            self.cells = _kind_of_features(self.about).load(folder / "cells")
+            self.recipe = (StackedRecipe if "members" in self.about else Recipe).load(folder / "recipe")
             if self.about["format"] < FORMAT:
                 self.recipe = _from_earlier_format(self.recipe)
             self.index = Index.load(folder / "index")
@@ -237,6 +236,13 @@ class Store:
     def _block_of_cell(self) -> np.ndarray:
         sizes = np.diff(self.index.block_first)
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+
+def _kind_of_features(about: dict[str, Any]) -> type[Features]:
+    """store.json decides, and not the files that are there, so that a store that has lost one is refused."""
+    if "members" in about:
+        return StackedFeatures
+    return SplitFeatures if "square_bins" in about else Features
 
 
 def _from_earlier_format(recipe: Recipe) -> Recipe:

@@ -101,5 +101,7 @@ class Likelihood:
 
 def _shortened(data: dict[str, Any]) -> dict[str, Any]:
     """In single precision, which halves the text that Stan reads anew in every iteration."""
-    is_double = {name for name, value in data.items() if isinstance(value, np.ndarray) and value.dtype == np.float64}
-    return data | {name: data[name].astype(np.float32) for name in is_double}
+    return {
+        name: value.astype(np.float32) if isinstance(value, np.ndarray) and value.dtype == np.float64 else value
+        for name, value in data.items()
+    }
