@@ -15,7 +15,8 @@ from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.tiles import predict_batch
 from peoplegrid.predict.totals.constrain import constrain
-from tests.query.support import make_shares
+from peoplegrid.query.verdict import keep_with_store
+from tests.query.support import make_shares, verdict_of
 from tests.support import make_plan
 
 
@@ -53,6 +54,7 @@ def mapped(layout, batches=1, threads=1, **predict):
     for batch in range(batches):
         predict_batch(settings(**predict), layout, batch, batches, threads)
     assemble(settings(**predict), layout, threads)
+    keep_with_store(verdict_of("pass"), layout)
     return layout
 
 

@@ -9,12 +9,11 @@ import shapely
 import peoplegrid
 from peoplegrid.age_sex.bands import OPEN, Band, Local, Shares
 from peoplegrid.config import Config
-from peoplegrid.core.files import write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.tiles import predict_batch
-from peoplegrid.query.verdict import Finding, Verdict
+from peoplegrid.query.verdict import Finding, Verdict, keep_with_store
 from tests.input_files import write_raster
 from tests.support import make_plan
 
@@ -37,6 +36,7 @@ def make_results(folder, **plan):
     make_plan(layout.plan, draws=DRAWS, **plan)
     predict_batch(config, layout, 0, 1, 1)
     assemble(config, layout, 1)
+    keep_with_store(verdict_of("pass"), layout)
     return peoplegrid.open(folder)
 
 
@@ -72,11 +72,14 @@ def mean_in(results, shape):
     return cell_shares(results, shape) @ results.store.mean
 
 
+def verdict_of(grade):
+    return Verdict([Finding("Is it right?", grade, "Half of the counts were missed.", "A rule.")])
+
+
 def judged(results, folder, grade):
     """A copy of a results folder whose one check had this result."""
-    verdict = Verdict([Finding("Is it right?", grade, "Half of the counts were missed.", "A rule.")])
     shutil.copytree(results.layout.root, folder)
-    write_json(folder / "stac.json", {"properties": verdict.as_properties()})
+    keep_with_store(verdict_of(grade), Layout(folder))
     return folder
 
 

@@ -1,7 +1,9 @@
 """Subtotals, whole numbers, supplies and the workbook."""
 
 import datetime
+from functools import partial
 
+import geopandas as gpd
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -28,22 +30,48 @@ LEVELS = ["province", "district", "ward"]
 
 
 def test_a_subtotal_is_the_answer_for_its_own_area(aged):
-    table = aged.aggregate(WARDS, id=LEVELS, group=["all", "under5"])
+    table = aged.aggregate(WARDS, id=LEVELS, group=["all", "under5"], subtotals=True)
     subtotals = table[table["subtotal"]]
     assert subtotals["id"][::2].tolist() == [
         *("North / Hill / total", "North / =Lake / total", "South / Hill / total"),
         *("North / total", "South / total", "total"),
     ]
-    asked = ({"id": LEVELS[:2], "subtotals": False}, {"id": "province"}, {"id": "country"})
+    asked = ({"id": LEVELS[:2]}, {"id": "province"}, {"id": "country"})
     alone = pd.concat(aged.aggregate(WARDS.assign(country="A"), group=["all", "under5"], **own) for own in asked)
     np.testing.assert_allclose(subtotals.loc[:, "mean":"q975"], alone.loc[:, "mean":"q975"])
     assert subtotals.geometry.isna().all() and subtotals["ward"].eq("").all() and table["teams"][2] == 1
-    assert len(aged.aggregate(WARDS, id=LEVELS, subtotals=False)) == len(aged.draws(WARDS, id=LEVELS)) == 21
+    draws = aged.draws(WARDS, id=LEVELS, subtotals=True, expected=True)
+    np.testing.assert_allclose(draws[draws["subtotal"]].mean("draw"), subtotals["mean"][::2], rtol=1e-5)
+    assert len(aged.draws(WARDS, id=LEVELS)) == 21
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_column_sums_to_the_people_unless_subtotals_are_asked_for(results, tmp_path, whole):
+    asked, people = {"id": LEVELS, "whole": whole}, results.store.mean.sum(dtype=float)
+    wards = results.aggregate(WARDS, subtotals=True, **asked)["mean"][:21]
+    assert wards.sum() == pytest.approx(people, abs=1)
+    readers = {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": partial(pd.read_excel, engine="openpyxl")}
+    for suffix, read in (readers | {"gpkg": partial(gpd.read_file, layer="wards")}).items():
+        returned = results.aggregate(WARDS, output=tmp_path / f"wards.{suffix}", **asked)
+        for table in (returned, read(tmp_path / f"wards.{suffix}")):
+            np.testing.assert_allclose(table["mean"], wards)
+            assert "subtotal" not in table
+
+
+@pytest.mark.parametrize(
+    ("flags", "in_table", "in_plan"), [([], 21, 27), (["--subtotals"], 27, 27), (["--no-subtotals"], 21, 21)]
+)
+def test_which_sheets_have_subtotals(results, tmp_path, flags, in_table, in_plan):
+    WARDS.to_file(wards := tmp_path / "wards.gpkg")
+    asked = ["zones", results.layout.root, wards, "--id", *LEVELS, "-o", tmp_path / "plan.xlsx", *flags]
+    assert main(list(map(str, asked))) == 0
+    book = openpyxl.load_workbook(tmp_path / "plan.xlsx")
+    assert (book["zones"].max_row - 1, book["Plan"].max_row - 3) == (in_table, in_plan)
 
 
 def test_whole_numbers_and_supplies_add_up(aged, tmp_path):
     stripes = raster(tmp_path / "stripes.tif", (np.indices((120, 150))[1] // 7 % 2).astype("u1"))
-    asked = {"id": LEVELS, "group": ["all", "f", "m", "under5"], "by": stripes}
+    asked = {"id": LEVELS, "group": ["all", "f", "m", "under5"], "by": stripes, "subtotals": True}
     table = aged.aggregate(WARDS, whole=True, supplies={"nets": 1.8, "doses:under5": 0.5}, **asked)
     assert (table["mean"] % 1 == 0).all() and (table["mean"] - aged.aggregate(WARDS, **asked)["mean"]).abs().max() < 2
     by_group = table["mean"].to_numpy().reshape(-1, 4)
@@ -59,7 +87,7 @@ def test_whole_numbers_and_supplies_add_up(aged, tmp_path):
 
 def test_overlapping_buffers_say_so_and_their_subtotal_counts_each_person_once(results):
     clinics = frame(point(30, 30), point(40, 30), point(100, 90), None, district=list("AABB"), name=list("abcd"))
-    table = results.aggregate(clinics, id=["district", "name"], buffer=1500, whole=True).set_index("id")
+    table = results.aggregate(clinics, id=["district", "name"], buffer=1500, whole=True, subtotals=True).set_index("id")
     assert table["note"][:3].str.contains("overlaps another").tolist() == [True, True, False]
     assert table["mean"]["A / total"] == round(results.aggregate(clinics[:2], id="district", buffer=1500)["mean"][0])
     assert table["note"][4:].str.contains("counts each person once").tolist() == [True, False, True]
@@ -80,7 +108,7 @@ def test_the_workbook(aged, tmp_path):
     book.active.title = "Plan"
     book.save(path := tmp_path / "plan.xlsx")
     asked = ["zones", judged(aged, tmp_path / "results", "caution"), wards, "--id", *LEVELS, "-o", path]
-    asked += ["--where", "teams<=5", "--group", "all", "under5", "--whole", "--supplies", "nets:all=1.8"]
+    asked += ["--where", "teams<=5", "--group", "all", "under5", "--whole", "--supplies", "nets:all=1.8", "--subtotals"]
     for _ in range(2):
         assert main(list(map(str, asked))) == 0
     book, table = (
@@ -147,7 +175,7 @@ def test_each_year_has_its_classes_and_its_columns(tmp_path):
         dated(tmp_path, growth=GROWTH),
         raster(tmp_path / "by.tif", np.uint8([[1], [2]]).repeat(3, 1), 6000),
     )
-    asked = {"id": LEVELS, "group": ["all", "under5"], "year": [2025, 2030]}
+    asked = {"id": LEVELS, "group": ["all", "under5"], "year": [2025, 2030], "subtotals": True}
     assert (results.draws(WARDS[:2], by=halves, **asked).sum("class") == results.draws(WARDS[:2], **asked)).all()
     table = results.aggregate(WARDS[:2], by=halves, whole=True, output=tmp_path / "plan.xlsx", **asked)
     _, above, headings, *rows = openpyxl.load_workbook(tmp_path / "plan.xlsx").active.values
@@ -158,6 +186,7 @@ def test_each_year_has_its_classes_and_its_columns(tmp_path):
 
 def test_a_larger_area_has_one_subtotal_however_it_is_capitalised(results):
     shapes = box(0, 0, 50, 120), box(50, 0, 90, 120), box(90, 0, 150, 120)
-    table = results.aggregate(frame(*shapes, state=["North", "NORTH", "North"], ward=list("aAb")), ["state", "ward"])
+    wards = frame(*shapes, state=["North", "NORTH", "North"], ward=list("aAb"))
+    table = results.aggregate(wards, ["state", "ward"], subtotals=True)
     assert table["id"].tolist() == ["North / a", "North / A", "North / b", "North / total", "total"]
     assert table["mean"][3] == pytest.approx(table["mean"][:3].sum())

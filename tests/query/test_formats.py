@@ -40,6 +40,21 @@ def test_names_stay_text_in_a_workbook(table, tmp_path):
     assert [sheet["B2"].value, sheet["B4"].value] == [pytest.approx(table["mean"][0]), None]
 
 
+@pytest.mark.parametrize("kind", ["int64", "uint64", "geojson"])
+def test_long_codes_keep_every_digit_in_a_workbook(results, tmp_path, kind):
+    """Zone c has no one code, and its gap must not turn the others into floats."""
+    codes = [12345678901234567, 999999999999999, 3, 4, 5, 5]
+    zones = frame(*[box(0, 0, 30, 30)] * 6, district="A", name=list("abccdd"), code=codes)
+    if kind == "geojson":
+        zones = zones.to_crs(4326).to_geo_dict(drop_id=True)
+        zones["features"][2]["properties"]["code"] = None
+    else:
+        zones = zones.astype({"code": kind})
+    results.aggregate(zones, id=["district", "name"], output=tmp_path / "zones.xlsx")
+    back = pd.read_excel(tmp_path / "zones.xlsx", dtype=object, keep_default_na=False, engine="openpyxl")
+    assert list(map(str, back["code"])) == ["12345678901234567", "999999999999999", "", "5"]
+
+
 def test_names_stay_text_in_a_csv(table, tmp_path):
     write_table(table, tmp_path / "zones.csv")
     back = pd.read_csv(tmp_path / "zones.csv", dtype={"id": str})

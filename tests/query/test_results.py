@@ -15,7 +15,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.layout import Layout
 from peoplegrid.query.stage import write_zones
-from tests.query.support import CRS, box, frame, point, raster
+from tests.query.support import CRS, box, frame, make_results, point, raster
 
 ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), ward=["01", "02"])
 
@@ -67,6 +67,28 @@ def test_an_unfinished_run_does_not_pass_for_a_finished_one(copy, caplog):
         opened.check_current()
     with pytest.raises(ResultsError, match="is not a folder"):
         peoplegrid.open(copy / "absent")
+
+
+def test_results_that_were_opened_before_a_rerun_never_mix_two_fits(copy, tmp_path):
+    opened, unused = peoplegrid.open(copy), peoplegrid.open(copy)
+    total, grid = opened.total()["mean"][0], opened.grid
+    later = make_results(tmp_path / "later", seed=5)
+    assert later.total()["mean"][0] != pytest.approx(total, rel=1e-3)
+    shutil.rmtree(copy)
+    later.layout.root.rename(copy)
+    assert float(grid["mean"].sum()) == pytest.approx(total, rel=1e-5)
+    for name in ("verdict", "rasters", "grid"):
+        with pytest.raises(ResultsError, match="have changed"):
+            getattr(unused, name)
+    for ask in (opened.total, opened.total_off_map, lambda: opened.aggregate(ZONES), lambda: opened.draws(ZONES)):
+        with pytest.raises(ResultsError, match="have changed"):
+            ask()
+
+
+def test_the_total_is_written_as_it_is_returned(results, tmp_path):
+    total = results.total(output=tmp_path / "total.csv")
+    for table in (total, pd.read_csv(tmp_path / "total.csv", keep_default_na=False)):
+        assert table[["mapped_share", "note"]].to_numpy().tolist() == [[1, ""]]
 
 
 def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):

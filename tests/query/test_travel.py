@@ -83,7 +83,7 @@ def test_catchments_stay_within_their_districts(results, plain, by_travel):
 
 def test_a_districts_subtotal_holds_its_people_who_are_not_reached(results):
     asked = {"nearest": True, "within": DISTRICTS[["geometry"]][:2], "max_distance": 2000}
-    table = results.aggregate(CLINICS, id=["district", "name"], **asked).set_index("id")["mean"]
+    table = results.aggregate(CLINICS, id=["district", "name"], subtotals=True, **asked).set_index("id")["mean"]
     assert table[["A / total", "B / total", "total"]].tolist() == means(
         results, *DISTRICTS.geometry[:2], box(0, 0, 150, 120)
     )
@@ -92,7 +92,9 @@ def test_a_districts_subtotal_holds_its_people_who_are_not_reached(results):
 
 def test_a_total_with_the_land_in_no_catchment_is_not_called_partly_mapped(results, plain):
     clinics = CLINICS.assign(district="A")
-    table = results.aggregate(clinics, id=["district", "name"], nearest=True, friction=plain, max_minutes=60)
+    table = results.aggregate(
+        clinics, ["district", "name"], nearest=True, friction=plain, max_minutes=60, subtotals=True
+    )
     table = table.set_index("id")
     assert table["mapped_share"]["total"] < 0.95 and table["note"]["total"] == ""
     assert "of its area is mapped" in table["note"]["A / East"]

@@ -50,6 +50,12 @@ def test_a_run_without_validation_says_so_everywhere(quick_project):
     assert "The textbook model takes" in (quick_project.results / "report.html").read_text()
 
 
+def test_a_store_that_is_copied_alone_keeps_the_verdict(quick_project, tmp_path):
+    shutil.copytree(quick_project.results / "store", tmp_path / "store")
+    in_report = read_json(quick_project.results / "stac.json")["properties"]["peoplegrid:checks"]
+    assert [vars(finding) for finding in peoplegrid.open(tmp_path).verdict.findings] == in_report
+
+
 def test_names_stay_text_in_a_browser_that_is_asked_for_nothing(demo_results, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")

@@ -44,6 +44,18 @@ def refusal(response, status):
     return response.json()["detail"]
 
 
+def test_subtotals_come_only_when_asked_for_or_on_the_plan_sheet(client):
+    asked = {"features": LONLAT.assign(area="A").to_geo_dict(drop_id=True), "id": ["area", "name"]}
+    for route, body in (("/api/zones", asked), ("/api/collection", {"parts": [asked]})):
+        assert len(rows(client.post(route, json=body | {"whole": True}))) == 3
+        assert rows(client.post(route, json=body | {"subtotals": True}))["id"][3:].tolist() == ["A / total", "total"]
+        book = pd.read_excel(
+            io.BytesIO(client.post(f"{route}?format=xlsx", json=body).content), None, engine="openpyxl"
+        )
+        assert len(book["zones"]) == 3 and "Subtotal" in book["Plan"].to_numpy()
+    assert len(client.post("/api/draws", json=asked | {"subtotals": True}).json()["zones"]) == 5
+
+
 def test_clients_at_once_get_the_answers_of_the_python_api(client, served):
     kinds = [{}, {"buffer": 700, "above": 3000}, {"group": ["under5", "m"], "interval": "hdi"}, {"nearest": True}]
     wanted = [served.aggregate(LONLAT, id="name", **options) for options in kinds]

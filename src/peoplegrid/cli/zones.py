@@ -45,7 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cost-too-many", metavar="COST", type=float, help="the cost of planning for one person too many")
     add("--cost-too-few", metavar="COST", type=float, help="that of one too few; the two add the number to plan for")
     add = parser.add_argument_group("campaigns", argument_default=argparse.SUPPRESS).add_argument
-    add("--no-subtotals", dest="subtotals", action="store_false", help="leave out those that several ids give")
+    add(
+        "--subtotals",
+        action=argparse.BooleanOptionalAction,
+        help="add rows for the larger areas of several ids; by default only a workbook's Plan sheet has them",
+    )
     add("--whole", action="store_true", help="give whole numbers that add up across subtotals, groups and classes")
     add("--supplies", metavar="ITEM=PEOPLE", nargs="+", action="extend", help="such as nets=1.8 or doses:under5=0.9")
     add_reading_options(parser)

@@ -107,7 +107,7 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
         made,
         name=names[0],
         settings=differing_settings(ours.layout, other.layout),
-        verdicts={name: verdict for name, verdict in verdicts.items() if verdict and verdict.grade != "pass"},
+        verdicts={name: verdict for name, verdict in verdicts.items() if verdict.grade != "pass"},
     )
 
 
@@ -179,5 +179,5 @@ def _comparison(
         table=gpd.GeoDataFrame(table, geometry=zones.geometry.array),
         total=pd.DataFrame(describe(*summed)).iloc[0],
         settings=None,
-        verdicts={ours.name: verdict} if verdict and verdict.grade != "pass" else {},
+        verdicts={ours.name: verdict} if verdict.grade != "pass" else {},
     )

@@ -13,6 +13,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.io.spreadsheets import Column, Worksheet
 
 MOST_ROWS, MOST_COLUMNS = 2**20 - 3, 2**14  # of Excel, less the rows of the headings
+MOST_DIGITS = 15  # that Excel keeps of a number
 NARROWEST, WIDEST, PROSE = 9, 40, 95  # characters
 FONT = "Calibri"  # that of cells without a style
 DARK, PALE = "1F3A5F", "E4EAF2"
@@ -96,6 +97,8 @@ def _styled(sheet: Any, text: str, **style: Any) -> Any:
 def _cell(sheet: Any, value: object, model: Any = None) -> Any:
     """With the style of the cell `model`, which is far quicker to copy than to set."""
     cell = Cell(sheet, 1, 1, style_array=model and model._style)  # `append` gives it its place
+    if isinstance(value, int | float) and abs(value) >= 10**MOST_DIGITS and value % 1 == 0:
+        value = str(int(value))  # a code, whose last digits a number would lose
     if isinstance(value, int | float) or (isinstance(value, pd.Timestamp) and not value.tzinfo):
         cell.value = None if pd.isna(value) else value
     elif pd.isna(value) is not True and (text := ILLEGAL_CHARACTERS_RE.sub("", str(value))):

@@ -94,7 +94,14 @@ def from_geojson(content: Any) -> gpd.GeoDataFrame:
         raise InputError(stored("This is not GeoJSON. Give a FeatureCollection, a Feature or a geometry."))
     features = [feature if isinstance(feature, Mapping) else {} for feature in features]
     shapes = gpd.array.from_shapely(np.fromiter((_shape(feature.get("geometry")) for feature in features), object))
-    return gpd.GeoDataFrame(pd.DataFrame(map(_attributes, features)), geometry=shapes, crs=_stated_crs(content))
+    attributes = pd.DataFrame(map(_attributes, features), dtype=object).apply(_typed)
+    return gpd.GeoDataFrame(attributes, geometry=shapes, crs=_stated_crs(content))
+
+
+def _typed(values: pd.Series) -> pd.Series:
+    """Integers with gaps among them would become floats, which round long codes."""
+    are_long = pd.api.types.infer_dtype(values) == "integer" and values.dropna().abs().max() >= 10**15
+    return values if are_long and values.hasnans else pd.Series(values.tolist())
 
 
 def _shape(geometry: Any) -> shapely.Geometry | None:

@@ -12,6 +12,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.query.containers import write_geopackage, write_workbook
+from peoplegrid.query.subtotals import rows_asked_for
 from peoplegrid.query.workbook import Context, data_sheet, sheets_to_read
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
@@ -26,16 +27,17 @@ def check_format(path: Path) -> None:
 def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = None) -> None:
     """Write the format that the suffix names. CSV and xlsx leave the shapes out. A failure changes no file.
 
-    With a `context`, a workbook also gets the sheets that a planner reads.
+    With a `context`, a workbook also gets the sheets that a planner reads, which keep any subtotals not asked for.
     """
     check_format(path)
-    table = _storable(table)
+    all_rows = _storable(table)
+    table = rows_asked_for(all_rows, context.zones, context.question) if context else all_rows
     suffix, plain = path.suffix.lower(), pd.DataFrame(table.drop(columns="geometry"))
     try:
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            to_read = sheets_to_read(plain, context) if context else []
+            to_read = sheets_to_read(all_rows, context) if context else []
             write_workbook(data_sheet(plain), to_read, path)
         else:
             with atomic(path) as scratch:

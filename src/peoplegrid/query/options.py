@@ -124,6 +124,11 @@ class Counting(Zoning):
     """Cut a continuous `by` raster into classes at these values. A value on a break is in the class above."""
     weight: Any = None
     """A raster, such as of prevalence or coverage. Each person counts by its value."""
+    subtotals: bool | None = None
+    """With several `id` columns, add a row for each value of the leading ones, and one for the total.
+
+    By default only a workbook's Plan sheet has these rows.
+    """
 
     @field_validator("breaks", mode="before")
     @classmethod
@@ -156,8 +161,6 @@ class Question(Counting):
     """The cost of planning for one person too many. With the other cost it adds plan, the number to plan for."""
     cost_too_few: float | None = Field(None, gt=0)
     """The cost of planning for one person too few."""
-    subtotals: bool = True
-    """With several `id` columns, add a row for each value of the leading ones, and one for the total."""
     whole: bool = False
     """Round `mean` to whole numbers that add up across subtotals, groups and classes."""
     supplies: dict[str, float] | list[str] | str = Field(default={})

@@ -5,6 +5,7 @@ import datetime
 import logging
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,7 +23,7 @@ from peoplegrid.core.files import read_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.columns import free_names, numbers
-from peoplegrid.language import ENGLISH, retell, speaking, stored
+from peoplegrid.language import speaking, stored
 from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import Campaign
@@ -34,9 +35,9 @@ from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import file_name, refuse_to_overwrite
 from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
 from peoplegrid.query.statistics import describe, statistics
-from peoplegrid.query.subtotals import with_subtotals
+from peoplegrid.query.subtotals import needs_subtotals, rows_asked_for, with_subtotals
 from peoplegrid.query.translation import all_retold, answer_retold
-from peoplegrid.query.verdict import Verdict, read_verdict
+from peoplegrid.query.verdict import MISSING, Verdict, read_verdict
 from peoplegrid.query.workbook import Context
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
@@ -54,6 +55,7 @@ PARTLY_MAPPED = stored("{share:.1%} of its area is mapped")
 HARDLY_MAPPED = stored("under 0.1% of its area is mapped")
 NAME_IT = "Name the results folder of a run"
 FAILED = stored("the run failed a check, so do not plan from this number")
+NO_VERDICT = stored("the run's verdict is missing, so it may have failed a check")
 
 
 def open_results(path: str | os.PathLike[str]) -> "Results":
@@ -71,7 +73,7 @@ def open_results(path: str | os.PathLike[str]) -> "Results":
         inside = sorted(Path(path, found.parents[1].name) for found in layout.root.glob("*/store/store.json"))
         raise ResultsError(f"{path} holds no map. " + (f"Did you mean {some(inside)}?" if inside else f"{NAME_IT}."))
     results = Results(layout)
-    if (verdict := results.verdict) and verdict.grade != "pass":
+    if (verdict := results.verdict).grade != "pass":
         log.warning("%s", verdict)
     if ran_here and not (layout.root / "report.html").exists():  # the last file that a run writes
         log.warning("The run in %s has made its map but has not finished: its checks and report are missing.", path)
@@ -80,6 +82,8 @@ def open_results(path: str | os.PathLike[str]) -> "Results":
 
 class Results:
     """The results of one run. It changes nothing in their folder, and threads may share it.
+
+    Once another fit has replaced them in the folder, it refuses to answer.
 
     `zones` is the path of a vector file, a table with coordinates or a raster of ids; a GeoDataFrame, GeoSeries or
     DataFrame; or shapely shapes or GeoJSON in longitude and latitude. Options are the fields of `options.Question`, and
@@ -105,9 +109,11 @@ class Results:
         raise ResultsError(changed.format(name=self.name))
 
     @property
-    def verdict(self) -> Verdict | None:
-        """How far to trust the run, as its report says. None until it has finished."""
-        return self._verdict or read_verdict(self.layout)
+    def verdict(self) -> Verdict:
+        """How far to trust the run, as its report says. Results that hold no verdict count as not validated."""
+        verdict = self._verdict or read_verdict(self.layout)
+        self.check_current()
+        return verdict
 
     @property
     def bands(self) -> list[str]:
@@ -143,20 +149,32 @@ class Results:
 
         They are also written to `output`, in the format of its ending. `save_minutes` is a GeoTIFF for travel times.
         """
-        question, source = split_options(Question, options | {"id": id})
+        return self._answer(zones, False, id=id, output=output, save_minutes=save_minutes, **options)
+
+    def _answer(
+        self,
+        zones: Any,
+        is_whole_map: bool,
+        /,
+        output: Place | None = None,
+        save_minutes: Place | None = None,
+        **options: Any,
+    ) -> gpd.GeoDataFrame:
+        question, source = split_options(Question, options)
         if output:
             check_format(Path(output))
         if save_minutes and not (question.is_by_travel and Path(save_minutes).suffix.lower() in (".tif", ".tiff")):
             raise InputError("`save_minutes` writes a .tif file, and needs `friction` or `land_cover`.")
         refuse_to_overwrite([output, save_minutes], [zones, *(getattr(question, name) for name in FILES)])
-        made = self._zones(zones, question, source)
-        made = with_subtotals(made) if question.subtotals else made
+        made = replace(self._zones(zones, question, source), is_whole_map=is_whole_map)
+        if needs_subtotals(question, for_workbook=Path(output or "").suffix.lower() == ".xlsx"):
+            made = with_subtotals(made)
         table = self.summarise(made, question, self.drawer.cross(made.areas, question, self.threads))
         if output:
             write_table(table, Path(output).expanduser(), self.context(made, question, file_name(zones), source))
         if save_minutes and made.travel:
             made.travel.save(Path(save_minutes).expanduser())
-        return table
+        return rows_asked_for(table, made, question)
 
     def context(self, zones: Zones, question: Question, zones_file: str | None, source: Source) -> Context:
         """What a workbook says of an answer."""
@@ -167,14 +185,13 @@ class Results:
         """The same summaries of the whole mapped area."""
         grid = self.store.grid
         whole = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
-        table = self.aggregate(whole, **options)
-        with speaking(options.get("language", ENGLISH)):
-            return table.assign(mapped_share=1.0, note=retell(FAILED) if self._has_failed else "")
+        return self._answer(whole, True, **options)
 
     def total_off_map(self) -> pd.Series:
         """The mean, sd and quantiles of all the people off the settlement map."""
         whole, everyone = np.array([shapely.box(*self.store.grid.bounds)]), self.drawer.divider.ask(["all"], [])
         (expected,) = self.drawer.each_chunk(whole, everyone, lambda drawn: drawn.expected_off_map, 1)
+        self.check_current()
         people = np.random.default_rng([self.store.about["seed"], 8]).poisson(expected).astype(float)
         return pd.DataFrame(statistics(expected, people, Question(), {})).iloc[0]
 
@@ -187,6 +204,7 @@ class Results:
         """
         counting, source = split_options(Counting, options | {"id": id})
         made = self._zones(zones, counting, source)
+        made = with_subtotals(made) if counting.subtotals else made
         return self.draw(made, counting, self.drawer.cross(made.areas, counting, self.threads), expected)
 
     def draw(self, made: Zones, counting: Counting, crossing: "Crossing | None", expected: bool) -> "xarray.DataArray":
@@ -212,6 +230,8 @@ class Results:
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
         notes = all_retold(self.notes(made, mapped, is_unsettled))
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
+        if made.is_subtotal.any():
+            array = array.assign_coords(subtotal=("zone", made.is_subtotal))
         if asked.years:
             array.attrs["dates"] = [as_date(year).isoformat() for year in asked.years]
         single = {name: 0 for name in ("group", "year") if not isinstance(getattr(counting, name), list)}
@@ -221,7 +241,8 @@ class Results:
     def rasters(self) -> dict[str, Path]:
         """The GeoTIFFs on the run's own grid, by layer: mean, lower, upper, uncertainty and any others."""
         prefix = self.layout.raster(self.name).stem
-        found = (path for path in sorted(self.layout.rasters.glob("*.tif")) if path.stem.startswith(prefix))
+        found = [path for path in sorted(self.layout.rasters.glob("*.tif")) if path.stem.startswith(prefix)]
+        self.check_current()
         return {path.stem.removeprefix(prefix).lstrip("_") or "mean": path for path in found}
 
     @cached_property
@@ -236,12 +257,9 @@ class Results:
             name: rioxarray.open_rasterio(path, masked=True, chunks={"x": 2048, "y": 2048})
             for name, path in self.rasters.items()
         }
+        self.check_current()  # the files are now held open, so a later run cannot change what the dataset reads
         own = {name: layer for name, layer in layers.items() if layer.shape[1:] == self.store.grid.shape}
         return xarray.Dataset({name: layer.squeeze("band", drop=True) for name, layer in own.items()})
-
-    @property
-    def _has_failed(self) -> bool:
-        return (verdict := self.verdict) is not None and verdict.grade == "fail"
 
     def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
         return make_zones(as_features(zones, id_columns(zoning.id), source), self.store.grid, zoning)
@@ -253,6 +271,8 @@ class Results:
             is_empty = zones.is_rest[drawn.zones] & np.isnan(drawn.extrapolated_share)  # everyone is reached
             for column in (drawn.expected, drawn.people, drawn.off_map, drawn.extrapolated_share):
                 column[is_empty] = 0
+            if zones.is_whole_map:
+                drawn.mapped_share[:] = 1
             return use(drawn)
 
         return self.drawer.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
@@ -321,8 +341,9 @@ class Results:
         notes = zones.notes.copy()
         # The land in no catchment takes in the sea, so its mapped share says nothing about missing people.
         mapped, is_unsettled = np.where(zones.holds_rest, 1, mapped), is_unsettled & ~zones.is_rest
-        if self._has_failed:  # a table is passed on without the report
-            add_note(notes, np.flatnonzero(mapped > 0), FAILED)
+        verdict = self.verdict  # every answer comes here once it is drawn, and so is refused if the fit has changed
+        if verdict.grade == "fail" or verdict is MISSING:  # a table is passed on without the report
+            add_note(notes, np.flatnonzero(mapped > 0), NO_VERDICT if verdict is MISSING else FAILED)
         add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
         for zone in np.flatnonzero(mapped < 0.999):
             said = PARTLY_MAPPED.format(share=mapped[zone]) if mapped[zone] >= 0.001 else HARDLY_MAPPED

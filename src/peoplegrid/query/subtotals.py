@@ -1,11 +1,27 @@
 """Subtotals over the leading id columns. Each is a zone of its own: the union of its parts."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from peoplegrid.query import wording
 from peoplegrid.query.ids import BETWEEN
+from peoplegrid.query.options import Counting, Question
 from peoplegrid.query.zones import Zones, add_note, merge
+
+
+def needs_subtotals(asked: Counting, *, for_workbook: bool) -> bool:
+    """Whole numbers are rounded from the total down, so they need subtotals to be the same in every format."""
+    if asked.subtotals is not None:
+        return asked.subtotals
+    return for_workbook or (isinstance(asked, Question) and asked.whole)
+
+
+def rows_asked_for(table: gpd.GeoDataFrame, zones: Zones, asked: Counting) -> gpd.GeoDataFrame:
+    """An answer without the subtotals that nobody asked for, which would be counted again in the sum of a column."""
+    if asked.subtotals or not zones.is_subtotal.any():
+        return table
+    return table[~table["subtotal"]].drop(columns="subtotal")
 
 
 def with_subtotals(zones: Zones) -> Zones:

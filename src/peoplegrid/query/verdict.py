@@ -1,15 +1,16 @@
-"""A run's verdict, which goes wherever its numbers go. The report stage reaches it, and keeps it in the STAC item."""
+"""A run's verdict, which goes wherever its numbers go. The report stage reaches it, and keeps it in the store."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from peoplegrid.core.files import read_json
+from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.language import stored
 from peoplegrid.language.message import as_json, from_json
 
 STAC_KEY = "peoplegrid:checks"
 MESSAGES_KEY = "peoplegrid:messages"  # the answer of each check, in a form that can be translated
+IN_STORE = "verdict.json"
 Grade = Literal["fail", "untested", "caution", "pass"]
 HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
     "fail": (
@@ -64,18 +65,41 @@ class Verdict:
         }
 
 
+MISSING = Verdict(
+    [
+        Finding(
+            question="",
+            grade="untested",
+            answer=stored(
+                "These results hold no verdict, so the run may have failed a check. "
+                "Copy the whole results folder with its stac.json, or finish the run."
+            ),
+            rule="",
+        )
+    ]
+)
+
+
+def keep_with_store(verdict: Verdict, layout: Layout) -> None:
+    """A store can be copied alone. It is left untouched if the verdict is the same, and so is not published again."""
+    path, properties = layout.store / IN_STORE, verdict.as_properties()
+    if layout.store.is_dir() and not (path.is_file() and read_json(path) == properties):
+        write_json(path, properties)
+
+
 def stac_properties(layout: Layout) -> dict[str, Any]:
     """Empty until the run has finished."""
     path = layout.root / "stac.json"
     return read_json(path)["properties"] if path.is_file() else {}
 
 
-def read_verdict(layout: Layout) -> Verdict | None:
-    """Results of earlier versions have no messages, so their answers stay in English."""
-    properties = stac_properties(layout)
+def read_verdict(layout: Layout) -> Verdict:
+    """Results of earlier versions have it only in the STAC item, and the earliest only in English."""
+    path = layout.store / IN_STORE
+    properties = read_json(path) if path.is_file() else stac_properties(layout)
     messages = {message: message for message in map(from_json, properties.get(MESSAGES_KEY, []))}
     findings = []
     for check in properties.get(STAC_KEY, []):
         answer = messages.get(check["answer"], check["answer"])
         findings.append(Finding(check["question"], check["grade"], answer, check["rule"]))
-    return Verdict(findings) if findings else None
+    return Verdict(findings) if findings else MISSING

@@ -23,7 +23,6 @@ TWO_NOTES = stored("{first}; {second}")
 # The sheet that a planner reads
 PLAN_SHEET = later("Plan")
 TITLE = later("{name}: {verdict}")
-NO_VERDICT = later("The run has not been checked")
 ZONE = later("Zone")
 CLASS = later("Class")
 NOTE = later("Notes")

@@ -36,7 +36,7 @@ class Context:
     name: str  # of the run
     counted: str
     date: datetime.date | None
-    verdict: Verdict | None
+    verdict: Verdict
     zones: Zones
     question: Question
     zones_file: str | None
@@ -78,8 +78,7 @@ def plan_sheet(table: pd.DataFrame, context: Context) -> Worksheet:
     columns += [Column(tr(wording.MADE[name]), zones.attributes[name].iloc[zone]) for name in how_made]
     if (ours["note"] != "").any():
         columns.append(Column(tr(wording.NOTE), ours["note"].iloc[first]))
-    verdict = retell(context.verdict.headline) if context.verdict else tr(wording.NO_VERDICT)
-    title = tr(wording.TITLE, name=context.name, verdict=verdict)
+    title = tr(wording.TITLE, name=context.name, verdict=retell(context.verdict.headline))
     return Worksheet(tr(wording.PLAN_SHEET), columns, n_names, title, zones.is_subtotal[zone])
 
 
@@ -173,13 +172,10 @@ def _about_the_run(context: Context) -> Iterator[tuple[str, str]]:
     yield tr(wording.RUN), context.name
     yield tr(wording.MAP_DATE), context.date.isoformat() if context.date else tr(wording.NO_DATE)
     yield tr(wording.MADE_ON), datetime.date.today().isoformat()
-    yield (
-        tr(wording.VERDICT),
-        f"{retell(verdict.headline)}. {retell(verdict.advice)}" if verdict else tr(wording.NO_VERDICT),
-    )
+    yield tr(wording.VERDICT), f"{retell(verdict.headline)}. {retell(verdict.advice)}"
     if current().code != ENGLISH:
         yield tr("Translation"), tr("This translation was made by a language model.")
-    yield from ((tr(wording.CONCERN), retell(finding.answer)) for finding in (verdict.concerns if verdict else []))
+    yield from ((tr(wording.CONCERN), retell(finding.answer)) for finding in verdict.concerns)
 
 
 def _about_the_question(context: Context) -> Iterator[tuple[str, str]]:

@@ -42,6 +42,7 @@ class Zones:
     is_rest: np.ndarray  # bool: it is the land in no catchment, which may be none, or mostly unmapped
     parent: np.ndarray  # the position of the subtotal that each belongs to, or -1
     travel: Travel | None = None
+    is_whole_map: bool = False  # the one zone stands for the mapped area, though its shape is the grid's
 
     @property
     def is_subtotal(self) -> np.ndarray:
@@ -61,15 +62,13 @@ class Zones:
     ) -> Self:
         """With more zones, which have no notes and no attributes."""
         n_new = len(ids)
-        nullable = {"i": "Int64", "b": "boolean"}  # or empty cells would turn these columns into others
-        kinds = {name: nullable[dtype.kind] for name, dtype in self.attributes.dtypes.items() if dtype.kind in nullable}
         return replace(
             self,
             ids=np.append(self.ids, ids),
             keys=pd.concat([self.keys, keys], ignore_index=True),
             areas=np.append(self.areas, areas),
             notes=np.append(self.notes, np.full(n_new, "", object)),
-            attributes=self.attributes.astype(kinds).reindex(range(len(self.ids) + n_new)),
+            attributes=_nullable(self.attributes).reindex(range(len(self.ids) + n_new)),
             geometry=gpd.GeoSeries(np.append(self.geometry.to_numpy(), shown), crs=self.geometry.crs),
             is_rest=np.append(self.is_rest, np.full(n_new, is_rest)),
             parent=np.append(self.parent, np.full(n_new, -1)),
@@ -227,5 +226,12 @@ def _shared(attributes: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:
         codes = pd.factorize(attributes.iloc[:, position].astype(str))[0]
         agree = np.bincount(zone, codes != codes[first][zone]) == 0
         if agree[merged].any() or merged.mean() < 0.5:
-            columns.append(shared.iloc[:, position].where(agree))
+            column = shared.iloc[:, [position]]
+            columns.append(column if agree.all() else _nullable(column).where(agree[:, None]))
     return pd.concat([shared.iloc[:, :0], *columns], axis=1)
+
+
+def _nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """With types that can hold an empty cell. NumPy's integers would become floats, which round long codes."""
+    nullable = {"i": "Int64", "u": "UInt64", "b": "boolean"}
+    return table.astype({name: nullable[dtype.kind] for name, dtype in table.dtypes.items() if dtype.kind in nullable})

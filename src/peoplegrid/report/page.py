@@ -21,7 +21,7 @@ from peoplegrid.geo.crs import parse_crs
 from peoplegrid.language import current, retell, speaking, tr
 from peoplegrid.prepare.overview import grid_size
 from peoplegrid.query.options import Zoning
-from peoplegrid.query.verdict import Verdict
+from peoplegrid.query.verdict import Verdict, keep_with_store
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
 from peoplegrid.report.contents import entries, stac_item
@@ -42,6 +42,7 @@ def write_report(config: Config, layout: Layout) -> None:
 
 def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     """Returns the maps that the report shows."""
+    keep_with_store(verdict, facts.layout)
     files, root = entries(facts), facts.layout.root
     write_json(root / "stac.json", stac_item(facts, verdict, files))
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}

@@ -148,8 +148,7 @@ def _conclude(root: Path) -> None:
         counted = about.get("peoplegrid:counted", PEOPLE)
         when = f" on {date}" if (date := about.get("peoplegrid:date")) else ""
         print(f"Estimate    {mean:,} {counted}{when}, with a 95% interval of {lower:,} to {upper:,}")
-    if verdict := read_verdict(Layout(root)):
-        print("Verdict    ", textwrap.indent(str(verdict), " " * 10).lstrip())
+    print("Verdict    ", textwrap.indent(str(read_verdict(Layout(root))), " " * 10).lstrip())
 
 
 def _account(errors: list[str], run: "Run") -> str:

@@ -32,7 +32,7 @@ from peoplegrid.query.formats import in_lonlat, write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import FILES, READING, Counting, Question, Zoning, split_options
 from peoplegrid.query.results import Results
-from peoplegrid.query.subtotals import with_subtotals
+from peoplegrid.query.subtotals import needs_subtotals, rows_asked_for, with_subtotals
 from peoplegrid.query.zones import Zones, make_zones
 from peoplegrid.web import collection
 from peoplegrid.web.limits import limit, limit_shapes
@@ -140,8 +140,8 @@ def _parts(results: Results, parts: list[Part], for_map: bool) -> Iterator[Zones
         yield collection.labelled(zones, part)
 
 
-def _within_limits(results: Results, zones: Zones, asked: Counting) -> tuple[Zones, "Crossing | None"]:
-    if isinstance(asked, Question) and asked.subtotals:
+def _within_limits(results: Results, zones: Zones, asked: Counting, format: str) -> tuple[Zones, "Crossing | None"]:
+    if needs_subtotals(asked, for_workbook=format == "xlsx"):
         zones = with_subtotals(zones)
     cells = results.drawer.most_cells(zones.areas).sum()
     limit("cells", cells)
@@ -169,12 +169,12 @@ def questions(results: Results) -> APIRouter:
         source, name = _source(asked), sent.filename if isinstance(sent, Attached) else None
         with turn, _with_files(asked) as question:
             made = _zones(results, _features(sent, source, asked.id), question)
-            made, crossing = _within_limits(results, made, question)
+            made, crossing = _within_limits(results, made, question, format)
             if format == "tif" and made.travel:
                 return download(format, made.travel.save)
             table = results.summarise(made, question, crossing)
             if format == "json":
-                return geojson(results, table, getattr(asked, "geometry", True))
+                return geojson(results, rows_asked_for(table, made, question), getattr(asked, "geometry", True))
             context = results.context(made, question, name, source)
             return download(format, lambda path: write_table(table, path, context))
 
@@ -191,7 +191,7 @@ def questions(results: Results) -> APIRouter:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn, _with_files(asked) as counting:
             made = _zones(results, _features(asked.features, _source(asked), asked.id), counting)
-            made, crossing = _within_limits(results, made, counting)
+            made, crossing = _within_limits(results, made, counting, "json")
             n_rows = len(made.ids) * (len(crossing.classes) if crossing else 1) * asked.n_rows
             limit("draws", n_rows * results.store.recipe.n_draws)
             drawn = results.draw(made, counting, crossing, asked.expected)
@@ -226,10 +226,10 @@ def questions(results: Results) -> APIRouter:
         question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
         with turn, speaking(question.language, results.counted):
             parts = list(_parts(results, asked.parts, for_map=format == "json"))
-            made, _ = _within_limits(results, collection.joined(parts), question)
+            made, _ = _within_limits(results, collection.joined(parts), question, format)
             if format == "json":
                 table = results.summarise(replace(made, keys=made.keys[[]]), question, None)
-                return geojson(results, table.assign(reached=~made.is_rest))
+                return geojson(results, rows_asked_for(table.assign(reached=~made.is_rest), made, question))
             table = results.summarise(made, question, None)
             sources = some(made.attributes["source"].dropna().unique())
             context = replace(results.context(made, question, sources, Source()), shown=list(wording.MADE))

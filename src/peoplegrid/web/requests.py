@@ -118,7 +118,7 @@ class CollectionRequest(Section):
     group: str | None = None
     year: Year | None = None
     above: float | None = None
-    subtotals: bool = True
+    subtotals: bool | None = None
     whole: bool = False
     supplies: dict[str, float] = Field(default={})
     language: LanguageCode = "en"

@@ -298,12 +298,7 @@ async function save() {
   await applySettings();
   const format = control("format").value;
   const asked = { parts: work.questions.map(asPart), ...work.settings, ...readCampaign(), language };
-  // Only the workbook sets subtotals apart, so other formats, which may be summed, have none.
-  await download(
-    `api/collection?format=${format}`,
-    { ...asked, subtotals: format === "xlsx" },
-    `${info.name}_zones.${format}`,
-  );
+  await download(`api/collection?format=${format}`, asked, `${info.name}_zones.${format}`);
 }
 
 function showTool() {
