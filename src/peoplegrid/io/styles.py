@@ -12,10 +12,11 @@ import numpy as np
 from peoplegrid.language import current, tr
 
 UNSETTLED = "#f0eeea"
-# Light to dark, so that they also read in grey: samples of the viridis and magma scales.
-PEOPLE = ("#fde725", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154")
-FAINT = "#f7f4d4"
-OFF_MAP = ("#feedde", "#fdd0a2", "#fdae6b", "#fd8d3c", "#e6550d", "#a63603")  # ColorBrewer's oranges
+# Light to dark, so that they also read in grey: ColorBrewer's YlGnBu and oranges, and samples of magma. The scale of
+# people starts pale, since its lowest classes cover whole squares of unsettled land.
+PEOPLE = ("#e4efcf", "#b4deb6", "#6cc3bb", "#2a9fc1", "#226bae", "#253494", "#081d58")
+FAINT = "#f8f8ea"
+OFF_MAP = ("#feedde", "#fdd0a2", "#fdae6b", "#fd8d3c", "#e6550d", "#a63603")
 DOUBT = ("#fed799", "#fe9f6d", "#f1605d", "#b73779", "#721f81", "#2c115f")
 
 
