@@ -1,3 +1,4 @@
+import datetime
 import pickle
 import re
 import string
@@ -14,7 +15,7 @@ from peoplegrid.query.verdict import MESSAGES_KEY, Verdict, read_verdict
 from peoplegrid.report import checks
 from peoplegrid.report.sites import Errors
 
-MESSAGES = [message for message in marked_messages() if message.id]
+MESSAGES = [one.id if one.pluralizable else (one.id,) for one in marked_messages() if one.id]  # with any plural
 
 
 def fields(text):
@@ -24,20 +25,30 @@ def fields(text):
 @pytest.mark.parametrize("code", LANGUAGES[1:])
 def test_every_message_is_translated_with_its_values_and_markup(code):
     known = translations(code)
-    assert set(known) == {message.id for message in MESSAGES}, "run `make messages`, and translate what is new"
-    for english, translated in known.items():
-        assert fields(english) == fields(translated), english
-        assert sorted(re.findall("<[^>]+>", english)) == sorted(re.findall("<[^>]+>", translated)), english
+    assert set(known) == {one for forms in MESSAGES for one in forms}, "run `make messages`, and translate what is new"
+    for english, forms in known.items():
+        for translated in forms.values():
+            assert fields(english) == fields(translated), english
+            assert sorted(re.findall("<[^>]+>", english)) == sorted(re.findall("<[^>]+>", translated)), english
 
 
 @pytest.mark.parametrize("counted", ["people", "households"])
 def test_stored_english_is_retold_as_if_it_had_been_translated_at_once(counted):
-    for template in (one.id for one in MESSAGES):
-        values = {name: (1234 if form == "d" else 1234.5) if form else "X" for name, form in fields(template)}
-        message = pickle.loads(pickle.dumps(stored(template).format(**values)))  # as errors pass between processes
-        assert message == template.format(**values)
+    for forms in MESSAGES:
+        values = {name: (1234 if form == "d" else 1234.5) if form else "7" for name, form in fields(forms[0])}
+        message = pickle.loads(pickle.dumps(stored(*forms).format(**values)))  # as errors pass between processes
+        assert message == forms[-1].format(**values)
         with speaking("fr", counted):
-            assert retell(message) == tr(template, **values)
+            assert retell(message) == tr(*forms, **values)
+
+
+def test_each_language_chooses_its_own_plural_and_writes_its_own_dates():
+    forms = "{who} aged {n:d} year or over", "{who} aged {n:d} years or over"
+    messages = [stored(*forms).format(who="X", n=n) for n in (0, 1, 2)]
+    assert messages == ["X aged 0 years or over", "X aged 1 year or over", "X aged 2 years or over"]
+    with speaking("fr") as french:
+        assert list(map(retell, messages)) == ["X de 0 an et plus", "X de 1 an et plus", "X de 2 ans et plus"]
+        assert [french.date(datetime.date(2028, 1, day)) for day in (1, 21)] == ["1er janvier 2028", "21 janvier 2028"]
 
 
 def test_users_text_is_never_taken_for_a_message():
@@ -48,7 +59,7 @@ def test_users_text_is_never_taken_for_a_message():
 
 
 def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
-    assert not [message.id for message in MESSAGES if "people" in dict(fields(message.id))]
+    assert not [forms for forms in MESSAGES if "people" in dict(fields(forms[0]))]
 
 
 def test_a_verdict_in_french():

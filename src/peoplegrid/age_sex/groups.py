@@ -36,20 +36,26 @@ class Ages(NamedTuple):
 
     def in_words(self) -> str:
         who = {"f": stored("females"), "m": stored("males"), "": stored("people")}[self.sex]
-        in_months = self.start % 12 > 0
-        first, last = self.start if in_months else self.start // 12, self.end // 12 - 1
+        starts_in_months = self.start % 12 > 0
+        first, last = self.start if starts_in_months else self.start // 12, self.end // 12 - 1
         if self.end == NO_END and not self.start:
-            words = stored("{who} of all ages")
-        elif self.end == NO_END and in_months:
-            words = stored("{who} aged {first:d} months or over")
-        elif self.end == NO_END:
-            words = stored("{who} aged {first:d} years or over")
-        elif self.end % 12 or self.end == 12 or (in_months and self.end <= 60):
-            words, first, last = stored("{who} aged {first:d} to {last:d} months"), self.start, self.end - 1
-        elif in_months:
-            words = stored("{who} aged {first:d} months to {last:d} years")
-        else:
-            words = stored("{who} aged {first:d} to {last:d} years")
+            return stored("{who} of all ages").format(who=who)
+        if self.end == NO_END:
+            months = stored("{who} aged {n:d} month or over", "{who} aged {n:d} months or over")
+            years = stored("{who} aged {n:d} year or over", "{who} aged {n:d} years or over")
+            return (months if starts_in_months else years).format(who=who, n=first)
+        if self.end - self.start == 1:
+            return stored("{who} aged {n:d} month", "{who} aged {n:d} months").format(who=who, n=self.start)
+        if self.end % 12 or self.end <= 24 or (starts_in_months and self.end <= 60):
+            return stored("{who} aged {first:d} to {last:d} months").format(
+                who=who, first=self.start, last=self.end - 1
+            )
+        if starts_in_months:
+            words = stored("{who} aged {n:d} month to {last:d} years", "{who} aged {n:d} months to {last:d} years")
+            return words.format(who=who, n=first, last=last)
+        words = (
+            stored("{who} aged {last:d} years") if first == last else stored("{who} aged {first:d} to {last:d} years")
+        )
         return words.format(who=who, first=first, last=last)
 
 

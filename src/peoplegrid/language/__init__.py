@@ -8,6 +8,7 @@ Three functions mark a message for the catalogues, in Python, JavaScript and tem
   Its `format` fills it in, and `retell` translates it.
 
 Values go in braces, as for `str.format`. One that has a format, such as `{share:.1%}`, is a number.
+A message that counts something is given in the singular and the plural, and its value `n` chooses the form.
 """
 
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from typing import Any
 
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.language.catalogue import ENGLISH, LANGUAGES, Language, check_language
-from peoplegrid.language.message import Message
+from peoplegrid.language.message import Message, in_english
 
 __all__ = ["ENGLISH", "LANGUAGES", "check_language", "current", "later", "retell", "speaking", "stored", "tr"]
 
@@ -38,8 +39,8 @@ def speaking(code: str, counted: str = PEOPLE) -> Iterator[Language]:
         _current.reset(token)
 
 
-def tr(message: str, /, **values: Any) -> str:
-    return current().translate(message, **values)
+def tr(message: str, plural: str | None = None, /, **values: Any) -> str:
+    return current().translate(in_english(message, plural, values), **values)
 
 
 def retell(text: str) -> str:
@@ -50,5 +51,7 @@ def later(message: str) -> str:
     return message
 
 
-def stored(template: str) -> Message:
-    return Message.of(template, template, {})
+def stored(template: str, plural: str | None = None) -> Message:
+    message = Message.of(template, template, {})
+    message.plural = plural
+    return message

@@ -1,5 +1,6 @@
 """Reading a catalogue, and writing messages and numbers in its language."""
 
+import datetime
 import re
 import string
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from peoplegrid.core.counted import PEOPLE
-from peoplegrid.language.message import Message
+from peoplegrid.language.message import Message, count
 
 if TYPE_CHECKING:
+    from babel import Locale
     from babel.messages import Catalog
 
 FOLDER = Path(__file__).parent
@@ -18,6 +20,9 @@ ENGLISH = "en"
 LANGUAGES = (ENGLISH, *sorted(path.stem for path in FOLDER.glob("*.po")))
 # How a message about people becomes one about households. The first pair is for languages that elide, as French does.
 FOR_HOUSEHOLDS = {"of people": "of households", "people": "households", "People": "Households"}
+DATES = ("{day} {month} {year}", "1 {month} {year}")  # French writes the first of a month as an ordinal
+PLURAL_CATEGORIES = ("zero", "one", "two", "few", "many", "other")  # Unicode's, in the order of a catalogue's forms
+Forms = dict[str, str]  # by plural category. A message that counts nothing has only "other"
 
 
 def check_language(code: str) -> str:
@@ -34,12 +39,24 @@ def read_catalogue(code: str) -> "Catalog":
 
 
 @cache
-def translations(code: str) -> dict[str, str]:
-    """By English message. One that is missing or marked fuzzy stays in English."""
+def translations(code: str) -> dict[str, Forms]:
+    """By English message, in the singular or the plural. One that is missing or marked fuzzy stays in English."""
     if code == ENGLISH:
         return {}
-    messages = read_catalogue(code)
-    return {str(one.id): str(one.string) for one in messages if one.id and one.string and not one.fuzzy}
+    categories, found = [one for one in PLURAL_CATEGORIES if one in _locale(code).plural_form.tags], {}
+    for message in read_catalogue(code):
+        keys, texts = ([one] if isinstance(one, str) else list(one or []) for one in (message.id, message.string))
+        if message.id and all(texts) and not message.fuzzy:
+            forms = dict(zip(categories, texts[:-1], strict=False)) | {"other": texts[-1]}
+            found |= dict.fromkeys(keys, forms)
+    return found
+
+
+@cache
+def _locale(code: str) -> "Locale":
+    from babel import Locale
+
+    return Locale.parse(code)
 
 
 @cache
@@ -55,22 +72,25 @@ class Language(string.Formatter):
     code: str
     counted: str = PEOPLE
 
-    def template(self, message: str) -> str:
-        """The translation with its braces unfilled."""
-        known = translations(self.code)
-        if self.counted == PEOPLE:
-            return known.get(message, message)
-        message = "People" if message == "Population" else message  # the title of a layer
-        text = known.get(message, message)
-        for people, households in FOR_HOUSEHOLDS.items():
-            text = re.sub(rf"\b{re.escape(known.get(people, people))}\b", known.get(households, households), text)
-        return text
+    def forms(self, message: str) -> Forms:
+        """The translations, with their braces unfilled."""
+        if self.counted != PEOPLE and message == "Population":  # the title of a layer
+            message = "People"
+        forms = translations(self.code).get(message, {"other": message})
+        for pair in FOR_HOUSEHOLDS.items() if self.counted != PEOPLE else ():
+            people, households = map(Language(self.code).translate, pair)
+            forms = {name: re.sub(rf"\b{re.escape(people)}\b", households, text) for name, text in forms.items()}
+        return forms
 
     def translate(self, message: str, /, **values: Any) -> str:
-        return self.format(self.template(message), **values)
+        forms = self.forms(message)
+        category = _locale(self.code).plural_form(count(values)) if len(forms) > 1 else "other"
+        return self.format(forms.get(category, forms["other"]), **values)
 
     def format_field(self, value: Any, format_spec: str) -> str:
         """A number takes the language's marks. In a stored message it is already text, in English."""
+        if isinstance(value, datetime.date):
+            return self.date(value)
         if not format_spec:
             return self.retell(value) if isinstance(value, Message) else str(value)
         return self.number(value if isinstance(value, str) else format(value, format_spec))
@@ -78,6 +98,13 @@ class Language(string.Formatter):
     def number(self, english: str) -> str:
         """From 1,234.5% to 1 234,5 %, for example."""
         return english if self.code == ENGLISH else english.translate(_number_marks(self.code))
+
+    def date(self, day: datetime.date) -> str:
+        """As 2027-07-01 in English, and in words in other languages."""
+        if self.code == ENGLISH:
+            return day.isoformat()
+        month = _locale(self.code).months["format"]["wide"][day.month]
+        return self.translate(DATES[day.day == 1], day=day.day, month=month, year=day.year)
 
     def retell(self, text: str) -> str:
         """Plain text: a message in this language, or any other text as it is."""

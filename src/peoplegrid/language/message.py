@@ -14,6 +14,7 @@ class Message(str):
 
     template: str
     values: dict[str, str]
+    plural: str | None = None  # of a template that is not yet filled
 
     @classmethod
     def of(cls, text: str, template: str, values: dict[str, str]) -> "Message":
@@ -22,12 +23,22 @@ class Message(str):
         return message
 
     def format(self, **values: Any) -> "Message":  # type: ignore[override]
+        template = in_english(self.template, self.plural, values)
         shown = {
             name: values[name] if isinstance(values[name], Message) else format(values[name], form or "")
-            for _, name, form, _ in string.Formatter().parse(self.template)
+            for _, name, form, _ in string.Formatter().parse(template)
             if name
         }
-        return Message.of(self.template.format(**values), self.template, shown)
+        return Message.of(template.format(**values), template, shown)
+
+
+def count(values: Mapping[str, Any]) -> float:
+    """The number that chooses a plural form. In a stored message it is already text, in English."""
+    return float(str(values["n"]).replace(",", ""))
+
+
+def in_english(singular: str, plural: str | None, values: Mapping[str, Any]) -> str:
+    return singular if plural is None or count(values) == 1 else plural
 
 
 def as_json(text: str) -> str | dict[str, Any]:

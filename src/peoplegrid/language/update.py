@@ -7,15 +7,16 @@ import sys
 from babel.messages import Catalog
 from babel.messages.pofile import write_po
 
-from peoplegrid.language.catalogue import ENGLISH, FOLDER, FOR_HOUSEHOLDS, LANGUAGES, read_catalogue
+from peoplegrid.language.catalogue import DATES, ENGLISH, FOLDER, FOR_HOUSEHOLDS, LANGUAGES, read_catalogue
 
-# One pattern serves Python, JavaScript and Jinja: a marking function, and one or more adjacent strings.
-MARKED = re.compile(r"""\b(?:tr|later|stored)\(\s*((?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*)+)""")
+STRINGS = r"""(?:(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*)+"""  # one, or several that are adjacent
+# One pattern serves Python, JavaScript and Jinja: a marking function, a message, and perhaps its plural.
+MARKED = re.compile(rf"\b(?:tr|later|stored)\(\s*({STRINGS}(?:,\s*{STRINGS})?)")
 
 
 def marked_messages() -> Catalog:
     found = Catalog()
-    for word in (*FOR_HOUSEHOLDS, *FOR_HOUSEHOLDS.values()):
+    for word in (*FOR_HOUSEHOLDS, *FOR_HOUSEHOLDS.values(), *DATES):
         found.add(word, locations=[("language/catalogue.py", 0)])
     for path in sorted(path for path in FOLDER.parent.rglob("*") if path.suffix in (".py", ".js", ".html")):
         place = path.relative_to(FOLDER.parent).as_posix()

@@ -25,6 +25,6 @@ def render_page(code: str, counted: str) -> str:
     """The page carries the messages that its scripts need."""
     with speaking(code, counted) as language:
         known = {message for other in LANGUAGES for message in translations(other)}
-        messages = {message: text for message in sorted(known) if (text := language.template(message)) != message}
+        messages = {one: forms for one in sorted(known) if (forms := language.forms(one)) != {"other": one}}
         others = {other: str(Locale.parse(other).display_name).capitalize() for other in LANGUAGES if other != code}
         return TEMPLATES.get_template("index.html").render(tr=tr, language=code, others=others, messages=messages)

@@ -2,14 +2,29 @@
 
 import { byId } from "./dom.js";
 
+/** @typedef {Record<string, string | number>} Values */
+
 export const language = document.documentElement.lang;
 
-/** @type {Record<string, string>} */
+/** By English message, and then by plural category. @type {Record<string, Record<string, string>>} */
 const MESSAGES = JSON.parse(byId("messages").textContent ?? "{}");
+const PLURALS = new Intl.PluralRules(language);
 
-/** Translate a message and fill its braces. @param {string} message @param {Record<string, string | number>} values */
-export const tr = (message, values = {}) =>
-  (MESSAGES[message] ?? message).replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
+/**
+ * Translate a message and fill its braces. One that counts something comes with its plural, and `n` is the count.
+ *
+ * @param {string} singular
+ * @param {[] | [Values] | [string, Values]} rest
+ */
+export function tr(singular, ...rest) {
+  const [plural, values] = rest.length === 2 ? rest : [singular, rest[0] ?? {}];
+  const message = values.n === 1 ? singular : plural;
+  const forms = MESSAGES[message] ?? { other: message };
+  return (forms[PLURALS.select(Number(values.n))] ?? forms.other).replace(/\{(\w+)\}/g, (_, name) => {
+    const value = values[name];
+    return typeof value === "number" ? decimal(value) : value;
+  });
+}
 
 /** @param {Intl.NumberFormatOptions} options */
 const format = (options) => new Intl.NumberFormat(language, options).format;
@@ -31,7 +46,12 @@ export const people = (value) => (value === null ? "–" : (value < 10 ? tenths 
 export const interval = ({ q025, q975 }) => tr("{low} to {high}", { low: people(q025), high: people(q975) });
 
 /** @param {string} iso */
-export const date = (iso) => new Date(iso).toLocaleDateString(language, { dateStyle: "medium", timeZone: "UTC" });
+export function date(iso) {
+  const [year, , day] = iso.split("-");
+  const month = new Date(iso).toLocaleDateString(language, { month: "long", timeZone: "UTC" });
+  const values = { day: Number(day), month, year };
+  return values.day === 1 ? tr("1 {month} {year}", values) : tr("{day} {month} {year}", values);
+}
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
