@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from peoplegrid.cli import main
 from peoplegrid.config.load import load_config
 from peoplegrid.core.errors import ConfigError
+from peoplegrid.core.shipped import PACKAGE
+from peoplegrid.runner.tasks import TASKS
 from tests.conftest import Project
 
 TABLES = {"aggregate-province", "aggregate-district"}
@@ -54,6 +57,33 @@ def planned(demo, capfd):
 )
 def test_a_setting_reruns_what_depends_on_it(planned, override, expected):
     assert planned(override) == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "reruns", "stays"),
+    [
+        ("age_sex/stage.py", {"fit_age_sex"} | MAP, {"prepare", "fit"}),
+        ("predict/tiles.py", MAP, {"prepare", "fit"}),  # `plan` too, which clears the old tiles
+        ("report/checks.py", TABLES, {"prepare", "fit", "plan"}),
+        ("web/api.py", set(), ALL),
+    ],
+)
+def test_an_edit_to_the_code_reruns_the_rules_that_import_it(planned, monkeypatch, file, reruns, stays):
+    edit(monkeypatch, PACKAGE / file)
+    jobs = planned()
+    assert jobs >= reruns and not jobs & stays
+
+
+def test_the_plan_follows_the_code_for_ages_that_it_uses(monkeypatch):
+    before = TASKS["plan"].digest()
+    edit(monkeypatch, PACKAGE / "age_sex/groups.py")
+    assert TASKS["plan"].digest() != before
+
+
+def edit(monkeypatch, file):
+    assert file.exists()
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"# edited" * (path == file))
 
 
 def test_a_file_replaced_by_an_older_one_is_noticed(demo, planned):

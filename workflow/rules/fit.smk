@@ -46,7 +46,7 @@ rule fit:
         ),
         record=build.record("fit"),
     params:
-        **flow.params(EVERY_FIT | dict(model=cfg.model), code=["model"]),
+        **flow.params(EVERY_FIT | dict(model=cfg.model)),
     log:
         build.logs / "fit.log",
     benchmark:
@@ -71,7 +71,7 @@ if cfg.validation.stack:
         output:
             directory(build.variants),
         params:
-            **flow.params(EVERY_FIT | dict(variants=cfg.validation.variants), code=["model", "validate"]),
+            **flow.params(EVERY_FIT | dict(variants=cfg.validation.variants)),
         log:
             build.logs / "fit_variants.log",
         benchmark:
@@ -97,7 +97,7 @@ if cfg.age_sex:
             ),
             record=build.record("fit_age_sex"),
         params:
-            **flow.params(AGES, code=["model", "age_sex"]),
+            **flow.params(AGES),
         log:
             build.logs / "fit_age_sex.log",
         benchmark:

@@ -45,7 +45,7 @@ checkpoint check:
         [] if flow.looks_past(build.warnings) else update(build.warnings),
         record=build.record("check"),
     params:
-        **flow.params(CHECKED, code=["core", "geo", "config", "io", "prepare"]),
+        **flow.params(CHECKED),
     log:
         build.logs / "check.log",
     benchmark:
@@ -63,7 +63,7 @@ rule prepare:
         prepared=directory(build.prepared),
         record=build.record("prepare"),
     params:
-        **flow.params(LAYERS, code=["core", "geo", "config", "io", "prepare"]),
+        **flow.params(LAYERS),
     log:
         build.logs / "prepare.log",
     benchmark:

@@ -20,7 +20,9 @@ rule plan:
         plan=directory(build.plan),
         record=build.record("plan"),
     params:
-        **flow.params(PLANNED, code=["households", "forecast", "draws", "predict"]),
+        **flow.params(PLANNED),
+        # `predict` keeps the tiles that it finds, and only this rule clears them.
+        code_of_tiles=flow.code("predict"),
     log:
         build.logs / "plan.log",
     benchmark:
@@ -68,7 +70,7 @@ rule assemble:
         store=directory(build.store),
         rasters=directory(build.rasters),
     params:
-        **flow.params(dict(coarser=cfg.predict.coarser), code=["predict"]),
+        **flow.params(dict(coarser=cfg.predict.coarser)),
     log:
         build.logs / "assemble.log",
     benchmark:
@@ -93,7 +95,7 @@ rule aggregate:
         layer=build.zones / "{key}.gpkg",
         record=build.record("aggregate-{key}"),
     params:
-        **flow.params(lambda wildcards: zones_of(wildcards) | dict(language=cfg.language), code=["language", "query", "report"]),
+        **flow.params(lambda wildcards: zones_of(wildcards) | dict(language=cfg.language)),
     log:
         build.logs / "aggregate-{key}.log",
     benchmark:

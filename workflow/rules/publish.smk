@@ -14,7 +14,7 @@ rule report:
         maps=report(directory(build.maps), patterns=["{map}.svg"], category="Maps", labels={"map": "{map}"}),
         record=build.record("report"),
     params:
-        **flow.params(dict(cfg) | dict(output=None, predict=cfg.predict.draws), code=["language", "report"]),
+        **flow.params(dict(cfg) | dict(output=None, predict=cfg.predict.draws)),
     log:
         build.logs / "report.log",
     benchmark:

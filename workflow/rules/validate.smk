@@ -12,10 +12,7 @@ rule fit_fold:
     output:
         touch(build.folds / "{variant}" / "batch-{batch}-of-{batches}.done"),
     params:
-        **flow.params(
-            lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant]),
-            code=["model", "draws", "predict", "validate"],
-        ),
+        **flow.params(lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant])),
     log:
         build.logs / "fold-{variant}-{batch}-of-{batches}.log",
     benchmark:
@@ -46,7 +43,7 @@ rule score:
             labels={"table": "{table}"},
         ),
     params:
-        **flow.params(dict(validation=cfg.validation), code=["validate"]),
+        **flow.params(dict(validation=cfg.validation)),
     log:
         build.logs / "score.log",
     benchmark:

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from numba import float32, uint64
 
+from peoplegrid.core.code import named_by_imports
 from peoplegrid.draws.noise import CELL, EMPTY, NODE, THIN, THIN_SIZE, noise_of
 from peoplegrid.draws.recipe import (
     EFFECT_BITS,
@@ -165,6 +166,7 @@ def _enter_patch(patch: np.ndarray, place: int, thin: np.ndarray, bank: np.ndarr
 
 
 @numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@named_by_imports
 def generate(
     features: Any,
     square_bin: np.ndarray,

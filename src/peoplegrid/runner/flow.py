@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from peoplegrid.core.files import remove
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.redaction import redact
-from peoplegrid.core.shipped import PACKAGE, STAN
+from peoplegrid.core.shipped import STAN
 from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
@@ -33,6 +32,7 @@ from peoplegrid.runner import lock
 from peoplegrid.runner.forks import ONE_BLAS_THREAD
 from peoplegrid.runner.handoff import Handoff
 from peoplegrid.runner.run import Run
+from peoplegrid.runner.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,9 @@ class Flow:
         return self.workflow.output_settings.dryrun and output.exists()
 
     def command(self, task: str, arguments: str = "") -> str:
-        settings = " ".join(f"{name}={value}" for name, value in ONE_BLAS_THREAD.items())
+        """Snakemake reruns a rule whose command has changed, so the command carries the digest of the task's code."""
+        variables = ONE_BLAS_THREAD | {"PEOPLEGRID_CODE": self.code(task)}
+        settings = " ".join(f"{name}={value}" for name, value in variables.items())
         program = f'{settings} "$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.forks {self.variable} {task}'
         return f"{program} {{threads}} --log {{log:q}} --output {{output:q}} --reads {arguments}"
 
@@ -119,8 +121,8 @@ class Flow:
         is_near = not self.is_module or Path(path).is_relative_to(Path.cwd())
         return os.path.relpath(path) if is_near else path
 
-    def params(self, values: Slice, code: list[str]) -> dict[str, Any]:
-        """All that must rerun a rule and that Snakemake does not see by itself. `code` names packages of peoplegrid.
+    def params(self, values: Slice) -> dict[str, Any]:
+        """The settings and files that must rerun a rule, and that Snakemake does not see by itself.
 
         `files` notices what a comparison of times misses: a file replaced by an older one, or removed from a glob.
         """
@@ -135,7 +137,7 @@ class Flow:
         def reads(wildcards: Any) -> list[str]:
             return [key for key, _ in sources(_resolved(values, wildcards))]
 
-        return {"settings": settings, "files": files, "reads": reads, "code": _digest(*map(_code, code))}
+        return {"settings": settings, "files": files, "reads": reads}
 
     def _portable(self, section: dict[str, Any]) -> dict[str, Any]:
         """Without credentials, and the same after the inputs and the results have been moved together."""
@@ -148,6 +150,10 @@ class Flow:
         if is_url(path):
             return redact(path)
         return os.path.relpath(re.sub(r"\[([*?[])\]", r"\1", path), self.config.output)  # undoes glob.escape
+
+    @staticmethod
+    def code(task: str) -> str:
+        return TASKS[task].digest()
 
     @staticmethod
     def stan_digest(model: str) -> str:
@@ -196,12 +202,5 @@ def _resolved(values: Slice, wildcards: Any) -> dict[str, Any]:
     return values(wildcards) if callable(values) else values
 
 
-def _digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
-
-
-@cache
-def _code(package: str) -> bytes:
-    """Installs from git share one version number, so the source itself is compared."""
-    files = sorted(file for file in (PACKAGE / package).rglob("*") if "__pycache__" not in file.parts)
-    return _digest(*(file.read_bytes() for file in files if file.is_file())).encode()
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

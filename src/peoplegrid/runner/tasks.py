@@ -1,5 +1,6 @@
 """The library call behind each rule. Each imports only what it needs, since every job is a new process."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
+from peoplegrid.core.code import code_digest, imported_by
 from peoplegrid.core.files import remove, write_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
@@ -19,6 +21,12 @@ class Task(NamedTuple):
     stage: str  # in timings.csv, if it counts there
     title: str  # may name the rule's wildcards
     call: Callable[..., None]  # takes the config, the layout of the build, the threads and the wildcards
+
+    def digest(self) -> str:
+        """Of the call's own source, of the modules that it imports, and of those that it takes from this file's top."""
+        source = inspect.getsource(self.call)
+        used = map(inspect.getmodule, inspect.getclosurevars(self.call).globals.values())
+        return code_digest(imported_by(source) | {module.__name__ for module in used if module}, source)
 
 
 TASKS: dict[str, Task] = {}
