@@ -28,6 +28,11 @@ class Layout:
         return Layout(self.root, self.work / "published")
 
     @property
+    def published_mark(self) -> Path:
+        """An empty file that stands for the published results in the workflow."""
+        return self.work / "published.done"
+
+    @property
     def state(self) -> Path:
         """The lock, and the list of the files that runs have published."""
         return self.root / ".peoplegrid"
