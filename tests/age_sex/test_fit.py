@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.age_sex import score
-from peoplegrid.age_sex.fit import Observed, draw_scores, kept_draws, stan_data
+from benchmarks.age_sex import BANDS, score, simulate, survey
+from peoplegrid.age_sex.fit import Observed, draw_scores, fit_shares, kept_draws, stan_data
 from peoplegrid.config.age_sex import AgeSex
+from peoplegrid.core.errors import FitError
 from peoplegrid.model.stan.toolchain import compiled
 
 # Five districts in three states, and two types. The last district, which is a whole state, has no cluster.
@@ -64,6 +68,35 @@ def test_drawn_scores_have_the_exact_posterior_in_surveyed_and_unsurveyed_units(
 
 def test_many_units_keep_fewer_draws():
     assert [kept_draws(1000, units, 36) for units in (37 * 5, 1000, 774 * 5)] == [1000, 444, 200]
+
+
+def small_survey():
+    rng = np.random.default_rng(1)
+    return survey(simulate(rng), 15, rng)
+
+
+def fitted(prepared, counts, **sampler):
+    settings = AgeSex(sampler={"retries": 0} | sampler)
+    return fit_shares(prepared, BANDS, counts, settings, depth=2, draws=200, seed=1, threads=1)
+
+
+def test_counting_the_same_people_again_changes_nothing():
+    """Taken for further clusters, these visits stopped the chains from mixing, and hid most local variation."""
+    prepared, counts = small_survey()
+    rounds = pd.concat([prepared.survey.clusters.assign(date=year) for year in (2020.0, 2021.0)], ignore_index=True)
+    revisited = replace(prepared, survey=replace(prepared.survey, clusters=rounds))
+    once = fitted(prepared, counts)
+    for first_round in (counts, counts // 3):
+        twice = fitted(revisited, np.vstack([first_round, counts]))
+        np.testing.assert_allclose(twice.values, once.values, rtol=1e-3)
+        np.testing.assert_allclose(twice.local.variance, once.local.variance, rtol=1e-3)
+
+
+def test_a_fit_that_does_not_converge_names_itself_and_its_keys(monkeypatch):
+    monkeypatch.setattr("peoplegrid.model.stan.sampling.MIN_ESS_BULK", 10**6)
+    with pytest.raises(FitError, match=r"fit of the age-sex model.*`age_sex\.sampler\.warmup`") as refusal:
+        fitted(*small_survey(), samples=10)
+    assert "covariates" not in str(refusal.value)
 
 
 @pytest.mark.slow

@@ -1,9 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import OptimizeResult
 from scipy.stats import multivariate_normal
 
+from peoplegrid.core.errors import FitError
 from peoplegrid.households import fit
 from peoplegrid.households.fit import fit_households
 from peoplegrid.households.mixed import RandomIntercepts
@@ -91,3 +94,25 @@ def test_slips_and_unknown_households_do_not_move_the_rate():
     clusters.loc[largest[1], "households"] *= 10
     clusters.loc[:20, "households"] = np.nan
     np.testing.assert_allclose(fitted(country).per_person.mean(axis=1), clean, rtol=0.04)
+
+
+def test_counting_the_same_households_again_changes_nothing():
+    country = census(0)[0]
+    rounds = pd.concat([country.survey.clusters.assign(date=year) for year in (2020.0, 2021.0)], ignore_index=True)
+    once, twice = fitted(country), fitted(replace(country, survey=replace(country.survey, clusters=rounds)))
+    for name in ("per_person", "place_variance", "count_variance"):
+        np.testing.assert_allclose(getattr(twice, name), getattr(once, name), rtol=0.01)
+
+
+def test_the_mode_is_found_however_large_the_log_likelihood_is(monkeypatch):
+    """A constant cannot move the mode. One as large as a census's made the search stop early and report success."""
+    country, exact = census(0, exposure_is_dwellings=True)[0], RandomIntercepts.log_likelihood
+    plain = fitted(country)
+    monkeypatch.setattr(RandomIntercepts, "log_likelihood", lambda *given: exact(*given) + 1e6)
+    np.testing.assert_allclose(fitted(country).place_variance, plain.place_variance, rtol=0.01)
+
+
+def test_a_search_that_is_stuck_stops_the_run_whatever_it_reports(monkeypatch):
+    monkeypatch.setattr(fit, "minimize", lambda _, start, *given, **named: OptimizeResult(x=start, fun=0, success=True))
+    with pytest.raises(FitError, match=r"household size did not converge.*`survey\.households`"):
+        fitted(census(0)[0])

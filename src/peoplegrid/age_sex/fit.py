@@ -13,7 +13,7 @@ import numpy as np
 from peoplegrid.age_sex.bands import STREAM, Band, Local
 from peoplegrid.age_sex.gradients import Gradients, fit_gradients
 from peoplegrid.age_sex.patterns import PRIOR_PEOPLE, Patterns
-from peoplegrid.age_sex.places import Places, occupied_units, parents, represented, totals, unit_people
+from peoplegrid.age_sex.places import Places, fullest_visits, occupied_units, parents, represented, totals, unit_people
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.core.errors import InputError
 from peoplegrid.model.stan.sampling import sample
@@ -73,12 +73,13 @@ def fit_shares(
     """Fit to (clusters, bands) counts, for units that are `depth` levels below the nation."""
     labels, step = prepared.labels, settings.neighbour_difference
     clusters = prepared.survey.clusters.assign(aged=counts.sum(axis=1))
-    used = (clusters["aged"] > 0).to_numpy() & (represented(clusters) > 0)
+    aged = clusters["aged"].to_numpy()
+    used = fullest_visits(clusters, aged, (aged > 0) & (represented(clusters) > 0))
     if used.sum() < 2:
         raise InputError("Fewer than two clusters have people with ages. Give a table of shares, with `kind: shares`.")
     clusters, counts = clusters[used], counts[used]
     # A cluster weighs as much as its people, also where only some of them were asked their age.
-    aged, weight = counts.sum(axis=1), represented(clusters)
+    aged, weight = aged[used], represented(clusters)
     shares = counts / aged[:, None]
     effective = weight.sum() ** 2 / (weight**2 / aged).sum()
     patterns = Patterns.around(bands, effective * np.average(shares, axis=0, weights=weight))
@@ -118,6 +119,7 @@ def fit_shares(
         inits=1.0,
         metric="unit_e" if rounded else "diag_e",
         checked=["log_sd_ratio"],
+        section="age_sex",
     )
 
     variance = np.repeat(sampled.thinned("variance"), np.diff(edges), axis=2)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.patterns import TURNED
-from peoplegrid.model.weights import visits
+from peoplegrid.model.weights import cluster_codes, visits
 from peoplegrid.prepare.prepared import Labels, Prepared
 
 FRAME_CELLS = 300_000  # cells sampled to size the places
@@ -50,6 +50,15 @@ def totals(group: np.ndarray, values: np.ndarray, size: int = 0) -> np.ndarray:
 def represented(clusters: pd.DataFrame) -> np.ndarray:
     """The people that each cluster stands for."""
     return (clusters["count"] * clusters.get("weight", 1) / visits(clusters)).to_numpy(float)
+
+
+def fullest_visits(clusters: pd.DataFrame, counted: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
+    """A mask of each cluster's usable visit that `counted` most.
+
+    Visits meet mostly the same people. Taken for separate clusters, they would show that places hardly differ.
+    """
+    fullest = pd.Series(np.where(is_usable, counted, -1)).groupby(cluster_codes(clusters)).idxmax()
+    return np.isin(np.arange(len(clusters)), fullest) & is_usable
 
 
 def densities(prepared: Prepared) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Fitting households, given the people and the exposure of each cluster. docs/households.md has the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from peoplegrid.age_sex.places import Places, densities, unit_codes
+from peoplegrid.age_sex.places import Places, densities, fullest_visits, unit_codes
+from peoplegrid.core.errors import FitError
 from peoplegrid.core.seeds import secret_generator
 from peoplegrid.households.mixed import RandomIntercepts
 from peoplegrid.households.rates import STREAM, Households
@@ -22,7 +24,8 @@ SIZE_CV, SIZE_CV_SPREAD = 0.5, 0.3  # between the households of one place
 # The weight of people against exposure has a normal prior around 1, cut to this range.
 PEOPLE_WEIGHTS, PEOPLE_WEIGHT_SD = (0.2, 1.0), 0.5
 GROSS = 5  # a mean size this many times the median, or this part of it, is taken for a slip in one of the two counts
-STEP = 0.1  # in a log sd, for the curvature of its posterior
+STEP = 0.1  # in a log sd or the weight, for the slope and the curvature of the posterior
+MOST_GAIN, SEARCHES = 0.01, 8  # the mode is found once neither a search nor a step gains this much log posterior
 MOST_VALUES = 10_000_000  # clusters × draws that are in memory at once
 
 
@@ -35,8 +38,9 @@ def fit_households(
     """
     labels, cells, n_draws = prepared.labels, prepared.cells, len(counted_by_draw)
     assert cells is not None
-    used = _plausible(prepared.survey.clusters)
-    clusters, density = prepared.survey.clusters[used], densities(prepared)
+    rows = prepared.survey.clusters
+    used = fullest_visits(rows, rows["households"].to_numpy(float), _plausible(rows))
+    clusters, density = rows[used], densities(prepared)
     exposure = clusters["exposure"].to_numpy() * density[clusters["type"]]
     data = _Data.of(clusters, exposure * counted_by_cluster[used] / counted_by_cluster.mean())
 
@@ -139,9 +143,34 @@ def _estimate(
 
     bounds = [PEOPLE_WEIGHTS if uses_exposure else (1, 1), *[(-4, 4)] * len(typical)]
     start = np.append(1.0, np.zeros(len(typical)))
-    mode = minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-5, "ftol": 1e-6})
-    steps = STEP * np.eye(len(start))[1:]
-    curvature = np.array([loss(mode.x + step) + loss(mode.x - step) - 2 * mode.fun for step in steps]) / STEP**2
+    mode, curvature = _mode(loss, start, np.array(bounds))
     # Each log sd is about normal around its mode, so the variance is lognormal.
-    variance = typical**2 * np.exp(2 * mode.x[1:] + 2 / np.maximum(curvature, spread**-2))
-    return float(mode.x[0]), np.append(NATION_SD**2, variance)
+    variance = typical**2 * np.exp(2 * mode[1:] + 2 / np.maximum(curvature[1:], spread**-2))
+    return float(mode[0]), np.append(NATION_SD**2, variance)
+
+
+def _mode(loss: Callable[[np.ndarray], float], point: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where `loss` is least, searching from `point`; and its curvature along each parameter that is not at a bound.
+
+    A large survey fixes some parameters far more tightly than others, and the optimiser then stalls and reports
+    success. So each search is in posterior standard deviations, and is repeated until nothing more is gained.
+    """
+
+    def change(move: np.ndarray, origin: np.ndarray, sd: np.ndarray, at_origin: float) -> float:
+        return loss(origin + sd * move) - at_origin
+
+    steps, gain = STEP * np.eye(len(point)), np.inf
+    for _ in range(SEARCHES):
+        least, around = loss(point), np.clip([*(point + steps), *(point - steps)], *bounds.T)
+        rise = np.array([loss(other) - least for other in around])
+        curvature = rise.reshape(2, -1).sum(axis=0) / STEP**2
+        if gain < MOST_GAIN and rise.min() > -MOST_GAIN:
+            return point, curvature
+        sd = np.maximum(curvature, 1) ** -0.5
+        room, options = ((bounds.T - point) / sd).T, {"eps": 1e-4, "ftol": 1e-5}
+        found = minimize(change, np.zeros_like(point), (point, sd, least), "L-BFGS-B", bounds=room, options=options)
+        point, gain = np.clip(point + sd * found.x, *bounds.T), -found.fun
+    raise FitError(
+        "The fit of household size did not converge, so nothing is made from it. Look for impossible values in the "
+        "column `survey.households`, or use fewer settlement types or levels of `regions`."
+    )

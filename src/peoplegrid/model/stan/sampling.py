@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import cmdstanpy
 import numpy as np
@@ -27,6 +27,10 @@ MIN_ESS_BULK = 100
 MIN_ESS_TAIL = 50
 MAX_DIVERGENT = 0.005  # of the kept iterations
 SUSPECTS = 60  # parameters that each screen hands to the exact diagnostics
+FITS = {  # by section of the config: what is fitted, and how to make that simpler
+    "model": ("the population model", "fewer covariates, settlement types or region levels, or tighter `model.priors`"),
+    "age_sex": ("the age-sex model", "fewer bands or settlement types, or a larger `age_sex.level`"),
+}
 STATISTICS = {  # Stan's names and ArviZ's
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -74,11 +78,13 @@ def sample(
     adapt_delta: float = 0.8,
     metric: str = "diag_e",
     checked: Sequence[str] | None = None,
+    section: Literal["model", "age_sex"] = "model",
 ) -> Sampled:
     """Sample, and repeat with smaller steps or longer chains while the `checked` variables fail their checks.
 
     `warmup` and `samples` are per chain, and give way to those of `sampler`. Chains grow to hold `draws` in all.
     `standardised` lists all of a program's parameters, in its order, if they are already close to standard normals.
+    `section` is the part of the config that `sampler` comes from, which an error names.
     """
     warmup = sampler.warmup or warmup
     samples = max(sampler.samples or samples, math.ceil(draws / sampler.chains))
@@ -116,10 +122,11 @@ def sample(
             log.warning("The chains have not settled yet (%s). Sampling again, for longer.", failed)
         adapt_delta = 1 - (1 - adapt_delta) / (4 if diagnostics["divergences"] else 2)
         warmup, samples = 2 * warmup, 2 * samples
+    fitted, simpler = FITS[section]
     raise FitError(
-        f"The fit did not converge in {sampler.retries + 1} attempt(s), so nothing is made from it: {failed}. "
-        "Look for clusters with impossible values, or simplify the model (fewer covariates, settlement types or "
-        "region levels, or tighter priors). Otherwise raise `sampler.warmup`, `sampler.samples` or `sampler.retries`."
+        f"The fit of {fitted} did not converge in {sampler.retries + 1} attempt(s), so nothing is made from it: "
+        f"{failed}. Look for clusters with impossible values, or simplify the model ({simpler}). Otherwise raise "
+        f"`{section}.sampler.warmup`, `{section}.sampler.samples` or `{section}.sampler.retries`."
     )
 
 
