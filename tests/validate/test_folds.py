@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from peoplegrid.core.errors import ConfigError
+from peoplegrid.core.errors import ConfigError, FitError
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.model.fit import fit
 from peoplegrid.prepare.prepared import Survey
@@ -36,7 +36,7 @@ def test_a_fold_learns_nothing_from_its_own_counts(tmp_path):
 
 def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
     model = {"preset": "textbook", "priors": {"group_sd": 0.5}}
-    validation = {"folds": 2, "leave_out": "state", "variants": {"blind": model | {"covariates": []}}}
+    validation = {"folds": 2, "leave_out": "state", "variants": {"blind": {"covariates": []}}}
     config = configured(model=model, validation=validation, regions={"levels": ["state"]}, predict={"draws": 200})
     survey = Survey(SURVEY.clusters.replace({"id": {SURVEY.clusters.id[0]: "=1+1"}}), SURVEY.pieces)
     layout = saved(tmp_path, survey)
@@ -59,6 +59,16 @@ def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
     checks = table["checks"].set_index(["stage", "statistic"])
     assert 0.01 < checks.share_above["posterior", "median"] < 0.99
     assert checks.q975["prior", "mean"] > 100 * checks.q975["posterior", "mean"]
+
+
+def test_a_variant_that_cannot_be_fitted_is_named_with_its_keys(tmp_path, monkeypatch):
+    def fails(*given, **named):
+        raise FitError("Raise `model.sampler.warmup`.")
+
+    monkeypatch.setattr("peoplegrid.validate.folds.fit_design", fails)
+    config = configured(validation={"variants": {"old": {"preset": "textbook"}}})
+    with pytest.raises(FitError, match=r"variant `old` to the survey without fold-2.*`validation\.variants\.old`"):
+        run_fold(config, saved(tmp_path, SURVEY), "old", "fold-2", 1)
 
 
 def test_the_users_folds_are_kept_and_a_single_one_is_refused():

@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from peoplegrid.draws.summaries import summarise
-from peoplegrid.validate.scores import cluster_scores, mean_distance, metrics, spatial_correlation, stacking_weights
+from peoplegrid.validate.scores import (
+    cluster_scores,
+    joint_errors,
+    mean_and_error,
+    mean_distance,
+    metrics,
+    spatial_correlation,
+    stacking_weights,
+)
 
 draws = arrays(int, (3, 7), elements=st.integers(0, 50))
 
@@ -49,3 +57,25 @@ def test_coverage_counts_the_very_intervals_that_the_predictions_list():
     listed = summarise(people, people)
     assert (listed.q025[0], listed.q975[0]) == (25, 975)
     assert list(cluster_scores(observed, listed["mean"], people).coverage_95) == [False, True, True, False]
+
+
+def test_chance_is_what_repeated_surveys_give_when_the_clusters_of_a_region_err_together():
+    rng, region = np.random.default_rng(0), np.repeat(np.arange(6), 50)
+    size, weight = rng.lognormal(5, 0.5, (300, 1)), rng.uniform(0.5, 2, 300)
+
+    def counts(regional):
+        return size * np.exp(0.25 * regional[region] + 0.2 * rng.standard_normal((300, regional.shape[1])))
+
+    people = counts(np.tile(rng.standard_normal(2000), (6, 1)))  # every fold draws the same numbers
+    found = joint_errors(people, weight, [region == code for code in range(6)], rng)
+    surveys, ends = counts(rng.standard_normal((6, 4000))), size * np.exp(np.hypot(0.25, 0.2) * np.array([-1.96, 1.96]))
+    bias = weight @ people.mean(axis=1) / (weight @ surveys) - 1
+    coverage = np.average((ends[:, :1] <= surveys) & (surveys <= ends[:, 1:]), axis=0, weights=weight)
+    assert np.mean(np.abs(bias) > 2 * found["bias_se"]) == pytest.approx(0.05, abs=0.02)
+    assert np.mean(coverage + 2 * found["coverage_se"] < 0.95) == pytest.approx(0.025, abs=0.012)
+
+
+def test_revisits_do_not_shrink_a_standard_error():
+    values = np.random.default_rng(0).normal(size=40)
+    twice = mean_and_error(np.tile(values, 2), np.ones(80), np.tile(np.arange(40), 2))
+    assert twice == pytest.approx((values.mean(), values.std() / np.sqrt(40)))

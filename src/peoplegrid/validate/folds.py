@@ -1,11 +1,14 @@
 """Folds of the survey, and the prediction of each from the others. Nothing is learned from the held-out clusters."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from peoplegrid.config import Config
-from peoplegrid.core.errors import ConfigError
+from peoplegrid.core.errors import ConfigError, FitError
 from peoplegrid.core.files import atomic
-from peoplegrid.core.layout import Layout
+from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.core.threads import in_threads
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.weights import at_most, cluster_codes
@@ -50,6 +53,16 @@ def fold_draws(config: Config, n_clusters: int) -> int:
     return min(config.predict.draws, max(MOST_VALUES // n_clusters, FEWEST_DRAWS))
 
 
+@contextmanager
+def naming_the_fit(variant: str, fitted_to: str) -> Iterator[None]:
+    """A fit's errors speak of `model`, so they must say when it is not the fit that `model` maps."""
+    try:
+        yield
+    except FitError as error:
+        keys = "" if variant == MAIN else f" Set its own keys under `validation.variants.{variant}`."
+        raise FitError(f"{error} This was the fit of the variant `{variant}` to {fitted_to}.{keys}") from error
+
+
 def run_batch(config: Config, layout: Layout, variant: str, batch: int, n_batches: int, threads: int) -> None:
     """Predict the folds of one batch, numbered from 0, side by side."""
     folds = fold_names(config, layout)[batch::n_batches]
@@ -63,7 +76,8 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
     training = training.subset(at_most(training.clusters, MOST_TRAINING, config.seed))
     design = make_design(config, model, prepared, training)
-    posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
+    with naming_the_fit(variant, f"the survey without {fold}, for validation"):
+        posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
     predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed, prepared.survey.unsettled)
     predictor.calibrate(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:

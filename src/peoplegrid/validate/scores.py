@@ -49,10 +49,30 @@ def metrics(scores: pd.DataFrame, weight: np.ndarray) -> dict[str, float]:
     } | {name: np.average(scores[name], weights=weight) for name in scores if name.startswith(("crps", "coverage"))}
 
 
-def mean_and_error(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """A weighted mean and its standard error."""
+def mean_and_error(values: np.ndarray, weight: np.ndarray, cluster: np.ndarray) -> tuple[float, float]:
+    """A weighted mean and its standard error. Rows with one code in `cluster` are visits, which err together."""
     mean = np.average(values, weights=weight)
-    return float(mean), float(np.linalg.norm(weight * (values - mean)) / weight.sum())
+    return float(mean), float(np.linalg.norm(np.bincount(cluster, weight * (values - mean))) / weight.sum())
+
+
+def joint_errors(
+    people: np.ndarray, weight: np.ndarray, regions: list[np.ndarray], rng: np.random.Generator
+) -> dict[str, float]:
+    """The standard errors of relative bias and of 95% coverage, where the clusters of each of `regions` err together.
+
+    If the model is right, a region's counts are like one more of its joint draws, so the draws show what chance does.
+    They are skewed, so each standard error is half the distance that their 2.5% tails reach.
+    """
+    surveys = np.empty_like(people)
+    for region in regions:  # all folds use the same random numbers, which would make regions err together too
+        surveys[region] = rng.permutation(people[region], axis=1)
+    ordered, totals = np.sort(surveys, axis=1), weight @ surveys
+    is_inside = (quantile(ordered, 0.025)[:, None] <= surveys) & (surveys <= quantile(ordered, 0.975)[:, None])
+    coverage = np.average(is_inside, axis=0, weights=weight)
+    return {
+        "bias_se": float(np.ptp(np.quantile(totals, [0.025, 0.975])) / np.median(totals) / 4),
+        "coverage_se": float(coverage.mean() - np.quantile(coverage, 0.025)) / 2,
+    }
 
 
 def stacking_weights(observed: np.ndarray, people: list[np.ndarray], weight: np.ndarray) -> np.ndarray:

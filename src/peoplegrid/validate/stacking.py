@@ -6,6 +6,7 @@ from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.predict.plan import mapped_mixture
 from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.validate.folds import naming_the_fit
 
 
 def fit_variants(config: Config, layout: Layout, threads: int) -> None:
@@ -15,4 +16,5 @@ def fit_variants(config: Config, layout: Layout, threads: int) -> None:
         for name in mapped_mixture(config, layout).chosen:
             if name != MAIN:
                 design = make_design(config, config.variants[name], prepared, prepared.survey)
-                fit_design(design, config.seed, config.predict.draws, threads).posterior.save(folder / name)
+                with naming_the_fit(name, "the whole survey"):
+                    fit_design(design, config.seed, config.predict.draws, threads).posterior.save(folder / name)

@@ -17,13 +17,20 @@ from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.observations import count_variance, log_count, simulate_counts
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.weights import at_most, survey_weights
+from peoplegrid.model.weights import at_most, cluster_codes, survey_weights
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.validate.folds import fold_draws, held_out
 from peoplegrid.validate.neighbours import neighbour_scores
-from peoplegrid.validate.scores import cluster_scores, mean_and_error, metrics, spatial_correlation, stacking_weights
+from peoplegrid.validate.scores import (
+    cluster_scores,
+    joint_errors,
+    mean_and_error,
+    metrics,
+    spatial_correlation,
+    stacking_weights,
+)
 from peoplegrid.validate.suspects import cluster_table
 
 MOST_CHECKED = 10_000  # clusters in the surveys that are simulated
@@ -73,7 +80,10 @@ def write_tables(config: Config, layout: Layout) -> None:
                 name = "predictions" if scheme == "fold" else "predictions_by_region"
                 named = pd.DataFrame({"id": clusters.id, "observed": observed})
                 tables[name] = pd.concat([named, summarise(expected, draws)], axis=1)
-    tables |= {"metrics": pd.DataFrame(rows), "comparison": _comparison(observed, scores, weight, weights)}
+            if variant == mapped and scheme == "region":
+                regions = [mask for name, mask in masks.items() if name.startswith(scheme)]
+                tables["chance_by_region"] = pd.DataFrame([joint_errors(draws, weight, regions, rng)])
+    tables |= {"metrics": pd.DataFrame(rows), "comparison": _comparison(clusters, scores, weights)}
     is_placed, points = clusters.x.notna().to_numpy(), np.full((len(clusters), 3), np.nan)
     if prepared.grid is not None:
         x, y = clusters.loc[is_placed, ["x", "y"]].to_numpy(float).T
@@ -105,17 +115,15 @@ def _groups(prepared: Prepared) -> list[tuple[str, str, np.ndarray]]:
     return [(by, group, values == group) for by, values in names.items() for group in sorted(set(values), key=natural)]
 
 
-def _comparison(
-    observed: np.ndarray, scores: dict[str, pd.DataFrame], weight: np.ndarray, stacking: dict[str, float]
-) -> pd.DataFrame:
+def _comparison(clusters: pd.DataFrame, scores: dict[str, pd.DataFrame], stacking: dict[str, float]) -> pd.DataFrame:
     """Variants side by side. A difference is from the main model, with the standard error of paired clusters."""
-    rows = []
+    rows, weight, cluster = [], survey_weights(clusters), cluster_codes(clusters)
     for variant, scored in scores.items():
         row: dict[str, object] = {"variant": variant, **metrics(scored, weight)}
-        row["inaccuracy_se"] = mean_and_error((scored["mean"] - observed).abs().to_numpy(), weight)[1]
-        row["crps_se"] = mean_and_error(scored.crps.to_numpy(), weight)[1]
+        row["inaccuracy_se"] = mean_and_error((scored["mean"] - scored.observed).abs().to_numpy(), weight, cluster)[1]
+        row["crps_se"] = mean_and_error(scored.crps.to_numpy(), weight, cluster)[1]
         difference = (scored.crps - scores[MAIN].crps).to_numpy()
-        row["crps_difference"], row["crps_difference_se"] = mean_and_error(difference, weight)
+        row["crps_difference"], row["crps_difference_se"] = mean_and_error(difference, weight, cluster)
         rows.append(row | {"stacking_weight": stacking.get(variant)})
     return pd.DataFrame(rows)
 
