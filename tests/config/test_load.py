@@ -1,5 +1,6 @@
 import pytest
 
+from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
 from peoplegrid.core.errors import ConfigError
 
@@ -54,6 +55,17 @@ def test_merge_keys_and_overrides(load):
     config = load(text, {"model": {"spatial": True}, "seed": 4})
     assert (config.validation.variants["b"].preset, config.validation.variants["b"].spatial) == ("textbook", True)
     assert (config.model.preset, config.model.spatial, config.seed) == ("textbook", True, 4)
+
+
+def test_a_variant_is_the_model_but_for_its_own_keys(load):
+    model = "model: {spatial: no, covariates: [], priors: {sigma: 2, intercept: {mean: 3, sd: 1}}}\n"
+    variants = "validation: {variants: {a: {priors: {slope: 0.5, intercept: {sd: 4}}}, b: {covariates: null}}}"
+    config = load(BASE + model + variants)
+    a = "model: {spatial: no, covariates: [], priors: {sigma: 2, slope: 0.5, intercept: {mean: 3, sd: 4}}}"
+    assert config.variants["a"] == load(BASE + a).model
+    assert config.variants["b"] == load(BASE + model.replace("covariates: [], ", "")).model
+    for dumped in (config.model_dump(), config.model_dump(exclude_unset=True)):  # as the manifest and the jobs get it
+        assert Config.model_validate(dumped).variants == config.variants
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

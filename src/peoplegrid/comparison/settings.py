@@ -1,11 +1,11 @@
 """What differs between the configs, the input files and the software of two runs."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
+from peoplegrid.config.nested import differences
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
 
@@ -26,10 +26,10 @@ def differing_settings(ours: Layout, theirs: Layout) -> pd.DataFrame | None:
     hashes = [_hashes(manifest) for manifest in (one, other)]
     shared = [key for key in hashes[0] if key in hashes[1]]
     moved = {f"{key}.path" for key in shared if hashes[0][key] == hashes[1][key]}  # the same file in another place
-    rows = [row for row in _differences("", *configs) if row[0] not in moved]
-    rows += _differences("contents of ", *({key: found[key] for key in shared} for found in hashes))
-    rows += _differences("version of ", one["versions"], other["versions"])
-    return pd.DataFrame(rows, columns=["setting", "run", "other"])
+    rows = [row for row in differences(*configs) if row[0] not in moved]
+    rows += differences(*({key: found[key] for key in shared} for found in hashes), prefix="contents of ")
+    rows += differences(one["versions"], other["versions"], prefix="version of ")
+    return pd.DataFrame([(key, *map(_shown, values)) for key, *values in rows], columns=["setting", "run", "other"])
 
 
 def _hashes(manifest: dict[str, Any]) -> dict[str, str]:
@@ -38,15 +38,6 @@ def _hashes(manifest: dict[str, Any]) -> dict[str, str]:
     for entry in manifest["inputs"]:
         found.setdefault(entry["key"], []).append(entry["sha256"][:12])
     return {key: " ".join(sorted(hashes)) for key, hashes in found.items()}
-
-
-def _differences(prefix: str, one: dict[str, Any], other: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    for key in one | other:
-        ours, theirs = one.get(key), other.get(key)
-        if isinstance(ours, dict) and isinstance(theirs, dict):
-            yield from _differences(f"{prefix}{key}.", ours, theirs)
-        elif ours != theirs:
-            yield f"{prefix}{key}", _shown(ours), _shown(theirs)
 
 
 def _shown(value: Any) -> str:

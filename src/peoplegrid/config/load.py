@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from peoplegrid.config.nested import merged
 from peoplegrid.config.root import Config
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import ConfigError
@@ -25,7 +26,7 @@ def load_config(path: str | Path, overrides: dict[str, Any] | None = None) -> Co
     """Read and check a config, and make its paths absolute. `overrides` are merged over the file's values."""
     path = Path(path).expanduser().absolute()
     lines: dict[Location, int] = {}
-    return _validated(_merged(_read(path, lines), overrides or {}), path.parent, str(path), lines)
+    return _validated(merged(_read(path, lines), overrides or {}), path.parent, str(path), lines)
 
 
 def validate_config(content: Mapping[str, Any], base: Path) -> Config:
@@ -101,12 +102,6 @@ def _plain(node: yaml.Node, at: Location, lines: dict[Location, int], path: Path
             raise ConfigError(f"{path}, line {lines[*at, '<<']}: `<<` must be followed by the alias of a section.")
         mapping = mapping | {key: value for key, value in inherited.items() if key not in mapping}
     return mapping
-
-
-def _merged(content: Any, overrides: Any) -> Any:
-    if isinstance(content, dict) and isinstance(overrides, dict):
-        return content | {key: _merged(content.get(key), value) for key, value in overrides.items()}
-    return overrides
 
 
 def _dotted(at: Location) -> str:

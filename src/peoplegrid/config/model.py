@@ -80,7 +80,7 @@ class Validation(Section):
     variants: dict[
         Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$"), otherwise("use only A to Z, digits, - and _")], Model
     ] = {}
-    """Other models to compare with `model` on the same folds, by name."""
+    """Other models to compare with `model` on the same folds, by name. Each gives the keys in which it differs."""
     stack: bool = False
     """Map the average of `model` and the variants, under the weights that predict the held-out clusters best."""
 

@@ -1,13 +1,14 @@
 """The whole config."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.base import LanguageCode, Section, otherwise
 from peoplegrid.config.layers import Covariate, Exposure, GridConfig, Regions, Settlement
 from peoplegrid.config.model import Coverage, Model, Projection, Validation
+from peoplegrid.config.nested import merged
 from peoplegrid.config.predict import Predict
 from peoplegrid.config.survey import KnownTotals, SurveyConfig
 from peoplegrid.config.zones import Zones
@@ -68,6 +69,15 @@ class Config(Section):
     @property
     def mapped_variant(self) -> str:
         return STACK if self.validation.stack else MAIN
+
+    @field_validator("validation", mode="before")
+    @classmethod
+    def _variants_start_from_model(cls, given: Any, info: ValidationInfo) -> Any:
+        """Anything that is not well formed is passed on as it is, to be refused with its own message."""
+        if not (isinstance(given, dict) and isinstance(given.get("variants"), dict) and "model" in info.data):
+            return given
+        model = info.data["model"].model_dump(exclude_unset=True)
+        return given | {"variants": {name: merged(model, own) for name, own in given["variants"].items()}}
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
