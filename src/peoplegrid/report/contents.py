@@ -52,6 +52,7 @@ FILES = {
 CONFIDENTIAL = {
     "validation/predictions.csv": "each cluster's count and its prediction out of sample",
     "validation/predictions_by_region.csv": "the same with whole regions left out",
+    "validation/chance_by_region.csv": "the standard errors of their bias and coverage",
     "validation/clusters.gpkg": "each cluster's density and influence, and whether its count is suspect",
     "model/covariates.csv": "each cluster's count and the values of its layers",
     "model/posterior/": "the fit as prediction reads it",
