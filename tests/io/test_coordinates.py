@@ -23,6 +23,11 @@ SPELLINGS = {
     "one column with decimal commas": 'GPS\n"12,25; -3,5125"',
     "one column, longitude first": "Coordinates\n3°30'45\"W 12°15'N",
     "an ODK geopoint": "gps\n12.25 -3.5125 310.2 4.9",
+    "one column of decimal minutes": "gps\n12 15.0 -3 30.75",
+    "DHIS2": 'coordinates\n"[-3.5125,12.25]"',
+    "KoBo's array": '_geolocation\n"[12.25, -3.5125]"',
+    "an array whose name says latitude first": 'lat_lng\n"[12.25, -3.5125]"',
+    "a pair whose name says longitude first": 'lon_lat\n"-3.5125, 12.25"',
     "KoBo": "site;_site_latitude;_site_longitude;_site_altitude\n12.25 -3.5125 310 5;12.25;-3.5125;310",
     "ODK Central": "point-Latitude,point-Longitude\n12.25,-3.5125",
     "DHS": "LATNUM,LONGNUM\n12.25,-3.5125",
@@ -47,6 +52,31 @@ def test_sexagesimal_angles_come_back(tenths, form):
     whole, rest = divmod(abs(tenths), 36_000)
     spelled = form.format(whole, rest // 600, rest % 600 / 10, "W" if tenths < 0 else "E")
     assert degrees(spelled, "x") == pytest.approx(tenths / 36_000)
+
+
+@pytest.mark.parametrize("name", ["gps", "location"])
+def test_the_order_in_square_brackets_is_not_guessed(tmp_path, name):
+    with pytest.raises(InputError, match=r"row 2 .* Call the column `lonlat` or `latlon`"):
+        read_features(write_text(tmp_path / "t.csv", f'id,{name}\na,"[4.5, 7.25]"\n'))
+
+
+@pytest.mark.parametrize(
+    ("written", "wkt"),
+    [
+        ("[[[[1,5],[3,5],[3,6],[1,5]]]]", "MULTIPOLYGON (((1 5, 3 5, 3 6, 1 5)))"),
+        (
+            "[ [[0,4],[9,4],[9,9],[0,4]], [[7,5],[8,5],[8,6],[7,5]] ]",
+            "POLYGON ((0 4, 9 4, 9 9, 0 4), (7 5, 8 5, 8 6, 7 5))",
+        ),
+        ("[[1,5],[3,5],[3,6],[1,5]]", "POLYGON ((1 5, 3 5, 3 6, 1 5))"),
+        ("[[1,5,20],[3,5,20]]", "LINESTRING (1 5, 3 5)"),
+        ("5 1 0 0;5 3 0 0; 6 3 0 0;5 1 0 0;", "POLYGON ((1 5, 3 5, 3 6, 1 5))"),
+        ("5.5 1.0;5.5 -3.0", "LINESTRING (1 5.5, -3 5.5)"),
+    ],
+)
+def test_outlines_of_dhis2_and_odk(tmp_path, written, wkt):
+    features = read_features(write_text(tmp_path / "t.csv", f'id,coordinates\na,"{written}"\n'))
+    assert features.geometry.iloc[0].wkt == wkt
 
 
 def test_each_row_may_have_its_own_decimal_mark(tmp_path):

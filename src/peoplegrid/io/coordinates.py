@@ -11,7 +11,7 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import parse_crs
-from peoplegrid.io.columns import NO_NUMBER, find_column, key, matching, numbers, origin, says_total, text, tidy
+from peoplegrid.io.columns import NO_NUMBER, find_column, key, matching, numbers, origin, refuse, says_total, text, tidy
 from peoplegrid.language import stored
 
 SHAPE_NAMES = ("geometry", "wkt", "geom", "the_geom", "wkt_geom", ".geo")
@@ -28,7 +28,9 @@ XY_NAMES = (
 PAIR_NAMES = (
     *("location", "geolocation", "geopoint", "gps", "position", "latlon", "latlong", "latlng"),
     *("coordinates", "coords", "gps coordinates", "coordonnées", "coordonnées gps", "coordenadas"),
+    *("lonlat", "longlat", "lnglat", "geoshape", "geotrace"),
 )
+GEOJSON_NAMES = ("coordinates", *SHAPE_NAMES)  # in which [3.5, 12.25] is a position of GeoJSON, as DHIS2 writes it
 IS_TOTAL = stored("it is a total, whose coordinates are the sums of the others")
 SAMPLE = 100  # values by which a column is recognised
 
@@ -43,6 +45,7 @@ _ANGLE = re.compile(
     )?\ ?[°º˚'’′"”″]{{0,2}}\ ?(?P<after>[NSEWO])?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ODK_POINT = rf"{_DECIMAL}(?: {_DECIMAL}){{1,3}}"  # latitude and longitude, perhaps with altitude and accuracy
 _SIGNS = {"x": {"E": 1, "W": -1, "O": -1}, "y": {"N": 1, "S": -1}}  # O is ouest or oeste
 _SRID = re.compile(r"SRID=(\d+);", re.IGNORECASE)
 
@@ -84,7 +87,7 @@ def _qualified_columns(frame: pd.DataFrame) -> list[str]:
 def _holds_places(frame: pd.DataFrame, name: str) -> bool:
     values = (value for value in frame[name] if not _is_empty(value))
     sample = np.array([value for value, _ in zip(values, range(SAMPLE), strict=False)], object)
-    return bool(len(sample) and np.mean(~shapely.is_missing(_parse_shapes(sample))) >= 0.5)
+    return bool(len(sample) and np.mean(~shapely.is_missing(_parse_shapes(sample, name))) >= 0.5)
 
 
 def _is_empty(value: object) -> bool:
@@ -94,7 +97,11 @@ def _is_empty(value: object) -> bool:
 def read_shapes(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, str | None]:
     """A column's shapes, and the CRS that they state, if any. Unreadable values become None, and faults."""
     values = frame[name].to_numpy(object, na_value=None)
-    shapes = _parse_shapes(values)
+    shapes = _parse_shapes(values, name)
+    if _first_axis(name) is None and not matching(GEOJSON_NAMES, name):
+        is_pair = np.array([isinstance(value, str) and bool(re.match(r"\s*\[[^[NSEWO]*$", value)) for value in values])
+        problem = f"in square brackets, `{name}` could have the longitude or the latitude first"
+        refuse(frame, is_pair & ~shapely.is_missing(shapes), problem, "Call the column `lonlat` or `latlon`", values)
     _record_unreadable(frame, name, shapely.is_missing(shapes), stored("a shape or a pair of coordinates"))
     systems = sorted(set(np.unique(shapely.get_srid(shapes))) - {-1, 0})
     if len(systems) > 1:
@@ -102,42 +109,72 @@ def read_shapes(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, str | None]
     return shapes, f"EPSG:{systems[0]}" if systems else None
 
 
-def _parse_shapes(values: np.ndarray) -> np.ndarray:
+def _first_axis(name: str) -> str | None:
+    """Which of x and y comes first in a pair of coordinates, if the name of their column says it."""
+    letters = re.sub(r"[\W_]", "", key(name))
+    if re.search("(?:lon|long|longitude|lng)lat", letters):
+        return "x"
+    return "y" if re.search("lat(?:itude)?(?:lon|lng)", letters) or key(name) == "_geolocation" else None  # KoBo's
+
+
+def _parse_shapes(values: np.ndarray, name: str) -> np.ndarray:
     """Well-known text and binary are parsed all at once, and what is left value by value."""
     shapes = np.full(len(values), None, object)
     for kind, parse in ((bytes, shapely.from_wkb), (str, shapely.from_wkt)):
         chosen = np.array([isinstance(value, kind) for value in values], bool)
         with np.errstate(over="ignore"):  # GEOS first tries hexadecimal text as a number
             shapes[chosen] = parse(values[chosen], on_invalid="fix")
+    first_axis = _first_axis(name)
     for position in np.flatnonzero(shapely.is_missing(shapes)):
         value = values[position]
         if isinstance(value, shapely.Geometry):
             shapes[position] = value
         elif isinstance(value, str):
-            shapes[position] = _parse_shape(value.strip())
+            shapes[position] = _parse_shape(value.strip(), first_axis)
     return shapes
 
 
-def _parse_shape(value: str) -> shapely.Geometry | None:
-    """PostGIS's extended text or hexadecimal binary, GeoJSON, or a latitude and a longitude."""
+def _parse_shape(value: str, first_axis: str | None) -> shapely.Geometry | None:
+    """PostGIS's extended text or hexadecimal binary, GeoJSON or only its arrays, ODK's shapes, or two coordinates."""
     if srid := _SRID.match(value):
         return shapely.set_srid(shapely.from_wkt(value[srid.end() :], on_invalid="fix"), int(srid[1][:9]))
     if re.fullmatch(r"0[01][0-9A-Fa-f]{16,}", value):
         return shapely.from_wkb(value, on_invalid="fix")
     if value.startswith("{"):
         return shapely.from_geojson(value, on_invalid="ignore")
-    return _parse_pair(" ".join(value.strip("()[]").split())) if len(value) < 100 else None
+    if value.startswith("[") and (shape := _parse_arrays(value)):
+        return shapely.transform(shape, np.fliplr) if first_axis == "y" else shape
+    points = [" ".join(point.split()) for point in value.strip("()[]; ").split(";")]
+    could_be_minutes = len(points) <= 2 and not re.match(r"[+-]?\d+\.\d+ [+-]?\d+\.\d+", points[0])  # 12 15.5; 3 30.5
+    if not could_be_minutes and all(re.fullmatch(_ODK_POINT, point) for point in points):
+        path = np.array([point.replace(",", ".").split()[:2] for point in points], float)
+        return _along(path if first_axis == "x" else path[:, ::-1])
+    x_first = first_axis == "x" or (first_axis is None and value.startswith("["))
+    return _parse_pair("; ".join(points), x_first) if len(value) < 100 else None
 
 
-def _parse_pair(value: str) -> shapely.Geometry | None:
-    """Latitude comes first, unless letters say otherwise. ODK and KoBo add altitude and accuracy."""
-    if re.fullmatch(rf"(?:[+-]?\d+\.\d+ ){{2}}{_DECIMAL}(?: {_DECIMAL})?", value):
-        value = " ".join(value.split()[:2])
+def _along(path: np.ndarray) -> shapely.Geometry:
+    """A point, a line, or a polygon if the path returns to its start."""
+    if len(path) == 1:
+        return shapely.Point(path[0])
+    return shapely.Polygon(path) if len(path) > 3 and (path[0] == path[-1]).all() else shapely.LineString(path)
+
+
+def _parse_arrays(value: str) -> shapely.Geometry | None:
+    """The `coordinates` of GeoJSON, whose depth tells the kind of shape."""
+    depth = re.split(r"[^[\s]", value, maxsplit=1)[0].count("[")
+    kind = {1: "Point", 2: "LineString", 3: "Polygon"}.get(depth, "MultiPolygon")
+    shape = shapely.from_geojson(f'{{"type": "{kind}", "coordinates": {value}}}', on_invalid="ignore")
+    return _along(shapely.get_coordinates(shape)) if shape and depth == 2 else shape
+
+
+def _parse_pair(value: str, x_first: bool) -> shapely.Geometry | None:
+    """The letters of the hemispheres, if there are any, decide which is the longitude."""
     if not re.search(r"\d[.,]\d.*\d[.,]\d|[°º˚]", value):  # whole numbers, such as `12 4`, are seldom a place
         return None
     points = set()
     for gap in re.finditer(r" ?[;/,] ?| ", value):
-        one, other = value[: gap.start()], value[gap.end() :]
+        one, other = (value[: gap.start()], value[gap.end() :])[:: -1 if x_first else 1]
         x, y = degrees(other, "x"), degrees(one, "y")
         if np.isnan(x + y):
             x, y = degrees(one, "x"), degrees(other, "y")
