@@ -73,6 +73,29 @@ def test_dates_in_any_spelling(spelling):
     assert years(column(spelling), "v")[0] == pytest.approx(2023.2)
 
 
+@pytest.mark.parametrize(
+    "spelling", ["201203", "2012M03", "2012-03", "3/2012", "Mar 2012", "20120315", "20120315T0930"]
+)
+def test_a_month_stands_for_its_middle(spelling):
+    assert years(column(spelling), "v")[0] == pytest.approx(2012 + 74 / 366, abs=1e-6)
+
+
+def test_the_year_is_not_taken_for_the_day_nor_a_stated_order_overruled(tmp_path):
+    with pytest.raises(InputError, match="the day or the year first"):
+        years(column("24-03-15", "24-03-16"), "v")
+    assert years(column("24/03/15", "25/03/15"), "v").astype(int).tolist() == [2015, 2015]
+    path = write_text(tmp_path / "t.csv", "id,v\na,25/03/2023\n")
+    with pytest.raises(InputError, match="is not a date"):
+        years(read_table(Source(path=path, date_order="mdy")), "v")
+
+
+def test_a_point_in_a_count_is_not_a_decimal_mark_because_another_column_has_one(tmp_path):
+    path = write_text(tmp_path / "t.csv", "n,area\n2.000,0.5\n830,1.25\n")
+    with pytest.raises(InputError, match=r"row 2 .* Set `decimal"):
+        counts(read_table(path), "n")
+    assert counts(read_table(Source(path=path, decimal=",")), "n").tolist() == [2000, 830]
+
+
 def test_day_and_month_are_never_guessed(tmp_path):
     path = write_text(tmp_path / "t.csv", "id,v\na,01/02/2023\n")
     with pytest.raises(InputError, match="`date_order"):
@@ -81,7 +104,7 @@ def test_day_and_month_are_never_guessed(tmp_path):
     assert years(column("01/02/2023", "13/02/2023", "2023-02-01"), "v")[[0, 2]] == pytest.approx(2023 + 31 / 365)
 
 
-@pytest.mark.parametrize("bad", ["", "soon", "March", "7"])
+@pytest.mark.parametrize("bad", ["", "soon", "March", "7", "150312", "201213", "2012-13", "2012-25-03", "22000"])
 def test_what_is_not_a_date_is_refused(bad):
     with pytest.raises(InputError, match="is not a date"):
         years(column(bad), "v")

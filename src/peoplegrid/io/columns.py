@@ -20,7 +20,7 @@ from peoplegrid.language import stored
 ROW, FEATURE = stored("row"), stored("feature")  # what a frame's index counts
 YES = ["true", "t", "yes", "y", "1", "vrai", "oui", "sí", "si", "sim"]
 NO = ["false", "f", "no", "n", "0", "faux", "non", "não", "nao"]
-NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"]
+NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-", "##n/a##"]
 # "Total" may stand beside a name. The other words are also parts of real names, so they must fill the cell.
 TOTAL = (
     r"(?:^|[\s(_-])(?:sub|sous|grand)?tota(?:ls?|les?|ux|is)(?:$|[\s:.,)*_-])"
@@ -66,7 +66,8 @@ def _fault_in_rows(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: s
         shown = np.asarray(values, dtype=object)[bad]
         rows = [f"{row} ({str(value)[:40]!r})" for row, value in zip(rows, shown, strict=True)]
     fault = stored("{name}, {unit} {rows}: {problem}. {remedy}.")
-    return fault.format(name=about.name, unit=about.unit, rows=some(rows), problem=problem, remedy=remedy)
+    listed = some(dict.fromkeys(rows))  # a row of a wide table has several values
+    return fault.format(name=about.name, unit=about.unit, rows=listed, problem=problem, remedy=remedy)
 
 
 def key(name: object) -> str:
@@ -213,7 +214,8 @@ def _marks(values: pd.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series) -> str:
+def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: bool) -> str:
+    """Where the column leaves it open, the other columns decide. They cannot make 76.798 a number of people."""
     about = origin(frame)
     if about.decimal:
         return about.decimal
@@ -221,7 +223,9 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series) -> str:
     if not marks and open_to_doubt.any():
         others = (column for _, column in frame.head(1000).items() if pd.api.types.is_string_dtype(column))
         marks = set().union(*(_marks(tidy(column)) for column in others))
-        if len(marks) != 1 and (about.separator == ";" or values.str.contains(",").any()):
+        is_typed = about.unit == ROW and about.separator in (";", None)  # in any locale, as a workbook's text is
+        is_open = len(marks) != 1 and (is_typed or values.str.contains(",").any())
+        if is_open or (of_people and values.str.contains("," if marks == {","} else ".", regex=False).any()):
             problem = f"`{name}` could hold decimals or thousands"
             message = _fault_in_rows(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
             raise ReadingError(message, about.name, "decimal")
@@ -233,7 +237,7 @@ def _amounts(codes: dict[str, str]) -> dict[str, str]:
     return {label: code for label, code in codes.items() if label.startswith(code) or not UNKNOWN_CODE.fullmatch(code)}
 
 
-def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True) -> np.ndarray:
+def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: bool = False) -> np.ndarray:
     """A column as floats, NaN where it is empty. Anything else is refused, or is NaN too unless `strict`."""
     column = frame[find_column(frame, name)]
     if pd.api.types.is_numeric_dtype(column):
@@ -242,7 +246,7 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True) -> np.ndarra
     else:
         codes = origin(frame).codes.get(find_column(frame, name))
         values = tidy(column.replace(_amounts(codes)) if codes else column)
-        mark = "." if codes else _decimal_mark(frame, name, values)
+        mark = "." if codes else _decimal_mark(frame, name, values, of_people)
         readable = values.str.fullmatch(NUMBER[mark]).to_numpy(bool)
         plain = values[readable].str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(",", ".")
         found = np.full(len(values), np.nan)
@@ -272,7 +276,7 @@ def refuse_merged(frame: pd.DataFrame, name: str) -> None:
 def counts(frame: pd.DataFrame, name: str) -> np.ndarray:
     """A column of people: whole, not negative and never missing. Every kind of fault is reported at once."""
     refuse_merged(frame, name)
-    found, shown = numbers(frame, name, strict=False), text(frame, name)
+    found, shown = numbers(frame, name, strict=False, of_people=True), text(frame, name)
     empty = np.isin([value.lower() for value in shown], NO_NUMBER)
     faults = [
         (empty, "is missing", "Enter the count, 0 if nobody lives there, or remove the row"),
@@ -295,12 +299,14 @@ def counts(frame: pd.DataFrame, name: str) -> np.ndarray:
 def _day_first(frame: pd.DataFrame, name: str, values: np.ndarray) -> bool:
     if order := origin(frame).date_order:
         return order == "dmy"
-    parts = pd.Series(values, dtype=str).str.extract(r"^(\d{1,2})[-/. ](\d{1,2})[-/. ]\d{2}").astype(float)
+    parts = pd.Series(values, dtype=str).str.extract(r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{2,})").astype(float)
+    remedy = "Set `date_order: dmy` or `mdy`, or write dates as 2024-02-01"
     day_first, month_first = (parts[0] > 12).any(), (parts[1] > 12).any()
     if day_first == month_first:
         doubt = (parts[0].notna() & (parts[0] != parts[1])).to_numpy()
-        remedy = "Set `date_order: dmy` or `mdy`, or write dates as 2024-02-01"
         refuse(frame, doubt, f"`{name}` could have the day or the month first", remedy, values)
+    if day_first and parts[2].max() <= 31 and parts[0].nunique() <= parts[2].nunique():  # as in 24-03-15, 24-03-16
+        refuse(frame, parts[0].notna().to_numpy(), f"`{name}` could have the day or the year first", remedy, values)
     return bool(day_first)
 
 
@@ -309,15 +315,21 @@ def _year(value: str, day_first: bool) -> float:
 
     if re.fullmatch(r"\d{4}([.,]\d+)?", value):
         return float(value.replace(",", "."))
+    if re.fullmatch(r"\d{5}(\.\d+)?", value):  # a spreadsheet's count of days; a smaller one may be Stata's, from 1960
+        day = datetime.datetime(1899, 12, 30) + datetime.timedelta(float(value))
+        return float(str(decimal_year(day.date()))) if 1970 <= day.year < 2100 else np.nan
+    value = re.sub(r"^((?:19[5-9]|20[0-4])\d)[Mm]?(\d\d)$", r"\1-\2", value)  # 201203 and 2012M03
+    year_first = re.match(r"(?:18|19|2[0-2])\d\d(?:\D(\d\d?)|(\d\d)\d\d)", value)
+    year_last = re.match(r"\d\d?\D(\d\d?)\D\d\d" if day_first else r"(\d\d?)\D\d\d?\D\d\d", value)
+    month = year_first or year_last or re.fullmatch(r"(\d\d?)\D\d{4}", value)
     try:
-        if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", value):  # a spreadsheet's count of days
-            day = datetime.datetime(1899, 12, 30) + datetime.timedelta(float(value))
-        else:
-            day_first = day_first and not re.match(r"\d{4}", value)
-            day = parser.parse(value, default=datetime.datetime(1, 7, 15), dayfirst=day_first, ignoretz=True)
+        is_day_first = day_first and not re.match(r"\d{4}", value)
+        day = parser.parse(value, default=datetime.datetime(1, 7, 15), dayfirst=is_day_first, ignoretz=True)
     except (ValueError, OverflowError):
         return np.nan
-    return float(str(decimal_year(day.date())))
+    # dateutil tries other orders until one fits, so the month must be where it was expected, or be a word.
+    is_sound = day.month == int(month[month.lastindex or 1]) if month else re.search("[A-Za-z]{3}", value)
+    return float(str(decimal_year(day.date()))) if is_sound else np.nan
 
 
 def years(frame: pd.DataFrame, name: str) -> np.ndarray:

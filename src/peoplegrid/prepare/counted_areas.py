@@ -70,7 +70,7 @@ def counted_features(config: KnownTotals, regions: Regions | None = None) -> gpd
     features = read_table(unfiltered(config), expect=expect) if config.shapes else read_rows(unfiltered(config), expect)
     features = without_totals(features, config, config.id, config.count)
     refuse_merged(features, config.count)
-    ids, count = area_ids(features, config), numbers(features, config.count)
+    ids, count = area_ids(features, config), numbers(features, config.count, of_people=True)
     keep = ~np.isnan(count) | (np.isin(ids, ids[~np.isnan(count)]) & (ids != ""))
     if not keep.any():
         raise InputError(f"{origin(features).name}: `{config.count}` is empty in every row. Enter the known totals.")
