@@ -36,12 +36,43 @@ def counts_of(config):
 
 @pytest.mark.parametrize(
     "header",
-    ["f0,f5,m0,m5", "F_00,F_05,M_00,M_05", "f0_4,f5plus,m0_4,m5_99", "Female 0-4,Female 5+,Male under 5,Male 5+"],
+    [
+        *("f0,f5,m0,m5", "F_00,F_05,M_00,M_05", "f0_4,f5plus,m0_4,m5_99", "Female 0-4,Female 5+,Male under 5,Male 5+"),
+        *("0_4_F,5+_F,0_4_M,5+_M", "Femmes 0-4 ans,Femmes 5 ans et plus,H_0_4,H_5plus"),
+    ],
 )
 def test_the_surveys_own_columns_need_no_keys(configure, header):
     config = configure(survey=f"id,population,{header}\n01,10,1,2,3,4\n02,4,0,1,1,2\n")
     assert counts_of(config) == ("f0_4 f5plus m0_4 m5plus", COUNTS, [])
     assert output_groups(config.age_sex, read_counts(config, config.age_sex).bands) == ["under5"]
+
+
+def test_shares_of_both_sexes_together(configure):
+    config = configure("T_TL,T_00_04,T_05_64,T_65Plus\n200,40,150,10\n", kind="shares")
+    table = read_shares(config.age_sex, [])
+    assert [band.name for band in table.bands] == ["0_4", "5_64", "65plus"]
+    assert table.rows[()].tolist() == [0.2, 0.75, 0.05]
+
+
+@pytest.mark.parametrize(
+    ("woman", "man", "keys", "said"),
+    [
+        ("M", "H", {"male": "H"}, "not a known sex. Give the codes as `age_sex.female`"),
+        ("M", "H", {}, "not a known sex"),
+        ("M", "V", {"male": "V"}, "every person is male"),
+        ("M", "H", {"female": "M"}, None),
+        ("Mujer", "Hombre", {}, None),
+        ("F", "H", {}, None),
+    ],
+)
+def test_m_for_mujer_is_not_read_as_male(configure, woman, man, keys, said):
+    persons = f"id,age,sex\n01,3,{woman}\n01,30,{man}\n02,40,{woman}\n"
+    config = configure(persons, kind="persons", bands=[0, 5], **keys)
+    if said:
+        with pytest.raises(PeoplegridError, match=said):
+            counts_of(config)
+    else:
+        assert counts_of(config)[1] == [[1, 0, 0, 1], [0, 1, 0, 0]]
 
 
 def test_a_table_is_joined_by_id_and_its_totals_are_left_out(configure):

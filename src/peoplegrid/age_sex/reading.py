@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from peoplegrid.age_sex.bands import OPEN, SEXES, Band, parse_band, select
+from peoplegrid.age_sex.bands import OPEN, Band, parse_band, select
 from peoplegrid.age_sex.groups import parse_group
+from peoplegrid.age_sex.wording import band_of, sexes_of
 from peoplegrid.config import Config
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.layers import Regions
@@ -20,6 +21,7 @@ from peoplegrid.io.columns import find_column, has_column, label_key, origin, re
 from peoplegrid.io.tables import read_table
 from peoplegrid.prepare.counted_areas import area_ids, counted_features
 from peoplegrid.prepare.survey.clusters import survey_rows
+from peoplegrid.prepare.survey.repeats import note_repeats
 from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
@@ -27,7 +29,6 @@ DEFAULT_GROUPS = ("under5", "f15_49")
 MAX_BANDS = 250  # single years of age for both sexes
 OLDEST = 120
 NEARLY_ALL = 85  # a last band that reaches this age is taken to be open
-SEX_WORDS = SEXES | {"woman": "f", "girl": "f", "man": "m", "boy": "m"}
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,9 @@ def read_counts(config: Config, settings: AgeSex) -> Counts:
 def _read_by_cluster(settings: AgeSex, id_column: str) -> pd.DataFrame:
     expect = [id_column, settings.age, *settings.columns, *settings.where]
     if settings.kind == "persons":
-        return read_table(settings, expect=expect)
+        frame = read_table(settings, expect=expect)
+        note_repeats(frame, id_column)
+        return frame
     frame = read_table(unfiltered(settings), expect=expect)
     return without_totals(frame, settings, id_column, band_columns(frame, settings)[1][0])
 
@@ -231,16 +234,29 @@ def _person_bands(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], np
             problem = f"more persons are {code} than are from 90 to 97, so it looks like a code"
             refuse(frame, age == code, problem, "List it under `age_sex.unknown`, or write 100 where it means very old")
     if settings.sex:
-        given = {code: sex for sex, code in (("f", settings.female), ("m", settings.male)) if code}
-        sex[:] = np.nan
-        for words in (SEX_WORDS, given):
-            for index, one in enumerate(sexes):
-                sex[columns.is_among(frame, settings.sex, [word for word in words if words[word] == one])] = index
-        strange = np.isnan(sex) & ~columns.is_among(frame, settings.sex, unknown)
-        remedy = "Give the codes as `age_sex.female` and `age_sex.male`, or list this one under `age_sex.unknown`"
-        refuse(frame, strange, f"`{settings.sex}` is not a known sex", remedy, columns.text(frame, settings.sex))
+        sex = _person_sexes(frame, settings.sex, settings)
     band = sex * len(starts) + np.searchsorted(starts, age, side="right") - 1
     return bands, np.where(known & ~np.isnan(band), band, -1).astype(int)
+
+
+def _person_sexes(frame: pd.DataFrame, name: str, settings: AgeSex) -> np.ndarray:
+    """0 for female, 1 for male and NaN where it is unknown."""
+    written, codes = columns.text(frame, name), [settings.female, settings.male]
+    sex = pd.Series(written).map(sexes_of(written)).map({"f": 0, "m": 1}).to_numpy(float, copy=True)
+    for index, code in enumerate(codes):
+        if code:
+            sex[columns.is_among(frame, name, code)] = index
+    strange = np.isnan(sex) & ~columns.is_among(frame, name, [*settings.unknown, *columns.NO_NUMBER])
+    remedy = "Give the codes as `age_sex.female` and `age_sex.male`"
+    refuse(
+        frame, strange, f"`{name}` is not a known sex", f"{remedy}, or list this one under `age_sex.unknown`", written
+    )
+    if len(found := np.unique(sex[~np.isnan(sex)])) == 1:
+        raise InputError(
+            f"{origin(frame).name}: by `{name}` ({some(dict.fromkeys(written))}), every person is "
+            f"{'male' if found[0] else 'female'}. {remedy}, or give a listing of both sexes."
+        )
+    return sex
 
 
 def band_columns(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], list[str]]:
@@ -277,7 +293,7 @@ def band_columns(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], lis
 
 def _detected(names: list[str]) -> list[tuple[Band, str]]:
     """The finest banding among the names: totals and subtotals of other columns are left out."""
-    parsed = [(band, name) for name in names if (band := parse_band(name))]
+    parsed = [(band, name) for name in names if (band := band_of(name))]
     by_age = [(band, name) for band, name in parsed if (band.start, band.end) != (0, OPEN)]
     found = [pair for pair in by_age if pair[0].sex] or by_age or [pair for pair in parsed if pair[0].sex]
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 ENORMOUS = 1e30  # no measurement is this large; writers round ±3.4e38 in several ways
-LOW_FILLS = (-999, -9999, -99999, -999999, -32767, -32768, -(2**31) + 1, -(2**31))
+LOW_FILLS = (-999, -9999, -99999, -999999, -9999999, -999999999, -32767, -32768, -(2**31) + 1, -(2**31))
 HIGH_FILLS = (9999, 32767, 65535, 99999, 999999, 2**31, 2**32)  # the last two as float32 rounds them
 SMALL_FILLS = (-1, -9, -99)  # usual in attributes, such as the height of Microsoft's footprints
 ATTRIBUTE_FILLS = np.array([*SMALL_FILLS, *LOW_FILLS, *HIGH_FILLS, 2**31 - 1, 2**32 - 1], float)

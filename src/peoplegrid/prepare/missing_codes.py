@@ -1,4 +1,4 @@
-"""Telling codes for an unknown number of people, such as 999, from real counts."""
+"""Telling codes for an unknown answer, such as 999, from real counts and measurements."""
 
 import re
 
@@ -10,6 +10,8 @@ from peoplegrid.io.columns import refuse, text
 
 SIZE_CODES = re.compile(r"9+[6-9]|88+|77+")  # of households
 COUNT_CODES = re.compile(r"99+[89]")  # of clusters and areas, where 99 is an ordinary count
+ANSWER_CODES = re.compile(r"-[1-9]|-?(?:9+[4-9]|88+|77+)")  # of any other question
+APART = 3  # how many times as far from zero as any other value such a code is
 CHANCE = 0.001
 
 
@@ -28,6 +30,20 @@ def looks_like_code(values: np.ndarray, codes: re.Pattern) -> np.ndarray:
         if is_high and gammainc(np.count_nonzero(values == value), expected) < CHANCE:
             found.append(value)
     return np.isin(values, found)
+
+
+def codes_among(values: np.ndarray) -> list[float]:
+    """The values of a measurement that are spelled like a code, and lie far beyond all others.
+
+    Any negative one does so if the others are not negative, unless it is one digit on a short scale such as -1 to 1.
+    """
+    distinct = np.unique(values[~np.isnan(values)])
+    is_spelled = np.array([bool(ANSWER_CODES.fullmatch(f"{value:.15g}")) for value in distinct], bool)
+    others = distinct[~is_spelled]
+    if not len(others):
+        return []
+    is_apart = (distinct < APART * min(others[0], 0)) | (distinct > APART * np.abs(others).max())
+    return list(distinct[is_spelled & is_apart & ((distinct < -9) | (distinct > 0) | (len(others) > 10))])
 
 
 def refuse_coded_counts(rows: pd.DataFrame, name: str, people: np.ndarray) -> None:

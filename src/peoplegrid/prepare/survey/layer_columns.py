@@ -7,10 +7,13 @@ import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.core.errors import InputError
-from peoplegrid.core.findings import Findings
+from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse, text
-from peoplegrid.io.rasters import ENORMOUS, LOW_FILLS
+from peoplegrid.io.fills import ENORMOUS, LOW_FILLS
 from peoplegrid.prepare.layers.categories import Coded, code
+from peoplegrid.prepare.missing_codes import codes_among
+
+UNANSWERED = ("-999999999", "##N/A##")  # as Survey Solutions writes it
 
 
 @dataclass
@@ -37,20 +40,35 @@ def read_survey_layers(config: Config, rows: pd.DataFrame, findings: Findings) -
     for key, covariate in config.covariates.items():
         if covariate.column:
             with findings.collect():
-                found.covariates[key] = _covariate(rows, covariate.column, covariate.nodata)
+                found.covariates[key] = _covariate(rows, covariate.column, covariate.nodata, findings)
     if config.settlement and config.settlement.column:
         with findings.collect():
-            found.settlement = code([labels(rows, config.settlement.column)])
+            found.settlement = code([_answers(rows, config.settlement.column)])
     if config.regions and (not config.regions.path or has_region_columns(config, rows)):
         with findings.collect():
-            found.regions = code([labels(rows, level) for level in config.regions.levels])
+            found.regions = code([_answers(rows, level) for level in config.regions.levels])
     return found
 
 
-def _covariate(rows: pd.DataFrame, name: str, nodata: float | None) -> np.ndarray:
-    """Columns are often extracted from rasters, fill values and all."""
+def _answers(rows: pd.DataFrame, name: str) -> np.ndarray:
+    found = labels(rows, name)
+    return np.where(np.isin(found, UNANSWERED), "", found)
+
+
+def _covariate(rows: pd.DataFrame, name: str, nodata: float | None, findings: Findings) -> np.ndarray:
+    """Columns hold the fill values of the rasters that they were extracted from, and the codes of questionnaires."""
     values = numbers(rows, name)
-    values[np.isin(values, [*LOW_FILLS, np.nan if nodata is None else nodata]) | (np.abs(values) > ENORMOUS)] = np.nan
+    values[values == nodata] = np.nan
+    is_code = np.isin(values, LOW_FILLS) | (np.abs(values) > ENORMOUS)
+    if nodata is None:
+        is_code |= np.isin(values, codes_among(np.where(is_code, np.nan, values)))
+    if is_code.any():
+        findings.warn(
+            f"{origin(rows).name}, {origin(rows).unit} {some(rows.index[is_code])}: `{name}` holds "
+            f"{some(f'{value:.10g}' for value in np.unique(values[is_code]))}, which is read as a code for unknown. "
+            "If another value means unknown, name that as `nodata`."
+        )
+    values[is_code] = np.nan
     if np.isnan(values).all():
         raise InputError(f"{origin(rows).name}: `{name}` is empty in every row. Fill it in, or remove the covariate.")
     return values

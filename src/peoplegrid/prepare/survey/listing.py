@@ -22,6 +22,7 @@ from peoplegrid.io.columns import (
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows
 from peoplegrid.prepare.missing_codes import SIZE_CODES, looks_like_code
+from peoplegrid.prepare.survey.repeats import note_repeats, without_resubmissions
 from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
@@ -38,8 +39,10 @@ def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tu
     expect = [listing.cluster, *filter(None, [listing.size]), *listing.where]
     if listing.size:
         rows = without_totals(read_table(unfiltered(listing), expect=expect), listing, listing.cluster, listing.size)
+        rows = without_resubmissions(rows, listing.cluster)
     else:
         rows = read_table(listing, expect=expect)
+        note_repeats(rows, listing.cluster)
     for note in origin(rows).notes:
         findings.warn(note)
     owner = spelled_as(rows, listing.cluster, every, survey.id)

@@ -117,5 +117,5 @@ def piece_codes(
                 f"{message}. The map has {some('/'.join(paths[i]) for i in np.unique(cells))}. Use the same."
             )
         findings.warn(f"{message}.")
-    pieces = np.where(given >= 0, given, np.where(neither, unknown, np.append(cells, -1)[cell]))
+    pieces = np.where(given >= 0, given, np.where(neither, unknown, np.append(cells, -1)[cell] if mapped else -1))
     return cells if mapped else None, pieces.astype(np.int32), paths
