@@ -6,6 +6,7 @@ import pytest
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import Findings
 from peoplegrid.forecast.inputs import PAST_YEARS
 from peoplegrid.forecast.tables import read_totals
 from peoplegrid.io import batches
@@ -61,7 +62,7 @@ def test_totals_of_larger_regions_serve_only_where_no_part_has_its_own(tmp_path)
 
     def totals(*rows):
         table = pd.DataFrame(rows, columns=["state", "lga", "total"]).assign(year=2030)
-        series, of_region = read_totals(Source(**saved(table, tmp_path / "totals.csv")), labels)
+        series, of_region = read_totals(Source(**saved(table, tmp_path / "totals.csv")), labels, Findings())
         return [series[number].people.item() for number in of_region]
 
     rows = [("N", "A", 1), ("", "", 10), ("N", "B", 2), ("N", "", 3), ("S", "", 7)]

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+import rasterio.shutil
 import shapely
 
 from peoplegrid.config import Config
@@ -40,6 +41,35 @@ def test_the_check_says_what_it_read(tmp_path):
         "Exposure": "200 in 100 settled cells",
         "Density": "1.5 people counted for each unit of exposure",
     }
+
+
+@pytest.mark.parametrize("layer", [{"settlement": {"column": "kind"}}, {"regions": {"levels": ["kind"]}}])
+def test_labels_without_a_map_are_accepted_beside_a_map_of_exposure(tmp_path, layer):
+    shapes, kinds = [box(place, place) for place in range(5)], ["U", "R", "R", "U", "##N/A##"]
+    path = write_features(tmp_path / "row.gpkg", shapes, population=[5, 4, 3, 2, 1], kind=kinds)
+    findings = check(town(tmp_path, survey={"path": path}, **layer))
+    assert not findings.errors
+    assert_has(findings.warnings, "No map is made", "is missing for 1 clusters")
+
+
+@pytest.mark.parametrize(
+    ("name", "driver"),
+    [("b.GTiff", "GTiff"), ("b", "GTiff"), ("b.dat", "ENVI"), ("b.txt", "AAIGrid"), ("b.gpkg", "GPKG")],
+)
+def test_gdal_decides_what_is_a_raster(tmp_path, name, driver):
+    rasterio.shutil.copy(write_raster(tmp_path / "3.tif", np.full((10, 10), 3, "f4")), tmp_path / name, driver=driver)
+    config = town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1]), exposure={"path": str(tmp_path / name)})
+    assert check(config).read["Exposure"] == "300 in 100 settled cells"
+
+
+@pytest.mark.parametrize(("total", "errors", "warnings"), [(310, 0, 0), (0.31, 1, 0), (1500, 0, 1)])
+def test_official_totals_are_set_beside_the_survey_before_the_fit(tmp_path, either_size, total, errors, warnings):
+    totals = {"path": write_text(tmp_path / "totals.csv", f"year,population\n2022,{total}\n")}
+    projection = {"surveyed": 2020, "target": 2021, "totals": totals}
+    config = town(tmp_path, survey=in_a_row(tmp_path, [5, 4, 3, 2, 1]), projection=projection)
+    findings = check(config, prepares_next=True)
+    assert_has(findings.errors, *["about 300 at the survey. .* not thousands"] * errors)
+    assert_has(findings.warnings, *["about 300 at the survey"] * warnings)
 
 
 def test_counts_that_are_all_alike_are_reported(tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import textwrap
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,9 @@ def run(args: argparse.Namespace) -> int:
     findings = check(config)
     errors = list(dict.fromkeys(pulling.errors + findings.errors))
     for topic, figures in findings.read.items():
-        print(f"{topic:<10}{figures}", flush=True)
+        print(
+            textwrap.fill(f"{topic:<9} {figures}", 120, subsequent_indent=" " * 10, break_on_hyphens=False), flush=True
+        )
     for warning in findings.warnings:
         log.warning("%s", warning)
     for error in errors:

@@ -11,6 +11,7 @@ from peoplegrid.age_sex.bands import Band
 from peoplegrid.config.model import Projection
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import ConfigError, InputError
+from peoplegrid.core.findings import Findings
 from peoplegrid.forecast.cohorts import STREAM, Cohorts, can_project
 from peoplegrid.forecast.inputs import MOST_YEARS, Rates, refuse_outside
 from peoplegrid.forecast.tables import read_fertility, read_mortality, read_totals
@@ -19,6 +20,7 @@ from peoplegrid.model.adjustments import Adjustments
 MOST_AREAS = 1000  # whose cohorts are projected; each takes about a tenth of a second in a query
 NET_MIGRATION_SD = 0.003  # a year, of the whole map, where neither growth nor totals are given
 IMPLAUSIBLE = 2  # the factor by which an official total may differ from the survey's, beside the growth below
+IMPOSSIBLE = 30  # the same before the fit, when the survey gives only a rough number
 FASTEST = 0.05  # log growth a year
 
 
@@ -35,12 +37,12 @@ class Setup:
     rates: Rates | None  # with an empty pyramid
 
     @classmethod
-    def read(cls, projection: Projection, adjust: Adjustments) -> Self:
-        labels, surveyed = adjust.labels, adjust.reference
+    def read(cls, projection: Projection, adjust: Adjustments, findings: Findings | None = None) -> Self:
+        labels, surveyed, findings = adjust.labels, adjust.reference, findings or Findings()
         span = np.array([surveyed - MOST_YEARS, surveyed + MOST_YEARS])
         control, totals = adjust.rate_of_region, list[pd.DataFrame]()
         if projection.totals:
-            totals, control = read_totals(projection.totals, labels)
+            totals, control = read_totals(projection.totals, labels, findings)
             first, last = max(one.date.min() for one in totals), min(one.date.max() for one in totals)
             if last <= surveyed:
                 raise InputError(
@@ -52,8 +54,8 @@ class Setup:
             control, area = np.unique(control, return_inverse=True)
             return cls(projection, surveyed, span, control, area, totals, None)
 
-        mortality, of_mortality = read_mortality(projection.mortality, labels, surveyed)
-        fertility, boys, of_fertility = read_fertility(projection.fertility, labels, surveyed)
+        mortality, of_mortality = read_mortality(projection.mortality, labels, surveyed, findings)
+        fertility, boys, of_fertility = read_fertility(projection.fertility, labels, surveyed, findings)
         areas, area = np.unique(np.column_stack([control, of_mortality, of_fertility]), axis=0, return_inverse=True)
         if len(areas) > MOST_AREAS:
             raise ConfigError(
@@ -62,6 +64,16 @@ class Setup:
             )
         rates = Rates(mortality, fertility, boys, areas[:, 1:], np.empty((len(areas), 0, 0)))
         return cls(projection, surveyed, span, areas[:, 0], area.ravel(), totals, rates)
+
+    def check_totals(self, people: np.ndarray, findings: Findings) -> None:
+        """Set the official totals beside the rough people of each smallest region."""
+        rough = np.bincount(self.control[self.area_of_region], people)
+        for control in np.flatnonzero(rough).tolist():
+            _refuse_implausible(self.totals[control], rough[control], self.surveyed, IMPOSSIBLE)
+            try:
+                _refuse_implausible(self.totals[control], rough[control], self.surveyed)
+            except InputError as error:
+                findings.warn(f"{error} The run will stop if the fit confirms this.")
 
     def official_path(self, fitted: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The knots and log growth that bring the (areas, draws) fitted people to the official totals.
@@ -111,9 +123,9 @@ def refuse_coarse_bands(bands: Sequence[Band]) -> None:
         )
 
 
-def _refuse_implausible(series: pd.DataFrame, people: float, surveyed: float) -> None:
+def _refuse_implausible(series: pd.DataFrame, people: float, surveyed: float, factor: float = IMPLAUSIBLE) -> None:
     beyond = np.abs(np.log(series.people / people)) - FASTEST * np.abs(series.date - surveyed)
-    if beyond.max() > np.log(IMPLAUSIBLE):
+    if beyond.max() > np.log(factor):
         worst = series.loc[beyond.idxmax()]
         raise InputError(
             f"`projection.totals` gives {worst.people:,.0f} people on {as_date(worst.date)} to a region that had about "

@@ -8,24 +8,35 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.graduation import AGES
+from peoplegrid.age_sex.wording import band_of, sexes_of
 from peoplegrid.config.sources import Source
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
-from peoplegrid.core.findings import some
+from peoplegrid.core.findings import Findings, some
 from peoplegrid.forecast.inputs import PAST_YEARS, RATE_YEARS
-from peoplegrid.io.batches import read_kept_rows
-from peoplegrid.io.columns import has_column, label_key, numbers, origin, refuse, text, years
+from peoplegrid.forecast.published import (
+    AGE_COLUMNS,
+    FERTILITY,
+    MORTALITY,
+    PERIOD_COLUMNS,
+    POPULATION,
+    VALUE,
+    amounts,
+    first_column,
+    needed_column,
+    read_published,
+)
+from peoplegrid.io.columns import find_column, has_column, label_key, numbers, origin, refuse, text, years
 from peoplegrid.prepare.prepared import Labels
 
-# The names that a column may have, the most exact first. They include those of the UN's downloads and data portal.
-AGE_COLUMNS, PERIOD_COLUMNS = ("AgeGrpStart", "AgeStart", "age", "AgeGrp"), ("period", "Time", "year")
-TOTAL_COLUMNS = ("population", "total", "people", "count")
-CENTRAL_VARIANTS = ("medium", "median", "estimates", "")
-SEX_WORDS = (("f", "female", "females", "women"), ("m", "male", "males", "men"))
+SEX_COLUMNS = ("sex", "gender", "sexe", "sexo")
+# The UN's columns of totals: the people in one unit, and the part of the year that has passed when they are counted.
+UN_TOTALS = {"PopTotal": (1000, 0.5), "TPopulation1July": (1000, 0.5), "TPopulation1Jan": (1000, 0)}
 BOYS_PER_GIRL = 1.05
 FARTHEST = 10  # years from the survey to the nearest period of a table
 MOST_CHILDREN, FEWEST_CHILDREN = 10, 0.3  # that the fertility of any population gives a woman
-LIFE_EXPECTANCY = (15, 100)  # the same for mortality, in years
-ONE_PLACE = "Keep one country and variant with `where`, as in `where: {Location: Brazil}`, or name each row's region"
+LIFE_EXPECTANCY = (15, 110)  # the same for mortality, in a table's median period
+SHORTEST_LIFE = 3  # in any one period, since war and famine have brought it well below 15
 
 
 @dataclass(frozen=True)
@@ -36,16 +47,11 @@ class ByRegion:
     of_region: np.ndarray
 
     @classmethod
-    def read(cls, source: Source, labels: Labels, expect: Sequence[str], *, are_sums: bool = False) -> "ByRegion":
+    def of(cls, frame: pd.DataFrame, labels: Labels, findings: Findings, *, are_sums: bool = False) -> "ByRegion":
         """Rows name their regions in columns called as in `regions.levels`, and an empty name stands for any.
 
         A region takes the rows that name it most exactly. Rows that `are_sums` over regions must serve all of those.
         """
-        frame = read_kept_rows(source, expect)
-        if has_column(frame, "Variant") and len(set(variant := _keys(frame, "Variant"))) > 1:
-            frame = frame[np.isin(variant, CENTRAL_VARIANTS)]
-        if frame.empty:
-            raise InputError(f"{origin(frame).name} has no rows to use. {ONE_PLACE}.")
         depths = [depth for depth, level in enumerate(labels.levels) if has_column(frame, level)]
         columns = [_keys(frame, labels.levels[depth]) for depth in depths]
         if not columns:
@@ -65,6 +71,7 @@ class ByRegion:
             lacking = ["/".join(labels.regions[region]) for region in np.flatnonzero(of_region < 0)]
             remedy = "or add them" if are_sums else "add them, or add rows with an empty region to serve all the rest"
             raise InputError(f"{origin(frame).name} has no rows for {some(lacking)}. Check the spelling, {remedy}.")
+        _note_unmapped(frame, code, names, n_named > 0, findings)
         used, of_region, n_served = np.unique(of_region, return_inverse=True, return_counts=True)
         if are_sums:
             problem = "part of its area has a total of its own, so this may be the total of the whole or of the rest"
@@ -78,38 +85,101 @@ def _matches(paths: np.ndarray, names: np.ndarray) -> np.ndarray:
     return np.asarray(((paths == names) | (names == "")).all(axis=-1))
 
 
-def read_mortality(source: Source, labels: Labels, surveyed: float) -> tuple[np.ndarray, np.ndarray]:
+def _note_unmapped(
+    frame: pd.DataFrame, code: np.ndarray, names: np.ndarray, is_mapped: np.ndarray, findings: Findings
+) -> None:
+    """`code` is each row's place in `names`. A name that shares no period with a mapped one may be its misspelling."""
+    if is_mapped.all():
+        return
+    regions = np.array(["/".join(filter(None, name)) for name in names], object)
+    if column := first_column(frame, PERIOD_COLUMNS):
+        has_period = pd.crosstab(code, text(frame, column)).to_numpy() > 0
+        fills_gap = ~is_mapped & ~(has_period @ has_period[is_mapped].T).all(axis=1)
+        problem = "its region is not on the map, and has only periods that a mapped region lacks"
+        refuse(frame, fills_gap[code], problem, "Correct its spelling, or leave it out with `where`", regions[code])
+    findings.warn(
+        f"{origin(frame).name}, row {some(frame.index[~is_mapped[code]].unique())}: not used, because the map has no "
+        f"region {some(map(repr, regions[~is_mapped]))}."
+    )
+
+
+@dataclass(frozen=True)
+class Schedules:
+    """One region's rates in each of its periods, in order."""
+
+    periods: list[str]  # as the table writes them
+    middles: np.ndarray
+    rates: np.ndarray  # (periods, AGES)
+
+    def by_year(self, surveyed: float) -> np.ndarray:
+        """(RATE_YEARS, AGES) rates. They are linear between the middles of periods, and constant beyond the table."""
+        dates = surveyed - PAST_YEARS + 0.5 + np.arange(RATE_YEARS)
+        return np.column_stack([np.interp(dates, self.middles, at_age) for at_age in self.rates.T])
+
+
+def read_mortality(
+    source: Source, labels: Labels, surveyed: float, findings: Findings
+) -> tuple[np.ndarray, np.ndarray]:
     """`Rates.mortality`, and the table of each smallest region."""
-    regional = ByRegion.read(source, labels, AGE_COLUMNS)
-    tables = [
-        np.stack([_by_year(*_of_sex(frame, sex), surveyed, _death_rates) for sex in range(2)], axis=1)
-        for frame in regional.tables
-    ]
-    return np.array(tables, np.float32), regional.of_region
+    regional = ByRegion.of(read_published(source, MORTALITY, labels.levels, findings), labels, findings)
+    by_sex = []
+    for sex, topic in (("f", "Females"), ("m", "Males")):
+        tables = [_life_tables(*_of_sex(frame, sex), surveyed) for frame in regional.tables]
+        findings.read[topic] = f"life expectancy at birth: {_by_period(tables, _life_expectancy, '.1f', surveyed)}"
+        by_sex.append([table.by_year(surveyed) for table in tables])
+    return np.stack(by_sex, axis=2).astype(np.float32), regional.of_region
 
 
-def read_fertility(source: Source, labels: Labels, surveyed: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_fertility(
+    source: Source, labels: Labels, surveyed: float, findings: Findings
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`Rates.fertility` and `Rates.boys`, and the table of each smallest region."""
-    regional, tables, boys = ByRegion.read(source, labels, AGE_COLUMNS), [], []
+    regional = ByRegion.of(read_published(source, FERTILITY, labels.levels, findings), labels, findings)
+    tables, boys = [], []
     for frame in regional.tables:
-        tables.append(_by_year(frame, _column(frame, ("asfr", "Value")), surveyed, _birth_rates))
-        ratio = _amounts(frame, "srb") if has_column(frame, "srb") else np.full(len(frame), BOYS_PER_GIRL)
+        tables.append(_schedules(frame, needed_column(frame, (*FERTILITY.columns, VALUE)), surveyed, _birth_rates))
+        ratio = amounts(frame, "srb") if has_column(frame, "srb") else np.full(len(frame), BOYS_PER_GIRL)
         ratio = np.where(ratio > 50, ratio / 100, ratio)
         refuse(frame, np.abs(ratio - 1.1) > 0.3, "`srb` is no sex ratio at birth", "Give boys per girl, such as 1.05")
         boys.append(ratio.mean() / (1 + ratio.mean()))
-    return np.array(tables, np.float32), np.array(boys), regional.of_region
+    findings.read["Fertility"] = f"children per woman: {_by_period(tables, np.sum, '.2f', surveyed)}"
+    return np.array([table.by_year(surveyed) for table in tables], np.float32), np.array(boys), regional.of_region
 
 
-def read_totals(source: Source, labels: Labels) -> tuple[list[pd.DataFrame], np.ndarray]:
+def _by_period(tables: list[Schedules], figure: Callable[[np.ndarray], float], form: str, surveyed: float) -> str:
+    """A figure for each period that a projection can use, as a range if regions differ."""
+    found: dict[tuple[float, str], list[float]] = {}
+    for table in tables:
+        for middle, period, rates in zip(table.middles, table.periods, table.rates, strict=True):
+            if 0 <= middle - surveyed + PAST_YEARS <= RATE_YEARS:
+                found.setdefault((middle, period), []).append(figure(rates))
+    said = []
+    for (_, period), values in sorted(found.items()):
+        ends = dict.fromkeys(format(end, form) for end in (min(values), max(values)))
+        said.append(f"{' to '.join(ends)} in {period}")
+    return ", ".join(said)
+
+
+def read_totals(source: Source, labels: Labels, findings: Findings) -> tuple[list[pd.DataFrame], np.ndarray]:
     """Series with the columns date, people and se, in order of date; and the series of each smallest region."""
-    regional, series = ByRegion.read(source, labels, ("date", "year"), are_sums=True), []
+    table = read_published(source, POPULATION, labels.levels, findings)
+    regional, series = ByRegion.of(table, labels, findings, are_sums=True), []
+    dated, column = needed_column(table, PERIOD_COLUMNS), needed_column(table, (*POPULATION.columns, VALUE))
+    unit, part_of_year = UN_TOTALS.get(column, (1, 0.5 if dated == "Time" else 0))
     for frame in regional.tables:
-        date, people = years(frame, _column(frame, ("date", "year"))), _amounts(frame, _column(frame, TOTAL_COLUMNS))
+        is_year = np.array([len(value) == 4 for value in _keys(frame, dated)])
+        date = years(frame, dated) + part_of_year * is_year
+        people = unit * amounts(frame, column, of_people=unit == 1)
         refuse(frame, people == 0, "the total is 0", "Give the people of the whole region, or delete the row")
-        refuse(frame, pd.Index(date).duplicated(), "its date is given twice", "Keep one row for each region and date")
-        se = np.nan_to_num(numbers(frame, "se")) if has_column(frame, "se") else np.zeros(len(frame))
-        refuse(frame, (se < 0) | (se > people / 2), "`se` is not 0 to half of the total", "Give it in people")
+        _refuse_repeats(frame, [date], column, "its date is given twice")
+        se = unit * np.nan_to_num(numbers(frame, "se")) if has_column(frame, "se") else np.zeros(len(frame))
+        refuse(frame, (se < 0) | (se > people / 2), "`se` is not 0 to half of the total", "Give it in the same unit")
         series.append(pd.DataFrame({"date": date, "people": people, "se": se}).sort_values("date"))
+    sums = pd.concat([one.set_index("date").people for one in series], axis=1, join="inner").sum(axis=1)
+    if len(sums):
+        findings.read["Totals"] = ", ".join(
+            f"{sums[date]:,.0f} on {as_date(date)}" for date in sums.index[[0, -1]].unique()
+        )
     return series, regional.of_region
 
 
@@ -118,68 +188,58 @@ def _keys(frame: pd.DataFrame, name: str) -> np.ndarray:
     return np.array([label_key(value) for value in values], object)[codes]
 
 
-def _column(frame: pd.DataFrame, names: Sequence[str]) -> str:
-    for name in names:
-        if has_column(frame, name):
-            return name
-    raise InputError(
-        f"{origin(frame).name} has no column {' or '.join(f'`{name}`' for name in names)}. "
-        f"Its columns are {some(frame.columns)}. Rename the one that holds it."
-    )
+def _refuse_repeats(frame: pd.DataFrame, keys: Sequence[np.ndarray], column: str, problem: str) -> None:
+    """The remedy names the columns in which such rows differ, other than those of fractional numbers."""
+    group = pd.MultiIndex.from_arrays(keys).factorize()[0]
+    if not (repeats := pd.Index(group).duplicated()).any():
+        return
+    rivals = frame[group == group[repeats][0]].drop(columns=find_column(frame, column))
+    names = rivals.columns.drop_duplicates(keep=False)
+    values = {name: pd.Series(text(rivals, name)).drop_duplicates() for name in names}
+    differing = [
+        f"`{name}` ({some(found, 3)})"
+        for name, found in values.items()
+        if len(found) > 1 and not found.str.fullmatch(r"\d*[.,]\d+").any()
+    ]
+    remedy = "Keep one country and variant with `where`, as in `where: {Location: Brazil}`, or name each row's region"
+    refuse(frame, repeats, problem, f"{remedy}. The rows differ in {some(differing, 8) or 'no label'}")
 
 
-def _amounts(frame: pd.DataFrame, name: str) -> np.ndarray:
-    values = numbers(frame, name)
-    refuse(frame, ~(np.isfinite(values) & (values >= 0)), f"`{name}` is empty or negative", "Fill it in")
-    return values
-
-
-def _of_sex(frame: pd.DataFrame, sex: int) -> tuple[pd.DataFrame, str]:
+def _of_sex(frame: pd.DataFrame, sex: str) -> tuple[pd.DataFrame, str]:
     """The rows and the column of one sex's death rates. A table that has no sexes serves both."""
-    if has_column(frame, own := ("mxF", "mxM")[sex]):
+    if has_column(frame, own := f"mx{sex.upper()}"):
         return frame, own
-    if has_column(frame, "sex") and np.isin(sexes := _keys(frame, "sex"), SEX_WORDS).any():
-        if not np.isin(sexes, SEX_WORDS[sex]).any():
-            raise InputError(
-                f"{origin(frame).name} has no rows for {SEX_WORDS[sex][2]}. List both sexes' files in `path`."
-            )
-        frame = frame[np.isin(sexes, SEX_WORDS[sex])]
-    return frame, _column(frame, (own, "mx", "Value"))
+    if column := first_column(frame, SEX_COLUMNS):
+        written = text(frame, column)
+        sexes = pd.Series(written).map(sexes_of(written) | {"": ""})
+        problem = f"`{find_column(frame, column)}` is not a known sex"
+        refuse(frame, sexes.isna().to_numpy(), problem, "Write female, male or both", written)
+        if (sexes != "").any():
+            if not (sexes == sex).any():
+                lacking = "females" if sex == "f" else "males"
+                raise InputError(f"{origin(frame).name} has no rows for {lacking}. List both sexes' files in `path`.")
+            frame = frame[(sexes == sex).to_numpy()]
+    return frame, needed_column(frame, (own, "mx", "nMx", VALUE))
 
 
-def _leading_numbers(frame: pd.DataFrame, name: str, example: str) -> list[list[float]]:
-    """The one or two numbers of each cell, as in 15, 15-19, 100+ or 2020-2025."""
-    values = text(frame, name)
-    found = [re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:\+|(?:[-–_]|to)\s*(\d+))?", value) for value in values]
-    refuse(frame, np.array([not one for one in found]), f"`{name}` cannot be read", f"Write it as {example}", values)
-    return [[float(part) for part in one.groups() if part] for one in found if one]
+def _first_ages(frame: pd.DataFrame) -> np.ndarray:
+    name = needed_column(frame, AGE_COLUMNS)
+    codes, written = pd.factorize(_keys(frame, name))
+    bands = [band_of(age) if re.search(r"\d", age) and not re.search(r"\d[.,]\d$", age) else None for age in written]
+    ages = np.array([band.start if band and not band.sex else -1 for band in bands])[codes]
+    refuse(frame, ages < 0, f"`{name}` cannot be read", "Write it as 15 or 15-19", text(frame, name))
+    return ages
 
 
-Schedule = Callable[[pd.DataFrame, np.ndarray, np.ndarray], np.ndarray]
-
-
-def _by_year(frame: pd.DataFrame, column: str, surveyed: float, schedule: Schedule) -> np.ndarray:
-    """(RATE_YEARS, AGES) rates. They are linear between the middles of periods, and constant beyond the table."""
-    rate = _amounts(frame, column)
-    age = np.array([ends[0] for ends in _leading_numbers(frame, _column(frame, AGE_COLUMNS), "15 or 15-19")])
-    middle = np.full(len(frame), surveyed)
-    if any(has_column(frame, name) for name in PERIOD_COLUMNS):
-        periods = _leading_numbers(frame, _column(frame, PERIOD_COLUMNS), "2024 or 2020-2025")
-        middle = np.array([_middle(*ends) for ends in periods])
-    refuse(
-        frame, pd.MultiIndex.from_arrays([middle, age]).duplicated(), "its age and period are given twice", ONE_PLACE
-    )
-    if np.abs(middle - surveyed).min() > FARTHEST:
-        raise InputError(
-            f"{origin(frame).name} has rates for {middle.min():.0f} to {middle.max():.0f}, and none within {FARTHEST} "
-            f"years of the survey in {int(surveyed)}. Add the survey's years."
-        )
-    middles, schedules = np.unique(middle), []
-    for period in middles:
-        own = np.flatnonzero(middle == period)[np.argsort(age[middle == period])]
-        schedules.append(schedule(frame.iloc[own], age[own], rate[own]))
-    dates = surveyed - PAST_YEARS + 0.5 + np.arange(RATE_YEARS)
-    return np.column_stack([np.interp(dates, middles, at_age) for at_age in np.transpose(schedules)])
+def _periods(frame: pd.DataFrame, surveyed: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's period as it is written, and its middle."""
+    if not (name := first_column(frame, PERIOD_COLUMNS[1:])):
+        return np.full(len(frame), "all years"), np.full(len(frame), surveyed)
+    written = text(frame, name)
+    found = [re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:\+|(?:[-–_/]|to)\s*(\d+))?", period) for period in written]
+    unread = np.array([not one for one in found])
+    refuse(frame, unread, f"`{name}` cannot be read", "Write it as 2024 or 2020-2025", written)
+    return written, np.array([_middle(*map(float, filter(None, one.groups()))) for one in found if one])
 
 
 def _middle(first: float, last: float | None = None) -> float:
@@ -187,20 +247,54 @@ def _middle(first: float, last: float | None = None) -> float:
     return int(first) + 0.5 if last is None else first + (last - first) % 100 / 2
 
 
+Schedule = Callable[[pd.DataFrame, np.ndarray, np.ndarray], np.ndarray]
+
+
+def _schedules(frame: pd.DataFrame, column: str, surveyed: float, schedule: Schedule) -> Schedules:
+    rate, age, (written, middle) = amounts(frame, column), _first_ages(frame), _periods(frame, surveyed)
+    _refuse_repeats(frame, [middle, age], column, "its age and period are given twice")
+    if np.abs(middle - surveyed).min() > FARTHEST:
+        raise InputError(
+            f"{origin(frame).name} has rates for {middle.min():.0f} to {middle.max():.0f}, and none within {FARTHEST} "
+            f"years of the survey in {int(surveyed)}. Add the survey's years."
+        )
+    (middles, first_rows), rates = np.unique(middle, return_index=True), []
+    for period in middles:
+        own = np.flatnonzero(middle == period)[np.argsort(age[middle == period])]
+        rates.append(schedule(frame.iloc[own], age[own], rate[own]))
+    return Schedules(list(written[first_rows]), middles, np.array(rates))
+
+
+def _life_tables(frame: pd.DataFrame, column: str, surveyed: float) -> Schedules:
+    tables, every_row = _schedules(frame, column, surveyed, _death_rates), np.ones(len(frame), bool)
+    if (tables.rates[:, -1] == 1).all():
+        problem = f"`{column}` is exactly 1 at the last age, as the probability of dying q(x) is"
+        refuse(frame, every_row, problem, "Give the death rates m(x)")
+    _refuse_life(frame, float(np.median([_life_expectancy(rates) for rates in tables.rates])), LIFE_EXPECTANCY[0])
+    return tables
+
+
+def _life_expectancy(rates: np.ndarray) -> float:
+    """At birth, with a constant force of mortality in each year of age. The last age is open."""
+    rates = np.maximum(rates, 1e-12)
+    alive = np.exp(rates - np.cumsum(rates))
+    return float(-np.diff(alive, append=0) @ (1 / rates))
+
+
+def _refuse_life(rows: pd.DataFrame, life: float, shortest: float) -> None:
+    if not shortest < life < LIFE_EXPECTANCY[1]:
+        problem = f"the rates give a life of {life:.0f} years"
+        refuse(rows, np.ones(len(rows), bool), problem, "Give deaths per person and year, as 0.002")
+
+
 def _death_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """Each rate holds from its age to the next that is given."""
-    every_row = np.ones(len(rows), bool)
     if start[0] > 0 or start[-1] < 60 or np.diff(start).max() > 10:
-        refuse(
-            rows, every_row, "a life table lacks some ages", "Give rates from 0 to 60 or more, at most 10 years apart"
-        )
-    rates = rate[np.searchsorted(start, np.arange(AGES), "right") - 1]
-    life = np.exp(-np.cumsum(rates)).sum()
-    if not LIFE_EXPECTANCY[0] < life < LIFE_EXPECTANCY[1]:
-        refuse(
-            rows, every_row, f"the rates give a life of {life:.0f} years", "Give deaths per person and year, as 0.002"
-        )
-    return np.asarray(rates)
+        remedy = "Give rates from 0 to 60 or more, at most 10 years apart"
+        refuse(rows, np.ones(len(rows), bool), "a life table lacks some ages", remedy)
+    rates = np.asarray(rate[np.searchsorted(start, np.arange(AGES), "right") - 1])
+    _refuse_life(rows, _life_expectancy(rates), SHORTEST_LIFE)
+    return rates
 
 
 def _birth_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.ndarray:
@@ -210,6 +304,9 @@ def _birth_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.
         refuse(
             rows, every_row, "some ages of mothers are lacking", "Give equal age groups, from 15 or less to 44 or more"
         )
+    if abs(rate.sum() - 100) < 1:
+        problem = "the rates add up to 100, as percentages of all births do"
+        refuse(rows, every_row, problem, "Give births per woman and year")
     rates, age = np.zeros(AGES), np.arange(AGES)
     fertile = (age >= start[0]) & (age < start[-1] + widths[0])
     rates[fertile] = rate[np.searchsorted(start, age[fertile], "right") - 1]

@@ -9,7 +9,8 @@ VECTORS = (
     *(".gpkg", ".shp", ".fgb", ".gdb", ".sqlite"),
     *(".geojson", ".json", ".topojson", ".geojsonl", ".kml", ".kmz", ".gml", ".gpx"),
 )
-RASTERS = (".tif", ".tiff", ".vrt", ".img", ".asc", ".nc", ".jp2", ".bil", ".grd", ".hgt")
+# These pick rasters out of a zip. A file with any other suffix is a raster if GDAL opens it as one.
+RASTERS = (".tif", ".tiff", ".geotiff", ".vrt", ".img", ".asc", ".nc", ".jp2", ".bil", ".grd", ".hgt")
 ALL = RASTERS + VECTORS + TABLES
 
 # Files that are read along with another, by its suffix.

@@ -1,8 +1,10 @@
 """From the paths, globs, zips and URLs of a source to files on this machine."""
 
+import contextlib
 import glob
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +29,27 @@ class File:
     def for_gdal(self) -> str:
         """The path under which GDAL reads the file, gzipped or not."""
         return f"/vsigzip/{self.path}" if self.path.suffix.lower() == ".gz" else str(self.path)
+
+    @property
+    def is_raster(self) -> bool:
+        """GDAL decides, unless the suffix does. It would take a table of x, y and a value for a grid."""
+        if self.suffix in formats.RASTERS:
+            return True
+        if self.suffix == ".gpkg":
+            import pyogrio
+
+            with contextlib.suppress(pyogrio.errors.DataSourceError), warnings.catch_warnings(action="ignore"):
+                if len(pyogrio.list_layers(self.for_gdal)):
+                    return False
+        elif self.suffix in formats.ALL and self.suffix != ".txt":
+            return False
+        import rasterio
+
+        driver = "AAIGrid" if self.suffix == ".txt" else None  # ArcGIS gives that suffix to its ASCII grids
+        with contextlib.suppress(rasterio.errors.RasterioIOError), warnings.catch_warnings(action="ignore"):
+            rasterio.open(self.for_gdal, driver=driver).close()
+            return True
+        return False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from peoplegrid.config.layers import Regions
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
-from peoplegrid.io import formats
 from peoplegrid.io.columns import find_column, has_column, label_key, matching, origin, refuse, spelled_as, text
 from peoplegrid.io.locate import locate
 from peoplegrid.io.placing import refuse_faults
@@ -62,7 +61,7 @@ def _keys(values: np.ndarray) -> pd.Series:
 def read_outlines(rows: pd.DataFrame, config: KnownTotals, regions: Regions | None) -> gpd.GeoDataFrame:
     if config.shapes:
         return read_features(config.shapes, [config.shapes.id or config.id])
-    if regions and regions.path and not any(file.suffix in formats.RASTERS for file in locate(regions)):
+    if regions and regions.path and not any(file.is_raster for file in locate(regions)):
         return read_features(regions, regions.levels)
     raise InputError(
         f"{origin(rows).name} has no outlines, and there are no polygons in `regions` to join it to. "

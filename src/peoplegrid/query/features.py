@@ -42,10 +42,8 @@ def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDat
 
 
 def _read(source: Source, id_columns: list[str]) -> gpd.GeoDataFrame:
-    files = (
-        locate(source) if source.paths[0].lower().split("?")[0].removesuffix(".gz").endswith(formats.RASTERS) else []
-    )
-    if not files:
+    files = locate(source, formats.VECTORS + formats.TABLES)
+    if not files[0].is_raster:
         return read_features(source, id_columns)
     from peoplegrid.query.id_raster import outline_ids
 

@@ -10,7 +10,6 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import bands, sample
-from peoplegrid.io import formats
 from peoplegrid.io.columns import origin
 from peoplegrid.io.locate import locate
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
@@ -38,7 +37,8 @@ EXPOSURE_WINDOWS, LAYER_WINDOWS, LAYER_SIDE = 24, 4, 128
 def check(config: Config, *, prepares_next: bool = False) -> Findings:
     """Errors stop a run and warnings do not. Preparing repeats these checks on every cell and feature.
 
-    A check that needs every cell of a large grid is left to the run if that `prepares_next`.
+    A check that needs every cell of a large grid is left to the run if that `prepares_next`, unless it is of a
+    projection's tables, which the run reads only after the fit.
     """
     findings = Findings()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
@@ -55,7 +55,8 @@ def check(config: Config, *, prepares_next: bool = False) -> Findings:
             usable = prepared.survey.n_usable if prepared else int(np.count_nonzero(inputs.clusters.table["count"]))
             refuse_too_few(usable, has_survey=config.survey is not None)
         findings.read = overview(inputs, prepared)
-        if prepared or not prepares_next:
+        has_tables = config.projection and (config.projection.totals or config.projection.mortality)
+        if prepared or has_tables or not prepares_next:
             _check_names(config, prepared, findings)
     if config.known_totals:
         with findings.collect():
@@ -91,7 +92,18 @@ def _check_names(config: Config, prepared: Prepared | None, findings: Findings) 
         with findings.collect():
             adjust = adjustments(config, prepared)
             if config.projection:
-                Setup.read(config.projection, adjust)
+                setup = Setup.read(config.projection, adjust, findings)
+                if setup.totals and prepared.cells:
+                    setup.check_totals(_rough_people(prepared), findings)
+
+
+def _rough_people(prepared: Prepared) -> np.ndarray:
+    """Each smallest region's exposure times the density of its clusters, to which one average cluster is added."""
+    assert prepared.cells
+    clusters, n_regions = prepared.survey.clusters, len(prepared.labels.regions)
+    weighted = (clusters[name] * clusters.get("weight", 1) for name in ("count", "exposure"))
+    people, exposure = (np.bincount(clusters["region"], part, n_regions) + part.mean() for part in weighted)
+    return np.asarray(np.bincount(prepared.cells.region, prepared.cells.exposure, n_regions) * people / exposure)
 
 
 def _probe(inputs: Inputs, findings: Findings) -> None:
@@ -140,7 +152,7 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
 
 def _check_zones(zones: Zones, grid: Grid | None, findings: Findings) -> None:
     files = locate(zones)
-    if files[0].suffix in formats.RASTERS:
+    if files[0].is_raster:
         open_raster(files[0], zones)
         return
     features = read_features(zones, id_columns(zones.id))

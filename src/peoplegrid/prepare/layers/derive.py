@@ -11,7 +11,6 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.crs import cells_in, unit_area
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import Field, Window
-from peoplegrid.io import formats
 from peoplegrid.io.batches import Batches
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.locate import File
@@ -27,9 +26,9 @@ MAX_REACH = 2000  # cells in a focal radius
 
 def open_rasters(files: list[File], source: Source, band: int | None = None) -> list[Raster]:
     """The tiles of a raster layer; none if the files hold features."""
-    is_raster = [file.suffix in formats.RASTERS for file in files]
+    is_raster = [file.is_raster for file in files]
     if any(is_raster) and not all(is_raster):
-        others = some(file.name for file in files if file.suffix not in formats.RASTERS)
+        others = some(file.name for file in files if not file.is_raster)
         raise InputError(f"{others} is listed among rasters but is not one. Narrow `path`, as in `tiles/*.tif`.")
     return [open_raster(file, source, band, keep_open=len(files) <= 8) for file in files] if all(is_raster) else []
 
