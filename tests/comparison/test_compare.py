@@ -118,6 +118,53 @@ def test_a_census_that_cannot_be_used_is_refused(run, tmp_path, text, said):
         peoplegrid.compare(run, tmp_path / "census.csv", ZONES, "code")
 
 
+def by_sex_and_age(both, all_ages, dropped=()):
+    """Two zones, of 1,450 and 2,900 people."""
+    cells = {("f", "0-14"): 310, ("f", "15+"): 420, ("m", "0-14"): 330, ("m", "15+"): 390}
+    cells |= {("f", all_ages): 730, ("m", all_ages): 720, (both, "0-14"): 640, (both, "15+"): 810}
+    cells[both, all_ages] = 1450
+    rows = [f"0{zone},{sex},{age},{zone * n}" for zone in (1, 2) for (sex, age), n in cells.items() if n not in dropped]
+    return "\n".join(["code,sex,age,population", *rows])
+
+
+@pytest.mark.parametrize("words", [("all", "all"), ("Both sexes", "All ages"), ("_T", "Total")])
+@pytest.mark.parametrize("dropped", [(), (640, 810), (730, 720, 1450), (310, 420, 330, 390)])
+def test_the_margins_of_a_long_census_are_not_added_to_their_parts(run, tmp_path, words, dropped):
+    (path := tmp_path / "census.csv").write_text(by_sex_and_age(*words, dropped))
+    assert peoplegrid.compare(run, path, ZONES, "code").table["other"][:2].tolist() == [1450, 2900]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        by_sex_and_age("T", "T"),
+        by_sex_and_age("9", "999", (730, 720, 1450)),
+        by_sex_and_age("all", "all", (330,)),
+        "code,year,population\n01,2010,500\n01,2020,700\n",
+    ],
+)
+def test_rows_that_may_count_people_twice_are_refused(run, tmp_path, text):
+    (path := tmp_path / "census.csv").write_text(text)
+    with pytest.raises(InputError, match="--other-where"):
+        peoplegrid.compare(run, path, ZONES, "code")
+
+
+def test_the_command_chooses_rows_of_the_census(run, tmp_path, capsys):
+    (path := tmp_path / "census.csv").write_text(by_sex_and_age("T", "T"))
+    ZONES.to_file(zones := tmp_path / "zones.gpkg")
+    chosen = ["--other-where", "sex=T", "--other-where", "age!=T"]
+    assert main(["compare", *map(str, [run.layout.root, path, zones]), "--id", "code", *chosen]) == 0
+    assert "against 4,350" in capsys.readouterr().out
+
+
+def test_text_with_points_in_a_workbook_asks_for_the_decimal_mark(run, tmp_path):
+    table = pd.DataFrame({"code": ["01", "02"], "area": [2.5, 3.25], "population": ["12.345", "980"]})
+    table.to_excel(path := tmp_path / "census.xlsx", index=False)
+    with pytest.raises(InputError, match="--other-decimal"):
+        peoplegrid.compare(run, path, ZONES, "code")
+    assert peoplegrid.compare(run, path, ZONES, "code", other_decimal=",").table["other"][:2].tolist() == [12345, 980]
+
+
 def test_the_command_writes_a_table_and_a_page_that_names_what_differs(run, tmp_path, capsys):
     for name, seed, digest in (("old", 1, "a"), ("new", 2, "b")):
         inputs = [{"key": "survey", "sha256": 64 * digest}, {"key": "exposure", "sha256": 64 * "c"}]

@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading OTHER", argument_default=argparse.SUPPRESS).add_argument
     add("--count", metavar="COLUMN", help="a table's column of people, if it is not called population")
     add("--other-id", metavar="COLUMN", nargs="+", help="a table's columns of ids, if not called as those of FEATURES")
+    add("--other-where", metavar="CONDITION", action="append", help="keep a table's rows that pass, such as sex=all")
     add("--other-layer", metavar="LAYER", help="the layer or sheet of a file that has several")
     add("--other-encoding", metavar="ENCODING", help="that of a text table that is not UTF-8")
     add("--other-decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, where a table leaves it open")

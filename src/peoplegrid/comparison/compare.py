@@ -19,14 +19,13 @@ from peoplegrid.comparison.result import Comparison, Kind
 from peoplegrid.comparison.settings import differing_settings
 from peoplegrid.config.layers import Layer
 from peoplegrid.core.errors import InputError
-from peoplegrid.io import formats
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.query.draws import Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
-from peoplegrid.query.options import Zoning, explain, split_options
+from peoplegrid.query.options import Zoning, explain, parse_where, split_options
 from peoplegrid.query.results import Results, open_results
 from peoplegrid.query.translation import all_retold
 from peoplegrid.query.zones import Zones, add_note, make_zones
@@ -62,7 +61,7 @@ def compare(
 
     layer = _as_layer(other, reading)
     try:
-        if locate(layer)[0].suffix in formats.RASTERS:
+        if locate(layer)[0].is_raster:
             people, share = raster_totals(layer, areas)
             return _beside_numbers(ours, made, zoning, "raster", Path(other).name, people, share)
         people = census_totals(layer, made.ids, id_columns(other_id or id), count)
@@ -78,6 +77,8 @@ def _is_results(path: Path) -> bool:
 
 
 def _as_layer(path: Place, reading: dict[str, Any]) -> Layer:
+    if isinstance(where := reading.get("where"), str | list):
+        reading = reading | {"where": parse_where([where] if isinstance(where, str) else where)}
     try:
         return Layer(path=os.path.expanduser(path), **reading)
     except ValidationError as error:
