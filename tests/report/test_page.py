@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import peoplegrid
+from peoplegrid.config import Config
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.publish.export import export
@@ -54,6 +55,19 @@ def test_a_store_that_is_copied_alone_keeps_the_verdict(quick_project, tmp_path)
     shutil.copytree(quick_project.results / "store", tmp_path / "store")
     in_report = read_json(quick_project.results / "stac.json")["properties"]["peoplegrid:checks"]
     assert [vars(finding) for finding in peoplegrid.open(tmp_path).verdict.findings] == in_report
+
+
+@pytest.mark.parametrize(("language", "differs"), [("en", "differs from “main” in"), ("fr", "diffère de")])
+def test_the_report_says_how_each_variant_differs(demo_results, tmp_path, language, differs):
+    layout = Layout(shutil.copytree(demo_results, tmp_path / "results"))
+    keys = facts_of(demo_results).config.model_dump()
+    keys["model"]["spatial"], keys["language"] = False, language
+    keys["validation"]["variants"] = {"tight": {"priors": {"slope": 0.1}}}
+    main = pd.read_csv(path := layout.validation / "comparison.csv")
+    pd.concat([main, main.assign(variant="tight")]).to_csv(path, index=False)
+    write_report(Config.model_validate(keys), layout)
+    page = (layout.root / "report.html").read_text()
+    assert re.search(rf"tight\W+{differs}[^<]*<code>priors.slope: null → 0.1</code></li>", page)
 
 
 def test_names_stay_text_in_a_browser_that_is_asked_for_nothing(demo_results, tmp_path):

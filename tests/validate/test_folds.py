@@ -8,6 +8,7 @@ from peoplegrid.core.errors import ConfigError, FitError
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.model.fit import fit
 from peoplegrid.prepare.prepared import Survey
+from peoplegrid.report.sites import Sites
 from peoplegrid.validate.folds import fold_names, held_out, run_fold
 from peoplegrid.validate.stage import write_tables
 from tests.support import block_of, configured, make_country, make_survey
@@ -56,6 +57,9 @@ def test_variants_are_compared_on_folds_and_on_regions_left_out(tmp_path):
     assert comparison.stacking_weight[MAIN] > 0.8
     assert table["metrics"].groupby(["variant", "scheme", "by"]).clusters.sum().tolist() == [100] * 12
     assert table["neighbours"][["size", "groups"]].to_numpy().tolist() == [[4, 24], [16, 6]]
+    found, chance = Sites.load(layout).errors, table["chance_by_region"].iloc[0]
+    assert found["region"].bias_se == chance.bias_se > 2 * found["fold"].bias_se
+    assert found["region"].coverage_se == chance.coverage_se > found["fold"].coverage_se
     checks = table["checks"].set_index(["stage", "statistic"])
     assert 0.01 < checks.share_above["posterior", "median"] < 0.99
     assert checks.q975["prior", "mean"] > 100 * checks.q975["posterior", "mean"]

@@ -1,7 +1,9 @@
 """The report stage: report.html, README.md and stac.json."""
 
+import json
 import math
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +16,7 @@ from markupsafe import Markup, escape
 
 from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
+from peoplegrid.config.nested import differences
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
@@ -115,6 +118,15 @@ def _validation(facts: Facts) -> dict[str, Any]:
     }
 
 
+def variant_changes(config: Config) -> dict[str, list[str]]:
+    """The keys in which each variant differs from the main model, with both values as a config has them."""
+    main, spelled = config.model.model_dump(), partial(json.dumps, ensure_ascii=False)
+    return {
+        name: [f"{key}: {spelled(old)} → {spelled(new)}" for key, old, new in differences(main, variant.model_dump())]
+        for name, variant in config.validation.variants.items()
+    }
+
+
 def _model(facts: Facts) -> dict[str, Any]:
     summary, priors, effects = (facts.table(f"model/{name}") for name in ("summary", "priors", "effects"))
     assert summary is not None and priors is not None and effects is not None
@@ -161,6 +173,7 @@ def templates(*folders: Path) -> jinja2.Environment:
     }
     environment.globals |= {
         "tr": _in_html,
+        "variant_changes": variant_changes,
         "MOST_ROWS": MOST_ROWS,
         "MOST_PANELS": figures.MOST_PANELS,
         "FEWEST": FEWEST,

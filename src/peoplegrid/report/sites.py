@@ -27,6 +27,10 @@ class Errors:
     coverage: float  # of the 95% intervals
     coverage_se: float  # if they were right
 
+    def at_least(self, bias_se: float, coverage_se: float) -> Self:
+        """With these standard errors where they are larger, as they are if a region's clusters err together."""
+        return type(self)(self.bias, max(self.bias_se, bias_se), self.coverage, max(self.coverage_se, coverage_se))
+
 
 @dataclass(frozen=True)
 class Sites:
@@ -53,11 +57,14 @@ class Sites:
             table = pyogrio.read_dataframe(path, read_geometry=False)
             influence = float(table.influence[table.suspect].abs().sum())
             worst = worst_first(table)
+        found = {scheme: errors(table, weight, visits(clusters)) for scheme, table in tables.items()}
+        if (path := layout.validation / "chance_by_region.csv").exists():
+            found["region"] = found["region"].at_least(**pd.read_csv(path).iloc[0])
         return cls(
             counted=about["labels"].get("counted", PEOPLE),
             worst=worst,
             suspect_influence=influence,
-            errors={scheme: errors(table, weight, visits(clusters)) for scheme, table in tables.items()},
+            errors=found,
             bins=None if predictions is None else binned(predictions, weight),
             has_unsettled_land="unsettled" in about,
             n_notes=len(about["notes"]),
