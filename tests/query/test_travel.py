@@ -72,6 +72,30 @@ def test_land_cover_and_roads_with_speeds(results, tmp_path):
         results.aggregate(CLINICS, **asked | {"speeds": {10: 5}})
 
 
+@pytest.mark.parametrize("speeds", [{2: 4}, {1: 5, 2: 4, 1001: 60}])
+def test_a_road_does_not_take_the_speed_of_land_cover(results, tmp_path, speeds):
+    cover = raster(tmp_path / "cover.tif", np.full((120, 150), 2, "u1"))
+    road = frame(shapely.LineString([point(45.5, 60.5), point(100.5, 60.5)]), **{"class": [min(speeds)]})
+    with pytest.raises(InputError, match="would take the speeds of land cover"):
+        results.aggregate(CLINICS, nearest=True, land_cover=cover, speeds=speeds, roads=road)
+
+
+def test_lines_that_are_no_roads_are_left_out_with_a_word(results, tmp_path, caplog):
+    cover = raster(tmp_path / "cover.tif", np.full((120, 150), 2, "u1"))
+    lines = [shapely.LineString([point(45.5, 60.5), point(100.5, row)]) for row in (60.5, 10.5)]
+    asked = {"nearest": True, "land_cover": cover, "speeds": {2: 4, "track": 20}, "max_minutes": 20}
+
+    def reached(roads):
+        return results.aggregate(CLINICS[:1], roads=roads, **asked)["mean"][0]
+
+    wanted = reached(frame(lines[0], highway=["track"]))
+    assert reached(frame(*lines, highway=["track", None])) == wanted and "1 lines have no `highway`" in caplog.text
+    frame(*lines, fclass=["track", None]).to_file(path := tmp_path / "lines.gpkg")
+    with pytest.raises(InputError, match=r"where: \{fclass: \{exclude: \[''\]"):
+        reached(path)
+    assert reached({"path": path, "where": {"fclass": {"exclude": [""]}}}) == wanted
+
+
 @pytest.mark.parametrize("by_travel", [False, True])
 def test_catchments_stay_within_their_districts(results, plain, by_travel):
     """The border of A and B cuts through the friction raster's cells."""

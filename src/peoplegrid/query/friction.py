@@ -41,18 +41,19 @@ def read_pace(zoning: Zoning, mapped: Grid) -> tuple[Grid, np.ndarray]:
     Mosaic(rasters, mapped, "mean")  # refuses a raster of another place
     grid = _around(rasters, mapped)
     mosaic = Mosaic(rasters, grid, "mean" if paces is None else "mode", drop_fills(findings))
-    pace = np.empty(grid.shape, np.float32)
+    pace, land_classes = np.empty(grid.shape, np.float32), set[str]()
     for window in (window for band in bands(grid) for window in band):
         values = mosaic(window, ALL)
         if paces is not None:
             codes, classes = pd.factorize(values)
+            land_classes.update(map(cell_text, classes))
             values = np.append(_look_up(paces, list(map(cell_text, classes)), name), np.nan)[codes]
         rows, cols = slice(window.row, window.row + window.height), slice(window.col, window.col + window.width)
         pace[rows, cols] = values.reshape(window.height, window.width)
     if paces is None:
         _check_friction(pace, name, findings)
     elif zoning.roads is not None:
-        _add_roads(pace, grid, open_features("roads", zoning.roads), paces)
+        _add_roads(pace, grid, *_read_roads(zoning.roads, paces, land_classes, findings))
     for warning in findings.warnings:
         log.warning("%s", warning)
     return grid, pace
@@ -111,24 +112,52 @@ def _paces(speeds: object) -> dict[str, float]:
 
 
 def _look_up(paces: dict[str, float], classes: list[str], name: str) -> np.ndarray:
-    if lacking := [label or "(empty)" for label in classes if label_key(label) not in paces]:
+    if lacking := [label for label in classes if label_key(label) not in paces]:
         unlisted = stored("{name} has classes with no speed: {classes}. Add them to `speeds`, in km/h.")
         raise InputError(unlisted.format(name=name, classes=some(lacking, 20)))
     return np.array([paces[label_key(label)] for label in classes], np.float32)
 
 
-def _add_roads(pace: np.ndarray, grid: Grid, roads: gpd.GeoDataFrame, paces: dict[str, float]) -> None:
-    """Give every cell that a road touches its pace, if that is quicker. A line with a speed of 0 is a barrier.
-
-    Barriers are laid first, so that a road over one is a bridge.
-    """
+def _read_roads(
+    given: object, paces: dict[str, float], land_classes: set[str], findings: Findings
+) -> tuple[gpd.GeoDataFrame, np.ndarray]:
+    """The roads, and the pace of each."""
+    roads = open_features("roads", given)
     name = origin(roads).name
     column = next((column for column in ROAD_CLASS if has_column(roads, column)), None)
     if column is None:
         unclassed = stored("{name} has no column of road classes. Call it `class`, with values that `speeds` lists.")
         raise InputError(unclassed.format(name=name))
+    if column == "highway" and (is_other := text(roads, column) == "").any():  # OpenStreetMap's streams and fences
+        findings.warn(f"{name}: {is_other.sum():,} lines have no `highway`, so they are not roads and are left out.")
+        roads = roads[~is_other]
     codes, classes = pd.factorize(text(roads, column))
-    of_road, shapes = _look_up(paces, list(classes), name)[codes], to_grid(roads, grid).geometry.to_numpy()
+    if lacking := [label for label in classes if label_key(label) not in paces]:
+        unlisted = stored(
+            "{name} has classes with no speed: {classes}. Add them to `speeds`, in km/h, or leave those lines out "
+            "with `where`, by giving `roads` as {keys}."
+        )
+        keys = f"{{path: FILE, where: {{{column}: {{exclude: {lacking[:20]}}}}}}}"
+        raise InputError(unlisted.format(name=name, classes=some([one or "(empty)" for one in lacking], 20), keys=keys))
+    # AccessMod adds 1000 to the classes of roads, so its tables list as 1001 the road that its layer calls 1.
+    renumbered = {
+        cell_text(int(label) - 1000) for label in paces.keys() - {*land_classes, *classes} if label.isdecimal()
+    }
+    if shared := [label for label in classes if label_key(label) in land_classes | renumbered]:
+        ambiguous = stored(
+            "{name} has the classes {classes}, which would take the speeds of land cover. Give the roads classes of "
+            "their own, such as 1001 in place of 1, as `speeds` lists them."
+        )
+        raise InputError(ambiguous.format(name=name, classes=some(shared, 20)))
+    return roads, _look_up(paces, list(classes), name)[codes]
+
+
+def _add_roads(pace: np.ndarray, grid: Grid, roads: gpd.GeoDataFrame, of_road: np.ndarray) -> None:
+    """Give every cell that a road touches its pace, if that is quicker. A line with a speed of 0 is a barrier.
+
+    Barriers are laid first, so that a road over one is a bridge.
+    """
+    name, shapes = origin(roads).name, to_grid(roads, grid).geometry.to_numpy()
     is_near = shapely.intersects(shapes, shapely.box(*grid.bounds))
     if not is_near.any():
         raise InputError(stored("{name} does not overlap the land cover. Check its CRS.").format(name=name))
