@@ -165,3 +165,12 @@ def test_without_growth_rates_births_and_deaths_decide(tmp_path):
         results.total(group=["all", "births"], year=[2020, 2021])["mean"].to_numpy().reshape(2, 2)
     )
     assert 0.003 < (then + births - now) / then < 0.03  # the crude death rate
+
+
+@pytest.mark.parametrize(("target", "grade"), [(2020.25, "pass"), (2025, "caution"), (2015, "caution")])
+def test_a_forecast_has_not_passed_every_check(tmp_path, target, grade):
+    results = dated(tmp_path, target=target, growth=GROWTH)
+    assert results.verdict.grade == grade
+    results.total(year=2030, output=tmp_path / "plan.xlsx")
+    about = pd.read_excel(tmp_path / "plan.xlsx", sheet_name="About").to_string()
+    assert "Use with care" in about and "Passed every check" not in about

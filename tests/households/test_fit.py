@@ -57,7 +57,7 @@ def drawn(model, cells, people, inside):
 
 def test_intervals_hold_for_zones_of_every_size():
     covered = {3: [], 12: [], 40: []}
-    for seed in range(4):
+    for seed in range(16):
         country, people, households = census(seed)
         model = fitted(country)
         for side, found in covered.items():

@@ -11,7 +11,7 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.language import LANGUAGES, retell, speaking, stored, tr
 from peoplegrid.language.catalogue import translations
 from peoplegrid.language.update import marked_messages
-from peoplegrid.query.verdict import MESSAGES_KEY, Verdict, read_verdict
+from peoplegrid.query.verdict import MESSAGES_KEY, Finding, Verdict, read_verdict
 from peoplegrid.report import checks
 from peoplegrid.report.sites import Errors
 
@@ -76,7 +76,8 @@ def test_a_verdict_in_french():
 
 
 def test_a_saved_verdict_is_translated_and_holds_no_more_digits_than_its_text(tmp_path):
-    verdict = Verdict(list(checks.validation({"fold": Errors(0.0321987, 0.01, 0.95, 0.01)}, stored("clusters"))))
+    found = checks.validation({"fold": Errors(0.0321987, 0.01, 0.95, 0.01)}, stored("clusters"))
+    verdict = Verdict([Finding(one.question, one.grade, one.answer, one.rule) for one in found])
     write_json(tmp_path / "stac.json", {"properties": verdict.as_properties()})
     assert "321987" not in (tmp_path / "stac.json").read_text()
     with speaking("fr"):

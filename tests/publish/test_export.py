@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import peoplegrid
 from peoplegrid.cli import main
@@ -21,10 +19,8 @@ from peoplegrid.predict.totals.constrain import constrain
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.publish.examined import ABOUT, ARRAYS
 from peoplegrid.publish.export import export
-from peoplegrid.publish.tables import without_small_groups
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import write_report
-from peoplegrid.report.sites import FEWEST
 from tests.conftest import ROOT
 from tests.report.helpers import facts_of, unpacked
 
@@ -112,12 +108,10 @@ def test_the_public_report_draws_no_cluster_and_keeps_the_verdict(private, publi
     before, after = (unpacked(layout.root / "report.html") for layout in (private, public))
     assert before.count("<use ") > 2 * 120 > 120 > after.count("<use ")  # markers, and the ticks of axes
     assert "Map: Clusters" in before and "Map: Clusters" not in after
-    verdict = re.compile(r'<h2 id="trust">.*?</table>', re.DOTALL)
-    # The copy rounds the share of unmapped people up, and draws its total again.
-    figure = re.compile(r"([\d.]+)%")
-    kept, original = (verdict.search(page)[0] for page in (after, before))
-    assert figure.sub("", kept) == figure.sub("", original)
-    np.testing.assert_allclose(*(np.array(figure.findall(text), float) for text in (kept, original)), atol=1)
+    original, kept = (peoplegrid.open(layout.root).verdict.findings for layout in (private, public))
+    assert [(one.question, one.grade) for one in kept] == [(one.question, one.grade) for one in original]
+    of_survey = [one.answer for one in original if re.search("held back|surveyed people|own estimate", one.answer)]
+    assert len(of_survey) >= 4 and not any(answer in after for answer in of_survey)
 
 
 def test_the_store_keeps_no_node_within_5_km_of_the_next(private, public):
@@ -135,16 +129,18 @@ def test_the_report_the_tables_and_the_store_give_one_extrapolated_share(private
 
 
 def test_no_median_over_clusters_is_published_exactly(private, public):
-    before, after = (pd.read_csv(layout.validation / "spatial.csv").distance_km for layout in (private, public))
-    assert not np.isin(after, before).any() and np.allclose(after, before, rtol=0.05)
+    assert (private.validation / "spatial.csv").exists() and not (public.validation / "spatial.csv").exists()
     with xr.open_dataset(public.model / "draws.nc", group="posterior") as draws:
         concentration = float(np.log(np.expm1(draws.sigma**2) / draws.cell_cv**2).mean())
     assert concentration == pytest.approx(round(concentration, 1), abs=1e-4)
 
 
-def test_the_metrics_of_groups_do_not_give_their_people(public):
-    metrics = pd.read_csv(public.validation / "metrics.csv")
-    assert (metrics.by != "all").any() and (metrics.bias.notna() == (metrics.by == "all")).all()
+def test_the_metrics_are_those_of_all_clusters_rounded(private, public):
+    before, after = (pd.read_csv(layout.validation / "metrics.csv") for layout in (private, public))
+    assert [path.name for path in public.validation.iterdir()] == ["metrics.csv"] and after.by.tolist() == ["all"]
+    assert after.relative_bias[0] == pytest.approx(before.relative_bias[0], abs=0.05)
+    assert after.inaccuracy[0] == pytest.approx(before.inaccuracy[0], rel=0.2)
+    assert after.coverage_95[0] == pytest.approx(before.coverage_95[0], abs=0.005)
 
 
 def test_the_manual_accounts_for_every_file(public):
@@ -161,9 +157,9 @@ def test_an_array_that_nobody_examined_stops_the_export(project, tmp_path):
         export(project.results, tmp_path / "public")
 
 
-def test_a_fit_with_knots_at_surveyed_cells_must_be_repeated(project, tmp_path):
-    posterior = project.results / "model/posterior"
-    (posterior / "regressors").rename(posterior / "signals")  # as those fits named it
+def test_a_fit_with_exact_statistics_of_the_survey_must_be_repeated(project, tmp_path):
+    facts = read_json(path := project.results / "model/survey.json")
+    write_json(path, {key: value for key, value in facts.items() if key != "date"})  # as those fits wrote it
     with pytest.raises(ResultsError, match="peoplegrid run CONFIG --forceall"):
         export(project.results, tmp_path / "public")
     assert not (tmp_path / "public").exists()
@@ -214,13 +210,3 @@ def test_nothing_is_overwritten_and_only_a_finished_run_is_exported(project, tmp
     ]:
         with pytest.raises(ResultsError, match=message):
             export(source, target)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.lists(st.integers(1, 25), min_size=1, max_size=8).filter(lambda sizes: sum(sizes) >= FEWEST))
-def test_no_small_group_is_shown_or_left_over_by_subtraction(sizes):
-    groups = pd.DataFrame({"by": ["all"] + ["region"] * len(sizes), "clusters": [sum(sizes), *sizes]})
-    shown = without_small_groups(groups.assign(variant="main", scheme="fold"))
-    rest = sum(sizes) - shown.clusters[1:].sum()
-    assert shown.by.iloc[0] == "all" and shown.clusters.min() >= FEWEST and (rest == 0 or rest >= FEWEST)
-    assert rest == 0 or min(sizes) < FEWEST

@@ -11,15 +11,14 @@ from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.stan.sampling import write_draws
 from peoplegrid.prepare.prepared import Survey
-from peoplegrid.publish.tables import survey_facts, write_tables
-from peoplegrid.report.checks import unmapped
+from peoplegrid.publish.tables import write_tables
 from tests.support import configured, make_country
 
 CLUSTERS = pd.DataFrame(
     {"count": 173, "exposure": 41.0, "type": [0] * 29 + [1], "source": ["census"] * 29 + ["Kofa village"]}
 )
 COUNTRY = replace(make_country(), survey=Survey(CLUSTERS, None))
-FACTS = {"clusters": 30, "people": 5190, "empty_clusters": 0, "unmapped_share": 0.0, "design_based": None}
+FACTS = {"clusters": 30, "people": 5190, "date": None, "empty_clusters": 0, "unmapped_share": 0.0, "design_based": None}
 
 
 @pytest.fixture
@@ -58,15 +57,12 @@ def test_with_no_map_only_the_pyramid_of_the_whole_area_is_published(source, tmp
         shutil.rmtree(tmp_path / "public")
 
 
-@pytest.mark.parametrize(
-    ("share", "published"), [(0, 0), (0.0031, 0.01), (0.0199, 0.02), (0.0201, 0.03), (0.1004, 0.11)]
-)
-def test_the_count_of_one_unmapped_cluster_cannot_be_worked_out_and_the_check_keeps_its_grade(share, published):
-    one, many = (CLUSTERS.assign(exposure=np.arange(30) >= n) for n in (1, 10))
-    assert survey_facts(FACTS | {"unmapped_share": share}, one)["unmapped_share"] == published
-    assert survey_facts(FACTS | {"unmapped_share": share}, many)["unmapped_share"] == share
-    assert unmapped(published).grade == unmapped(share).grade
+def test_only_the_size_of_the_survey_is_published_and_its_people_are_rounded(source, tmp_path):
+    write_tables(configured(), COUNTRY, source, public := Layout(tmp_path / "public"))
+    assert read_json(public.model / "survey.json") == {"clusters": 30, "people": 5200, "date": None}
+    assert not (public.model / "priors.csv").exists()
 
 
-def test_the_rough_density_of_a_type_with_one_cluster_is_not_that_clusters():
-    assert densities(COUNTRY).tolist() == [pytest.approx(173 / 41), 4]
+def test_the_rough_densities_are_not_the_exact_ones_of_the_clusters():
+    many, one = np.abs(densities(COUNTRY) / (173 / 41) - 1)
+    assert 1e-4 < many < 0.05 and 1e-4 < one < 0.25

@@ -2,14 +2,22 @@ import re
 import shutil
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import peoplegrid
 from peoplegrid.config import Config
+from peoplegrid.config.model import Projection
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
+from peoplegrid.forecast.setup import Setup
+from peoplegrid.model.adjustments import adjustments
+from peoplegrid.predict.assemble import assemble
+from peoplegrid.predict.dating import add_forecast
+from peoplegrid.predict.store import Store
+from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.publish.export import export
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import MOST_ROWS, rounded, write_report
@@ -130,3 +138,22 @@ def test_another_language_remakes_the_report_and_fits_nothing(project):
     said = project.run()
     assert "Totalling the zones" in said and "Fitting" not in said and "Predicting" not in said
     assert "Non validé" in (project.results / "report.html").read_text()
+
+
+def test_the_survey_alone_is_given_for_its_own_date(demo_results, tmp_path):
+    """The official total has doubled the people, which must not make the survey appear to agree."""
+    layout, facts = Layout(shutil.copytree(demo_results, tmp_path / "results")), facts_of(demo_results)
+    people, alone = facts.total["mean"], facts.survey["design_based"]["estimate"]
+    (tmp_path / "totals.csv").write_text(f"year,population\n2024,{2 * people:.0f}\n")
+    projection = Projection(surveyed=2012, target=2024, totals={"path": str(tmp_path / "totals.csv")})
+    config = facts.config.model_copy(update={"projection": projection})
+    prepared = Prepared.load(layout.prepared)
+    add_forecast(Store(layout.plan), Setup.read(projection, adjustments(config, prepared)), np.zeros((1, 400)))
+    assemble(config, layout, 1)
+    write_report(config, layout)
+    page = (layout.root / "report.html").read_text()
+    model, survey = (
+        re.search(rf"<th>{row}</th>\s*<td>([\d,]+)", page)[1] for row in ("The model.*?", "The survey alone.*?")
+    )
+    assert survey == f"{alone:,.0f}" and int(model.replace(",", "")) == pytest.approx(people, rel=1e-3)
+    assert re.search("Total on [^<]*2012", page) and "Has the forecast been tested?" in page

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from peoplegrid.publish.tables import without_exact_sums
 from peoplegrid.report.checks import neighbours
 from peoplegrid.validate.neighbours import compact_groups, neighbour_scores
 from peoplegrid.validate.scores import cluster_scores
@@ -72,11 +71,3 @@ def test_sums_are_of_the_placed_neighbours_of_one_fold():
     assert table[list(expected)].to_dict("records") == [pytest.approx(expected)]
     assert table.interval_score[0] == pytest.approx(40 * 0.1)
     assert neighbour_scores(points * np.nan, folds, observed, people, rng).empty
-
-
-def test_the_export_keeps_the_verdict_but_no_exact_total():
-    private = neighbour_scores(*simulated(0, knows_patches=False))
-    public, rounded = without_exact_sums(private), ["width_km", "relative_error", "interval_score"]
-    assert neighbours(public, "clusters") == neighbours(private, "clusters") and "relative_bias" not in public
-    assert (public[rounded] != private[rounded]).all(axis=None)
-    np.testing.assert_allclose(public[rounded], private[rounded], rtol=0.05)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.age_sex.patterns import TURNED
+from peoplegrid.model.disclosure import MOST_FOR_MODEL, rounded_ratio
 from peoplegrid.model.weights import cluster_codes, visits
 from peoplegrid.prepare.prepared import Labels, Prepared
 
 FRAME_CELLS = 300_000  # cells sampled to size the places
-FEWEST_FOR_DENSITY = 10  # clusters
 BLOCK_SCALES = 3
 BLOCK_RATIO = 8  # each scale of blocks holds at most this part of the people of the scale above
 
@@ -62,17 +62,20 @@ def fullest_visits(clusters: pd.DataFrame, counted: np.ndarray, is_usable: np.nd
 
 
 def densities(prepared: Prepared) -> np.ndarray:
-    """Rough people per unit of exposure in each settlement type."""
-    clusters, types = prepared.survey.clusters, len(prepared.labels.types)
-    if not clusters["exposure"].any():
-        return np.ones(types)
-    exposure = (clusters["exposure"] * clusters.get("weight", 1) / visits(clusters)).to_numpy(float)
-    people, exposure = (np.bincount(clusters["type"], values, types) for values in (represented(clusters), exposure))
-    known = (exposure > 0) & (people > 0)
-    density = np.divide(people, exposure, out=np.full(types, max(people.sum(), 1) / exposure.sum()), where=known)
-    # The store publishes these, so one that rests on a few clusters is rounded to a power of the square root of two.
-    is_own = known & (np.bincount(clusters["type"], minlength=types) < FEWEST_FOR_DENSITY)
-    return np.where(is_own, np.exp2(np.round(2 * np.log2(density)) / 2), density)
+    """Rough people per unit of exposure in each settlement type. The store holds them, so they are rounded."""
+    clusters, n_types = prepared.survey.clusters, len(prepared.labels.types)
+    if not clusters["exposure"].any() or not clusters["count"].any():
+        return np.ones(n_types)
+    # They are rounded as people in an average cell, so that the unit of exposure makes no difference.
+    unit = 1.0 if prepared.cells is None else prepared.cells.exposure.mean(dtype=float)
+    people = represented(clusters)
+    exposure = (clusters["exposure"] * clusters.get("weight", 1) / visits(clusters)).to_numpy(float) / unit
+    density = np.full(n_types, rounded_ratio(people, exposure, MOST_FOR_MODEL))
+    for kind in range(n_types):
+        own = clusters["type"].to_numpy() == kind
+        if people[own].any() and exposure[own].any():
+            density[kind] = rounded_ratio(people[own], exposure[own], MOST_FOR_MODEL)
+    return density / unit
 
 
 def unit_people(prepared: Prepared, depth: int) -> np.ndarray:
@@ -113,7 +116,8 @@ class Places:
         region, people = points["region"].to_numpy(), points["people"].to_numpy()
         units = unit_codes(labels, depth)
         unit, n_units = units[points["type"], region], units.max() + 1
-        cluster_size = max(1.0, np.average(clusters["count"], weights=comparison_weight(clusters["aged"].to_numpy())))
+        weight = comparison_weight(clusters["aged"].to_numpy(float))
+        cluster_size = max(1.0, rounded_ratio(weight * clusters["count"].to_numpy(), weight, MOST_FOR_MODEL))
 
         def neighbours(place: np.ndarray) -> np.ndarray:
             return np.bincount(place, people)[place] - people * (1 - 1 / stride)

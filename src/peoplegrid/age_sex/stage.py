@@ -13,6 +13,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
+from peoplegrid.core.seeds import secret_generator
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.stan.sampling import summary_table
 from peoplegrid.prepare.prepared import Prepared
@@ -43,6 +44,7 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
             log.info(note)
         clusters = prepared.survey.clusters
         people = counts.of(clusters["id"], clusters["date"].to_numpy() if "date" in clusters else None)
+        seed = int(secret_generator([seed], people).integers(2**30))
         fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
     shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local, crowding=fitted.crowding)

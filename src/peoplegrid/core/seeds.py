@@ -10,7 +10,8 @@ def secret_generator(seed: Sequence[int], counts: np.ndarray) -> np.random.Gener
     """A generator that only someone who has all of the survey's `counts` can repeat.
 
     A run's seed is published. If it alone gave the bootstrap weights, regressing the published draws on those weights
-    would reveal each cluster's residual.
+    would reveal each cluster's residual. If it gave the noise of the posterior draws, that noise could be taken out
+    again, and the exact difference between two fits would show the cluster in which they differ.
     """
     return np.random.default_rng([*seed, *hashlib.sha256(counts.tobytes()).digest()])
 

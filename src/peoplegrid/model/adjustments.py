@@ -11,6 +11,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.model import Coverage, Projection, Rate
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.io.columns import label_key
+from peoplegrid.model.disclosure import rounded_mean
 from peoplegrid.model.revisits import revised_prior
 from peoplegrid.model.terms import Table, Term
 from peoplegrid.prepare.prepared import Labels, Prepared
@@ -76,7 +77,9 @@ def adjustments(config: Config, prepared: Prepared) -> Adjustments:
     rate_of_region, reference = np.zeros(0, int), 0.0
     if projection is not None:
         rates, rate_of_region = _rates(projection, prepared.labels)
-        reference = float(clusters.date.mean()) if "date" in clusters else projection.surveyed or 0.0
+        reference = projection.surveyed or 0.0
+        if "date" in clusters:
+            reference = rounded_mean(clusters.date.to_numpy(float), np.ones(len(clusters)))
     sources = _sources(config.sources, clusters, prepared.labels)
     priors = [(prior.mean, prior.sd) for prior in sources.values()] + [(1 + r.mean, r.sd) for r in rates.values()]
     factor, sd = np.reshape(priors, (-1, 2)).T

@@ -9,10 +9,12 @@ import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.config.model import Model
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
+from peoplegrid.core.seeds import secret_generator
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.approximate.propagation import UntrustedError, approximate
@@ -67,7 +69,7 @@ def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: 
 
 
 def _approximated(design: Design, seed: int, draws: int, threads: int) -> Fit:
-    rng = np.random.default_rng([seed, 1])
+    rng = secret_generator([seed, 1], design.count)
     fitted = approximate(executable(f"{design.program}_marginal"), design.problem(), draws, threads, rng)
     variables = design.variables(fitted)
     one_chain = {name: values[None] for name, values in variables.items()}
@@ -77,7 +79,7 @@ def _approximated(design: Design, seed: int, draws: int, threads: int) -> Fit:
 
 
 def _sampled(design: Design, seed: int, draws: int, threads: int) -> Fit:
-    rng, sampler = np.random.default_rng([seed, 1]), design.model.sampler
+    rng, sampler = secret_generator([seed, 1], design.count), design.model.sampler
     variables = list(design.prior((), rng))
     model = compiled(design.program)
     data, start = standardise(model, design.sampler_data(), *design.hyperparameters())
@@ -88,7 +90,7 @@ def _sampled(design: Design, seed: int, draws: int, threads: int) -> Fit:
         sampler=sampler,
         warmup=design.warmup,
         samples=design.samples,
-        seed=seed,
+        seed=int(rng.integers(2**30)),
         threads=threads,
         draws=draws,
         inits=inits,
@@ -103,7 +105,7 @@ def fit(config: Config, layout: Layout, threads: int) -> None:
     prepared = Prepared.load(layout.prepared)
     design = make_design(config, config.model, prepared, prepared.survey)
     fitted = fit_design(design, config.seed, config.predict.draws, threads)
-    rng = np.random.default_rng([config.seed, 2])
+    rng = secret_generator([config.seed, 2], design.count)
     named = design.parameters(fitted.sampled.chains, rng)
     prior = design.prior((PRIOR_DRAWS,), rng)
     with atomic(layout.model) as folder:
@@ -158,6 +160,7 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
     facts: dict[str, object] = {
         "clusters": len(clusters),
         "people": count.sum(),
+        "date": as_date(adjust.reference).isoformat() if adjust.rates else None,
         "empty_clusters": int((count == 0).sum()),
         "unmapped_share": unmapped_share(clusters),
         "design_based": None,

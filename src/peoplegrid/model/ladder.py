@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from peoplegrid.model.disclosure import MOST_FOR_MODEL, rounded_mean, rounded_ratio
 from peoplegrid.prepare.prepared import Cells, Pieces
 
 FEWEST_CELLS = 20  # in a step
@@ -70,7 +71,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class SurveyQuantiles:
-    """The only way from values of surveyed cells to a knot, a centre or the end of a range."""
+    """The only way from values of surveyed cells to a knot, a centre, a scale or the end of a range."""
 
     pieces: Pieces
     weight: np.ndarray  # of each piece
@@ -91,6 +92,23 @@ class SurveyQuantiles:
         values = quantity(self.pieces).astype(np.float64)
         ends = values.min(), values.max()
         return np.array(ends if self.cells is None else self._ladder(quantity, self.cells).round_range(*ends))
+
+    def mean_and_sd(self, values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+        """Of the pieces' values. The sd is infinite if they do not vary, so that standardising turns them into zeros.
+
+        Both are rounded as shares of the range from `low` to `high`, so that the layer's unit makes no difference.
+        """
+        mean = np.average(values, weights=self.weight)
+        sd = np.sqrt(np.average((values - mean) ** 2, weights=self.weight))
+        if not sd > 1e-6 * abs(mean) + 1e-30:
+            return float(mean), np.inf
+        if self.cells is None:
+            return float(mean), float(sd)
+        span, cluster = (high - low) or 1.0, self.pieces.cluster
+        scaled, weight = (values - low) / span, np.bincount(cluster, self.weight)
+        centre = rounded_mean(np.bincount(cluster, self.weight * scaled) / weight, weight)
+        variance = rounded_ratio(np.bincount(cluster, self.weight * (scaled - centre) ** 2), weight, MOST_FOR_MODEL)
+        return float(low + span * centre), float(span * np.sqrt(variance))
 
     def _ladder(self, quantity: Callable[[Cells], np.ndarray], cells: Cells) -> Ladder:
         return Ladder(quantity(cells), cells.exposure, int(self.pieces.cluster.max()) + 1)

@@ -25,13 +25,6 @@ _POINT_RANKS = np.concatenate([[0], ndtr(_SCORES[1:-1]), [1]])
 _KNOT_RANKS = np.linspace(0, 1, KNOTS)
 
 
-def mean_and_sd(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """The sd is infinite for values that do not vary, so that standardising turns them into zeros."""
-    mean = np.average(values, weights=weight)
-    sd = np.sqrt(np.average((values - mean) ** 2, weights=weight))
-    return float(mean), float(sd) if sd > 1e-6 * abs(mean) + 1e-30 else np.inf
-
-
 def raw_values(cells: Cells, column: int) -> np.ndarray:
     return np.log(cells.exposure) if column == EXPOSURE else cells.covariates[:, column]
 
@@ -54,16 +47,16 @@ class Regressors(Arrays):
 
         Values alone let a few extreme cells set a slope; ranks alone bend an effect that is truly linear.
         """
-        values, scores, knots, weight = [], [], [], quantiles.weight
+        values, scores, knots = [], [], []
         for column in columns:
             rounded = quantiles(partial(raw_values, column=column), np.concatenate([_POINT_RANKS, _KNOT_RANKS]))
             points, at_knots = np.split(rounded, [len(_POINT_RANKS)])
             # Clipped, or else one extreme cell could set the sd, and be known by it.
             raw = np.clip(raw_values(quantiles.pieces, column).astype(np.float64), points[0], points[-1])
             _, tie = np.unique(points, return_inverse=True)
-            mean, sd = mean_and_sd(raw, weight)
+            mean, sd = quantiles.mean_and_sd(raw, points[0], points[-1])
             score = (np.bincount(tie, _SCORES) / np.bincount(tie))[tie] + np.clip((points - mean) / sd, -4, 4)
-            centre, spread = mean_and_sd(np.interp(raw, points, score), weight)
+            centre, spread = quantiles.mean_and_sd(np.interp(raw, points, score), score[0], score[-1])
             values.append(points)
             scores.append((score - centre) / spread * np.isfinite(sd))
             knots.append(_knots(np.interp(at_knots, points, scores[-1])))
@@ -80,14 +73,14 @@ class Regressors(Arrays):
     @classmethod
     def linear(cls, quantiles: SurveyQuantiles, cluster_means: np.ndarray, columns: list[int]) -> Self:
         """Covariates standardised over clusters, with no bound."""
-        reach = np.array([-1e6, 1e6])
-        means = cluster_means[:, columns]
-        n = len(means)
-        mean, sd = np.reshape([mean_and_sd(x, np.ones(n)) for x in means.T], (len(columns), 2)).T[:, :, None]
+        reach, surveyed, n = np.array([-1e6, 1e6]), _reaches(quantiles, columns), len(cluster_means)
+        means = cluster_means[:, columns][quantiles.pieces.cluster]
+        moments = [quantiles.mean_and_sd(values, *ends) for values, ends in zip(means.T, surveyed, strict=True)]
+        mean, sd = np.reshape(moments, (len(columns), 2)).T[:, :, None]
         varies = np.isfinite(sd)
         return cls(
             np.array(columns, int),
-            _reaches(quantiles, columns),
+            surveyed,
             mean + np.where(varies, sd * np.sqrt(n / (n - 1)), 1) * reach,
             varies * reach,
             np.empty((0, 2), int),

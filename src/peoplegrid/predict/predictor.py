@@ -184,10 +184,12 @@ class Predictor:
         survey, slip = pooled(survey, self.posterior.draws.slip)
         clusters, has_off_map = survey.clusters, self.posterior.off_map is not None
         count, is_calibrated = clusters["count"].to_numpy(float), model.calibrate and model.preset == "default"
-        if not is_calibrated and not has_off_map:
-            self.shift(-np.log1p(-unmapped_share(clusters)))
-            return
         resampling = Resampling(clusters, slip, self.recipe.n_draws, self.seed)
+        if not is_calibrated and not has_off_map:
+            # The mean over secret resamples, since the survey's exact share could be read from the store.
+            if unmapped_share(clusters):
+                self.shift(np.log1p(resampling.odds(clusters.exposure.to_numpy() == 0).mean()))
+            return
         off_map = np.zeros(len(count))
         if has_off_map:
             n_draws = _draws_for_means(survey)

@@ -27,7 +27,7 @@ from peoplegrid.query.verdict import Verdict
 from peoplegrid.report.checks import judge
 from peoplegrid.report.facts import Facts, read_zones
 from peoplegrid.report.page import write_pages
-from peoplegrid.report.sites import FEWEST, Sites
+from peoplegrid.report.sites import FEWEST
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +43,10 @@ def export(results: Path, copy: Path) -> None:
             f"{results} is not the results folder of a finished run, with its folder `work`. "
             "`peoplegrid run` makes what is missing."
         )
-    # Only fits whose knots are on ladders have this folder.
-    if not (source.model / "posterior" / "regressors").is_dir():
+    # Only fits that round the survey's statistics, and keep the seed of their draws secret, have this key.
+    if "date" not in read_json(source.model / "survey.json"):
         raise ResultsError(
-            f"{results} was fitted by an earlier peoplegrid, whose maps can be traced back to surveyed cells. "
+            f"{results} was fitted by an earlier peoplegrid, whose maps can be traced back to surveyed clusters. "
             "Fit it again with `peoplegrid run CONFIG --forceall`, where CONFIG is its config file, and then export."
         )
     if copy.is_relative_to(source.root):
@@ -74,13 +74,14 @@ def _has_been_rebuilt(results: Layout) -> bool:
 
 def _write_copy(source: Layout, public: Layout) -> None:
     config = Config.model_validate(read_json(source.root / "manifest.json")["config"])
-    prepared, sites = Prepared.load(source.prepared), Sites.load(source).withheld()
+    prepared, run = Prepared.load(source.prepared), Facts.of_run(config, source)
     if config.survey and len(prepared.survey.clusters) < FEWEST:
         raise ResultsError(f"A survey of fewer than {FEWEST} clusters cannot be hidden in its results. Count more.")
     if prepared.cells is not None:
         _write_map(config, prepared, Store(source.plan), public)
     write_tables(config, prepared, source, public)
-    verdict = judge(Facts(config, public, sites, is_public=True))  # from the copy, so that it agrees with its tables
+    sites = run.sites.withheld()
+    verdict = judge(run, Facts(config, public, sites, is_public=True))
     if prepared.cells is not None:
         _write_zones(config, prepared, source, public, verdict)
     write_pages(Facts(config, public, sites, is_public=True), verdict)

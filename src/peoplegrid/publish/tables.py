@@ -1,6 +1,8 @@
-"""The run's tables and records, less whatever could be one cluster's own. Only those named here are published."""
+"""The tables and records of a copy for publication. Only those named here are published.
 
-import math
+They describe the model. The few statistics of the survey among them are made anew, by `model/disclosure.py`.
+"""
+
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -16,19 +18,13 @@ from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.columns import label_key
 from peoplegrid.io.spreadsheets import write_csv
+from peoplegrid.model.disclosure import rounded_mean, rounded_ratio, rounded_sum
+from peoplegrid.model.weights import survey_weights
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.report.facts import read_output
-from peoplegrid.report.sites import FEWEST
+from peoplegrid.report.sites import FEWEST, read_predictions
 
-COPIED = (
-    "model/diagnostics.json",
-    "model/screening.csv",
-    "age_sex/summary.csv",
-    "age_sex/diagnostics.json",
-    "validation/comparison.csv",
-)
-STATISTICS = ("mean", "sd", "share_empty")  # a median or any other quantile is some cluster's count
-SURVEY_FACTS = ("clusters", "people", "empty_clusters", "unmapped_share", "design_based")
+COPIED = ("model/diagnostics.json", "age_sex/summary.csv", "age_sex/diagnostics.json")
 SETTINGS = {"name", "seed", "model", "validation", "sources", "projection"}
 PROJECTION_TABLES = ("mortality", "fertility", "totals")
 LAYERS = ("grid", "exposure", "covariates", "settlement", "regions")
@@ -41,13 +37,10 @@ def write_tables(config: Config, prepared: Prepared, source: Layout, public: Lay
     rare = rare_sources(clusters)
     censors: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
         "model/summary.csv": partial(_without_sources, rare=rare),
-        "model/priors.csv": partial(_without_sources, rare=rare),
         "model/effects.csv": at_round_values,
-        "validation/metrics.csv": lambda table: _without_group_totals(without_small_groups(table)),
-        "validation/checks.csv": lambda table: table[table.statistic.isin(STATISTICS)],
-        "validation/spatial.csv": partial(_with_two_digits, columns=["distance_km"]),
-        "validation/neighbours.csv": without_exact_sums,
     }
+    if config.validation.stack:
+        censors["validation/comparison.csv"] = lambda table: table[["variant", "stacking_weight"]]
     copied = list(COPIED)
     if prepared.cells is None:
         censors["age_sex/pyramid.csv"] = _whole_area_only
@@ -60,8 +53,33 @@ def write_tables(config: Config, prepared: Prepared, source: Layout, public: Lay
         else:
             shutil.copyfile(source.root / name, public.root / name)
     _write_draws(source.model / "draws.nc", public.model / "draws.nc", rare)
-    write_json(public.model / "survey.json", survey_facts(read_json(source.model / "survey.json"), clusters))
     write_json(public.root / "manifest.json", public_manifest(read_json(source.root / "manifest.json"), config, rare))
+    _write_survey_statistics(config, clusters, source, public)
+
+
+def _write_survey_statistics(config: Config, clusters: pd.DataFrame, source: Layout, public: Layout) -> None:
+    """Counted areas are published as they are, so a run without a survey keeps its exact number of people."""
+    facts = read_json(source.model / "survey.json")
+    people = rounded_sum(clusters["count"].to_numpy(float)) if config.survey else facts["people"]
+    write_json(public.model / "survey.json", {"clusters": len(clusters), "people": people, "date": facts["date"]})
+    rows = [
+        {"variant": config.mapped_variant, "scheme": scheme, "by": "all", "group": "all", "clusters": len(clusters)}
+        | rounded_errors(predictions, survey_weights(clusters))
+        for scheme, predictions in read_predictions(source).items()
+    ]
+    if rows:
+        public.validation.mkdir(exist_ok=True)
+        write_csv(pd.DataFrame(rows), public.validation / "metrics.csv")
+
+
+def rounded_errors(predictions: pd.DataFrame, weight: np.ndarray) -> dict[str, float]:
+    """Three columns of metrics.csv, from each cluster's count and its prediction out of sample."""
+    observed, mean, lower, upper = predictions[["observed", "mean", "q025", "q975"]].to_numpy(float).T
+    return {
+        "relative_bias": round(rounded_ratio(weight * mean, weight * observed) - 1, 12),
+        "inaccuracy": rounded_mean(np.abs(mean - observed), weight),
+        "coverage_95": rounded_mean(((lower <= observed) & (observed <= upper)).astype(float), weight),
+    }
 
 
 def rare_sources(clusters: pd.DataFrame) -> set[str]:
@@ -87,38 +105,6 @@ def _write_draws(source: Path, public: Path, rare: set[str]) -> None:
     kept = [label_key(str(name)) not in rare for name in groups["posterior"][axis].to_numpy()]
     groups["posterior"] = groups["posterior"].isel({axis: kept})
     public.write_bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf"))
-
-
-def survey_facts(facts: dict[str, Any], clusters: pd.DataFrame) -> dict[str, Any]:
-    """With one unmapped cluster, the unmapped share times the survey's people would be its count."""
-    facts = {key: facts[key] for key in SURVEY_FACTS}
-    if ((clusters.exposure == 0) & (clusters["count"] > 0)).sum() < FEWEST:
-        # Upwards, so that the check on it keeps its grade.
-        facts["unmapped_share"] = math.ceil(100 * facts["unmapped_share"]) / 100
-    return facts
-
-
-def without_small_groups(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Withhold small groups, and then the next smallest until subtracting the rest from the whole reveals none."""
-    ordered = metrics.sort_values("clusters", kind="stable")
-    before = ordered.groupby(["variant", "scheme", "by"]).clusters.cumsum() - ordered.clusters
-    hidden = (ordered.clusters < FEWEST) | before.between(1, FEWEST - 1)
-    return ordered[~hidden | (ordered.by == "all")].sort_index()
-
-
-def _without_group_totals(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Bias over relative bias is a group's mean count, and a type can differ from a region by a single cluster."""
-    return metrics.assign(bias=metrics.bias.where(metrics.by == "all"))
-
-
-def _with_two_digits(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """A median distance is that between two clusters, which could be looked up in a frame."""
-    return table.assign(**{name: [float(f"{value:.2g}") for value in table[name]] for name in columns})
-
-
-def without_exact_sums(neighbours: pd.DataFrame) -> pd.DataFrame:
-    """These sums can take in all clusters but one, whose count would follow from the figures for the whole survey."""
-    return _with_two_digits(neighbours.drop(columns="relative_bias"), ["width_km", "relative_error", "interval_score"])
 
 
 def _whole_area_only(pyramids: pd.DataFrame) -> pd.DataFrame:

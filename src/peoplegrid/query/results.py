@@ -111,9 +111,13 @@ class Results:
     @property
     def verdict(self) -> Verdict:
         """How far to trust the run, as its report says. Results that hold no verdict count as not validated."""
-        verdict = self._verdict or read_verdict(self.layout)
+        return self.verdict_for([])
+
+    def verdict_for(self, years: list[float]) -> Verdict:
+        """The verdict of an answer for these dates, or else for the map's."""
+        verdict, forecast = self._verdict or read_verdict(self.layout), self.store.forecast
         self.check_current()
-        return verdict
+        return verdict.for_dates(self.drawer.divider.dates(years), float(forecast.surveyed)) if forecast else verdict
 
     @property
     def bands(self) -> list[str]:
@@ -179,7 +183,8 @@ class Results:
     def context(self, zones: Zones, question: Question, zones_file: str | None, source: Source) -> Context:
         """What a workbook says of an answer."""
         where = source.model_dump(exclude_defaults=True).get("where", {})
-        return Context(self.name, self.counted, self.date, self.verdict, zones, question, zones_file, where)
+        verdict = self.verdict_for(question.years)
+        return Context(self.name, self.counted, self.date, verdict, zones, question, zones_file, where)
 
     def total(self, **options: Any) -> gpd.GeoDataFrame:
         """The same summaries of the whole mapped area."""

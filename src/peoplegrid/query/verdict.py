@@ -1,8 +1,10 @@
 """A run's verdict, which goes wherever its numbers go. The report stage reaches it, and keeps it in the store."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.language import stored
@@ -11,6 +13,7 @@ from peoplegrid.language.message import as_json, from_json
 STAC_KEY = "peoplegrid:checks"
 MESSAGES_KEY = "peoplegrid:messages"  # the answer of each check, in a form that can be translated
 IN_STORE = "verdict.json"
+SAME_TIME = 0.5  # years from the counts, within which an estimate is no forecast
 Grade = Literal["fail", "untested", "caution", "pass"]
 HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
     "fail": (
@@ -53,6 +56,19 @@ class Verdict:
     @property
     def concerns(self) -> list[Finding]:
         return [finding for grade in HEADLINES for finding in self.findings if finding.grade == grade != "pass"]
+
+    def for_dates(self, years: Sequence[float], surveyed: float) -> "Verdict":
+        """The verdict of estimates for these dates. Every check is of the date of the counts, and none tests growth."""
+        question = stored("Has the forecast been tested?")
+        is_forecast = any(abs(year - surveyed) > SAME_TIME for year in years)
+        if self is MISSING or not is_forecast or any(finding.question == question for finding in self.findings):
+            return self
+        answer = stored(
+            "The checks are of the counts of {date}. None of them can test the change from then to another date, "
+            "which rests on the rates or totals that were given."
+        ).format(date=as_date(surveyed))
+        rule = stored("Always a caution more than half a year from the date of the counts.")
+        return Verdict([*self.findings, Finding(question, "caution", answer, rule)])
 
     def __str__(self) -> str:
         return "\n  ".join([f"{self.headline}. {self.advice}", *(finding.answer for finding in self.concerns)])

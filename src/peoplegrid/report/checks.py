@@ -1,7 +1,7 @@
 """How far to trust a run. The verdict follows from these rules alone, and the report prints each beside its result."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -14,31 +14,55 @@ from peoplegrid.report.facts import Facts
 from peoplegrid.report.sites import Errors
 
 
-def judge(facts: Facts) -> Verdict:
-    config, total, survey = facts.config, facts.total, facts.survey
-    findings = [size(survey["clusters"], facts.units)]
-    tested = list(validation(facts.sites.errors, facts.units))
+@dataclass(frozen=True)
+class SurveyFinding(Finding):
+    """A finding whose answer holds statistics of the survey."""
+
+    concern: str  # what is wrong unless it passes, with no figure
+
+    def withheld(self) -> Finding:
+        passed = stored("The check passed. Its figures are statistics of the survey, which this copy leaves out.")
+        return Finding(self.question, self.grade, passed if self.grade == "pass" else self.concern, self.rule)
+
+
+def judge(run: Facts, copy: Facts | None = None) -> Verdict:
+    """The verdict of a run, or of its `copy` for publication, which keeps the grades and not the survey's figures."""
+    of_survey = [found.withheld() if copy else found for found in _survey_findings(run)]
+    counted = run.sites.counted
+    findings = [
+        Finding(_worded(found.question, counted), found.grade, _worded(found.answer, counted), found.rule)
+        for found in (size(run.survey["clusters"], run.units), *of_survey, *_map_findings(copy or run))
+    ]
+    if run.surveyed and run.config.projection:
+        return Verdict(findings).for_dates([run.config.projection.target], run.surveyed)
+    return Verdict(findings)
+
+
+def _survey_findings(facts: Facts) -> list[SurveyFinding]:
+    config, total = facts.config, facts.total
+    findings = list(validation(facts.sites.errors, facts.units))
     if (sums := facts.table("validation/neighbours")) is not None:
-        tested.append(neighbours(sums, facts.units))
+        findings.append(neighbours(sums, facts.units))
     if total is not None and total.q025 == total.q975:  # all is counted: the model only spreads people within areas
-        tested = [replace(found, grade="caution") if found.grade == "fail" else found for found in tested]
-    findings += tested
-    if facts.sites.suspect_influence is not None:
+        findings = [replace(found, grade="caution") if found.grade == "fail" else found for found in findings]
+    if facts.sites.suspect_influence is not None and facts.sites.worst is not None:
         findings.append(suspects(facts.sites.suspect_influence, facts.sites.worst))
     if config.survey:
         is_placed = facts.sites.has_unsettled_land and not facts.is_textbook
-        findings.append(unmapped(survey["unmapped_share"], is_placed=is_placed))
-    if total is not None:
-        findings += [extrapolation(total.extrapolated_share), precision(total)]
-        is_fixed = config.known_totals or (config.projection and config.projection.totals)
-        if facts.design_based and not is_fixed:  # given totals rightly pull the map's away from the survey's
-            findings.append(agreement(total, facts.design_based))
+        findings.append(unmapped(facts.survey["unmapped_share"], is_placed=is_placed))
+    # Given totals rightly pull the map's away from the survey's.
+    is_fixed = config.known_totals or (config.projection and config.projection.totals)
+    if facts.design_based and not is_fixed and facts.total_when_surveyed is not None:
+        findings.append(agreement(facts.total_when_surveyed, facts.design_based))
+    return findings
+
+
+def _map_findings(facts: Facts) -> Iterator[Finding]:
+    if facts.total is not None:
+        yield extrapolation(facts.total.extrapolated_share)
+        yield precision(facts.total)
         if facts.is_textbook:
-            findings.append(TEXTBOOK)
-    counted = facts.sites.counted
-    return Verdict(
-        [replace(one, question=_worded(one.question, counted), answer=_worded(one.answer, counted)) for one in findings]
-    )
+            yield TEXTBOOK
 
 
 def _worded(text: str, counted: str) -> str:
@@ -67,14 +91,13 @@ def size(n: int, units: str) -> Finding:
     )
 
 
-def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
+def validation(errors: dict[str, Errors], units: str) -> Iterator[SurveyFinding]:
     if not errors:
         answer = stored(
             "Validation was turned off: no prediction was compared with a count that the model had not seen."
         )
-        yield Finding(
-            stored("Was the model tested?"), "untested", answer, stored("Needs `validation.folds` of 2 or more.")
-        )
+        rule = stored("Needs `validation.folds` of 2 or more.")
+        yield SurveyFinding(stored("Was the model tested?"), "untested", answer, rule, answer)
     for scheme, found in errors.items():
         where = (
             stored("{units} that were held back").format(units=units)
@@ -90,7 +113,7 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
             "For {where}, the model predicted {off:.1%} fewer people than were counted; "
             "chance alone gives up to {margin:.1%}."
         )
-        yield Finding(
+        yield SurveyFinding(
             stored("Are predictions for {where} right on average?").format(where=where),
             _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
             (more if found.bias > 0 else fewer).format(where=where, off=off, margin=margin),
@@ -98,9 +121,10 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
                 "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
                 "fails if the gap exceeds chance by 10 points."
             ),
+            stored("For {where}, predictions were not shown to be right on average.").format(where=where),
         )
         best = found.coverage + 2 * found.coverage_se
-        yield Finding(
+        yield SurveyFinding(
             stored("Do the intervals hold for {where}?").format(where=where),
             _graded(fails=best < 0.85, warns=best < 0.95 and found.coverage < 0.93),
             stored(
@@ -108,15 +132,16 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[Finding]:
                 "by up to {points:.1f} points."
             ).format(where=where, share=found.coverage, points=200 * found.coverage_se),
             stored("Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance."),
+            stored("For {where}, too few counts fell inside their 95% interval.").format(where=where),
         )
 
 
-def neighbours(sums: pd.DataFrame, units: str) -> Finding:
+def neighbours(sums: pd.DataFrame, units: str) -> SurveyFinding:
     """Judged by the worst size of group. Errors 1.35 times as large as expected leave 85% inside 95% intervals."""
     excess = sums.error_ratio / sums.error_ratio_by_chance
     is_large = (excess > 1) & (sums.error_ratio > 1.2)
     worst = sums.loc[(excess[is_large] if is_large.any() else excess).idxmax()]
-    return Finding(
+    return SurveyFinding(
         stored("Do the intervals hold for sums of neighbouring {units}?").format(units=units),
         _graded(fails=excess.max() > 1.35, warns=is_large.any()),
         stored(
@@ -128,25 +153,25 @@ def neighbours(sums: pd.DataFrame, units: str) -> Finding:
             "Chance is what 99% of the model's own draws stay below. Caution if, for any size of group, the ratio "
             "exceeds both chance and 1.2; fails above 1.35 times chance."
         ),
+        stored("Sums of neighbouring {units} erred more than the model expected.").format(units=units),
     )
 
 
-def suspects(influence: float, worst: pd.DataFrame | None) -> Finding:
-    """`worst` is None in a copy for publication, which says neither which counts they are nor how large."""
+def suspects(influence: float, worst: pd.DataFrame) -> SurveyFinding:
     matters = influence > 0.01
     answer = stored("No count that looks like a gross error could move the total by more than 1%.")
-    if matters and worst is None:
-        answer = stored("Some counts look like gross errors, and together they could move the total by more than 1%.")
-    elif matters and worst is not None:
+    if matters:
         answer = stored(
             "The counts of {ids} look like gross errors. Whether they are right makes a "
             "difference of {influence:.1%} to the total. Check them, and correct them or use `survey.exclude`."
         ).format(ids=some(worst.id[worst.suspect]), influence=influence)
     rule = stored("Caution if the suspect counts together could move the total by more than 1%.")
-    return Finding(stored("Are the counts free of gross errors?"), _graded(fails=False, warns=matters), answer, rule)
+    concern = stored("Some counts look like gross errors, and together they could move the total by more than 1%.")
+    question = stored("Are the counts free of gross errors?")
+    return SurveyFinding(question, _graded(fails=False, warns=matters), answer, rule, concern)
 
 
-def unmapped(share: float, *, is_placed: bool = False) -> Finding:
+def unmapped(share: float, *, is_placed: bool = False) -> SurveyFinding:
     """`is_placed` says whether the model maps people on land that has no exposure."""
     answer = stored("{share:.1%} of surveyed people were in clusters where the settlement map shows nothing.")
     rule: str
@@ -165,7 +190,8 @@ def unmapped(share: float, *, is_placed: bool = False) -> Finding:
                 "The total includes such people, but this run can only place them in settled cells."
             )
     question = stored("Are people whom the settlement map misses accounted for?")
-    return Finding(question, grade, answer.format(share=share), rule)
+    concern = stored("Many of the surveyed people were in clusters where the settlement map shows nothing.")
+    return SurveyFinding(question, grade, answer.format(share=share), rule, concern)
 
 
 def extrapolation(share: float) -> Finding:
@@ -181,16 +207,17 @@ def precision(total: pd.Series) -> Finding:
     return Finding(stored("Is the total precise?"), grade, answer, rule)
 
 
-def agreement(total: pd.Series, design: dict[str, float]) -> Finding:
+def agreement(total: pd.Series, design: dict[str, float]) -> SurveyFinding:
     gap, inside = total["mean"] / design["estimate"] - 1, design["q025"] <= total["mean"] <= design["q975"]
     above = stored("The model's total is {gap:.1%} above the survey's own estimate, and {where}.")
     below = stored("The model's total is {gap:.1%} below the survey's own estimate, and {where}.")
     where = stored("inside that estimate's interval") if inside else stored("outside that estimate's interval")
-    return Finding(
+    return SurveyFinding(
         stored("Does the survey alone give a similar total?"),
         _graded(fails=total.q025 > design["q975"] or total.q975 < design["q025"], warns=not inside),
         (above if gap > 0 else below).format(gap=abs(gap), where=where),
         stored("Caution if outside; fails if the two intervals do not overlap."),
+        stored("The model's total lies outside the interval of the survey's own estimate."),
     )
 
 

@@ -5,9 +5,8 @@ import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import pyogrio
 
@@ -120,14 +119,18 @@ class Facts:
 
     @property
     def design_based(self) -> dict[str, float] | None:
-        """Grown to the map's date as the map is. Counted areas are no sample, so a run without a survey has none."""
-        design = self.survey["design_based"] if self.config.survey else None
-        if not (design and self.results and (forecast := self.results.store.forecast)):
-            return cast(dict[str, float] | None, design)
-        store = self.results.store
-        on_map = np.bincount(store.cells.group, store.mean, len(forecast.area))
-        growth = float(on_map.sum() / (on_map / forecast.to_target.mean(axis=1)).sum())
-        return {name: value * growth for name, value in design.items()}
+        """The survey's own estimate, for its own date. Counted areas are no sample, so they give none."""
+        return self.survey.get("design_based") if self.config.survey else None
+
+    @cached_property
+    def surveyed(self) -> float | None:
+        """The date to which the fit refers, if the map has one."""
+        forecast = self.results and self.results.store.forecast
+        return float(forecast.surveyed) if forecast else None
+
+    @cached_property
+    def total_when_surveyed(self) -> pd.Series | None:
+        return self.results.total(year=self.surveyed).iloc[0] if self.results and self.surveyed else self.total
 
     @property
     def date(self) -> datetime.date | None:

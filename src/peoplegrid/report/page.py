@@ -110,6 +110,8 @@ def _validation(facts: Facts) -> dict[str, Any]:
     metrics = facts.table("validation/metrics")
     if metrics is None:
         return {"metrics": None}
+    if facts.is_public:
+        return {"metrics": metrics}
     metrics = metrics[metrics.variant == facts.config.mapped_variant]
     return {
         "metrics": metrics.sort_values("by", key=lambda by: by != "all", kind="stable"),
@@ -129,8 +131,11 @@ def variant_changes(config: Config) -> dict[str, list[str]]:
 
 def _model(facts: Facts) -> dict[str, Any]:
     summary, priors, effects = (facts.table(f"model/{name}") for name in ("summary", "priors", "effects"))
-    assert summary is not None and priors is not None and effects is not None
-    table = summary.merge(priors.set_index("parameter").add_prefix("prior_").reset_index(), how="left")
+    assert summary is not None and effects is not None
+    if priors is None:  # an export has none, since some are centred on the survey
+        table = summary.assign(prior_q025=np.nan, prior_q975=np.nan)
+    else:
+        table = summary.merge(priors.set_index("parameter").add_prefix("prior_").reset_index(), how="left")
     table["low"], table["high"] = table[["q025", "prior_q025"]].min(axis=1), table[["q975", "prior_q975"]].max(axis=1)
     return {"parameters": table, "effects": figures.effects(effects) if len(effects) else None}
 

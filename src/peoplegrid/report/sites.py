@@ -1,6 +1,6 @@
 """All that the report knows of single clusters. A public report gets only `Sites.withheld()`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.weights import survey_weights, visits
 
-FEWEST = 10  # clusters behind any published figure
+FEWEST = 10  # clusters in a survey or a source that is published, and in a group of the report's chart
 BINS = 10
 WORST = 10  # clusters that the report lists, unless more are suspect
 SCHEMES = {"fold": "predictions", "region": "predictions_by_region"}  # and their files in validation/
@@ -49,8 +49,7 @@ class Sites:
     def load(cls, layout: Layout) -> Self:
         clusters = pd.read_parquet(layout.prepared / "clusters.parquet")
         about, weight = read_json(layout.prepared / "prepared.json"), survey_weights(clusters)
-        paths = {scheme: layout.validation / f"{name}.csv" for scheme, name in SCHEMES.items()}
-        tables = {scheme: pd.read_csv(path).drop(columns="id") for scheme, path in paths.items() if path.exists()}
+        tables = read_predictions(layout)
         predictions, places = tables.get("fold"), clusters[["x", "y"]].dropna().to_numpy(float)
         worst = influence = None
         if (path := layout.validation / "clusters.gpkg").exists():
@@ -74,7 +73,14 @@ class Sites:
         )
 
     def withheld(self) -> Self:
-        return replace(self, notes=[], places=None, predictions=None, worst=None)
+        """Nothing that was computed from the counts."""
+        return type(self)({}, None, self.has_unsettled_land, self.n_notes, [], None, None, counted=self.counted)
+
+
+def read_predictions(layout: Layout) -> dict[str, pd.DataFrame]:
+    """Each cluster's count and its prediction out of sample, by scheme."""
+    paths = {scheme: layout.validation / f"{name}.csv" for scheme, name in SCHEMES.items()}
+    return {scheme: pd.read_csv(path).drop(columns="id") for scheme, path in paths.items() if path.exists()}
 
 
 def worst_first(clusters: pd.DataFrame) -> pd.DataFrame:

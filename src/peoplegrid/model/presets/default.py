@@ -21,7 +21,7 @@ from peoplegrid.model.presets import effects
 from peoplegrid.model.presets.off_map import OffMap, without_off_map
 from peoplegrid.model.presets.pilot import Pilot, fit_pilot
 from peoplegrid.model.presets.vacancy import Vacancy
-from peoplegrid.model.regressors import EXPOSURE, Regressors, mean_and_sd
+from peoplegrid.model.regressors import EXPOSURE, Regressors
 from peoplegrid.model.terms import Loadings, Table, Term
 from peoplegrid.prepare.context import nearby
 from peoplegrid.prepare.prepared import Cells
@@ -119,7 +119,7 @@ class Default(Design):
             return np.asarray(pilot.level[cells.type] + effect)
 
         low, centre, high = self.quantiles(log_density, [0.01, 0.5, 0.999])
-        sd = mean_and_sd(pilot.log_density, self.evenly)[1]
+        sd = self.quantiles.mean_and_sd(pilot.log_density, low, high)[1]
         exposure_range = np.zeros(3)
         if self.uses_exposure:
             exposure_range = self.quantiles(lambda cells: np.log(cells.exposure), [0, 0.5, 1])

@@ -67,7 +67,7 @@ def interacting_pairs(regressors: Regressors, scores: np.ndarray, pilot: Pilot) 
     strength = [regressors.effect_of(j, pooled, score).std() for j, score in enumerate(scores)]
     strongest: list[int] = []
     for j in np.argsort(strength)[::-1].tolist():
-        if len(strongest) == INTERACTING or is_alike[j, strongest].any():
+        if len(strongest) == INTERACTING or not scores[j].any() or is_alike[j, strongest].any():
             continue
         if pilot.ridge.gain_alone(j).is_sure or pilot.ridge.gain_beside_others(np.flatnonzero(is_alike[j])).is_sure:
             strongest.append(j)
