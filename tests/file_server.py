@@ -9,6 +9,12 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.server.connections += 1
+        if self.server.keeps_alive:
+            self.protocol_version = "HTTP/1.1"
+
     def do_HEAD(self):
         self.do_GET()
 
@@ -20,7 +26,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         faults = server.faults[name]
         is_hit = faults and self.command == "GET" and (faults[0] != "range" or "Range" in self.headers)
         fault = faults.pop(0) if is_hit else None
-        if isinstance(fault, tuple):
+        if server.refusal_of_keys and "Authorization" in self.headers:
+            status, code = server.refusal_of_keys
+            self.reply(status, {}, f"<Error><Code>{code}</Code></Error>".encode())
+        elif isinstance(fault, tuple):
             self.reply(*fault)
         elif fault not in (None, "cut"):
             self.reply(503 if fault == "range" else fault)
@@ -50,6 +59,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             body = whole[first : last + 1]
             headers["Content-Range"] = f"bytes {first}-{first + len(body) - 1}/{len(whole)}"
             self.server.range_bytes += len(body)
+            self.server.after_range()
         self.reply(206 if is_range else 200, headers | self.server.headers, body, len(body) // 2 if is_cut else None)
 
     def reply(self, status, headers=None, body=b"", cut_at=None):
@@ -70,12 +80,14 @@ class Server(http.server.ThreadingHTTPServer):
     """Serves `files` by name on loopback, with `headers` added to each or, where they are None, taken away.
 
     `faults[name]` lists what the next GETs meet: a status, `cut`, `range`, or a tuple of status, headers and body.
+    It also answers as a proxy does, whatever host is asked for, and passes nothing on.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.faults, self.headers, self.redirects, self.gives_ranges = {}, defaultdict(list), {}, {}, True
         self.requests, self.times, self.range_bytes = [], [], 0
+        self.connections, self.keeps_alive, self.refusal_of_keys, self.after_range = 0, False, None, lambda: None
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def stop(self):

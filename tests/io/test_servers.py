@@ -2,7 +2,9 @@
 
 import gzip
 import hashlib
+import itertools
 import os
+import socket
 
 import numpy as np
 import pyarrow.fs
@@ -24,6 +26,7 @@ from tests.input_files import NORTH, UTM, WEST, box, frame, on_grid, prepared, t
 TABLE = b"id,people\na,5\nb,7\n"
 PAGE = b"\n<!DOCTYPE html>\n<html><body><form>Sign in</form></body></html>"
 AREA = Grid(UTM, WEST, NORTH, 100, 100, 10, 10)
+TALL = Grid(UTM, WEST, NORTH, 100, 100, 1000, 10)
 
 
 def pull(path, **keys):
@@ -161,6 +164,91 @@ def test_a_huge_raster(s3, tmp_path, monkeypatch, kind):
     assert (size_read(url) < values.nbytes / 10) == s3.gives_ranges
 
 
+@pytest.fixture
+def editions(s3, tmp_path, monkeypatch):
+    """Two versions of a huge raster that have the same size, with the values of each. The first is on the server."""
+    monkeypatch.setattr(downloads, "HUGE", 2**20)
+    made = []
+    for seed in (1, 2):
+        values = np.random.default_rng(seed).random((1024, 1024), "float32")
+        write_raster(tmp_path / "w.tif", values, tiled=True, blockxsize=128, blockysize=128, compress="none")
+        made.append(((tmp_path / "w.tif").read_bytes(), values))
+    s3.files["open/w.tif"] = made[0][0]
+    return made
+
+
+def clipped(url):
+    with rasterio.open(locate_over(Covariate(path=url), TALL)[0].path) as raster:
+        return raster.read(1, window=raster.window(*TALL.bounds))
+
+
+@pytest.mark.parametrize("kind", ["web", "bucket"])
+@pytest.mark.parametrize("ranges_before", [0, 3])
+def test_a_raster_that_changes_between_two_ranges_is_read_again(s3, editions, kind, ranges_before):
+    pull(url := "s3://open/w.tif" if kind == "bucket" else f"{s3.url}/open/w.tif")
+    (old, _), (new, values) = editions
+    served = itertools.chain([old] * ranges_before, itertools.repeat(new))
+    s3.after_range = lambda: s3.files.update({"open/w.tif": next(served)})
+    s3.after_range()
+    np.testing.assert_array_equal(clipped(url), values[:1000, :10])
+    assert downloads.recorded(url).version == downloads.service(url).version(url)
+
+
+def test_a_raster_that_keeps_changing_is_refused_and_not_cached(s3, editions):
+    pull(url := f"{s3.url}/open/w.tif")
+    s3.after_range = lambda: s3.headers.update(ETag=str(s3.range_bytes))
+    with pytest.raises(InputError, match="changed on its server while it was being read"):
+        clipped(url)
+    assert not list(downloads.folder_of(url).glob("clips/*"))
+
+
+def test_a_raster_without_a_version_is_downloaded_whole_so_that_a_change_is_seen(s3, editions):
+    s3.headers["ETag"] = None
+    for content, values in editions:
+        s3.files["open/w.tif"] = content
+        pull(url := f"{s3.url}/open/w.tif")
+        np.testing.assert_array_equal(clipped(url), values[:1000, :10])
+
+
+def test_a_file_that_changes_while_it_comes_from_a_bucket_is_downloaded_again(s3, monkeypatch):
+    monkeypatch.setattr(transfers, "CHUNK", 2)
+    s3.files["open/t.csv"] = TABLE
+    s3.after_range = lambda: s3.files.update({"open/t.csv": b"id,people\na,6\nb,8\n"})
+    assert people("s3://open/t.csv") == [6, 8]
+
+
+def test_the_ranges_of_a_file_share_one_connection(s3, editions):
+    pull(url := f"{s3.url}/open/w.tif")
+    s3.keeps_alive, s3.connections, s3.requests = True, 0, []
+    clipped(url)
+    assert len(s3.requests) > 4 and s3.connections == 1
+
+
+@pytest.mark.parametrize("proxy", ["127.0.0.1:{}", "localhost:{}", "http://127.0.0.1:{}"])
+@pytest.mark.parametrize("kind", ["web", "bucket"])
+def test_a_proxy_needs_no_scheme(s3, monkeypatch, proxy, kind):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("http_proxy", proxy.format(s3.server_port))
+    s3.files["open/t.csv"] = TABLE
+    with socket.socket() as closed:  # it does not listen, so only the proxy can answer
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", origin := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        assert people("s3://open/t.csv" if kind == "bucket" else f"{origin}/open/t.csv") == [5, 7]
+
+
+@pytest.mark.parametrize(
+    "refusal", [(403, "InvalidAccessKeyId"), (403, "SignatureDoesNotMatch"), (400, "ExpiredToken")]
+)
+def test_stale_keys_do_not_block_a_public_bucket(s3, monkeypatch, refusal):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "EXAMPLEKEY")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "example")
+    s3.files["open/t.csv"], s3.refusal_of_keys = TABLE, refusal
+    assert people("s3://open/*.csv") == [5, 7]
+    with pytest.raises(InputError, match="Check the URL and your credentials"):
+        pull("s3://open/private.csv")
+
+
 def test_a_public_bucket_needs_no_credentials(s3):
     s3.files = {"open/2024/a.csv": TABLE, "open/2024/old/b.csv": TABLE.replace(b"5", b"6"), "open/2024/c.txt": b""}
     assert people("s3://open/2024/*.csv") == [5, 7]
@@ -170,7 +258,7 @@ def test_a_public_bucket_needs_no_credentials(s3):
     assert all(name.startswith("open") and signature is None for _, name, signature in s3.requests)
     with pytest.raises(InputError, match="does not exist"):
         pull("s3://open/absent.csv")
-    s3.faults["open"] = [(403, {}, b"<Error><Code>AccessDenied</Code></Error>")]
+    s3.faults["open"] = [(403, {}, b"<Error><Code>AccessDenied</Code></Error>")] * 2  # with any keys, and without
     with pytest.raises(InputError, match="access is denied"):
         pull("s3://open/private/*.csv")
 

@@ -24,7 +24,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import pixel_range
 from peoplegrid.io import formats
 from peoplegrid.io.fetch import downloads
-from peoplegrid.io.fetch.transfers import NeedsWholeFile, Record, retried
+from peoplegrid.io.fetch.transfers import FileChanged, NeedsWholeFile, ReadRange, Record, retried
 from peoplegrid.io.locate import File, addresses, files_at
 
 log = logging.getLogger(__name__)
@@ -39,20 +39,30 @@ def locate_over(source: Source, area: Grid | None) -> list[File]:
     for address in addresses(source):
         url = address.path
         if area and is_url(url) and not address.sha256:
-            record = downloads.recorded(url) or downloads.refresh(url)
-            if record.sha256 is None:
-                try:
-                    files += [File(path, redact(url)) for path in _clips(url, record, area, source)]
+            try:
+                if (clips := _current_clips(url, area, source)) is not None:
+                    files += [File(path, redact(url)) for path in clips]
                     continue
-                except NeedsWholeFile as reason:
-                    log.info("%s is downloaded whole: %s.", redact(url), reason)
+            except NeedsWholeFile as reason:
+                log.info("%s is downloaded whole: %s.", redact(url), reason)
         files += files_at(address)
     if not files:
         raise InputError(f"{redact(source.paths[0])} does not overlap the study area. Use a layer that covers it.")
     return list({file.path: file for file in files}.values())
 
 
-def _clips(url: str, record: Record, area: Grid, source: Source) -> list[Path]:
+def _current_clips(url: str, area: Grid, source: Source) -> list[Path] | None:
+    try:
+        return _clips(url, downloads.recorded(url) or downloads.refresh(url), area, source)
+    except FileChanged:
+        log.info("%s has changed on its server, and is read again.", redact(url))
+        return _clips(url, downloads.refresh(url), area, source)
+
+
+def _clips(url: str, record: Record, area: Grid, source: Source) -> list[Path] | None:
+    """None for a file that has been downloaded whole."""
+    if record.sha256:
+        return None
     is_parquet = record.name.lower().endswith(formats.PARQUET)
     if is_parquet and (not isinstance(source, Quantity) or source.measure == "distance"):
         raise NeedsWholeFile("features outside the study area matter to this layer")
@@ -61,7 +71,11 @@ def _clips(url: str, record: Record, area: Grid, source: Source) -> list[Path]:
     if not folder.exists():
         with cache.locked(downloads.folder_of(url)):
             if not folder.exists():
-                with atomic(folder) as scratch, _Remote(url, record) as remote:
+                with (
+                    atomic(folder) as scratch,
+                    downloads.service(url).ranges(url, record.version) as read_range,
+                    _Remote(url, record, read_range) as remote,
+                ):
                     scratch.mkdir()
                     clip(remote, area, source.crs, scratch)
     return sorted(folder.iterdir())
@@ -73,9 +87,8 @@ class _Remote:
     An exception cannot pass through GDAL, so a failed read gives no bytes and is raised on leaving.
     """
 
-    def __init__(self, url: str, record: Record) -> None:
-        self.name, self.size = redact(url), record.size or 0
-        self.read_range = retried(lambda: downloads.service(url).ranges(url))
+    def __init__(self, url: str, record: Record, read_range: ReadRange) -> None:
+        self.name, self.size, self.read_range = redact(url), record.size or 0, read_range
         self.failure: InputError | None = None
 
     def open(self, name: str = "remote", mode: str = "rb") -> AbstractBufferedFile:

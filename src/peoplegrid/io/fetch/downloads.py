@@ -168,6 +168,8 @@ def _joined(versions: list[str | None]) -> str | None:
 
 
 def _is_read_in_part(url: str, record: Record) -> bool:
+    if not record.version:  # parts of different versions could not be told apart
+        return False
     suffix, is_huge = Path(record.name).suffix.lower(), (record.size or 0) > HUGE
     if suffix in formats.PARQUET and service(url) is buckets:
         return True  # a collection can be huge though each of its files is small

@@ -37,6 +37,15 @@ class PassingFault(InputError):
         self.wait = wait  # the seconds that the server asked for
 
 
+class FileChanged(PassingFault):
+    """Parts that were read of a file may belong to different versions of it."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(
+            f"{redact(url)} changed on its server while it was being read. Run again, or download it and give its path."
+        )
+
+
 class NeedsWholeFile(InputError):
     """The part of a file that is wanted cannot be had without the rest."""
 
@@ -60,6 +69,14 @@ def retried(attempt: Callable[[], T]) -> T:
     return tenacity.Retrying(retry=retry, stop=stop, wait=wait, reraise=True)(attempt)
 
 
+def is_refusal(error: Exception) -> bool:
+    """Arrow raises a plain OSError for all that S3 refuses. An expired token gets HTTP 400, and an unknown key 403."""
+    is_from_s3 = re.search(
+        r"AWS Error (ACCESS_DENIED|NO_SUCH_|INVALID_|SIGNATURE_|UNKNOWN \(HTTP status 40[013])", str(error)
+    )
+    return bool(is_from_s3) or isinstance(error, FileNotFoundError | PermissionError)
+
+
 @contextmanager
 def failures(url: str) -> Iterator[None]:
     """Say why a transfer failed in our own words: those of libraries may quote credentials."""
@@ -73,9 +90,7 @@ def failures(url: str) -> Iterator[None]:
     except ValueError:
         raise InputError(f"{name} is not a URL that can be read. Use http, https, s3, gs or az.") from None
     except Exception as error:
-        # Arrow raises a plain OSError for all that S3 refuses.
-        is_refused = re.search("AWS Error (ACCESS_DENIED|NO_SUCH_|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT)", str(error))
-        if is_refused or isinstance(error, FileNotFoundError | PermissionError):
+        if is_refusal(error):
             raise InputError(
                 f"{name} does not exist, or access is denied. Check the URL and your credentials."
             ) from None

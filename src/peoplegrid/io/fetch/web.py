@@ -12,22 +12,34 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
 from peoplegrid.io.fetch import transfers
-from peoplegrid.io.fetch.transfers import NeedsWholeFile, PassingFault, ReadRange, Record, failures
+from peoplegrid.io.fetch.transfers import FileChanged, NeedsWholeFile, PassingFault, ReadRange, Record, failures
 
 if TYPE_CHECKING:
-    from requests import Response
+    from requests import Response, Session
 
 LONGEST_WAIT = 300  # seconds; a server that asks for more is not waited for
 GZIP_SIGNATURE = b"\x1f\x8b"
 
 
-def request(method: str, url: str, byte_range: str | None = None, redirect: bool = True) -> "Response":
+def request(
+    method: str, url: str, byte_range: str | None = None, redirect: bool = True, session: "Session | None" = None
+) -> "Response":
     import requests
 
     headers = {"Accept-Encoding": "identity"} | ({"Range": byte_range} if byte_range else {})
     timeout = (transfers.CONNECT_TIMEOUT, transfers.SILENCE_TIMEOUT)
     with failures(url):
-        return requests.request(method, url, headers=headers, timeout=timeout, stream=True, allow_redirects=redirect)
+        return (session or requests).request(
+            method, url, headers=headers, proxies=proxies(url), timeout=timeout, stream=True, allow_redirects=redirect
+        )
+
+
+def proxies(url: str) -> dict[str, str]:
+    """The environment's proxies by scheme, unless it exempts this URL. A bare host:port means HTTP, as for curl."""
+    from requests.utils import get_environ_proxies
+
+    named = {scheme: proxy for scheme, proxy in get_environ_proxies(url).items() if scheme in ("http", "https", "all")}
+    return {scheme: proxy if "://" in proxy else f"http://{proxy}" for scheme, proxy in named.items()}
 
 
 def version(url: str) -> str | None:
@@ -58,24 +70,39 @@ def opened(url: str) -> Iterator[tuple[Record, Iterator[bytes]]]:
         yield record, transfers.guarded(url, _gzipped_once(first, chunks)) if is_labelled else chunks
 
 
-def ranges(url: str) -> ReadRange:
+@contextmanager
+def ranges(url: str, expected: str | None) -> Iterator[ReadRange]:
+    """Reads parts of the expected version of a file, over one connection."""
+    import requests
+
     def read(start: int, stop: int) -> bytes:
-        with request("GET", url, f"bytes={start}-{stop - 1}") as response, failures(url):
+        with request("GET", url, f"bytes={start}-{stop - 1}", session=session) as response, failures(url):
+            if response.status_code == 416:  # the range lies past the end
+                raise FileChanged(url)
             if response.status_code not in (200, 206):
                 raise _refusal(url, response)
-            if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-{stop - 1}/"):
-                raise NeedsWholeFile("its server offers byte ranges but does not give them")
+            given, _, size = response.headers.get("Content-Range", "").partition("/")
+            found = _version(response, size) if size.isdecimal() else None
+            if found not in (None, expected):
+                raise FileChanged(url)
+            if not found or given != f"bytes {start}-{stop - 1}":
+                raise NeedsWholeFile("its server does not give byte ranges with their version")
             return response.content
 
-    return read
+    with requests.Session() as session:
+        yield read
 
 
 def _record(url: str, response: "Response") -> Record:
     headers = response.headers
     is_plain = headers.get("Content-Encoding", "identity") == "identity"
     size = int(headers["Content-Length"]) if is_plain and headers.get("Content-Length", "").isdecimal() else None
-    tag = headers.get("ETag") or headers.get("Last-Modified")
-    return Record(_file_name(url, response), tag and f"{tag} {size}", size, headers.get("Accept-Ranges") == "bytes")
+    return Record(_file_name(url, response), _version(response, size), size, headers.get("Accept-Ranges") == "bytes")
+
+
+def _version(response: "Response", size: int | str | None) -> str | None:
+    tag = response.headers.get("ETag") or response.headers.get("Last-Modified")
+    return tag and f"{tag} {size}"
 
 
 def _file_name(url: str, response: "Response") -> str:
