@@ -1,4 +1,5 @@
 import contextlib
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -37,8 +38,10 @@ def test_a_model_is_built_once_for_each_content_of_what_it_includes(builds, tmp_
     assert builds == ["functions {\none\n}", "functions {\ntwo\n}"]
 
 
-@pytest.mark.parametrize(("memory", "together"), [(8e9, False), (16e9, True)])
-def test_builds_run_side_by_side_only_where_memory_allows(builds, monkeypatch, tmp_path, memory, together):
+@pytest.mark.parametrize(
+    ("memory", "limit", "together"), [(8e9, "max", False), (16e9, "max", True), (64e9, 2**32, False)]
+)
+def test_builds_run_side_by_side_only_where_memory_allows(builds, monkeypatch, tmp_path, memory, limit, together):
     both = threading.Barrier(2, timeout=30 if together else 0.5)
 
     def build(code, flags, cmdstan, target):
@@ -48,6 +51,7 @@ def test_builds_run_side_by_side_only_where_memory_allows(builds, monkeypatch, t
     monkeypatch.setattr(toolchain, "_build", build)
     monkeypatch.setattr(toolchain, "_MAIN", "makefile")  # as in a CmdStan that has built a model before
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=memory))
+    monkeypatch.setattr("distributed.system.open", lambda cgroup_file: io.StringIO(str(limit)), raising=False)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(toolchain.executable, ["default", "textbook"]))
     assert both.broken != together
@@ -69,7 +73,11 @@ def test_the_users_newest_cmdstan_comes_first_and_an_old_one_is_refused(monkeypa
         toolchain.find_cmdstan()
 
 
-def test_stans_own_complaint_reaches_the_user(tmp_path):
+@pytest.mark.parametrize("temporary", ["tmp", "my files", "d'or$:1"])
+def test_stans_own_complaint_reaches_the_user_whatever_the_temporary_folder(tmp_path, monkeypatch, temporary):
+    (tmp_path / temporary).mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / temporary))
+    monkeypatch.setattr("tempfile.tempdir", None)
     (tmp_path / "broken.stan").write_text("model { undeclared ~ normal(0, 1); }")
     with pytest.raises(FitError, match="undeclared"):
         toolchain.executable(tmp_path / "broken.stan")

@@ -13,7 +13,6 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import psutil
 from filelock import FileLock
 
 from peoplegrid.core.cache import user_cache
@@ -53,8 +52,10 @@ def executable(model: str | Path, checked: bool = False) -> Path:
     key = hashlib.sha256(repr(build).encode()).hexdigest()
     target = user_cache() / "models" / key[:20] / path.stem
     if not target.exists():
+        from distributed.system import memory_limit  # that of the container, if it is less than the machine's
+
         # In a CmdStan that has never built a model, all builds write the same object files.
-        side_by_side = (cmdstan / _MAIN).exists() and psutil.virtual_memory().total >= ROOM_FOR_BUILDS
+        side_by_side = (cmdstan / _MAIN).exists() and memory_limit() >= ROOM_FOR_BUILDS
         lock = target.parent if side_by_side else user_cache() / "models"
         with FileLock(lock / "lock"):
             if not target.exists():
@@ -77,7 +78,7 @@ def source(path: Path) -> str:
 def find_cmdstan() -> Path:
     """The user's CmdStan if it is new enough, and otherwise our own, which is installed on first use."""
     candidates = [Path(prefix) / "bin" / "cmdstan" for prefix in (sys.prefix, os.environ.get("CONDA_PREFIX")) if prefix]
-    candidates += sorted((Path.home() / ".cmdstan").glob("cmdstan-*"), key=_version, reverse=True)
+    candidates += sorted(Path(os.path.expanduser("~/.cmdstan")).glob("cmdstan-*"), key=_version, reverse=True)
     if named := os.environ.get("CMDSTAN"):
         if _version(Path(named)) < OLDEST:
             raise FitError(
@@ -138,19 +139,29 @@ def build_environment(cmdstan: Path) -> dict[str, str]:
     return environment
 
 
+def _folder_for_make() -> str:
+    """`make` and the shell split a path at a space, and give a meaning to characters such as $, : and '."""
+    for folder in (tempfile.gettempdir(), str(user_cache()), "/tmp"):
+        if re.fullmatch(r"[\w./+-]+", folder) and os.access(folder, os.W_OK):
+            return folder
+    raise FitError("Stan cannot compile in a path with spaces or punctuation. Set TMPDIR to a folder without them.")
+
+
 def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
     log.info("Compiling the Stan model '%s'. This happens once, and takes a minute or two.", target.name)
     environment = build_environment(cmdstan)
     environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"--O1 --filename-in-msg={target.name}.stan"}
     # A packaged CmdStan has arbitrary file times, which must not make `make` rebuild its main program.
     keep = [f"--old-file={name}" for name in (_MAIN, "src/cmdstan/main.d") if (cmdstan / _MAIN).exists()]
-    with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:
+    with tempfile.TemporaryDirectory(prefix="peoplegrid-", dir=_folder_for_make()) as folder:
         program = Path(folder) / re.sub(r"\W", "_", target.name)
         program.with_suffix(".stan").write_text(code, encoding="utf-8")
         command = ["make", "--silent", *keep, str(program)]
         if shutil.which("make", path=environment.get("PATH")) is None:
             raise FitError(f"The CmdStan in {cmdstan} needs `make` and a C++ compiler. Install them and run again.")
         made = subprocess.run(command, cwd=cmdstan, env=environment, capture_output=True, text=True, errors="replace")
+        if made.returncode and "Killed" in made.stderr:
+            raise FitError(f"The compiler was killed while it built '{target.name}'. Give it 4 GB of memory or more.")
         if made.returncode:
             raise FitError(f"The CmdStan in {cmdstan} could not compile '{target.name}':\n{made.stderr[-3000:]}")
         with atomic(target) as scratch:
