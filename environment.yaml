@@ -14,6 +14,11 @@ dependencies:
   - pip
   - hatchling
   - cmdstan>=2.37
+  # GDAL's drivers that come with Rasterio's wheels, and that conda-forge packs apart
+  - libgdal-grib
+  - libgdal-hdf5
+  - libgdal-jp2openjpeg
+  - libgdal-netcdf
   - affine>=2.4
   - arviz-stats>=0.7
   - babel>=2.16
@@ -58,6 +63,6 @@ dependencies:
   - pip:  # what conda-forge lacks, or has only in older versions
       - cmdstanpy>=2.0
       - snakemake>=9.18
-      - snakemake-executor-plugin-slurm>=1.1
+      - snakemake-executor-plugin-slurm>=2.1
       - python-calamine>=0.12
       - xstatic-leaflet>=1.9.3

@@ -21,3 +21,14 @@ def test_the_conda_environment_has_every_dependency_with_the_same_bound():
     *from_conda, from_pip = yaml.safe_load((ROOT / "environment.yaml").read_text())["dependencies"]
     listed = {requirement.replace("matplotlib-base", "matplotlib") for requirement in from_conda + from_pip["pip"]}
     assert {re.sub(r"\[.*\]", "", requirement).lower() for requirement in NEEDED} - listed == set()
+
+
+def test_the_conda_environment_has_the_gdal_drivers_that_conda_forge_packs_apart():
+    listed = yaml.safe_load((ROOT / "environment.yaml").read_text())["dependencies"]
+    assert all(f"libgdal-{driver}" in listed for driver in ("netcdf", "jp2openjpeg", "hdf5", "grib"))
+
+
+def test_the_slurm_plugin_is_new_enough_for_the_profile():
+    assert "slurm-pass-command-as-script" in (ROOT / "workflow/profiles/slurm/config.yaml").read_text()  # new in 2.1
+    (bound,) = re.findall(r"plugin-slurm>=([\d.]+)", " ".join(NEEDED))
+    assert tuple(map(int, bound.split("."))) >= (2, 1)
