@@ -1,4 +1,7 @@
+import errno
+import fcntl
 import os
+from pathlib import Path
 
 import pytest
 
@@ -23,3 +26,18 @@ def test_a_lingering_job_keeps_a_new_run_out_and_a_queued_one_does_not_start(tmp
             claim(tmp_path, patience=0)
     with claim(tmp_path)[0], pytest.raises(ResultsError, match="run that has ended"):
         join(tmp_path, token)
+
+
+def test_no_locked_file_is_read_since_smb_forbids_that(tmp_path, monkeypatch):
+    def read_as_on_smb(path):
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PermissionError(errno.EACCES, "Permission denied") from None
+            return file.read()
+
+    monkeypatch.setattr(Path, "read_text", read_as_on_smb)
+    first, token = claim(tmp_path)
+    with first, join(tmp_path, token), pytest.raises(ResultsError, match=f"process {os.getpid()} on"):
+        claim(tmp_path)

@@ -1,6 +1,7 @@
 """One run at a time in a results folder. The system frees a lock when its holder dies, so none is ever stale.
 
-The run holds `run.lock`, and writes its token there. Its jobs share `jobs.lock`, and stop when the token changes.
+The run holds `run.lock`, and writes its token to `run.token`. Its jobs share `jobs.lock`, and stop when the token
+changes. The token has a file of its own because on SMB a locked file cannot be read through another descriptor.
 """
 
 import fcntl
@@ -25,9 +26,7 @@ def claim(root: Path, patience: float = PATIENCE) -> tuple[IO[str], str]:
         if not _lock(file, fcntl.LOCK_EX):
             raise _busy(root)
         token = f"process {os.getpid()} on {socket.gethostname()}; {secrets.token_hex(8)}"
-        file.truncate(0)
-        os.write(file.fileno(), token.encode())
-        os.fsync(file.fileno())
+        (Layout(root).state / "run.token").write_text(token)  # in place, since NFS clients may not see a rename at once
         _wait_for_jobs(root, patience)
     except BaseException:
         file.close()
@@ -55,7 +54,7 @@ def join(root: Path, token: str | None) -> IO[str]:
 def holder(root: Path) -> str:
     """The token of the latest run."""
     try:
-        return (Layout(root).state / "run.lock").read_text()
+        return (Layout(root).state / "run.token").read_text()
     except FileNotFoundError:
         return ""
 
