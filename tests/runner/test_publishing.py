@@ -1,5 +1,7 @@
 import errno
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from peoplegrid.config import Config
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import remove, write_json
+from peoplegrid.core.layout import Layout
 from peoplegrid.runner.publishing import PAGES, is_damaged, prune, publish, refuse_to_overwrite
 
 
@@ -39,6 +42,7 @@ def files(root):
 def root(tmp_path):
     build(tmp_path, MADE, "old")
     publish(config(tmp_path))
+    Layout(tmp_path).published_mark.touch()  # as the rule does
     assert files(tmp_path) == dict.fromkeys(MADE, "old") and not is_damaged(config(tmp_path))
     return tmp_path
 
@@ -54,7 +58,51 @@ def test_a_new_fit_replaces_all_that_came_from_the_old_one_and_nothing_else(root
     publish(config(root))
     mine = dict.fromkeys(("notes.txt", "zones/mine.csv", "kept/rasters/clip/city.tif"), "mine")
     assert files(root) == dict.fromkeys(MADE, "newer") | mine
-    assert all((root / name).samefile(root / "work/build" / name) for name in MADE)
+
+
+@pytest.mark.parametrize("name", ["zones/ward.gpkg", "store/mean.npy", "report.html"])
+def test_a_result_that_is_edited_in_place_is_set_aside_and_comes_back_as_built(root, name):
+    (root / name).write_text("my edit")
+    write(root, f"{name}-wal")
+    assert (root / "work/build" / name).read_text() == "old" and is_damaged(config(root))
+    publish(config(root))
+    assert files(root) == dict.fromkeys(MADE, "old") | {f"kept/{name}": "my edit", f"kept/{name}-wal": "mine"}
+    assert not is_damaged(config(root))
+
+
+def test_a_new_time_alone_is_no_edit(root):
+    os.utime(root / "rasters/map.tif", (10**9, 10**9))
+    assert not is_damaged(config(root))
+    build(root, MADE, "newer")
+    publish(config(root))
+    assert files(root) == dict.fromkeys(MADE, "newer")
+
+
+@pytest.mark.parametrize("step", ["shutil.copy2", "os.link", "peoplegrid.runner.publishing._rename_all"])
+def test_ctrl_c_before_the_swap_leaves_the_old_results_and_what_export_needs(root, monkeypatch, step):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    build(root, MADE, "newer")
+    (root / "README.md").write_text("my edit")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(step, interrupt)
+        publish(config(root))
+    assert files(root) == dict.fromkeys(MADE, "old") | {"README.md": "my edit"}
+    assert (root / "work/published/prepared/prepared.json").read_text() == "old"
+    publish(config(root))
+    assert files(root) == dict.fromkeys(MADE, "newer") | {"kept/README.md": "my edit"}
+
+
+def test_work_may_be_on_another_file_system(root):
+    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == root.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        (root / "work").symlink_to(shutil.move(root / "work", elsewhere))
+        build(root, MADE, "newer")
+        publish(config(root))
+        assert files(root) == dict.fromkeys(MADE, "newer") and not is_damaged(config(root))
+        assert (root / "work/published/prepared/prepared.json").read_text() == "newer"
 
 
 def test_a_renamed_entry_loses_its_old_files_and_the_rest_is_left_alone(root):
@@ -102,10 +150,10 @@ def test_a_swap_that_fails_at_any_point_leaves_the_old_results(root, monkeypatch
 
     monkeypatch.setattr(Path, "rename", unreliable)
     build(root, MADE, "newer")
-    if failing < 2 * len(MADE) + 1:
-        with pytest.raises(OSError, match="Input/output"):
-            publish(config(root))
-        assert files(root) == dict.fromkeys(MADE, "old")
+    with pytest.raises(OSError, match="Input/output"):
+        publish(config(root))
+    assert files(root) == dict.fromkeys(MADE, "old")
+    assert (root / "work/published/prepared/prepared.json").read_text() == "old"
     publish(config(root))
     assert files(root) == dict.fromkeys(MADE, "newer")
 

@@ -34,8 +34,8 @@ rule publish:
         rules.report.output.record,
         [ancient(build.root / part) for part in publishing.parts(cfg)],
     output:
-        directory(results.published.work),
-        # If a result has been deleted, an output that cannot exist yet makes this rule run.
+        touch(results.published_mark),
+        # If a result has been deleted or edited, an output that cannot exist yet makes this rule run.
         touch(build.records / f"restored-{flow.started}") if publishing.is_damaged(cfg) else [],
     log:
         build.logs / "publish.log",

@@ -13,9 +13,10 @@ from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.config.sources import sources
 from peoplegrid.core.errors import ResultsError
-from peoplegrid.core.files import read_json, remove, write_json
+from peoplegrid.core.files import remove, sha256_of
 from peoplegrid.core.layout import Layout
 from peoplegrid.prepare.pull import local_files
+from peoplegrid.runner.ledger import Copy, Ledger, files_in, stamp
 
 log = logging.getLogger(__name__)
 
@@ -44,30 +45,29 @@ def pattern(config: Config) -> str:
 
 
 def is_damaged(config: Config) -> bool:
-    """Whether something that was published has been deleted, or the record of it."""
-    results = Layout(Path(config.output))
-    _, files = _published(results.root)
-    return results.published.work.exists() and not (files and all((results.root / file).exists() for file in files))
+    """Whether something that was published has been deleted or edited, or the record of it."""
+    results, ledger = Layout(Path(config.output)), Ledger(Path(config.output))
+    is_whole = results.published.work.exists() and ledger.files and all(map(ledger.intact, ledger.files))
+    return results.published_mark.exists() and not is_whole
 
 
 def refuse_to_overwrite(config: Config) -> None:
-    results = Layout(Path(config.output))
-    owned, _ = _published(results.root)
+    results, ledger = Layout(Path(config.output)), Ledger(Path(config.output))
     wanted = {results.root / part for part in parts(config)}
     built = {results.build.root, results.published.work, results.prepared, results.plan, results.tiles, results.folds}
     built.add(results.variants)
-    ours = {results.root / part for part in owned}
-    if results.records.exists() or any(results.state.glob("steps/*")):  # a run has built here
+    ours = {results.root / part for part in ledger.parts}
+    if results.records.exists() or ledger.notes:  # a run has built here
         ours |= built
     if taken := [
-        str(path.relative_to(results.root)) for path in sorted((wanted | built) - ours) if _files(path, [Path()])
+        str(path.relative_to(results.root)) for path in sorted((wanted | built) - ours) if files_in(path, [Path()])
     ]:
         raise ResultsError(
             f"{results.root} already holds {', '.join(taken)}, and no run in this folder made that. "
             "Move it away, or set `output` in the config to another folder."
         )
     for file in (file.resolve() for _, source in sources(config) for file in local_files(source)):
-        if any(file.is_relative_to(path) for path in wanted | built | ours):
+        if any(file.is_relative_to(path.resolve()) for path in wanted | built | ours):
             raise ResultsError(f"The input {file} lies where results are written. Copy it to another folder.")
 
 
@@ -87,32 +87,40 @@ def publish(config: Config) -> None:
     """All that is slow or can fail comes first. The swap itself is a few renames, and all old parts leave first."""
     refuse_to_overwrite(config)
     results, wanted = Layout(Path(config.output)), parts(config)
-    root, build = results.root, results.build
-    incoming, outgoing = results.work / "incoming", results.work / "outgoing"
-    owned, old_files = _published(root)
-    new_files = _files(build.root, wanted)
-    changed = {file for file in old_files | new_files if not _same(build.root / file, root / file)}
+    root, build, ledger = results.root, results.build.root, Ledger(results.root)
+    # A rename cannot cross file systems, and work/ may be on another. So each has a folder of its own for the swap.
+    swap, work_swap = results.state / "swap", results.work / "swap"
+    new_files = files_in(build, wanted)
+    copies = {file: copy for file in new_files if (copy := ledger.intact(file)) and copy.built == stamp(build / file)}
+    changed = (ledger.files | new_files) - set(copies)
     arriving = [part for part in wanted if any(file.is_relative_to(part) for file in changed)]
-    leaving = [*(owned - set(wanted)), *reversed(arriving)]
+    leaving = [*(ledger.parts - set(wanted)), *reversed(arriving)]
 
-    for folder in (incoming, outgoing, results.published.work):
+    for folder in (swap, work_swap):
         remove(folder)
-    _link(build.root, incoming, _files(build.root, arriving))
+    copies |= {file: _copy(build / file, swap / "new" / file) for file in files_in(build, arriving)}
     exported = results.prepared, results.plan, results.record("prepare"), results.record("plan")
-    _link(results.work, incoming / "work", _files(results.work, [path.relative_to(results.work) for path in exported]))
-    ours = {Path(f"{file}{suffix}") for file in old_files for suffix in ("", *SIDECARS)}
-    for file in sorted(_files(root, leaving) - ours):
-        _keep(root, file)
-    _note(root, "swapping", owned | set(wanted), old_files | new_files)
-    moves = [(root / f"{part}{suffix}", outgoing / f"{part}{suffix}") for part in leaving for suffix in ("", *SIDECARS)]
-    moves = [(source, target) for source, target in moves if os.path.lexists(source)]
-    moves += [(incoming / part, root / part) for part in arriving]
+    for file in files_in(results.work, [path.relative_to(results.work) for path in exported]):
+        _link(results.work / file, work_swap / "new" / file)
+
+    old = [path for path in _with_sidecars(leaving) if os.path.lexists(root / path)]
+    ours = set(_with_sidecars(file for file in ledger.files if not ledger.is_edited(file)))
+    kept = _places_to_keep(root, files_in(root, old) - ours)
+    moves = [(root / file, target) for file, target in kept.items()]
+    moves += [(root / path, swap / "old" / path) for path in old if path not in kept]
+    if results.published.work.exists():
+        moves.append((results.published.work, work_swap / "old"))
+    moves.append((work_swap / "new", results.published.work))
+    moves += [(swap / "new" / part, root / part) for part in arriving]
     for _, target in moves:
         target.parent.mkdir(parents=True, exist_ok=True)
-    _rename_all([*moves, (incoming / "work", results.published.work)])
-    _note(root, "publish", wanted, new_files)
+    ledger.add_note(wanted, copies)
+    _rename_all(moves)
+    ledger.drop_earlier_notes()
 
-    for folder in (incoming, outgoing):
+    for file, target in kept.items():
+        log.warning("You added or edited %s, and the results take its place. Your file is now %s.", file, target)
+    for folder in (swap, work_swap):
         remove(folder)
     if results.zones.is_dir() and not any(results.zones.iterdir()):
         results.zones.rmdir()
@@ -136,50 +144,31 @@ def _rename_all(moves: list[tuple[Path, Path]]) -> None:
                 signal.signal(number, handler)
 
 
-def _published(root: Path) -> tuple[set[Path], set[Path]]:
-    """The parts that runs have put in a folder, and their files. A part with no list of files is wholly ours."""
-    owned, files = set(), set()
-    for record in map(read_json, (Layout(root).state / "steps").glob("[!.]*.json")):
-        own = {part for part in map(Path, record["owns"]) if part.parts[0] != "work"}
-        owned |= own
-        files |= _files(root, own) if record["files"] is None else set(map(Path, record["files"]))
-    return owned, files
+def _with_sidecars(paths: Iterable[Path]) -> list[Path]:
+    return [Path(f"{path}{suffix}") for path in paths for suffix in ("", *SIDECARS)]
 
 
-def _note(root: Path, name: str, owned: Iterable[Path], files: Iterable[Path]) -> None:
-    """Write the record that `_published` reads, in place of all others."""
-    path = Layout(root).state / "steps" / f"{name}.json"
-    write_json(path, {"owns": sorted(map(str, owned)), "files": sorted(map(str, files))})
-    for other in set(path.parent.iterdir()) - {path}:
-        other.unlink()
-
-
-def _files(root: Path, parts: Iterable[Path]) -> set[Path]:
-    found = (file for part in parts for file in (root / part, *(root / part).rglob("*")))
-    return {file.relative_to(root) for file in found if file.is_file() and file.name != ".snakemake_timestamp"}
-
-
-def _same(built: Path, published: Path) -> bool:
-    if not (built.exists() and published.exists()):
-        return False
-    one, other = built.stat(), published.stat()
-    return (one.st_size, one.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
-
-
-def _link(source: Path, target: Path, files: Iterable[Path]) -> None:
-    """Hard links take no room. No job writes into an existing file, so a later build cannot change what is linked."""
-    for file in files:
-        (target / file).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            os.link(source / file, target / file)
-        except OSError:  # a file system without hard links
-            shutil.copy2(source / file, target / file)
-
-
-def _keep(root: Path, file: Path) -> None:
-    target = root / "kept" / file
-    while target.exists():
-        target = target.with_stem(f"{target.stem}_")
+def _copy(built: Path, target: Path) -> Copy:
+    """A link would let an edit to the published file reach the build, from which later jobs read."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    (root / file).rename(target)
-    log.warning("%s is not one of the results, and its folder is being replaced. It is now %s.", file, target)
+    shutil.copy2(built, target)
+    return Copy(stamp(built), stamp(target), sha256_of(target))
+
+
+def _link(source: Path, target: Path) -> None:
+    """A hard link takes no room. No job writes into an existing file, so a later build cannot change what is linked."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:  # a file system without hard links
+        shutil.copy2(source, target)
+
+
+def _places_to_keep(root: Path, files: set[Path]) -> dict[Path, Path]:
+    places: dict[Path, Path] = {}
+    for file in sorted(files):
+        target = root / "kept" / file
+        while target.exists() or target in places.values():
+            target = target.with_stem(f"{target.stem}_")
+        places[file] = target
+    return places
