@@ -1,3 +1,4 @@
+import getpass
 import os
 import shutil
 import subprocess
@@ -46,6 +47,17 @@ def test_a_read_only_install_without_a_home_answers_queries(homeless, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "MPLCONFIGDIR" not in done.stderr
     assert float(done.stdout) == pytest.approx(pd.read_csv(results / "summaries.csv")["mean"][0], rel=1e-4)
+
+
+def test_snakemake_gets_a_cache_a_home_and_a_name_and_an_images_cache_stays(homeless, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path / "image"), "TMPDIR": str(tmp_path / "tmp")})
+    (models := tmp_path / "image/peoplegrid/models").mkdir(parents=True)
+    (tmp_path / "image/snakemake").touch()  # so that Snakemake cannot write there
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    cache.make_room_for_snakemake()
+    assert os.environ["XDG_CACHE_HOME"].startswith(str(tmp_path / "tmp")) and getpass.getuser()
+    assert os.path.isdir(os.path.expanduser("~"))
+    assert cache.user_cache("models") == models
 
 
 def test_a_temporary_cache_that_others_can_write_is_not_used(homeless, tmp_path):

@@ -98,6 +98,18 @@ def test_a_file_that_is_read_beside_an_input_is_noticed(demo, planned, name):
     assert planned() == ALL
 
 
+def test_rules_can_be_forced_left_out_listed_and_drawn(demo, capfd):
+    def said(*options):
+        assert main(["run", str(demo.config), *options]) == 0
+        return "".join(capfd.readouterr())
+
+    assert "rule prepare:" in said("-n", "--forceall")
+    forced = said("-n", "--forcerun", "fit", "--omit-from", "assemble")
+    assert "rule plan:" in forced and "rule prepare:" not in forced and "rule assemble:" not in forced
+    for option in ("--list-rules", "--rulegraph", "--dag"):
+        assert "fit_fold" in (shown := said(option)) and "up to date" not in shown
+
+
 def test_a_column_without_a_path_means_no_map(planned):
     assert not MAP & planned("covariates={x: {column: x}}")
 

@@ -31,6 +31,36 @@ from peoplegrid.core.shipped import WORKFLOW
 from peoplegrid.publish.export import export
 
 PRIOR = {"preset": "textbook", "priors": {"slope": 2}}
+STAND_IN_FOR_CONDA = """#!/bin/sh
+echo '{"conda_prefix": "/absent", "platform": "linux-64"}'
+"""
+SITE_PROFILE = """
+executor: local
+cores: 2
+jobs: 2
+local-cores: 1
+max-threads: 1
+set-threads: {aggregate: 1}
+resources: {mem_mb: 64000}
+default-resources: {slurm_account: mine}
+set-resources: {report: {mem_mb: 2000}}
+restart-times: 1
+latency-wait: 10
+keep-going: true
+max-jobs-per-second: 50
+max-jobs-per-timespan: 50/1s
+max-status-checks-per-second: 1
+seconds-between-status-checks: 1
+printshellcmds: true
+verbose: true
+quiet: host
+nocolor: true
+show-failed-logs: true
+use-conda: true
+use-apptainer: true
+use-envmodules: true
+software-deployment-method: conda
+"""
 
 
 def written(results):
@@ -86,6 +116,31 @@ def test_changing_zones_reruns_only_aggregation_even_without_snakemakes_records(
     assert sorted(os.listdir(project.results / "zones")) == ["my provinces.csv", "my provinces.gpkg"]
 
 
+def test_a_sites_profile_works_without_a_writable_home_and_a_change_is_carried_out(project, tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/config.yaml").write_text(SITE_PROFILE)
+    (conda := tmp_path / "conda").write_text(STAND_IN_FOR_CONDA)
+    conda.chmod(0o755)
+    monkeypatch.setenv("PATH", str(conda.parent), prepend=os.pathsep)
+    (tmp_path / "home").touch()  # a file in its place stops root too, unlike permissions
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    project.set(zones={"province": {"path": "inputs/wards.gpkg", "id": "province"}})
+    project.run("--profile", str(tmp_path / "site"))
+    assert sorted(os.listdir(project.results / "zones")) == ["province.csv", "province.gpkg"]
+
+
+def test_a_publish_that_does_not_finish_leaves_the_earlier_results_exportable(project, tmp_path):
+    (project.results / "zones/ward.csv").write_text("my edit")
+    (project.results / "kept").touch()  # where the edited file would go
+    project.run(succeeds=False)
+    shutil.rmtree(project.results / "work/prepared")  # as a later run does
+    (project.results / "kept").unlink()
+    shutil.copy(project.results / "work/build/zones/ward.csv", project.results / "zones")
+    export(project.results, tmp_path / "public")
+
+
 def test_a_mistake_in_the_inputs_is_named_and_loses_nothing(project):
     before, survey = written(project.results), gpd.read_file(project.folder / "inputs/clusters.gpkg")
     survey.loc[3, "population"] = -5
@@ -127,7 +182,7 @@ def test_a_deleted_result_comes_back_and_a_deleted_work_folder_is_remade_for_exp
     with pytest.raises(ResultsError, match="`peoplegrid run` makes"):
         export(project.results, tmp_path / "public")
     project.run()
-    assert (project.results / "store/mean.npy").samefile(project.results / "work/build/store/mean.npy")
+    assert written(project.results)["store/mean.npy"] == written(project.results / "work/build")["store/mean.npy"]
     # A later run that stops half way must not mix its survey into the copy.
     export(project.results, tmp_path / "before")
     gpd.read_file(path := project.folder / "inputs/clusters.gpkg").head(25).to_file(path)
@@ -182,17 +237,18 @@ def test_a_workflow_imports_the_module_as_the_manual_shows_and_reports_maps_and_
     manual = (WORKFLOW.parent / "docs/workflow.md").read_text(encoding="utf-8")
     (tmp_path / "Snakefile").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
 
-    def snakemake(*options):
+    def snakemake(*options, succeeds=True):
         done = subprocess.run(
             [sys.executable, "-m", "snakemake", *options], cwd=tmp_path, capture_output=True, text=True
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
 
     snakemake("-c2")
     total = peoplegrid.open(quick_project.results).total()["mean"][0]
     assert float((tmp_path / "total.txt").read_text()) == pytest.approx(total, rel=1e-4)
     assert "Nothing to be done" in snakemake("-c2")
+    assert "with --drop-metadata" in snakemake("-c2", "--drop-metadata", "--directory", tmp_path, succeeds=False)
     snakemake("--report", "report.zip")
     shown = {name.rsplit("/")[-1] for name in zipfile.ZipFile(tmp_path / "report.zip").namelist()}
     assert shown >= {"Population.svg", "Uncertainty.svg", "ward.csv", "summary.csv"}

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "options",
         nargs=argparse.REMAINDER,
         metavar="...",
-        help="options for Snakemake, such as --cores 4 (by default, all), --dry-run, --verbose or --profile slurm",
+        help="options for Snakemake, such as --cores 4 (by default, all), --dry-run, --until fit or --profile slurm",
     )
 
 

@@ -1,6 +1,7 @@
 """The user's cache: where it is, and how its entries are named and written."""
 
 import functools
+import getpass
 import hashlib
 import os
 import stat
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+_HOME_CACHE = "PEOPLEGRID_HOME_CACHE"  # of the environment; where the cache was before a run moved XDG_CACHE_HOME
 
 
 def user_cache(*names: str) -> Path:
@@ -44,19 +47,35 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def place_library_caches() -> None:
-    """Without a writable home, give Numba and Matplotlib a folder: the one would raise, and the other warn."""
+    """Without a writable home, give a folder to Numba, Matplotlib and the installer of CmdStan."""
     if (home := _home_cache()) and _can_write(home):
         return
     os.environ.setdefault("NUMBA_CACHE_DIR", str(_temporary_cache() / "numba"))
     os.environ.setdefault("MPLCONFIGDIR", str(_temporary_cache() / "matplotlib"))
+    os.environ.setdefault("RATTLER_CACHE_DIR", str(_temporary_cache() / "rattler"))
     if numba := sys.modules.get("numba"):
         numba.config.reload_config()
 
 
+def make_room_for_snakemake() -> None:
+    """Snakemake needs a writable cache, a home and a user's name, and a container may give it none of them."""
+    home = _home_cache()
+    if not (home and _can_write(home.with_name("snakemake"))):
+        os.environ[_HOME_CACHE] = str(home or "")  # it may hold CmdStan and compiled models, and stays in use
+        os.environ["XDG_CACHE_HOME"] = str(_temporary_cache())
+    if os.path.expanduser("~") == "~":
+        os.environ["HOME"] = str(_temporary_cache())
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):
+        os.environ["USER"] = str(os.getuid())
+
+
 def _home_cache() -> Path | None:
     """None for a user who has no home, for whom platformdirs raises or leaves `~` in the path."""
+    moved_from = os.environ.get(_HOME_CACHE)
     try:
-        path = platformdirs.user_cache_path("peoplegrid")
+        path = platformdirs.user_cache_path("peoplegrid") if moved_from is None else Path(moved_from)
     except RuntimeError:
         return None
     return path if path.is_absolute() else None

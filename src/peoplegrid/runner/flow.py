@@ -28,7 +28,7 @@ from peoplegrid.core.shipped import STAN
 from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
-from peoplegrid.runner import lock
+from peoplegrid.runner import lock, options
 from peoplegrid.runner.forks import ONE_BLAS_THREAD
 from peoplegrid.runner.handoff import Handoff
 from peoplegrid.runner.run import Run
@@ -49,7 +49,7 @@ class Flow:
         root = Path(str(config.get("output", "results"))).expanduser() if self.is_module else Path()
         self.results = Layout(root)
         self.variable = f"PEOPLEGRID_RUN_{_digest(str(root).encode())}"
-        self.tracked = Path(".snakemake", "peoplegrid", _digest(str(root).encode()))
+        self.tracked = Path(".snakemake", "peoplegrid", f"tracked-{_digest(str(root).encode())}")
         self.demo = ""  # the folder of the checkout's demo, if it is wanted and has yet to be generated
         with _clear_errors():
             if workflow.is_main_process:
@@ -69,14 +69,13 @@ class Flow:
                 os.environ[name] = os.path.abspath(os.environ[name])
 
     def _validated(self, config: dict[str, Any]) -> Config:
+        options.check_command_line(Path(self.workflow.rundir), self.is_module)
         if self.is_module:
             return validate_config(config, Path.cwd())
         show_messages()
         files = self.workflow.configfiles
-        if len(files) > 1 or self.workflow.overwrite_workdir:
-            raise ConfigError("Give one --configfile and no --directory: paths are relative to the config file.")
-        if re.search(r"--report([ =](\./)?report\.html)?( -|$)", " ".join(sys.argv)):
-            raise ConfigError("That would overwrite report.html in the results. Give --report another file's name.")
+        if len(files) > 1:
+            raise ConfigError("Give one --configfile: paths are relative to the config file.")
         if not files and "exposure" in config:
             return validate_config(config, Path.cwd())
         checkout = Path(self.workflow.current_basedir.get_path_or_uri(secret_free=True)).resolve().parent
@@ -163,8 +162,6 @@ class Flow:
         """Snakemake calls this before the first job, but not in a dry run or for a module."""
         run, planned = self.run, list(self.workflow.dag.needrun_jobs())
         with _clear_errors():
-            if self.workflow.touch:
-                raise ConfigError("--touch would pass old results off as those of the new settings. Run without it.")
             if not self.is_local and (awkward := set('"$`\\') & set(str(run.root))):
                 raise ConfigError(f"Snakemake cannot pass {run.root} to a cluster. Use a path without {some(awkward)}.")
             run.claim()

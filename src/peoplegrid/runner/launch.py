@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
+from peoplegrid.core.cache import make_room_for_snakemake
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import ConfigError, PeoplegridError
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.shipped import WORKFLOW
 from peoplegrid.query.verdict import read_verdict, stac_properties
+from peoplegrid.runner.options import check, only_looks
 
 if TYPE_CHECKING:
     from peoplegrid.runner.run import Run
@@ -39,21 +41,21 @@ def run_workflow(path: Path, options: list[str]) -> Config:
     from peoplegrid.runner.run import Run
 
     gc.set_threshold(COLLECT_AFTER)
+    make_room_for_snakemake()
     parser, args = _parse(options)
     config = load_config(path, _overrides(args))
-    only_looks = args.dryrun or args.lint or args.list_rules or (args.report and not args.report_after_run)
     with Run(config) as run:
-        if not only_looks:
+        if not only_looks(args):
             run.claim()
             run.restore_records()
             if args.executor in (None, "local"):
                 run.start_fork_server()  # it imports while Snakemake plans
-        _execute(run, parser, args, is_quiet=not (only_looks or args.verbose or args.printshellcmds))
+        _execute(run, parser, args, is_quiet=not (only_looks(args) or args.verbose or args.printshellcmds))
     return config
 
 
 def _parse(options: list[str]) -> tuple[Any, Any]:
-    from snakemake.cli import get_profile_dir, parse_args
+    from snakemake.cli import get_argument_parser, get_profile_dir, parse_args
 
     options = [
         word for option in options for word in (option.split("=", 1) if option[:10] == "--profile=" else [option])
@@ -73,10 +75,7 @@ def _parse(options: list[str]) -> tuple[Any, Any]:
         if "slurm" in reason and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
             raise ConfigError("SLURM needs one more package: pip install snakemake-executor-plugin-slurm") from None
         raise ConfigError(f"Snakemake refused the options: {reason}\n`snakemake --help` lists them.") from None
-    if args.configfile or args.directory:
-        raise ConfigError("--configfile and --directory do not apply: the config is the first argument.")
-    if 0 in (args.cores, args.jobs):
-        raise ConfigError("With 0 cores or jobs the run would never start. Give 1 or more.")
+    check(args, defaults=get_argument_parser().parse_args(ours))
     if args.cores is None and args.jobs is None and args.executor in (None, "local"):
         args.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if args.report:  # Snakemake works in the results folder, which has a report.html of its own
@@ -126,7 +125,7 @@ def _execute(run: "Run", parser: Any, args: Any, is_quiet: bool) -> None:
     if not succeeded and any(map(_STOPPED.search, errors)):
         raise PeoplegridError("The run was stopped. The same command carries on from here.")
     if not succeeded:
-        raise PeoplegridError(run.failure() or _account(errors, run))
+        raise PeoplegridError(run.failure() or _account(errors, run) or "Snakemake gives the reason above.")
     if not is_quiet:
         return
     if args.until or args.omit_from or not (run.root / "report.html").exists():
