@@ -116,6 +116,11 @@ def test_the_uns_totals_are_in_thousands_at_their_own_date(read, column, date):
     assert series.to_numpy().tolist() == [[date, pytest.approx(12345), 0]] and "12,345 on" in findings.read["Totals"]
 
 
+def test_a_year_goes_before_other_columns_of_time(read):
+    (series,), _ = read(read_totals, pd.DataFrame({"period": ["plan"], "Time": [2029], "year": [2030], "total": [9]}))
+    assert series.date.tolist() == [2030]
+
+
 def test_rows_of_regions_beyond_the_map_are_named(read):
     table = pd.concat([TOTALS, pd.DataFrame({"state": ["abroad"], "year": 2030, "total": 9})])
     (warning,) = read(read_totals, table)[1].warnings

@@ -164,7 +164,8 @@ def read_totals(source: Source, labels: Labels, findings: Findings) -> tuple[lis
     """Series with the columns date, people and se, in order of date; and the series of each smallest region."""
     table = read_published(source, POPULATION, labels.levels, findings)
     regional, series = ByRegion.of(table, labels, findings, are_sums=True), []
-    dated, column = needed_column(table, PERIOD_COLUMNS), needed_column(table, (*POPULATION.columns, VALUE))
+    dated = first_column(table, ("date", "year")) or needed_column(table, PERIOD_COLUMNS)
+    column = needed_column(table, (*POPULATION.columns, VALUE))
     unit, part_of_year = UN_TOTALS.get(column, (1, 0.5 if dated == "Time" else 0))
     for frame in regional.tables:
         is_year = np.array([len(value) == 4 for value in _keys(frame, dated)])
