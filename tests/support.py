@@ -139,7 +139,7 @@ def with_people_off_the_map(prepared, features, recipe, side):
         field_sd=rng.normal(0.1, 0.01, (5, 3, draws)).astype("f4"),
         settings=np.append(recipe.settings[:3], [1, 1]),
     )
-    prepared = replace(prepared, unsettled=Unsettled(side, squares, ["light"]))
+    prepared = replace(prepared, unsettled=Unsettled(side, squares, ["light"], prepared.mapped))
     return prepared, Features.concatenate([features, own]), recipe
 
 

@@ -113,3 +113,29 @@ def test_missing_empty_and_binary_files(load, tmp_path):
         load("# nothing")
     with pytest.raises(ConfigError, match="UTF-8"):
         load("name: Côte", encoding="cp1252")
+
+
+@pytest.mark.parametrize(
+    ("survey", "date", "projection", "refusal"),
+    [
+        (True, None, "surveyed: 2020, target: 2025", "as `known_totals.date`"),
+        (True, None, "surveyed: 2020, target: 2020", None),
+        (True, "2024-03-01", "surveyed: 2020, target: 2025", None),
+        (True, "counted_on", "surveyed: 2020, target: 2025", None),
+        (True, "2024", None, "needs a `projection`"),
+        (False, None, "target: 2025", "as `known_totals.date`"),
+        (False, None, "surveyed: 2020, target: 2025", None),
+        (False, "2020", "target: 2025", None),
+        (False, "2019", "surveyed: 2020, target: 2025", "`projection.surveyed` is the date"),
+    ],
+)
+def test_the_date_of_known_totals_is_asked_for_where_it_is_ambiguous(load, survey, date, projection, refusal):
+    text = BASE if survey else "exposure: {path: buildings.tif}\n"
+    text += f"known_totals: {{path: k.gpkg, date: {date or 'null'}}}\n"
+    text += f"projection: {{{projection}, growth: {{mean: 0.02, sd: 0.01}}}}" if projection else ""
+    if refusal:
+        with pytest.raises(ConfigError, match=refusal):
+            load(text)
+    else:
+        expected = {"2024-03-01": pytest.approx(2024 + 60 / 366), "2020": 2020}.get(date, date)
+        assert load(text).known_totals.date == expected

@@ -11,7 +11,6 @@ from peoplegrid.forecast.setup import Setup
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.predict.dating import add_forecast
 from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.carry import Carry
 from peoplegrid.prepare.prepared import Survey
 from tests.predict.helpers import add_counts, mapped, planned
 from tests.support import configured, make_country
@@ -47,12 +46,11 @@ def set_up(**keys):
     return Setup.read(projection, adjust), adjust
 
 
-def dated(folder, counted=(), is_census=False, plan=None, is_floor=False, **keys):
-    """Results with a projection. `counted` areas refer to the target, or if they are a census to the survey's date."""
+def dated(folder, counted=(), date=2025, plan=None, is_floor=False, **keys):
+    """Results with a projection. `counted` areas were counted at `date`."""
     layout, (setup, adjust) = planned(folder / "results", is_dated=True, **plan or {"ages": True}), set_up(**keys)
     yearly = adjust.mean[:, None] + adjust.sd[:, None] * np.random.default_rng(0).normal(size=(len(adjust.sd), DRAWS))
-    add_forecast(Store(layout.plan), setup, yearly, counted_at_target=not is_census)
+    add_forecast(Store(layout.plan), setup, yearly)
     if counted:
-        carry = Carry(np.ones(DRAWS), Store(layout.plan).forecast.to_target) if is_census else None
-        add_counts(layout, counted, is_floor, carry=carry)
+        add_counts(layout, counted, is_floor, date=date)
     return peoplegrid.open(mapped(layout, coarser=[10]).root)

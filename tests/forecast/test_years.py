@@ -115,17 +115,28 @@ def test_official_totals_are_met_by_region(tmp_path):
     with pytest.raises(InputError, match="to 2030-01-01"):
         results.total(year=2031)
     with pytest.raises(InputError, match="not thousands"):
-        dated(tmp_path / "small", totals=saved(table.assign(population=table.population / 1000), tmp_path / "k.csv"))
+        dated(tmp_path / "small", totals=saved(table.assign(population=table.population // 1000), tmp_path / "k.csv"))
 
 
-def test_known_totals_hold_at_their_own_date_and_drift_from_there(tmp_path):
+@pytest.mark.parametrize(("date", "target"), [(2025, 2025), (2020, 2025), (2023, 2025), (2023, 2035), (2023, 2020)])
+def test_known_totals_hold_at_their_own_date_whatever_the_target_and_drift_from_there(tmp_path, date, target):
     village = box(0, 0, 20, 30)
-    for is_census, exact, other in [(False, 2025, 2020), (True, 2020, 2025)]:
-        results = dated(tmp_path / str(exact), [(village, 4000, 0)], is_census, growth={"mean": 0.03, "sd": 0})
-        drawn = results.draws(frame(village), year=[exact, other]).values[0]
-        assert np.abs(drawn[0] - 4000).max() <= is_census  # a census is rounded at the map's date too
-        assert drawn[1].mean() == pytest.approx(4000 * 1.03 ** (other - exact), rel=0.002)
-        assert 0.02 < drawn[1].std() / drawn[1].mean() < 0.08
+    results = dated(tmp_path, [(village, 4000, 0)], date, target=target, growth={"mean": 0.03, "sd": 0})
+    exact, *others = results.draws(frame(village), year=[date, date - 5, date + 5]).values[0]
+    assert np.abs(exact - 4000).max() <= (date != target)  # people are rounded at the map's date too
+    for drawn, years in zip(others, (-5, 5), strict=True):
+        assert drawn.mean() == pytest.approx(4000 * 1.03**years, rel=0.002)
+        assert 0.02 < drawn.std() / drawn.mean() < 0.08
+
+
+def test_each_known_total_has_its_own_date_under_uncertain_regional_growth_and_cohorts(tmp_path):
+    villages, keys = [box(0, 0, 20, 30), box(60, 40, 90, 60)], {"regions": {"east": {"mean": 0.06, "sd": 0.01}}}
+    counted = [(village, 4000, 0) for village in villages]  # the second lies in both regions
+    results = dated(tmp_path, counted, [2021, 2027], growth=GROWTH, **keys | with_rates(tmp_path))
+    drawn = results.draws(frame(*villages), year=[2021, 2027]).values
+    np.testing.assert_allclose([drawn[0, 0], drawn[1, 1]], 4000, atol=1)
+    with pytest.raises(InputError, match=r"`known_totals\.date` is 1921-01-01"):
+        dated(tmp_path / "typo", counted, [1921, 2027], growth=GROWTH)
 
 
 @pytest.mark.parametrize(("count", "se", "is_floor"), [(10, 0, True), (4000, 40_000, False)])

@@ -43,11 +43,11 @@ def planned(folder, counted=(), **plan):
     return layout
 
 
-def add_counts(layout, counted, is_floor=False, carry=None):
+def add_counts(layout, counted, is_floor=False, coverage=None, **columns):
     shapes, count, se = zip(*counted, strict=True)
     ids = [f"area{number}" for number in range(len(shapes))]
     areas = gpd.GeoDataFrame({"id": ids, "count": count, "se": se}, geometry=list(shapes))
-    constrain(Store(layout.plan), areas.assign(is_floor=is_floor), np.array(shapes), carry)
+    constrain(Store(layout.plan), areas.assign(is_floor=is_floor, **columns), np.array(shapes), coverage)
 
 
 def mapped(layout, batches=1, threads=1, **predict):

@@ -10,9 +10,10 @@ import yaml
 import peoplegrid
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
+from peoplegrid.predict.dating import add_forecast
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals import constrain, refusals
-from peoplegrid.predict.totals.carry import Carry
+from tests.forecast.support import set_up
 from tests.predict.helpers import add_counts, mapped, planned, read, settings
 from tests.query.support import box, frame, point
 
@@ -54,11 +55,12 @@ def test_a_partial_count_is_a_floor_and_does_not_drag_the_estimate_down(tmp_path
 
 
 def test_a_censuss_counts_take_its_undercount_and_their_regions_growth(tmp_path):
-    rng, layout = np.random.default_rng(0), planned(tmp_path)
+    rng, layout = np.random.default_rng(0), planned(tmp_path, is_dated=True)
     coverage, growth = rng.normal(0.9, 0.02, 200), np.log(rng.normal([[1.5], [1.1]], 0.03, (2, 200)))
+    rates = {name: {"mean": 0.02, "sd": 0.01} for name in ("east", "west")}
+    add_forecast(Store(layout.plan), set_up(regions=rates, local_sd=0)[0], growth / 5)
     east, village, floor = box(75, 0, 150, 120), box(0, 0, 20, 30), box(0, 60, 75, 120)
-    counted = [(east, 30_000, 0), (village, 4000, 0), (floor, 90_000, 0)]
-    add_counts(layout, counted, [False, False, True], Carry(coverage, np.exp(growth)[[0, 1, 0, 1]]))
+    add_counts(layout, [(east, 30_000, 0), (village, 4000, 0), (floor, 90_000, 0)], [False, False, True], coverage)
     drawn = peoplegrid.open(mapped(layout).root).draws(frame(east, village, floor)).to_numpy()
     np.testing.assert_allclose(drawn[0], 30_000 * np.exp(growth[0]) / coverage, rtol=1e-3)
     np.testing.assert_allclose(drawn[1], 4000 * np.exp(growth[1]) / coverage, rtol=1e-3)

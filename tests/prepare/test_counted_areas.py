@@ -87,3 +87,13 @@ def test_completeness_that_is_neither_true_nor_false_is_refused(tmp_path):
     )
     with pytest.raises(InputError, match=r"mostly.*neither true nor false"):
         read_known_totals(KnownTotals(path=path, complete="whole"), make_grid())
+
+
+def test_each_area_has_one_date(tmp_path):
+    def dated(*dates):
+        path = write_features(tmp_path / "k.gpkg", APART, id=("01", "01", "b"), population=(30, None, 7), when=dates)
+        return read_known_totals(KnownTotals(path=path, date="when"), make_grid())
+
+    assert dated("2024-01-01", None, "1 January 2019").date.tolist() == [2024, 2019]
+    with pytest.raises(InputError, match="`when` is not a date"):
+        dated("2024-01-01", None, None)

@@ -84,8 +84,6 @@ class Config(Section):
         source, date = (self.survey.source, self.survey.date) if self.survey else (None, None)
         if not self.survey and len(self.sources) > 1:
             raise ValueError("without a `survey`, give one entry in `sources`: the coverage of all `known_totals`")
-        if not self.survey and self.projection and self.projection.surveyed is None:
-            raise ValueError("give the date of the `known_totals` as `projection.surveyed`")
         if self.survey and self.survey.displacement and not self.exposure.column:
             raise ValueError(
                 "a displaced point does not show which cells were counted: set `exposure.column` to the survey's "
@@ -98,7 +96,7 @@ class Config(Section):
             )
         if len(self.sources) > 1 and not source:
             raise ValueError("with several `sources`, set `survey.source` to the column that names each cluster's")
-        if self.projection and bool(date) == (self.projection.surveyed is not None):
+        if self.survey and self.projection and bool(date) == (self.projection.surveyed is not None):
             raise ValueError("give the survey's date once: as the column `survey.date`, or as `projection.surveyed`")
         if self.projection and self.projection.mortality and not self.age_sex:
             raise ValueError("`projection.mortality` and `fertility` project a pyramid: add an `age_sex` section")
@@ -114,6 +112,26 @@ class Config(Section):
         for model in self.variants.values():
             if unknown := [name for name in model.covariates or [] if name not in self.covariates]:
                 raise ValueError(f"a model lists {', '.join(unknown)}, which `covariates` does not define")
+        return self
+
+    @model_validator(mode="after")
+    def _known_totals_are_dated(self) -> Self:
+        if not self.known_totals:
+            return self
+        date, projection = self.known_totals.date, self.projection
+        if date and not projection:
+            raise ValueError("`known_totals.date` needs a `projection` with a target date and growth rates")
+        if (
+            projection
+            and not date
+            and (projection.surveyed != projection.target if self.survey else not projection.surveyed)
+        ):
+            raise ValueError(
+                "give the date on which the `known_totals` were counted as `known_totals.date`: a date, or a column. "
+                "If they are estimates for the map's date, repeat `projection.target` there"
+            )
+        if projection and date and not self.survey and projection.surveyed not in (None, date):
+            raise ValueError("without a `survey`, `projection.surveyed` is the date of the `known_totals`: remove it")
         return self
 
 

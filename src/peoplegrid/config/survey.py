@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from peoplegrid.config.base import Section
+from peoplegrid.config.model import Year
 from peoplegrid.config.sources import FileSource
 
 
@@ -82,6 +83,9 @@ class KnownTotals(FileSource):
     """The column of people. An area where it is empty was not counted."""
     se: str | None = None
     """The column of standard errors. Totals without one are exact."""
+    date: Year | str | None = Field(None, union_mode="left_to_right")
+    """When the areas were counted: a date, or the column that holds each one's. It needs a `projection`, which carries
+    the counts to any other date."""
     complete: str | None = None
     """The column that says whether an area was wholly counted. Where it is false, the count is only a floor."""
     shapes: Shapes | None = None

@@ -60,7 +60,7 @@ validation:
 # age_sex: {groups: [under5, f15_49]}
 
 ## Areas whose population is known, which the map will then agree with.
-# known_totals: {path: counted.gpkg, id: id, count: population}
+# known_totals: {path: counted.gpkg, id: id, count: population, date: 2024-03-01}
 
 ## The share of people that the survey found, where it missed some.
 # sources: {survey: {mean: 0.9, sd: 0.03}}

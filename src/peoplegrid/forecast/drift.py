@@ -139,3 +139,11 @@ class AgeDrift:
     def loadings(self, sd: float) -> np.ndarray:
         """The effects of standard normal causes, in a place whose drift has this sd."""
         return np.asarray(self.effects * [sd, sd, sd, sd, 1])
+
+
+def years_pinned(pinned: np.ndarray, counted_after: np.ndarray) -> np.ndarray:
+    """The years of drift that a count takes out of a zone, if it was made so many years after the survey.
+
+    A zone that holds the share `pinned` of a counted area keeps 1 - `pinned` of the variance of its drift until then.
+    """
+    return np.asarray((1 - np.sqrt(np.maximum(1 - pinned, 0))) * counted_after)

@@ -43,7 +43,7 @@ class Forecast(Arrays):
     to_target: np.ndarray  # float32 (groups, draws): the people on the map for each fitted person
     local_sd: np.ndarray  # (): `projection.local_sd`
     people: np.ndarray  # (): roughly, those of the whole map; no larger place can drift
-    counted_at_target: np.ndarray  # bool (): known totals refer to the map's date, and not to the survey's
+    counted_at_target: np.ndarray  # bool (): in a store whose known totals have no dates, they are for the map's
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
@@ -55,14 +55,6 @@ class Forecast(Arrays):
         weight = (year - self.knots[after - 1]) / (self.knots[after] - self.knots[after - 1])
         early, late = self.log_growth[control, after - 1 : after + 1]
         return np.asarray(np.exp((1 - weight) * early + weight * late))
-
-    def years_adrift(self, year: float, pinned: np.ndarray) -> np.ndarray:
-        """The years of drift that zones have at a date. It starts at the map's date where known totals fix them.
-
-        A zone that holds the share `pinned` of a counted area keeps 1 - `pinned` of the variance of its earlier drift.
-        """
-        fixed = 1 - np.sqrt(np.maximum(1 - pinned, 0)) if self.counted_at_target else np.zeros_like(pinned)
-        return np.asarray(year - self.surveyed - fixed * (self.target - self.surveyed))
 
 
 def refuse_outside(span: np.ndarray, year: float, what: str) -> None:

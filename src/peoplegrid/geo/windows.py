@@ -4,6 +4,7 @@ A cell's key is row × width + column, so sorted keys run through the grid row b
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,6 +111,22 @@ def runs_of(mask: np.ndarray, top: int) -> Runs:
     edges = np.flatnonzero(np.diff(mask, axis=1, prepend=False, append=False))
     row, col = (part.astype(np.int32) for part in np.divmod(edges, mask.shape[1] + 1))
     return Runs(np.zeros(len(row) // 2, np.int32), row[::2] + top, col[::2], col[1::2], np.ones(len(row) // 2))
+
+
+def covered(runs: Runs, width: int, least: float) -> Runs:
+    """The cells in which the shares of all the runs add up to `least` or more, in order of row and column."""
+    line = runs.row.astype(np.int64) * (width + 1)
+    edges, edge = np.unique(np.concatenate([line + runs.start, line + runs.stop]), return_inverse=True)
+    depth = np.cumsum(np.bincount(edge, np.concatenate([runs.share, -runs.share])))
+    changes = edges[np.diff(depth >= least, prepend=False)]
+    row, col = (part.astype(np.int32) for part in np.divmod(changes, width + 1))
+    return Runs(np.zeros_like(row[::2]), row[::2], col[::2], col[1::2], np.ones(len(row) // 2))
+
+
+def in_both(one: Runs, other: Runs, width: int) -> Runs:
+    """The whole cells that both touch. Neither may hold a cell twice."""
+    both = Runs.concatenate([one, other])
+    return covered(replace(both, share=np.ones(len(both.row))), width, 2)
 
 
 def heaviest(group: np.ndarray, code: np.ndarray, weight: np.ndarray, n_groups: int) -> np.ndarray:

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from peoplegrid.config.base import Section
 from peoplegrid.core.errors import InputError
-from peoplegrid.geo.coverage import cover
 from peoplegrid.io.columns import origin
 from peoplegrid.io.kml import write_kml
 from peoplegrid.partition.cutting import DISTANCE, Cutter
@@ -80,7 +79,7 @@ def _outlines(store: Store, asked: Options) -> gpd.GeoDataFrame:
     if not rows:
         raise InputError(f"{origin(features).name} covers none of the mapped area. Check its CRS.")
     outside = shapely.difference(shapely.box(*grid.bounds), shapely.union_all(regions))
-    cells = store.locate(cover(grid, np.array([outside])), 1)
+    cells = store.select(np.array([outside]))
     if cells.weight @ store.mean[cells.cell] >= 0.5:
         rows.append((OUTSIDE, "", OUTSIDE, outside))
     return gpd.GeoDataFrame(rows, columns=["id", "within", "kind", "geometry"], crs=grid.crs)

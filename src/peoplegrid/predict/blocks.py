@@ -110,7 +110,7 @@ def _draw_cells(
     """Summarise the cells `start + own` from draws of their people."""
     seeds = [[known.store.about["seed"], 6, cell] for cell in (start + own).tolist()]
     drawn = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
-    expected, people = drawn.expected, drifted(known.store, drawn.people, drawn.pinned, start + own)
+    expected, people = drawn.expected, drifted(known.store, drawn.people, drawn.years_pinned, start + own)
     area = known.store.area(start + own)
     for row in np.flatnonzero(area > 1).tolist():
         people[row] = np.random.default_rng([*seeds[row], 2]).binomial(people[row], 1 / area[row])

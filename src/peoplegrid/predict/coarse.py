@@ -53,11 +53,12 @@ def coarsen(
         own = held[numbers]
         zones = Selection(own.indices.astype(np.int64), own.data / plan.area(own.indices), own.indptr)
         if known is not None:
-            expected, people, pinned = known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()])
+            drawn = known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()])
+            expected, people, years_pinned = drawn.expected, drawn.people, drawn.years_pinned
         else:
-            expected, pinned = draw_sums(plan.cells, plan.recipe, zones), np.zeros(len(zones))
+            expected, years_pinned = draw_sums(plan.cells, plan.recipe, zones), np.zeros(len(zones))
             people = np.random.default_rng([seed, 7, side, start]).poisson(expected)
-        return draw_summaries(expected, drifted(plan, people, pinned, numbers))
+        return draw_summaries(expected, drifted(plan, people, years_pinned, numbers))
 
     summaries = np.concatenate(on_threads(summarise, range(0, len(distinct), step), threads)).astype(np.float32)
     return replace(coarse, row=keys // grid.width, col=keys % grid.width), summaries[like], np.isin(keys, settled)

@@ -13,11 +13,11 @@ def cell_drift_variance(plan: Store) -> float:
     return float((plan.drift_scales.sd(np.zeros(())) * (plan.forecast.target - plan.forecast.surveyed)) ** 2)
 
 
-def drifted(plan: Store, people: np.ndarray, pinned: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """(places, draws) counts, with the drift of places of their size. `pinned` is as in `KnownDraws`."""
+def drifted(plan: Store, people: np.ndarray, years_pinned: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """(places, draws) counts, with the drift of places of their size. `years_pinned` is as in `KnownDraws`."""
     if plan.forecast is None:
         return people
-    sd = plan.drift_scales.sd(people.mean(axis=1)) * plan.forecast.years_adrift(float(plan.forecast.target), pinned)
+    sd = plan.drift_scales.sd(people.mean(axis=1)) * (plan.forecast.target - plan.forecast.surveyed - years_pinned)
     factor = mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
     return np.asarray(np.rint(people * factor), np.int64)
 

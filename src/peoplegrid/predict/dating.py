@@ -33,9 +33,7 @@ def _rough_people(plan: Store) -> float:
     return float(2 ** np.round(np.log2(draw_sums(plan.cells, plan.recipe, sample, noisy=False).mean() + 1)))
 
 
-def add_forecast(
-    plan: Store, setup: Setup, yearly: np.ndarray, people: np.ndarray | None = None, *, counted_at_target: bool = False
-) -> None:
+def add_forecast(plan: Store, setup: Setup, yearly: np.ndarray, people: np.ndarray | None = None) -> None:
     """`yearly` is the fit's (rates, draws) log growth. `people` takes the place of the plan's `people_by_group`."""
     projection, shares, seed, rates = setup.projection, plan.shares, plan.about["seed"], setup.rates
     area = setup.area_of_region[plan.groups[:, 1]]
@@ -63,7 +61,7 @@ def add_forecast(
         to_target=np.empty(0),
         local_sd=np.array(projection.local_sd),
         people=np.array(_rough_people(plan)),
-        counted_at_target=np.array(counted_at_target),
+        counted_at_target=np.array(False),
     )
     to_target = Outlook(shares, forecast, rates, seed, [projection.target]).growth(np.arange(len(area)), 0)
     replace(forecast, to_target=to_target.astype(np.float32)).save(plan.folder / "forecast")

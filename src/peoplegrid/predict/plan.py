@@ -28,7 +28,7 @@ from peoplegrid.predict.predictor import CHUNK, Predictor
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import FORMAT, Index, Squares, Store, block_units
-from peoplegrid.predict.totals.carry import Carry
+from peoplegrid.predict.totals.land import NO_LAND
 from peoplegrid.prepare.prepared import Cells, Prepared
 
 BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
@@ -66,6 +66,8 @@ def _apply(
     predictor.calibrate(prepared.survey, config.variants[variant])
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
     features = Features.concatenate(list(in_threads(predictor.features, chunks, threads)))
+    if config.projection and config.projection.totals and not config.known_totals:
+        features.offset[prepared.in_no_region] += np.log(NO_LAND)  # official totals are those of the regions
     n_covariates = len(prepared.labels.covariates)
     extrapolated = np.concatenate([posterior.regressors.outside(chunk, n_covariates) for chunk in chunks])
     extrapolated |= ~posterior.constants.surveyed_type[cells.type]
@@ -107,7 +109,7 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
         if config.projection:
             setup = Setup.read(config.projection, adjust)
             people = _census_by_group(scratch, config, coverage) if setup.totals and config.known_totals else None
-            add_forecast(Store(scratch), setup, fitted.growth, people, counted_at_target=config.survey is not None)
+            add_forecast(Store(scratch), setup, fitted.growth, people)
         if config.known_totals:
             _add_known_totals(scratch, config, coverage)
 
@@ -124,15 +126,10 @@ def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted:
 
 
 def _add_known_totals(folder: Path, config: Config, coverage: np.ndarray) -> None:
-    """Beside a survey, `sources` and `projection` describe the survey, and known totals are mapped as they are."""
+    """Beside a survey, `sources` describes the survey, and known totals are taken as true."""
     from peoplegrid.predict.totals.constrain import add_known_totals  # it needs geopandas, which is slow to import
 
-    plan, carry = Store(folder), None
-    if not config.survey and (config.sources or plan.forecast):
-        carry = Carry(
-            coverage, plan.forecast.to_target if plan.forecast else np.ones((len(plan.recipe.group_level), 1))
-        )
-    add_known_totals(folder, config, carry)
+    add_known_totals(folder, config, coverage if config.sources and not config.survey else None)
 
 
 def _census_by_group(folder: Path, config: Config, coverage: np.ndarray) -> np.ndarray:
@@ -194,7 +191,7 @@ def write_plan(
             square_order, square_blocks = _arrange(squares, unit[len(cells.row) :])
             key, area = square_keys(squares.row, squares.col, unsettled.side), squares.exposure[square_order]
             Squares(key, np.argsort(square_order).astype(np.uint32), area.astype(np.int32)).save(scratch / "squares")
-            mapped.save(scratch / "squares" / "land")
+            unsettled.land.save(scratch / "squares" / "land")
             block_first = np.append(block_first[:-1], len(order) + square_blocks)
             order = np.append(order, len(order) + square_order)
         features = SplitFeatures.of(features.take(order), recipe, len(cells.row))
@@ -203,6 +200,8 @@ def write_plan(
         save_array(scratch / "groups.npy", groups)
         Index(block_first, by_row, row_first).save(scratch / "index")
         mapped.save(scratch / "mapped")
+        if prepared.coast:
+            prepared.coast.save(scratch / "coast")
         save_array(scratch / "extrapolated.npy", extrapolated[order])
         save_array(scratch / "quantile_table.npy", quantiles.result())
         if shares is not None:
@@ -210,6 +209,8 @@ def write_plan(
         if households is not None:
             replace(households, exposure=households.exposure[order]).save(scratch / "households")
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
+        if prepared.coast:
+            about["has_coast"] = True
         if isinstance(features, SplitFeatures):
             about["square_bins"] = features.square_bin.shape[1]
         if isinstance(recipe, StackedRecipe):

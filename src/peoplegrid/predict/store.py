@@ -31,7 +31,8 @@ from peoplegrid.draws.recipe import (
 from peoplegrid.forecast.drift import Scales
 from peoplegrid.forecast.inputs import Forecast, Rates
 from peoplegrid.forecast.outlook import Outlook
-from peoplegrid.geo.coverage import Runs
+from peoplegrid.geo.coast import Coast
+from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.squares import UnsettledLand
 from peoplegrid.households.rates import Households
@@ -87,6 +88,7 @@ class Store:
             self.mapped = Runs.load(folder / "mapped")
             self.extrapolated = load_array(folder / "extrapolated.npy")  # bool (cells,)
             self.squares = Squares.load(folder / "squares") if "square_side" in self.about else None
+            self.coast = Coast.load(folder / "coast") if self.about.get("has_coast") else None
             self._land = Runs.load(folder / "squares" / "land") if self.squares else None
         except (OSError, ValueError, EOFError) as error:
             raise ResultsError(f"{folder} is damaged ({error}). Copy it again, or repeat the run.") from error
@@ -184,8 +186,20 @@ class Store:
         """What the draws are numbers of: people, or households if the survey counted only those."""
         return str(self.about["labels"].get("counted", PEOPLE))
 
+    def select(self, shapes: np.ndarray, runs: Runs | None = None) -> Selection:
+        """The cells and squares in each shape, weighted by its share of their people. `runs` is its cover, if known."""
+        found = self.locate(cover(self.grid, shapes) if runs is None else runs, len(shapes))
+        if self.coast is None:
+            return found
+        cut = np.flatnonzero((found.weight < 1) & (found.cell < self.n_settled))
+        key = self.cells.row[found.cell[cut]].astype(np.int64) * self.grid.width + self.cells.col[found.cell[cut]]
+        owner = np.searchsorted(found.first, cut, "right") - 1
+        found.weight[cut] = self.coast.shares(self.grid, shapes, owner, key, found.weight[cut])
+        kept = np.flatnonzero(found.weight)
+        return Selection(found.cell[kept], found.weight[kept], np.searchsorted(kept, found.first))
+
     def locate(self, runs: Runs, n_sets: int) -> Selection:
-        """The settled cells and then the squares in each owner's runs, weighted by their shares."""
+        """The settled cells and then the squares in each owner's runs, weighted by its share of their area."""
         settled = self.locate_settled(runs, n_sets)
         if self.unsettled is None or self.squares is None:
             return settled

@@ -10,7 +10,7 @@ from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import has_column, numbers, origin, refuse, refuse_merged, text, yes_or_no
+from peoplegrid.io.columns import has_column, numbers, origin, refuse, refuse_merged, text, years, yes_or_no
 from peoplegrid.io.placing import overlapping, refuse_faults, remedy_for
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows, to_grid
@@ -22,7 +22,7 @@ MISFIT = 0.2  # of the smaller area; small neighbours whose outlines were simpli
 
 
 def read_known_totals(config: KnownTotals, grid: Grid, regions: Regions | None = None) -> gpd.GeoDataFrame:
-    """One row for each counted area, in the grid's CRS: id, count, se (0 where exact), is_floor and geometry."""
+    """One row for each counted area: id, count, se (0 where exact), is_floor, any date, and geometry on the grid."""
     features = counted_features(config, regions)
     placed = to_grid(features, grid)
     shapes, ids = placed.geometry.to_numpy(), area_ids(features, config)
@@ -114,14 +114,24 @@ def _totals(features: pd.DataFrame, config: KnownTotals, ids: np.ndarray) -> pd.
         remedy = "Repeat the area's total on each, or set `add_parts: true` if each holds the count of its own part"
         refuse(features, differ, "features of one area have contradictory totals", remedy, ids)
     totals = areas.sum() if config.add_parts else areas.first().fillna(0)
+    is_counted = values["count"].notna().to_numpy()  # a feature with no count only adds its shape to an area
     is_floor = np.zeros(len(ids), bool)
-    if config.complete:  # a feature with no count only adds its shape to an area
-        is_counted = values["count"].notna().to_numpy()
+    if config.complete:
         is_floor[is_counted] = ~yes_or_no(features[is_counted], config.complete)
-    return pd.DataFrame(
+    found = pd.DataFrame(
         {
             "count": totals["count"],
             "se": np.sqrt(totals["variance"]),
             "is_floor": pd.Series(is_floor).groupby(ids, sort=False).any(),
         }
     )
+    if isinstance(config.date, str):
+        dates = pd.Series(years(features[is_counted], config.date)).groupby(ids[is_counted])
+        differ = (dates.transform("nunique") > 1).to_numpy()
+        problem, remedy = (
+            "features of one area have different dates",
+            "Give the area one date, or its parts their own ids",
+        )
+        refuse(features[is_counted], differ, problem, remedy, ids[is_counted])
+        return found.assign(date=dates.first())
+    return found.assign(date=config.date) if config.date else found

@@ -18,7 +18,7 @@ from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.locate import locate
 from peoplegrid.prepare.counted_areas import area_ids, counted_features, read_known_totals
 from peoplegrid.prepare.further_maps import Maps, join_maps
-from peoplegrid.prepare.layers.categories import Categories, open_categories
+from peoplegrid.prepare.layers.categories import Categories, Polygons, open_categories
 from peoplegrid.prepare.layers.derive import Deriver, open_rasters
 from peoplegrid.prepare.study_area import StudyArea, nominal_area, study_area
 from peoplegrid.prepare.survey.border import keep_mapped
@@ -42,6 +42,11 @@ class Inputs:
     covariates: dict[str, Field] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)  # settlement and regions
     is_partial: bool = False  # whether features were left unread, to be quick
+
+    @property
+    def region_outlines(self) -> Polygons | None:
+        regions = self.categories.get("regions")
+        return regions if isinstance(regions, Polygons) else None
 
 
 def gather(config: Config, findings: Findings, threads: int = 1, quick: bool = False) -> Inputs:
@@ -164,7 +169,7 @@ def _known_areas(config: Config, study: StudyArea | None) -> Clusters:
     areas = areas[~areas.is_floor].reset_index(drop=True)  # a floor says nothing of how dense an area is
     if not len(areas):
         raise ConfigError("No area of `known_totals` is complete, so there is nothing to learn from. Add a `survey`.")
-    table = areas[["id"]].assign(count=areas["count"].round().astype(np.int64))
+    table = areas.filter(["id", "date"]).assign(count=areas["count"].round().astype(np.int64))
     return Clusters(areas, table)
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
-from peoplegrid.core.files import Arrays, atomic, read_json, write_json
+from peoplegrid.core.files import Arrays, atomic, load_array, read_json, save_array, write_json
+from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 
@@ -150,6 +151,7 @@ class Unsettled:
     side: int  # cells
     squares: Cells  # in order of the lattice's rows and columns
     columns: list[str]  # the names of the columns of `squares.covariates`
+    land: Runs  # the mapped cells, less those that any outlines of regions do not wholly cover
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,9 @@ class Prepared:
     mapped: Runs | None  # the cells whose exposure is known, zero included
     notes: list[str]  # what was filled, repaired or found odd, for the user
     unsettled: Unsettled | None = None  # None unless the survey found people off the map
+    # Where the regions are polygons: the settled cells that they cover in part, and the positions of those beyond them.
+    coast: Coast | None = None
+    in_no_region: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def save(self, folder: Path) -> None:
         with atomic(folder) as scratch:
@@ -169,9 +174,13 @@ class Prepared:
             if self.cells is not None and self.mapped is not None:
                 self.cells.save(scratch / "cells")
                 self.mapped.save(scratch / "mapped")
+            if self.coast:
+                self.coast.save(scratch / "coast")
+            save_array(scratch / "in_no_region.npy", self.in_no_region)
             about = {"labels": asdict(self.labels), "grid": self.grid and asdict(self.grid), "notes": self.notes}
             if self.unsettled and self.survey.unsettled:
                 self.unsettled.squares.save(scratch / "squares")
+                self.unsettled.land.save(scratch / "land")
                 self.survey.unsettled.save(scratch / "square_pieces")
                 about["unsettled"] = {"side": self.unsettled.side, "columns": self.unsettled.columns}
             write_json(scratch / "prepared.json", about)
@@ -181,7 +190,9 @@ class Prepared:
         about, has_map = read_json(folder / "prepared.json"), (folder / "cells").exists()
         unsettled, square_pieces = None, None
         if "unsettled" in about:
-            unsettled = Unsettled(squares=Cells.load(folder / "squares"), **about["unsettled"])
+            unsettled = Unsettled(
+                squares=Cells.load(folder / "squares"), land=Runs.load(folder / "land"), **about["unsettled"]
+            )
             square_pieces = Pieces.load(folder / "square_pieces")
         clusters = pd.read_parquet(folder / "clusters.parquet")
         pieces = (DisplacedPieces if "place_variance" in clusters else Pieces).load(folder / "pieces")
@@ -193,6 +204,8 @@ class Prepared:
             mapped=Runs.load(folder / "mapped") if has_map else None,
             notes=about["notes"],
             unsettled=unsettled,
+            coast=Coast.load(folder / "coast") if (folder / "coast").is_dir() else None,
+            in_no_region=load_array(folder / "in_no_region.npy"),
         )
 
 

@@ -14,6 +14,7 @@ from peoplegrid.config.root import unmapped_layers
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
+from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.windows import bands, covered_keys, heaviest, under
 from peoplegrid.prepare.cells import Sampler, Settled, scan
 from peoplegrid.prepare.context import with_context
@@ -45,7 +46,9 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     grid = inputs.study.grid if inputs.study else None
     settled = settled_cells(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
-    links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure)
+    regions = inputs.region_outlines if settled else None
+    coast = Coast.of(regions.grid, regions.shapes, regions.runs, keys) if regions else None
+    links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure, coast)
     is_lump, is_displaced = links.sums() == 0, np.zeros(len(inputs.clusters.table), bool)
     if inputs.columns.exposure is not None:
         links, is_displaced = _with_exposure_column(config, inputs, links, findings, threads)
@@ -78,6 +81,9 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     cells = Cells(row, col, exposure, **on_cells)
     cells = cells.take(exposure > 0) if is_new.any() else cells
     prepared = Prepared(labels, survey, grid, cells, settled.mapped, findings.warnings)
+    if regions:
+        in_no_region = np.delete(np.arange(len(settled.keys)), under(regions.runs, settled.keys, width)[1])
+        prepared = replace(prepared, coast=coast, in_no_region=in_no_region)
     prepared = with_context(with_map_shares(prepared, inputs.maps, threads))
     return with_unsettled_land(prepared, inputs, threads)
 

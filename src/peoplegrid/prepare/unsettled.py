@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from peoplegrid.geo.coast import WHOLE
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.smoothing import local_sums
 from peoplegrid.geo.squares import KEY_ROW, UnsettledLand, square_keys, touched_squares
-from peoplegrid.geo.windows import Field, sample
+from peoplegrid.geo.windows import Field, covered, in_both, sample
 from peoplegrid.io.columns import label_key
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.layers.categories import Coded
@@ -40,7 +41,7 @@ def with_unsettled_land(prepared: Prepared, inputs: Inputs, threads: int) -> Pre
     if not shows_people_off_the_map(survey, shapely.area(inputs.shapes) / (grid.cell_width * grid.cell_height)):
         return prepared
     land, area, central, regions = _choose_squares(prepared, inputs, threads)
-    cluster, square, covered = land.under(cover(grid, inputs.shapes))
+    cluster, square, held = land.under(cover(grid, inputs.shapes))
     if not survey.clusters["count"].to_numpy()[cluster].any():
         return prepared
 
@@ -56,23 +57,23 @@ def with_unsettled_land(prepared: Prepared, inputs: Inputs, threads: int) -> Pre
         region=region,
         covariates=np.column_stack([*covariates, *context]).astype(np.float32),
     )
-    pieces = Pieces(**squares.take(square).arrays(), cluster=cluster.astype(np.int32), share=covered / area[square])
+    pieces = Pieces(**squares.take(square).arrays(), cluster=cluster.astype(np.int32), share=held / area[square])
     return replace(
         prepared,
         labels=labels,
         survey=replace(survey, unsettled=pieces),
-        unsettled=Unsettled(land.side, squares, [*labels.covariates, *CONTEXT]),
+        unsettled=Unsettled(land.side, squares, [*labels.covariates, *CONTEXT], land.mapped),
     )
 
 
 def unsettled_land(prepared: Prepared) -> UnsettledLand | None:
     """The land of the prepared squares, if there are any."""
-    cells, grid, mapped, unsettled = prepared.cells, prepared.grid, prepared.mapped, prepared.unsettled
-    if not (cells and grid and mapped and unsettled):
+    cells, grid, unsettled = prepared.cells, prepared.grid, prepared.unsettled
+    if not (cells and grid and unsettled):
         return None
     keys = square_keys(unsettled.squares.row, unsettled.squares.col, unsettled.side)
     return UnsettledLand(
-        unsettled.side, keys, mapped, np.searchsorted(cells.row, np.arange(grid.height + 1)), cells.col
+        unsettled.side, keys, unsettled.land, np.searchsorted(cells.row, np.arange(grid.height + 1)), cells.col
     )
 
 
@@ -85,6 +86,8 @@ def _choose_squares(
     """
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
     assert cells is not None and grid is not None and mapped is not None
+    if outlines := inputs.region_outlines:
+        mapped = in_both(mapped, covered(outlines.runs, grid.width, WHOLE), grid.width)
     budget = max(len(cells.row) // CELLS_PER_SQUARE, FEW_SQUARES)
     settled_first = np.searchsorted(cells.row, np.arange(grid.height + 1, dtype=np.int32))
     n_unsettled = int((mapped.stop - mapped.start).sum(dtype=np.int64)) - len(cells.row)

@@ -15,6 +15,7 @@ ARRAYS = {  # by folder
     "field_sd unusual bank settings member_first member_settings",
     "index": "block_first by_row row_first",
     "mapped": "owner row start stop share",
+    "coast": "key is_land shift",
     "squares": "key by_key area",
     "squares/land": "owner row start stop share",
     "age_sex": "units values tilt crowding",
@@ -23,6 +24,7 @@ ARRAYS = {  # by folder
     "forecast": "surveyed target span area control knots log_growth to_target local_sd people counted_at_target",
     "rates": "mortality fertility boys table pyramid",
     "known": "factor total capacity outline outline_first",
+    "known/given": "count date",
     "membership": "first area share drawn",
 }
 # The keys of store.json.
@@ -37,6 +39,7 @@ ABOUT = {
     "square_side",
     "square_bins",
     "members",
+    "has_coast",
 }
 
 

@@ -14,6 +14,7 @@ from peoplegrid.core.files import atomic, read_json, remove
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import retell, speaking
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
@@ -22,7 +23,7 @@ from peoplegrid.publish.conceal import conceal
 from peoplegrid.publish.recognise import Outlines, regions_that_are_clusters
 from peoplegrid.publish.tables import write_tables
 from peoplegrid.query.results import Results
-from peoplegrid.query.stage import write_zone_tables
+from peoplegrid.query.stage import IN_NO_ZONE, write_zone_tables
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.report.checks import judge
 from peoplegrid.report.facts import Facts, read_zones
@@ -104,7 +105,7 @@ def _write_map(config: Config, prepared: Prepared, plan: Store, public: Layout) 
 
 
 def _refuse_counted_clusters(config: Config, prepared: Prepared, known: Known) -> None:
-    areas, counts = Outlines(prepared, known.outlines.geometries), known.areas.total.mean(axis=1)
+    areas, counts = Outlines(prepared, known.outlines.geometries), known.given.count
     if not config.survey:
         if areas.are_a_sample(counts):
             raise ResultsError(
@@ -124,6 +125,8 @@ def _write_zones(config: Config, prepared: Prepared, source: Layout, public: Lay
     for key in config.zones:
         # Attributes stay behind: a zone file can carry the survey's ids and counts.
         zones = read_zones(source.zones / f"{key}.gpkg", shapes=True)[["id", "geometry"]]
+        with speaking(config.language):
+            zones = zones[zones.geometry.notna() | (zones["id"] != retell(IN_NO_ZONE))]  # that row is made again
         shapes = to_grid(zones, prepared.grid).geometry.to_numpy()
         if config.survey and Outlines(prepared, shapes).single_out_clusters(zones["id"]):
             # The whole set goes, since the gaps that its clusters would leave are as telling as their outlines.

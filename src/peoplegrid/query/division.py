@@ -12,7 +12,7 @@ from peoplegrid.age_sex.groups import Slices, describe
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
-from peoplegrid.forecast.drift import AgeDrift, Drift, mean_one
+from peoplegrid.forecast.drift import AgeDrift, Drift, mean_one, years_pinned
 from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.forecast.outlook import Outlook, Stage
 from peoplegrid.language import stored
@@ -61,7 +61,8 @@ class Zone:
     weight: np.ndarray  # its share of each
     first: np.ndarray  # (parts,): where each part starts in `cell`
     seed: Sequence[int]
-    pinned: float  # as in `KnownDraws`
+    pinned: float  # this and the next are as in `KnownDraws`
+    counted_after: float
 
 
 class Divider:
@@ -269,7 +270,8 @@ class _Chance:
 
     def _years_adrift(self, date: int) -> float:
         assert self.forecast is not None
-        return float(self.forecast.years_adrift(self.asked.years[date], np.array(self.zone.pinned)))
+        pinned = years_pinned(np.array(self.zone.pinned), np.array(self.zone.counted_after))
+        return float(self.asked.years[date] - self.forecast.surveyed - pinned)
 
     def drift(self, date: int) -> np.ndarray:
         """The factor on the zone's people."""

@@ -110,7 +110,7 @@ class Drawer:
     def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked, crossing: "Crossing | None") -> Drawn:
         store, areas = self.store, all_areas[chunk]
         runs = cover(store.grid, areas)
-        selection = store.locate(runs, len(areas))
+        selection = store.select(areas, runs)
         mapped = self._mapped_share(areas, runs)
         parts, first_part = self._split(selection)
         cell_group = store.cells.group[parts.cell[parts.first[:-1]]]  # of each part's first cell
@@ -146,6 +146,7 @@ class Drawer:
                 first=parts.first[own] - cells_of.start,
                 seed=seeds[zone],
                 pinned=known.pinned[zone] if known else 0,
+                counted_after=known.counted_after[zone] if known else 0,
             )
             rows = whole = divide(one)
             if crossed:

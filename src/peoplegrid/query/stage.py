@@ -2,12 +2,24 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import shapely
+
 from peoplegrid.config import Config
 from peoplegrid.core.layout import Layout
+from peoplegrid.geo.coast import WHOLE
 from peoplegrid.io.columns import free_names
+from peoplegrid.language import retell, speaking, stored
+from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import write_table
+from peoplegrid.query.ids import id_columns
+from peoplegrid.query.options import Question, split_options
 from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
+from peoplegrid.query.zones import Zones, make_zones
+
+IN_NO_ZONE = stored("in no zone")  # the id of the row of people whom the zones leave out
 
 
 def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verdict: Verdict | None = None) -> None:
@@ -16,12 +28,26 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verd
 
 
 def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str, language: str) -> None:
-    """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group."""
-    if not results.groups:
-        table = results.aggregate(zones, id, subtotals=False, language=language)
-    else:
-        groups = list(dict.fromkeys(["all", *results.groups]))
-        rows = results.aggregate(zones, id, group=groups, subtotals=False, language=language)
+    """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group.
+
+    A last row holds the people who are in none of the zones, if there are any.
+    """
+    groups = list(dict.fromkeys(["all", *results.groups]))
+    question, source = split_options(
+        Question, {"id": id, "group": groups if results.groups else None, "language": language}
+    )
+    made = make_zones(as_features(zones, id_columns(id), source), results.store.grid, question)
+    if (rest := _left_out(results, made)) is not None:
+        with speaking(language):
+            made = made.extended(
+                np.array([retell(IN_NO_ZONE)], object),
+                pd.DataFrame(index=[0]),
+                np.array([rest]),
+                np.array([None]),
+                is_rest=True,
+            )
+    table = rows = results.summarise(made, question, None)
+    if results.groups:
         table = rows[rows["group"] == "all"].drop(columns=["group", "counted"]).reset_index(drop=True)
         added = {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()
@@ -33,3 +59,16 @@ def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, 
             table.insert(position, name, values)
     for suffix in ("gpkg", "csv"):
         write_table(table, results.layout.zones / f"{key}.{suffix}")
+
+
+def _left_out(results: Results, zones: Zones) -> shapely.Geometry | None:
+    """The part of the grid outside the zones, unless nobody lives there. A union is slow, so cells go first."""
+    store = results.store
+    found = store.select(zones.areas)
+    outside = 1 - np.bincount(found.cell, found.weight, len(store.mean))
+    if outside @ (store.mean * (outside > 1 - WHOLE)) < 0.5:
+        return None
+    rest = shapely.difference(shapely.box(*store.grid.bounds), shapely.union_all(zones.areas))
+    everyone = results.drawer.divider.ask(["all"], [])
+    (people,) = results.drawer.each_chunk(np.array([rest]), everyone, lambda drawn: drawn.expected.mean(), 1)
+    return rest if people >= 0.5 else None

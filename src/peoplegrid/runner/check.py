@@ -7,6 +7,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.zones import Zones
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
+from peoplegrid.forecast.inputs import MOST_YEARS
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import bands, sample
@@ -15,7 +16,8 @@ from peoplegrid.io.locate import locate
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
 from peoplegrid.io.rasters import open_raster
 from peoplegrid.io.vectors import read_features, to_grid
-from peoplegrid.predict.totals.refusals import refuse_too_many_factors, refuse_unsettled
+from peoplegrid.model.adjustments import adjustments
+from peoplegrid.predict.totals.refusals import refuse_dates_outside, refuse_too_many_factors, refuse_unsettled
 from peoplegrid.prepare.cells import scan
 from peoplegrid.prepare.counted_areas import counted_features, read_known_totals
 from peoplegrid.prepare.gather import Inputs, gather
@@ -87,7 +89,6 @@ def _check_names(config: Config, prepared: Prepared | None, findings: Findings) 
             held_out(config, prepared)
     if prepared and is_adjusted:
         from peoplegrid.forecast.setup import Setup
-        from peoplegrid.model.adjustments import adjustments
 
         with findings.collect():
             adjust = adjustments(config, prepared)
@@ -95,6 +96,12 @@ def _check_names(config: Config, prepared: Prepared | None, findings: Findings) 
                 setup = Setup.read(config.projection, adjust, findings)
                 if setup.totals and prepared.cells:
                     setup.check_totals(_rough_people(prepared), findings)
+                if setup.totals and len(prepared.in_no_region) and not config.known_totals:
+                    findings.warn(
+                        f"{len(prepared.in_no_region):,} settled cells lie outside the outlines of `regions`. They get "
+                        "nobody, since `projection.totals` are those of the regions. If their people are in those "
+                        "totals, extend the outlines over them."
+                    )
 
 
 def _rough_people(prepared: Prepared) -> np.ndarray:
@@ -141,6 +148,9 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
     refuse_too_many_factors(len(areas), config.predict.draws)
     if config.survey and inputs.exposure and inputs.extent:  # without a survey, `gather` has done this
         check_counted_areas(areas, inputs.study, inputs.exposure, inputs.extent, findings)
+    if prepared and config.projection and "date" in areas and not findings.errors:
+        surveyed = adjustments(config, prepared).reference
+        refuse_dates_outside(surveyed + np.array([-MOST_YEARS, MOST_YEARS]), areas["date"].to_numpy())
     if prepared and prepared.cells:
         keys = prepared.cells.row.astype(np.int64) * grid.width + prepared.cells.col
         settled = link(len(areas), grid, areas.geometry.to_numpy(), keys, np.ones(len(keys))).sums()

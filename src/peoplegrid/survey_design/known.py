@@ -15,7 +15,6 @@ from peoplegrid.config.sources import is_url
 from peoplegrid.core.errors import ConfigError, ResultsError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
-from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.locate import local_matches, split
 from peoplegrid.model.weights import visits
@@ -87,7 +86,7 @@ class Known:
         if not self.results:
             return units
         store = self.results.store
-        return units.with_map(store.locate(cover(store.grid, shapes), len(shapes)), store.mean, store.cells)
+        return units.with_map(store.select(shapes), store.mean, store.cells)
 
 
 def _has_survey(config: Config) -> bool:

@@ -13,7 +13,6 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.recipe import Features, Recipe
-from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import label_key
 from peoplegrid.query.features import as_features
@@ -62,7 +61,7 @@ class Targets:
             return cls(zones.ids, is_aimed, members, mean, None, noise)
         table = known.results.aggregate(gpd.GeoSeries(zones.areas, crs=grid.crs))
         store, width = known.results.store, (table["q975"] - table["q025"]).to_numpy()
-        noise = zone_noise(store.cells, store.recipe, store.locate(cover(grid, zones.areas), len(zones.ids)))
+        noise = zone_noise(store.cells, store.recipe, store.select(zones.areas))
         return cls(zones.ids, is_aimed, members, table["mean"].to_numpy(), width, noise)
 
     @property

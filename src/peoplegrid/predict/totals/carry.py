@@ -1,24 +1,26 @@
-"""Carrying a census's counts to the map: through its undercount, and to the map's date."""
-
-from dataclasses import dataclass
+"""Carrying counts from their own dates to the map's."""
 
 import numpy as np
-from scipy import sparse
 
-from peoplegrid.draws.generator import Selection
+from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.forecast.outlook import Outlook
 from peoplegrid.predict.store import Store
 
 
-@dataclass(frozen=True)
-class Carry:
-    """The same draws of coverage and growth that the uncounted places have."""
-
-    coverage: np.ndarray  # (draws,)
-    to_target: np.ndarray  # (groups, draws): as in `Forecast`
-
-    def growth(self, plan: Store, areas: Selection, mean: np.ndarray) -> np.ndarray:
-        """The (areas, draws) factor by which each area grows. `mean` has the people of their cells on the map."""
-        group = plan.cells.group[areas.cell]
-        counted = areas.weight * (mean + 1e-12) / self.to_target.mean(axis=1)[group]
-        held = sparse.csr_array((counted, (areas.owner, group)), shape=(len(areas), len(self.to_target)))
-        return np.asarray(1 + held @ (self.to_target - 1) / np.maximum(held.sum(axis=1), 1e-300)[:, None])
+def growth_to_map(plan: Store, areas: Selection, dates: np.ndarray) -> np.ndarray:
+    """The (areas, draws) factor by which each area grows from its date. Its groups of cells may grow differently."""
+    assert plan.forecast is not None
+    to_target, distinct = plan.forecast.to_target, np.unique(dates[dates != plan.forecast.target])
+    pairs, part = np.unique(areas.owner * len(to_target) + plan.cells.group[areas.cell], return_inverse=True)
+    (area, group), order = np.divmod(pairs, len(to_target)), np.argsort(part, kind="stable")
+    parts = Selection.by_owner(part[order], areas.cell[order], areas.weight[order], len(pairs))
+    on_map = draw_sums(plan.cells, plan.recipe, parts) + 1e-12  # an area that a draw leaves empty still grows
+    outlook = Outlook(plan.shares, plan.forecast, plan.rates, plan.about["seed"], distinct.tolist())
+    when_counted = on_map.copy()
+    for number, date in enumerate(distinct):
+        own = dates[area] == date
+        when_counted[own] *= outlook.growth(group[own], number) / to_target[group[own]]
+    later, earlier = np.full((2, len(areas), plan.recipe.n_draws), 1e-300)
+    np.add.at(later, area, on_map)
+    np.add.at(earlier, area, when_counted)
+    return np.asarray(later / earlier)

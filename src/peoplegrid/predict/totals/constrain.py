@@ -18,11 +18,11 @@ from peoplegrid.geo.coverage import cover
 from peoplegrid.predict.dated_cells import drifted
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.balance import balance, factors, steps
-from peoplegrid.predict.totals.carry import Carry
-from peoplegrid.predict.totals.known import Areas, Known, Membership, capacity, room
+from peoplegrid.predict.totals.carry import growth_to_map
+from peoplegrid.predict.totals.known import Areas, Given, Known, Membership, capacity, room
 from peoplegrid.predict.totals.land import without_empty_land
 from peoplegrid.predict.totals.overlay import ROUNDING, THIN, some_sets
-from peoplegrid.predict.totals.refusals import refuse_too_many_factors, refuse_unsettled
+from peoplegrid.predict.totals.refusals import refuse_dates_outside, refuse_too_many_factors, refuse_unsettled
 from peoplegrid.prepare.counted_areas import listed_shapes, read_known_totals
 
 log = logging.getLogger(__name__)
@@ -30,23 +30,29 @@ NOTICEABLE = 0.01  # of a total, by which the mean raster may miss it without a 
 DOMINANT = 0.15  # of an area in one patch; above it, scaling takes out much of the patch's own noise
 
 
-def add_known_totals(folder: Path, config: Config, carry: Carry | None = None) -> None:
+def add_known_totals(folder: Path, config: Config, coverage: np.ndarray | None = None) -> None:
     assert config.known_totals is not None
     plan = Store(folder)
     inputs = config.known_totals, plan.grid, config.regions
-    constrain(plan, read_known_totals(*inputs), listed_shapes(*inputs), carry)
+    constrain(plan, read_known_totals(*inputs), listed_shapes(*inputs), coverage)
 
 
-def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry: Carry | None = None) -> None:
+def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, coverage: np.ndarray | None = None) -> None:
     """`counted` has id, count, se, is_floor and polygons in the grid's CRS. `listed` has all the file's shapes.
 
-    With `carry`, the counts are a census's own, at its date. A floor is not raised for undercount.
+    Counts with no `date` are for that of the fit. They found the share `coverage` of the people in each draw, but a
+    floor is not raised for undercount.
     """
     n, draws, rng = len(counted), plan.recipe.n_draws, np.random.default_rng([plan.about["seed"], 5])
     refuse_too_many_factors(n, draws)
     shapes, ids = counted.geometry.to_numpy(), counted["id"].to_numpy()
     count, se = counted["count"].to_numpy(float), counted["se"].to_numpy(float)
     is_floor = counted["is_floor"].to_numpy(bool)
+    forecast, dates = plan.forecast, np.full(n, np.nan)
+    if forecast:
+        dates[:] = counted.get("date", forecast.surveyed)
+        refuse_dates_outside(forecast.span, dates)
+    is_carried = coverage is not None or bool(forecast and (dates != forecast.target).any())
     inside, rest = _divide(plan, shapes)
     refuse_unsettled(counted, plan.grid, np.bincount(inside.owner, inside.weight * plan.area(inside.cell), n))
     has_uncounted = bool((rest > ROUNDING).any()) and not _is_only_margin(plan, shapes, listed, rest)
@@ -55,18 +61,20 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry:
         plan = without_empty_land(plan, shapes, is_empty, has_uncounted)
         inside, rest = _divide(plan, shapes)
 
-    total = np.repeat(count[:, None], draws if se.any() or is_floor.any() or carry else 1, axis=1)
+    total = np.repeat(count[:, None], draws if se.any() or is_floor.any() or is_carried else 1, axis=1)
     mean, surprising = np.zeros(len(rest)), np.zeros(n, bool)
     for own in steps(n, draws):
         sets = some_sets(inside, own.start, own.stop)
         raw, moments = draw_sums_and_moments(plan.cells, plan.recipe, sets)
         mean[sets.cell], floors = moments[:, 0], is_floor[own]
         to_map = np.ones((len(sets), 1))
-        if carry:
-            to_map = carry.growth(plan, sets, moments[:, 0]) / np.where(floors[:, None], 1, carry.coverage)
+        if forecast and is_carried:
+            to_map = growth_to_map(plan, sets, dates[own])
+        if coverage is not None:
+            to_map = to_map / np.where(floors[:, None], 1, coverage)
         people = rng.poisson(raw / to_map)  # as the counts would have found them
-        if not carry:  # the totals are for the map's date, so queries add no drift up to then
-            people = drifted(plan, people, np.zeros(len(sets)), -1 - np.arange(own.start, own.stop))
+        if forecast:  # with their drift until the count, since queries add only the drift from then on
+            people = drifted(plan, people, forecast.target - dates[own], -1 - np.arange(own.start, own.stop))
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
         if floors.any():
@@ -87,8 +95,13 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, carry:
         outside = np.flatnonzero(rest > ROUNDING)
         uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
         log.info("The model adds %s people outside the areas of the known totals", f"{uncounted.mean():,.0f}")
+    Given(count, dates).save(plan.folder / "known" / "given")
+    if plan.coast:  # a cell in a counted area is divided by that area's outline alone
+        cell = inside.cell[inside.cell < plan.n_settled]
+        counted_keys = plan.cells.row[cell].astype(np.int64) * plan.grid.width + plan.cells.col[cell]
+        plan.coast.take(~np.isin(plan.coast.key, counted_keys)).save(plan.folder / "coast")
     fingerprint = hashlib.sha256(plan.about["fingerprint"].encode())
-    for array in areas.arrays().values():
+    for array in (*areas.arrays().values(), dates):
         fingerprint.update(array.data)
     write_json(plan.folder / "store.json", plan.about | {"fingerprint": fingerprint.hexdigest(), "known_areas": n})
 

@@ -11,6 +11,7 @@ import shapely
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.forecast.drift import years_pinned
 from peoplegrid.geo.windows import ranges
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.overlay import Overlay, cut, some_sets
@@ -29,6 +30,14 @@ class Areas(Arrays):
     capacity: np.ndarray  # float64 (areas,): see `capacity`
     outline: np.ndarray  # uint8: the polygons as WKB in the grid's CRS, end to end
     outline_first: np.ndarray  # int64 (areas + 1,)
+
+
+@dataclass(frozen=True)
+class Given(Arrays):
+    """The counted areas as the user gave them."""
+
+    count: np.ndarray  # (areas,)
+    date: np.ndarray  # (areas,); NaN in a run with no projection
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,11 @@ class KnownDraws(NamedTuple):
     expected: np.ndarray  # (parts, draws)
     people: np.ndarray  # (zones, draws)
     pinned: np.ndarray  # (zones,): the share that a zone holds of its counted areas, averaged over its people
+    counted_after: np.ndarray  # (zones,): the years from the survey to their counts, averaged in the same way
+
+    @property
+    def years_pinned(self) -> np.ndarray:
+        return years_pinned(self.pinned, self.counted_after)
 
 
 def room(store: Store, cell: np.ndarray) -> np.ndarray:
@@ -80,6 +94,7 @@ class Known:
 
     def __init__(self, store: Store) -> None:
         self.store, self.areas = store, Areas.load(store.folder / "known")
+        self.counted_after = self._years_after_survey()
 
     @classmethod
     def open(cls, store: Store) -> Self | None:
@@ -89,6 +104,18 @@ class Known:
     def outlines(self) -> shapely.STRtree:
         wkb, first = self.areas.outline.tobytes(), self.areas.outline_first.tolist()
         return shapely.STRtree(shapely.from_wkb([wkb[start:stop] for start, stop in itertools.pairwise(first)]))
+
+    @functools.cached_property
+    def given(self) -> Given:
+        return Given.load(self.store.folder / "known" / "given")
+
+    def _years_after_survey(self) -> np.ndarray:
+        forecast, n_areas = self.store.forecast, len(self.areas.total)
+        if forecast is None:
+            return np.zeros(n_areas)
+        if (self.store.folder / "known" / "given").is_dir():
+            return np.asarray(self.given.date - forecast.surveyed)
+        return np.full(n_areas, forecast.counted_at_target * (forecast.target - forecast.surveyed))
 
     @functools.cached_property
     def _mean_total(self) -> np.ndarray:
@@ -155,7 +182,7 @@ class Known:
     ) -> KnownDraws:
         draws = self.store.recipe.n_draws
         by_part, people = np.zeros((n_parts, draws)), np.zeros((len(seeds), draws), np.int64)
-        held, pinned = np.zeros((2, len(seeds)))
+        held, pinned, years = np.zeros((3, len(seeds)))
         rng = functools.lru_cache(1)(lambda zone: np.random.default_rng(seeds[zone]))
         pairs = overlay.first_of_pair
         for at in range(0, len(pairs) - 1, STEP):
@@ -172,9 +199,12 @@ class Known:
                 mean = expected.sum() / draws
                 held[zone] += mean
                 if overlay.area[start] < len(self.areas.total):
-                    pinned[zone] += mean**2 / max(self._mean_total[overlay.area[start]], 1e-300)
+                    fixed = mean**2 / max(self._mean_total[overlay.area[start]], 1e-300)
+                    pinned[zone] += fixed
+                    years[zone] += fixed * self.counted_after[overlay.area[start]]
+        years /= np.maximum(pinned, 1e-300)
         pinned /= np.maximum(held, 1e-300)
-        return KnownDraws(by_part, people, np.where(pinned > WHOLE, 1, pinned))
+        return KnownDraws(by_part, people, np.where(pinned > WHOLE, 1, pinned), years)
 
     def _scale(
         self, area: int, whole: bool, raw: np.ndarray, capacities: np.ndarray, rng: np.random.Generator

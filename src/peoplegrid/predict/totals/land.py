@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 
 from peoplegrid.core.files import atomic, save_array
-from peoplegrid.geo.coverage import Runs, cover
+from peoplegrid.geo.coverage import cover
+from peoplegrid.geo.windows import in_both
 from peoplegrid.predict.store import Store
 
 NO_LAND = 1e-30  # the share of its people that a square with no land left keeps, so that its log is finite
@@ -23,7 +24,7 @@ def without_empty_land(plan: Store, shapes: np.ndarray, is_empty: np.ndarray, ha
         inhabited = shapely.difference(shapely.box(*plan.grid.bounds), shapely.union_all(shapes[is_empty]))
     else:
         inhabited = shapely.union_all(shapes[~is_empty])
-    land = _in_both(plan.mapped, cover(plan.grid, np.array([inhabited])), plan.grid.width)
+    land = in_both(plan.unsettled.mapped, cover(plan.grid, np.array([inhabited])), plan.grid.width)
     _, position, cells = replace(plan.unsettled, mapped=land).under(land)
     area = np.zeros_like(plan.squares.area)
     area[plan.squares.by_key[position]] = cells
@@ -34,14 +35,3 @@ def without_empty_land(plan: Store, shapes: np.ndarray, is_empty: np.ndarray, ha
         replace(plan.squares, area=area).save(scratch)
         land.save(scratch / "land")
     return Store(plan.folder)
-
-
-def _in_both(one: Runs, other: Runs, width: int) -> Runs:
-    """The whole cells that both touch. Neither may hold a cell twice."""
-    line = np.concatenate([one.row, other.row]).astype(np.int64) * (width + 1)
-    starts, stops = line + np.concatenate([one.start, other.start]), line + np.concatenate([one.stop, other.stop])
-    edges, edge = np.unique(np.concatenate([starts, stops]), return_inverse=True)
-    depth = np.cumsum(np.bincount(edge, np.repeat([1, -1], len(line))))
-    changes = edges[np.diff(depth == 2, prepend=False)]
-    row, col = (part.astype(np.int32) for part in np.divmod(changes, width + 1))
-    return Runs(np.zeros_like(row[::2]), row[::2], col[::2], col[1::2], np.ones(len(row) // 2))

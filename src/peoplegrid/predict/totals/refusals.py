@@ -6,6 +6,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
+from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import origin
 from peoplegrid.predict.totals.overlay import SMALL
@@ -29,3 +30,8 @@ def refuse_unsettled(counted: gpd.GeoDataFrame, grid: Grid, settled: np.ndarray)
             f"{origin(counted).name}: areas {some(ids)} have people but no settled cell to place them in. "
             "Mend the exposure or the outline, merge each with a neighbour, or leave its count empty."
         )
+
+
+def refuse_dates_outside(span: np.ndarray, dates: np.ndarray) -> None:
+    for date in (dates.min(), dates.max()):
+        refuse_outside(span, date, "`known_totals.date`")

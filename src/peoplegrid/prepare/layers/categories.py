@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import shapely
 from peoplegrid.config.layers import Regions, Settlement
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
-from peoplegrid.geo.coverage import cover
+from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import heaviest, sample, under
 from peoplegrid.io.columns import cell_text, label_key, labels, natural, origin, refuse
@@ -35,6 +36,24 @@ class Coded:
 
 # Gives the categories of cells from their sorted keys, on so many threads.
 Categories = Callable[[np.ndarray, int], Coded]
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """Categories that are given as outlines. A cell takes the label that covers most of it."""
+
+    grid: Grid
+    shapes: np.ndarray
+    coded: Coded  # of the shapes
+
+    @cached_property
+    def runs(self) -> Runs:
+        return cover(self.grid, self.shapes)
+
+    def __call__(self, keys: np.ndarray, threads: int) -> Coded:
+        run, cell = under(self.runs, keys, self.grid.width)
+        codes = self.coded.codes[self.runs.owner[run]]
+        return Coded(heaviest(cell, codes, self.runs.share[run], len(keys)), self.coded.paths)
 
 
 def code(columns: Sequence[np.ndarray]) -> Coded:
@@ -129,11 +148,4 @@ def _from_polygons(source: Settlement | Regions, columns: list[str], grid: Grid,
         )
     if lost := int(shapely.is_missing(features.geometry.to_numpy()).sum()):
         findings.warn(f"{origin(features).name}: {lost:,} features have no usable shape and are left out.")
-    polygons = code([name[used] for name in names])
-
-    def categories(keys: np.ndarray, threads: int) -> Coded:
-        runs = cover(grid, shapes[used])
-        run, cell = under(runs, keys, grid.width)
-        return Coded(heaviest(cell, polygons.codes[runs.owner][run], runs.share[run], len(keys)), polygons.paths)
-
-    return categories
+    return Polygons(grid, shapes[used], code([name[used] for name in names]))

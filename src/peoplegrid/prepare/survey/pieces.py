@@ -8,6 +8,7 @@ import shapely
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import Arrays
 from peoplegrid.core.findings import Findings, some
+from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import under
@@ -32,7 +33,12 @@ class Links(Arrays):
 
 
 def link(
-    n_clusters: int, grid: Grid | None, shapes: np.ndarray | None, keys: np.ndarray, exposure: np.ndarray
+    n_clusters: int,
+    grid: Grid | None,
+    shapes: np.ndarray | None,
+    keys: np.ndarray,
+    exposure: np.ndarray,
+    coast: Coast | None = None,
 ) -> Links:
     """Link clusters to the settled cells with these sorted keys, by exact coverage."""
     cluster, nothing = np.arange(n_clusters, dtype=np.int32), np.zeros(n_clusters)
@@ -40,7 +46,8 @@ def link(
         return Links(cluster, np.full(n_clusters, -1), nothing + 1, nothing)
     runs = cover(grid, shapes)
     run, cell = under(runs, keys, grid.width)
-    settled = Links(runs.owner[run], keys[cell], runs.share[run], exposure[cell].astype(float))
+    share = coast.shares(grid, shapes, runs.owner[run], keys[cell], runs.share[run]) if coast else runs.share[run]
+    settled = Links(runs.owner[run], keys[cell], share, exposure[cell].astype(float)).take(share > 0)
     row, col = np.floor(grid.position(*shapely.bounds(shapely.point_on_surface(shapes))[:, :2].T))
     centre = np.clip(row, 0, grid.height - 1) * grid.width + np.clip(col, 0, grid.width - 1)
     centres = Links(cluster, np.nan_to_num(centre, nan=-1).astype(np.int64), nothing + 1, nothing)
