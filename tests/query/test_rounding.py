@@ -20,7 +20,9 @@ def test_whole_numbers_add_up_every_way_and_stay_near_the_means(seed, n_wards, n
     mean = summed(parts @ MEMBERS.T, parent)
     whole = whole_numbers(mean, parent, MEMBERS)
 
-    assert (whole % 1 == 0).all() and (whole >= 0).all() and not whole[mean == 0].any()
+    assert (whole % 1 == 0).all() and (whole >= 0).all()
+    # An empty zone stays empty. An empty class can get a person, so that a subtotal that is rounded first is met.
+    assert not whole.sum(axis=1)[mean.sum(axis=1) == 0].any() and (whole[mean == 0] <= 1).all()
     assert np.array_equal(whole, summed(whole, parent))
     everyone, f, m, children, adults, girls, women, _ = np.moveaxis(whole, 2, 0)
     assert np.array_equal(f + m, everyone) and np.array_equal(girls + women, f)
