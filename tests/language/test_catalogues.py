@@ -67,7 +67,7 @@ def test_a_verdict_in_french():
     size = checks.size(1200, stored("counted areas"))
     worst = pd.DataFrame({"id": ["1,234.5"], "suspect": [True]})
     with speaking("fr"):
-        assert retell(size.answer) == "Le modèle a appris de 1\u202f200 zones dénombrées."
+        assert retell(size.answer) == "Le modèle repose sur 1\u202f200 zones dénombrées."
         assert "grappes mises de côté, le modèle a prédit 3,2\xa0% d’habitants de plus" in retell(bias.answer)
         assert retell(checks.suspects(0.02, worst).answer).startswith("Les dénombrements de 1,234.5 ")  # an id
         assert retell("Words of an earlier version.") == "Words of an earlier version."

@@ -139,8 +139,8 @@ def test_the_workbook(aged, tmp_path):
     assert book.active["D4"].number_format == "#,##0" and book.active["D6"].font.b and not book.active["D5"].font.b
     about = dict(book["About"].values)
     assert about["Workbook made on"] == datetime.date.today().isoformat() and "missed" in about["Concern"]
-    assert (about["Zones"], about["where"], about["group"]) == ("wards.gpkg", "teams: max: 5", "all, under5")
-    assert "95%" in about["Low, High"] and "1.8" in about["Nets (all)"]
+    assert (about["Source"], about["Rows kept"], about["Group"]) == ("wards.gpkg", "teams ≤ 5", above[7])
+    assert "95%" in about["Low, High"] and "1.8" in about["Nets"]
 
 
 def test_where(results):

@@ -12,7 +12,9 @@ def test_each_place_goes_to_its_nearest_facility(results, reach):
     places = (cells.col + 1j * cells.row)[:, None] + (within + 1j * within[:, None]).ravel()
     metres = np.abs(places[..., None] - sites @ [1, 1j]) * 100 / 0.9996
     people = results.store.mean[:, None] / 100 * (metres.min(axis=2) < (reach or np.inf))
-    assert table["mean"].tolist() == pytest.approx(np.bincount(metres.argmin(axis=2).ravel(), people.ravel()), rel=3e-3)
+    wanted = np.bincount(metres.argmin(axis=2).ravel(), people.ravel()).tolist()
+    not_reached = [results.store.mean.sum() - people.sum()] if reach else []
+    assert table["mean"].tolist() == pytest.approx(wanted + not_reached, rel=3e-3)
     assert table.crs == 4326
 
 

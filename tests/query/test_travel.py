@@ -121,7 +121,7 @@ def test_a_total_with_the_land_in_no_catchment_is_not_called_partly_mapped(resul
     )
     table = table.set_index("id")
     assert table["mapped_share"]["total"] < 0.95 and table["note"]["total"] == ""
-    assert "of its area is mapped" in table["note"]["A / East"]
+    assert table["mapped_share"]["A / East"] < 0.999 and table["note"]["A / East"] == ""  # nor is a catchment
 
 
 def test_awkward_facilities(results, river, plain):

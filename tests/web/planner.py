@@ -1,8 +1,11 @@
 """Using the map as a person would."""
 
+import io
 import re
 
+import openpyxl
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 PHONE, DESKTOP = {"width": 360, "height": 560}, {"width": 1400, "height": 900}
@@ -93,3 +96,15 @@ class Planner:
 
     def csv(self):
         return pd.read_csv(self.download("csv"), dtype={"id": str})
+
+    def book(self):
+        """The rows of each sheet of the workbook."""
+        return sheets(io.BytesIO(self.download("xlsx").read_bytes()))
+
+
+def sheets(path):
+    return {sheet.title: list(sheet.values) for sheet in openpyxl.load_workbook(path)}
+
+
+def shown(table):
+    return pytest.approx(dict(zip(table["id"], table["mean"], strict=True)), abs=0.5)

@@ -12,12 +12,14 @@ import rasterio.shutil
 import shapely
 from fastapi.testclient import TestClient
 
+import peoplegrid
 from peoplegrid.cli import zones as command
+from peoplegrid.core.files import write_json
 from peoplegrid.query.options import FILES, READING, Question
 from peoplegrid.web.app import create_app
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.requests import UploadOptions, ZonesRequest
-from tests.query.support import box, frame, point, raster
+from tests.query.support import box, frame, judged, point, raster
 from tests.web.test_api import numbers, refusal, rows
 
 CLINICS = frame(point(20, 60), point(45, 30), point(120, 60), name=list("abc"), district=list("AAB"), beds=[9, 9, 1])
@@ -65,7 +67,7 @@ def test_files_give_the_answers_of_the_python_api(client, served, cover, tmp_pat
     np.testing.assert_allclose(drawn["draws"], served.draws(clinics, **asked), rtol=1e-6)
     assert client.post("/api/zones?format=tif", json=sent).content == (tmp_path / "minutes.tif").read_bytes()
     book = openpyxl.load_workbook(io.BytesIO(client.post("/api/zones?format=xlsx", json=sent).content))
-    assert dict(book["About"].values)["weight"] == "cover.tif" and book.active.title == "Plan"
+    assert dict(book["About"].values)["Raster of weights"] == "cover.tif" and book.active.title == "Plan"
 
 
 def test_the_map_is_told_where_each_facility_stands(client):
@@ -140,3 +142,19 @@ def test_a_raster_cannot_refer_to_another_file_or_be_huge(client, cover, tmp_pat
     assert refused(tmp_path / "cut.tif").startswith("cut.tif") and "peoplegrid-" not in refused(tmp_path / "cut.tif")
     monkeypatch.setitem(LIMITS, "cells of a raster", 100)
     assert "cells of a raster" in refused(cover, 413)
+
+
+def test_a_report_that_shows_the_survey_is_linked_and_served_only_on_this_machine(served, tmp_path):
+    folder = judged(served, tmp_path / "results", "pass")
+    (folder / "report.html").write_text("clusters")
+
+    def is_served(hosts=("localhost",), **headers):
+        client = TestClient(create_app(peoplegrid.open(folder), hosts), "http://localhost", headers=headers)
+        is_linked = 'href="report.html"' in client.get("/").text
+        assert is_linked == (client.get("/report.html").text == "clusters")
+        return is_linked
+
+    assert is_served()
+    assert not (is_served(None) or is_served(["localhost", "example.org"]) or is_served(forwarded="for=someone"))
+    write_json(folder / "stac.json", {"properties": {}, "assets": {"report.html": {}}})  # an export's
+    assert is_served(None)

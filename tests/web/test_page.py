@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -12,58 +11,15 @@ import openpyxl
 import pandas as pd
 import pytest
 import shapely
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.query.support import box, frame, point, raster
-from tests.web.planner import DESKTOP, PHONE, Planner, file, geojson
+from tests.web.planner import DESKTOP, PHONE, file, geojson, shown
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
 MARKUP = '<img src=x onerror="document.title=1">'
 CLINICS = frame(point(30, 40), point(100, 70), point(60, 100), name=["A", "B", "C"]).to_crs(4326)
 WARDS = frame(box(0, 0, 30, 30), box(60, 60, 90, 90), ward=["North", "South"], date="soon", counted=9).to_crs(4326)
-
-
-@pytest.fixture(scope="module")
-def tab(url):
-    """One tab for all tests, with a list of the errors that it raises and of what it asks of any other server."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
-        yield page, faults
-
-
-@pytest.fixture
-def visit(tab, url):
-    """Opens the map as on a first visit."""
-    page, faults = tab
-
-    def open_map(viewport=DESKTOP, languages="en-GB"):
-        devtools = page.context.new_cdp_session(page)
-        devtools.send("Storage.clearDataForOrigin", {"origin": url, "storageTypes": "indexeddb"})
-        devtools.detach()
-        page.set_viewport_size(viewport)
-        page.set_extra_http_headers({"Accept-Language": languages})
-        page.goto(url)
-        (planner := Planner(page)).wait()
-        return planner
-
-    faults.clear()
-    yield open_map
-    page.unroute_all()
-    assert not faults
-
-
-@pytest.fixture
-def user(visit):
-    return visit()
-
-
-def shown(table):
-    return pytest.approx(dict(zip(table["id"], table["mean"], strict=True)), abs=0.5)
 
 
 def test_polygons_are_never_counted_as_the_catchments_of_their_centres(user, served):
@@ -73,7 +29,7 @@ def test_polygons_are_never_counted_as_the_catchments_of_their_centres(user, ser
     user.press("Clear")
     user.give(geojson("wards.geojson", WARDS))
     assert user.table == shown(served.aggregate(WARDS, "ward"))
-    user.sees("#who", "people, ")  # and not what the file's own `counted` says
+    user.sees("#who", "People, ")  # and not what the file's own `counted` says
     assert user.page.locator("#mode option").all_text_contents() == ["inside each shape", "within a distance"]
 
     user.give(geojson("clinics.geojson", CLINICS))
@@ -96,13 +52,13 @@ def test_a_corrected_file_replaces_its_rows_and_a_removed_clinic_gives_up_its_pe
 
 
 def test_each_point_keeps_its_own_radius_and_carries_it_into_downloads(user, served):
-    place = user.page.locator("#map").bounding_box()
+    place = user.page.locator(".label", has_text="West").bounding_box()
     user.enter("Next radius in km", "5")
     user.click_map()
     user.field("Next radius in km").fill("2,5")
     user.click_map(480, 330, times=2)
     assert user.csv()["distance_km"].tolist() == [5, 2.5]
-    assert user.page.locator("#map").bounding_box() == place
+    assert user.page.locator(".label", has_text="West").bounding_box() == place  # the table has not moved the map
 
     user.press("Point 1")
     user.enter("Distance in km", "3")
@@ -140,15 +96,25 @@ def test_a_mistake_in_a_field_stays_and_stops_every_count(user, served):
     user.sees("#error", "cuts through")  # 6 to 59 years
     user.choose("Ages in", "m")
     assert user.table == shown(served.aggregate(WARDS, "ward", group="6_59m"))
-    user.sees("#who", "people aged 6 to 59 months")
+    user.sees("#who", "People aged 6 to 59 months")
     expect(user.page.locator("#pyramid .whisker")).to_have_count(len(served.bands))
     assert user.page.locator("#histogram rect").count() > 5
 
     user.choose("Who", "households")
-    expect(user.field("Households for each item")).to_be_visible()
+    expect(user.field("Whom the item is for")).to_have_value("households")
     user.choose("Date", str(year := served.date.year + 4))
     assert user.table == shown(served.aggregate(WARDS, "ward", group="households", year=year))
     assert user.csv()[["group", "year"]].to_numpy().tolist() == [["households", year]] * 2
+
+
+def test_the_verdict_is_that_of_the_date_that_is_counted(user, served):
+    year, verdict = served.date.year + 1, {"grade": "fail", "headline": "Of that date", "advice": "", "concerns": []}
+    assert user.page.request.get(f"{user.page.url}api/info?year=2020").json()["verdict"]["concerns"][1:] == []
+    user.page.route(f"**/api/info?*year={year}", lambda route: route.fulfill(json={"verdict": verdict}))
+    user.sees("#verdict", "None of them can test the change")
+    user.open("More options")
+    user.choose("Date", str(year))
+    user.sees("#verdict", "Of that date")
 
 
 def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
@@ -165,7 +131,7 @@ def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
     user.page.go_back()
     user.wait()
 
-    cross = user.page.get_by_label("Remove A").bounding_box()
+    cross = user.page.get_by_label("Remove A", exact=True).bounding_box()
     user.page.mouse.move(cross["x"] + 9, cross["y"] + 9)
     for count in (1, 2):
         user.page.mouse.down(click_count=count)
@@ -174,6 +140,71 @@ def test_work_outlasts_a_reload_the_api_link_and_a_double_click(user, served):
     assert list(user.table) == user.csv()["id"].tolist() == ["B", "C"]
     user.press("Undo")
     assert user.table == wanted
+
+
+def corners(user):
+    rows = gpd.GeoDataFrame.from_features(json.loads(user.download("geojson").read_text()))
+    return (rows.count_coordinates() - 1).tolist()
+
+
+def test_a_double_click_or_enter_finishes_a_shape_and_an_abandoned_one_is_forgotten(user):
+    user.open("Draw")
+    user.click_map(200, 100)
+    user.open("Point")
+    user.open("Draw")
+    for x, y, times in [(300, 200, 1), (500, 220, 1), (400, 400, 2), (200, 200, 1), (250, 220, 1), (220, 300, 1)]:
+        user.click_map(x, y, times)
+    user.page.keyboard.press("Enter")
+    user.wait()
+    assert corners(user) == [3, 3]
+
+
+def test_a_click_on_a_name_chooses_the_area_that_it_names(user):
+    """This strip is narrower than its name, so the name's ends lie in its neighbour."""
+    strip = frame(box(68, 55, 69.9, 57), id=["West"], label_lon=0.0, label_lat=0.0).to_crs(4326)
+    strip[["label_lon", "label_lat"]] = strip.representative_point().get_coordinates()
+    user.page.route("**/api/boundaries/ward?", lambda route: route.fulfill(json=strip.to_geo_dict()))
+    user.choose("Boundaries", "")
+    user.choose("Boundaries", "ward")
+    user.open("Boundary")
+    name = user.page.locator(".label span").bounding_box()
+    user.page.mouse.click(name["x"] + name["width"] - 2, name["y"] + name["height"] / 2)
+    user.wait()
+    assert list(user.table) == ["West"]
+
+
+def test_open_ages_numbers_with_two_readings_and_a_coast(user, served):
+    user.enter("Next radius in km", "5.000")
+    user.click_map()
+    expect(user.error).to_have_text("Next radius in km: 5.000 can be read in two ways. Write 5.")
+    user.give(geojson("coast.geojson", coast := frame(point(20, 5), name=["Port"])))
+    user.choose("Count people", "buffer")
+    user.choose("Who", "other")
+    user.enter("First age", "15")
+    assert user.table == shown(served.aggregate(coast, "name", buffer=5000, group="15plus"))
+    user.page.reload()
+    user.wait()
+    user.sees("#who", "People aged 15 years or over")
+    assert user.field("First age").input_value() == "15"
+    user.sees("#caution", "of its area is mapped")
+    expect(user.page.locator(".warning:visible")).to_have_count(0)
+
+
+def test_swapped_coordinates_are_diagnosed_in_every_mode_and_can_be_mended(user):
+    lon, lat = CLINICS.get_coordinates().iloc[0]
+    user.open("Type coordinates")
+    user.enter("Latitude", f"{lon:.5f}")
+    user.enter("Longitude", f"{lat:.5f}")
+    user.press("Add this place")
+    user.sees("#error", "swapped")
+    user.give(file("a.csv", f"name,lon,lat\nA,{lat},{lon}\n".encode()))
+    for mode in ("own", "nearest", "buffer"):
+        user.choose("Count people", mode)
+        user.sees("#caution", "seem to be swapped")
+        expect(user.page.locator(".label span", has_text="West")).to_be_in_viewport()
+    user.choose("Column of longitudes", "lat")
+    user.choose("Column of latitudes", "lon")
+    assert user.table["A"] > 0
 
 
 def test_a_failed_request_keeps_a_drawn_outline(user, served):
@@ -263,6 +294,7 @@ def test_travel_times_and_the_campaign_workbook(user, served, tmp_path):
     user.give(geojson("clinics.geojson", clinics := CLINICS.assign(district=["X", "X", "Y"])))
     user.choose("Larger area", "district")
     user.choose("Count people", "friction")
+    user.choose("Keep catchments inside", "none")
     user.give(friction, "#friction")
     user.enter("Minutes at most", "40")
     asked = {"id": ["district", "name"], "nearest": True, "friction": friction, "max_minutes": 40}
@@ -286,18 +318,18 @@ def test_travel_times_and_the_campaign_workbook(user, served, tmp_path):
     user.press("Leave out the roads")
     assert user.table == on_foot
 
-    user.open("More options")
     user.enter("Item to supply", "nets")
     user.enter("People for each item", "1,8")
     user.field("Whole numbers that add up").check()
     book = pd.read_excel(user.download("xlsx"), sheet_name=None, engine="openpyxl")
     wanted, columns = served.aggregate(clinics, whole=True, supplies="nets=1.8", **asked), ["id", "mean", "supply_nets"]
     assert book["zones"][columns].to_numpy().tolist() == wanted[columns].to_numpy().tolist()
-    assert {"Subtotal", "nearest by travel time", 40} <= set(book["Plan"].to_numpy().ravel())
+    assert "Subtotal" in book["Plan"].to_numpy() and {"cover.tif", "40"} <= set(book["About"].to_numpy().ravel())
 
 
 def test_every_job_by_keyboard_on_a_phone(visit):
     user, (lon, lat) = visit(PHONE), CLINICS.get_coordinates().iloc[0]
+    expect(user.page.locator("#scale")).to_be_in_viewport(ratio=1)
     user.keys("#map")
     for part in ("#map", "#estimate", "#range"):
         expect(user.page.locator(part)).to_be_in_viewport(ratio=1)
@@ -348,7 +380,13 @@ def test_french_follows_the_browser_and_the_switch_keeps_the_work(visit, served)
     user.sees("#error", "Rien dans sites.csv n’a d’estimation")
     user.sees("#rows", "; hors de la zone cartographiée")
     user.sees("#rows", "lon contient 'est', qui n’est pas une longitude")
+    user.sees("#total-range", "Intervalle à 95\xa0%\xa0: de ")
+    user.sees("#year", "1er janvier")
+    user.enter("Article à fournir", "MILDA (PBO)")
+    user.enter("Habitants par article", "1,8")
     user.open("English")
+    expect(user.field("People for each item")).to_have_value("1,8")
+    assert "supply_MILDA (PBO)" in user.csv()
     user.sees("#rows", "Within 1.5 km")
     user.open("Use with care.")
     user.sees("#verdict", "Half of the counts were missed.")
@@ -362,7 +400,8 @@ def test_french_follows_the_browser_and_the_switch_keeps_the_work(visit, served)
 def test_axe_finds_no_serious_fault(visit, viewport, locale):
     user = visit(viewport, locale)
     user.give(geojson("clinics.geojson", CLINICS))
-    user.page.locator("#mode").select_option("buffer")
+    user.page.locator("#mode").select_option("nearest")
+    user.page.locator("#where-column").select_option("name")
     user.page.locator("#group").select_option("other")
     user.page.locator("#download").click()
     user.wait()

@@ -18,7 +18,7 @@ class Column:
     values: "pd.Series"
     number_format: str | None = None
     above: str = ""  # a heading that it shares with its neighbours
-    is_prose: bool = False  # it is wide, and its lines wrap
+    wrap_at: int = 0  # characters: the width of a column of prose
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Writing a table as a worksheet that is ready to read and to print. Text stays text."""
 
 import itertools
+import math
 from typing import Any
 
 import pandas as pd
@@ -8,13 +9,15 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.worksheet.page import PageMargins
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.spreadsheets import Column, Worksheet
 
 MOST_ROWS, MOST_COLUMNS = 2**20 - 3, 2**14  # of Excel, less the rows of the headings
 MOST_DIGITS = 15  # that Excel keeps of a number
-NARROWEST, WIDEST, PROSE = 9, 40, 95  # characters
+NARROWEST, WIDEST = 9, 40  # characters
+LINE = 15  # points
 FONT = "Calibri"  # that of cells without a style
 DARK, PALE = "1F3A5F", "E4EAF2"
 
@@ -54,14 +57,25 @@ def fill(sheet: Any, content: Worksheet) -> None:
     for row in head:
         sheet.append(row)
 
-    wraps = any(column.is_prose for column in columns)
-    text = {"alignment": Alignment("left", "top" if wraps else None, wrap_text=wraps, indent=1)}
-    styles = [{"number_format": column.number_format} if column.number_format else text for column in columns]
+    wraps = any(column.wrap_at for column in columns)
+    top = "top" if wraps else None
+    styles = [
+        {"number_format": column.number_format, "alignment": Alignment(vertical=top)}
+        if column.number_format
+        else {"alignment": Alignment("left", top, wrap_text=wraps, indent=1)}
+        for column in columns
+    ]
     plain_cells = [_styled(sheet, "", **style) for style in styles]
     strong_cells = [_styled(sheet, "", **style, **strong) for style in styles]
     for number, values in enumerate(zip(*(column.values.astype(object) for column in columns), strict=True)):
         models = strong_cells if content.strong_rows is not None and content.strong_rows[number] else plain_cells
+        if wraps and (n_lines := max(map(_n_lines, columns, values))) > 1:  # not every program fits a row to its text
+            sheet.row_dimensions[len(head) + number + 1].height = LINE * n_lines
         sheet.append([_cell(sheet, value, model) for value, model in zip(values, models, strict=True)])
+
+
+def _n_lines(column: Column, value: object) -> int:
+    return math.ceil(len(value) / (column.wrap_at or WIDEST)) if isinstance(value, str) else 1
 
 
 def _lay_out(sheet: Any, content: Worksheet, n_head: int) -> None:
@@ -72,12 +86,14 @@ def _lay_out(sheet: Any, content: Worksheet, n_head: int) -> None:
         sheet.freeze_panes = f"{get_column_letter(content.frozen_columns + 1)}{n_head + 1}"
         sheet.print_title_rows = f"1:{n_head}"
     sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.page_margins = PageMargins(left=0.4, right=0.4, top=0.5, bottom=0.7, footer=0.3)
+    sheet.oddFooter.right.text = "&P / &N"
     sheet.sheet_properties.pageSetUpPr.fitToPage = True
 
 
 def _width(column: Column) -> float:
-    if column.is_prose:
-        return PROSE
+    if column.wrap_at:
+        return column.wrap_at
     values = column.values.dropna()
     if column.number_format:  # with room for marks between thousands, and for decimals
         longest = len(f"{values.abs().max():,.0f}") + len(column.number_format.partition(".")[2]) + 1

@@ -1,5 +1,6 @@
 """Reading a catalogue, and writing messages and numbers in its language."""
 
+import contextlib
 import datetime
 import re
 import string
@@ -43,7 +44,8 @@ def translations(code: str) -> dict[str, Forms]:
     """By English message, in the singular or the plural. One that is missing or marked fuzzy stays in English."""
     if code == ENGLISH:
         return {}
-    categories, found = [one for one in PLURAL_CATEGORIES if one in _locale(code).plural_form.tags], {}
+    categories = [one for one in PLURAL_CATEGORIES if one in _locale(code).plural_form.tags]
+    found: dict[str, Forms] = {}
     for message in read_catalogue(code):
         keys, texts = ([one] if isinstance(one, str) else list(one or []) for one in (message.id, message.string))
         if message.id and all(texts) and not message.fuzzy:
@@ -109,5 +111,8 @@ class Language(string.Formatter):
     def retell(self, text: str) -> str:
         """Plain text: a message in this language, or any other text as it is."""
         if self.code != ENGLISH and isinstance(text, Message) and text.template in translations(self.code):
-            return self.translate(text.template, **text.values)
+            values: dict[str, Any] = dict(text.values)
+            with contextlib.suppress(KeyError, ValueError):
+                values["date"] = datetime.date.fromisoformat(values["date"])
+            return self.translate(text.template, **values)
         return str(text)

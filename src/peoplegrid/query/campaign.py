@@ -1,5 +1,7 @@
 """The figures that a campaign orders from: whole numbers that add up, and supplies."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from peoplegrid.query.division import Asked
@@ -15,16 +17,19 @@ class Campaign:
     """Its arrays have a value for each zone, class, group and year, in that order."""
 
     def __init__(self, zones: Zones, question: Question, mean: np.ndarray) -> None:
-        self.question, self.parent = question, zones.parent
+        self.question, self.parent, self.starts = question, zones.parent, zones.starts
         self.shape = (len(zones.ids), -1, len(question.groups), max(1, len(question.years)))
         self.mean = mean.reshape(self.shape)
         own, of_parts = (np.nansum(values, axis=(1, 2, 3)) for values in (self.mean, self._summed(self.mean)))
         self.overlaps = of_parts > own * (1 + SLIVERS) + 0.5  # the subtotals that count once those whom parts share
 
     def whole(self, asked: Asked) -> np.ndarray:
-        members = _members(asked)
-        years = np.moveaxis(np.nan_to_num(self.mean), -1, 0)
-        whole = np.stack([whole_numbers(mean, self.parent, members) for mean in years], axis=-1)
+        """Each set of zones is rounded alone, so that its figures are the same beside any other."""
+        members, whole = _members(asked), np.nan_to_num(self.mean)
+        for start, stop in pairwise([*self.starts, len(whole)]):
+            parent = np.maximum(self.parent[start:stop] - start, -1)
+            for year in range(whole.shape[-1] if stop > start else 0):
+                whole[start:stop, ..., year] = whole_numbers(whole[start:stop, ..., year], parent, members)
         whole[self.overlaps] = np.rint(self.mean[self.overlaps])
         return np.where(np.isnan(self.mean), np.nan, whole).ravel()
 

@@ -21,6 +21,7 @@ from peoplegrid.query.travel import NEARBY, Travel
 
 STEP = 1000  # metres between the vertices of a border, which bends in other projections
 REACH = 200_000  # metres from the grid, past which a facility is taken to be misplaced
+SAMPLE = 100  # features
 MOVED = stored("it stands on impassable ground, so travel starts from the nearest passable cell")
 SHARED = stored(
     "it shares its cell of the travel raster with another facility, and they divide the catchment by distance"
@@ -28,16 +29,7 @@ SHARED = stored(
 STRANDED = stored("it is over {metres:,} m from any passable cell of the travel raster").format(metres=NEARBY)
 SAME_PLACE = stored("it stands at the same place as {unit} {label}, which has the catchment")
 FAR_OUTSIDE = stored("it lies far outside the mapped area. {remedy}")
-STRAY = stored("it lies in none of the areas of `within`")
-
-
-@dataclass(frozen=True)
-class Leftover:
-    """Land that is in no catchment."""
-
-    area: shapely.Geometry
-    facilities: np.ndarray  # the positions of those in the same area of `within`
-    attributes: pd.DataFrame  # that area's one row; no row for the land outside all of them
+STRAY = stored("it lies in none of the areas that catchments must stay inside")
 
 
 @dataclass
@@ -45,8 +37,10 @@ class Catchments:
     """Shapes in the grid's CRS, within its bounds. The facilities' `origin` says why one has no catchment."""
 
     areas: np.ndarray
+    home: np.ndarray  # the position among `regions` of each facility's, or -1
+    regions: pd.DataFrame = field(default_factory=pd.DataFrame)  # the areas of `within`
     notes: dict[str, list[int]] = field(default_factory=dict)  # the positions of the facilities that each applies to
-    leftovers: list[Leftover] = field(default_factory=list)
+    leftovers: dict[int, shapely.Geometry] = field(default_factory=dict)  # land in no catchment, by region or -1
     travel: Travel | None = None
 
 
@@ -56,19 +50,18 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
     found, placed = finder.found, np.flatnonzero(~shapely.is_missing(finder.sites))
     if zoning.within is None:
         reached = finder.share_out(placed, None)
-        if found.travel:
-            found.leftovers.append(Leftover(finder.box - reached, placed[:0], pd.DataFrame()))
+        if found.travel or zoning.max_distance:
+            found.leftovers[-1] = finder.box - reached
     else:
-        within = regions_on_grid(zoning.within, grid)
-        regions = within.geometry.to_numpy()
-        home = finder.homes(placed, regions)
+        found.regions = regions_on_grid(zoning.within, grid)
+        regions = found.regions.geometry.to_numpy()
+        found.home[placed] = finder.homes(placed, regions)
         for number, region in enumerate(regions):
-            members = placed[home == number]
-            reached = finder.share_out(members, region)
+            reached = finder.share_out(np.flatnonzero(found.home == number), region)
             left = _polygons([(region & finder.box) - reached])[0]
             if left is not None and left.area > 1e-6 * region.area:
-                found.leftovers.append(Leftover(left, members, within.iloc[[number]]))
-        found.leftovers.append(Leftover(finder.box - shapely.union_all(regions), placed[:0], pd.DataFrame()))
+                found.leftovers[number] = left
+        found.leftovers[-1] = finder.box - shapely.union_all(regions)
     found.areas = _polygons(shapely.intersection(found.areas, finder.box))
     for label in facilities.index[placed[shapely.is_missing(found.areas[placed])]]:
         origin(facilities).faults.setdefault(label, stored("its catchment is outside the mapped area"))
@@ -88,7 +81,7 @@ class _Finder:
         self.frame = shapely.buffer(self.extent, STEP).envelope
         self.sites = self._sites()
         travel = Travel(zoning, grid) if zoning.is_by_travel else None
-        self.found = Catchments(np.full(len(facilities), None, object), travel=travel)
+        self.found = Catchments(np.full(len(facilities), None, object), np.full(len(facilities), -1), travel=travel)
 
     def homes(self, members: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The region in which each facility stands, or the nearest if it is just outside one; or else -1."""
@@ -108,8 +101,7 @@ class _Finder:
             reached = self._by_travel(members, region, self.found.travel)
         else:
             areas[members] = self._by_distance(members)
-            is_limited = region is not None and self.max_distance
-            reached = shapely.union_all(self._on_grid(self._circles(members))) if is_limited else self.box
+            reached = shapely.union_all(self._on_grid(self._circles(members))) if self.max_distance else self.box
         if region is not None:
             areas[members] = shapely.intersection(areas[members], region)
         return reached
@@ -162,13 +154,18 @@ class _Finder:
         origin(self.facilities).faults |= dict.fromkeys(self.facilities.index[positions], reason)
 
 
+def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:
+    """Whether no feature lies on the grid, though most would with their axes swapped. A sample is enough to tell."""
+    placed = features[shapely.get_num_coordinates(features.geometry.to_numpy()) > 0]
+    sample = placed.iloc[:: len(placed) // SAMPLE + 1]
+    is_off = len(sample) > 0 and (centre_cells(sample, grid) < 0).all()
+    return bool(is_off and remedy_for(sample, grid) == SWAPPED and not on_grid(to_grid(placed, grid), grid).any())
+
+
 def _misplaced(facilities: gpd.GeoDataFrame, grid: Grid, is_far: np.ndarray) -> np.ndarray:
     """Which facilities get no catchment, with the reason noted. However far, one of them would be the nearest."""
     placed = facilities.geometry.notna().to_numpy()
-    misplaced = placed & is_far
-    is_off = (centre_cells(facilities[placed], grid) < 0).all()
-    if placed.any() and is_off and remedy_for(facilities[placed], grid) == SWAPPED:
-        misplaced = placed
+    misplaced = placed if are_swapped(facilities, grid) else placed & is_far
     if misplaced.any():
         reason = FAR_OUTSIDE.format(remedy=remedy_for(facilities[misplaced], grid))
         origin(facilities).faults |= dict.fromkeys(facilities.index[misplaced], reason)
@@ -181,16 +178,17 @@ def regions_on_grid(within: object, grid: Grid) -> gpd.GeoDataFrame:
     about = origin(given)
     given = given[shapely.get_dimensions(given.geometry.to_numpy()) == 2]
     if given.empty:
-        raise InputError(f"{about.name} has no polygons. Give `within` the outlines of districts or other areas.")
+        lacking = stored("{name} has no polygons. Give the outlines of the districts that catchments stay inside.")
+        raise InputError(lacking.format(name=about.name))
     regions = to_grid(given, grid)
     regions = regions[on_grid(regions, grid)]
     if regions.empty:
         raise misplaced(given, grid)
     if pairs := overlapping(regions.geometry.to_numpy(), regions.index.to_numpy()):
-        raise InputError(
-            f"{about.name}: areas overlap ({about.unit} {some(pairs)}), so people would be counted twice. "
-            "Give `within` the areas of one level."
+        overlap = stored(
+            "{name}: areas overlap ({unit} {pairs}), so people would be counted twice. Give the areas of one level."
         )
+        raise InputError(overlap.format(name=about.name, unit=about.unit, pairs=some(pairs)))
     return regions
 
 

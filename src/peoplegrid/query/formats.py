@@ -9,11 +9,13 @@ from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import atomic
 from peoplegrid.geo.crs import LONLAT
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.spreadsheets import write_csv
+from peoplegrid.io.spreadsheets import Worksheet, write_csv
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import speaking
+from peoplegrid.query.about import about_sheet
 from peoplegrid.query.containers import write_geopackage, write_workbook
 from peoplegrid.query.subtotals import rows_asked_for
-from peoplegrid.query.workbook import Context, data_sheet, sheets_to_read
+from peoplegrid.query.workbook import Context, data_sheet, plan_sheet
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them
@@ -37,8 +39,7 @@ def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = N
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            to_read = sheets_to_read(all_rows, context) if context else []
-            write_workbook(data_sheet(plain), to_read, path)
+            write_workbook(data_sheet(plain), _sheets_to_read(all_rows, context) if context else [], path)
         else:
             with atomic(path) as scratch:
                 scratch.touch()  # so that every format fails alike in a folder that cannot be written
@@ -53,6 +54,11 @@ def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = N
         raise ResultsError(
             f"{path} cannot be written ({error.strerror}). Close it, or choose another place."
         ) from error
+
+
+def _sheets_to_read(table: pd.DataFrame, context: Context) -> list[Worksheet]:
+    with speaking(context.question.language, context.counted):
+        return [plan_sheet(table, context), about_sheet(table, context)]
 
 
 def in_lonlat(table: gpd.GeoDataFrame, around: float = 0) -> gpd.GeoDataFrame:

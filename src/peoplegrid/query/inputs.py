@@ -36,7 +36,8 @@ def open_features(option: str, given: Any) -> gpd.GeoDataFrame:
     """From a file, or from anything else that zones can come from."""
     if not _names_a_file(given):
         features = as_features(given, [], Source())
-        features.attrs["origin"].name = f"`{option}`"
+        received = given.attrs.get("origin") if isinstance(given, pd.DataFrame) else None  # as by the server
+        features.attrs["origin"].name = received.name if received else f"`{option}`"
         return features
     with _layer(option, given) as layer:
         return as_features(layer, [], layer)

@@ -203,7 +203,7 @@ class Supply(NamedTuple):
 
 
 def _supply(text: str) -> Supply:
-    found = re.fullmatch(r"(\w[\w '-]{0,59})(?::([^=]{1,100}))?= *(\d{0,12}\.?\d{1,12})", text.strip())
+    found = re.fullmatch(r"(\w[^:=\x00-\x1f]{0,59})(?::([^=]{1,100}))?= *(\d{0,12}\.?\d{1,12})", text.strip())
     if not found or not float(found[3]):
         raise ValueError(f"`supplies`: write each as nets=1.8, with the people that one serves, and not {text[:60]}")
     return Supply(found[1].strip(), (found[2] or "").strip(), float(found[3]))

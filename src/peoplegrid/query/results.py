@@ -34,6 +34,7 @@ from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import file_name, refuse_to_overwrite
 from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
+from peoplegrid.query.sets import ZoneSet, joined
 from peoplegrid.query.statistics import describe, statistics
 from peoplegrid.query.subtotals import needs_subtotals, rows_asked_for, with_subtotals
 from peoplegrid.query.translation import all_retold, answer_retold
@@ -171,20 +172,32 @@ class Results:
             raise InputError("`save_minutes` writes a .tif file, and needs `friction` or `land_cover`.")
         refuse_to_overwrite([output, save_minutes], [zones, *(getattr(question, name) for name in FILES)])
         made = replace(self._zones(zones, question, source), is_whole_map=is_whole_map)
-        if needs_subtotals(question, for_workbook=Path(output or "").suffix.lower() == ".xlsx"):
-            made = with_subtotals(made)
-        table = self.summarise(made, question, self.drawer.cross(made.areas, question, self.threads))
+        zone_set = ZoneSet(made, file_name(zones), source.where, question)
+        table, context = self.answer([zone_set], question, for_workbook=Path(output or "").suffix.lower() == ".xlsx")
         if output:
-            write_table(table, Path(output).expanduser(), self.context(made, question, file_name(zones), source))
+            write_table(table, Path(output).expanduser(), context)
         if save_minutes and made.travel:
             made.travel.save(Path(save_minutes).expanduser())
-        return rows_asked_for(table, made, question)
+        return rows_asked_for(table, context.zones, question)
 
-    def context(self, zones: Zones, question: Question, zones_file: str | None, source: Source) -> Context:
-        """What a workbook says of an answer."""
-        where = source.model_dump(exclude_defaults=True).get("where", {})
+    def answer(
+        self,
+        sets: list[ZoneSet],
+        question: Question,
+        *,
+        for_workbook: bool,
+        cross: "Callable[[Zones], Crossing | None] | None" = None,
+    ) -> tuple[gpd.GeoDataFrame, Context]:
+        """The table that the command, the HTTP API and the map all write, and what its workbook says of it.
+
+        A server reads the question's rasters with its own `cross`, which first holds the zones to its limits.
+        """
+        has_subtotals = needs_subtotals(question, for_workbook=for_workbook)
+        zones = joined([with_subtotals(one.zones) if has_subtotals else one.zones for one in sets])
+        crossing = cross(zones) if cross else self.drawer.cross(zones.areas, question, self.threads)
+        table = self._summarise(zones, question, crossing)
         verdict = self.verdict_for(question.years)
-        return Context(self.name, self.counted, self.date, verdict, zones, question, zones_file, where)
+        return table, Context(self.name, self.counted, self.date, verdict, sets, zones, question)
 
     def total(self, **options: Any) -> gpd.GeoDataFrame:
         """The same summaries of the whole mapped area."""
@@ -282,8 +295,7 @@ class Results:
 
         return self.drawer.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
 
-    def summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
-        """`aggregate`, for zones that are already made."""
+    def _summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
         classes = crossing.classes if crossing else [""]
         n_rows = len(classes) * question.n_rows
         thresholds = {
@@ -344,8 +356,10 @@ class Results:
     def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
         """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
         notes = zones.notes.copy()
-        # The land in no catchment takes in the sea, so its mapped share says nothing about missing people.
-        mapped, is_unsettled = np.where(zones.holds_rest, 1, mapped), is_unsettled & ~zones.is_rest
+        # Nearest-facility catchments and the land in none of them share out the grid, with its sea, so their mapped
+        # share says nothing about missing people.
+        mapped = np.where(zones.or_its_subtotals(zones.is_rest | (zones.is_shared & (mapped > 0))), 1, mapped)
+        is_unsettled = is_unsettled & ~zones.is_rest
         verdict = self.verdict  # every answer comes here once it is drawn, and so is refused if the fit has changed
         if verdict.grade == "fail" or verdict is MISSING:  # a table is passed on without the report
             add_note(notes, np.flatnonzero(mapped > 0), NO_VERDICT if verdict is MISSING else FAILED)

@@ -18,6 +18,8 @@ INCOMPLETE = stored("it leaves out a zone that has no estimate")
 UNWEIGHTED = stored("some of its people live where the weight has no data, and are not in the sum")
 FAULT = stored("{unit} {label}: {problem}")
 LEFT_OUT = stored("{unit} {label} is left out: {problem}")
+OFF_MAP = stored("{share:.0%} of its people are expected outside mapped settlements")
+EXTRAPOLATED = stored("{share:.0%} of its people live in places unlike any that were surveyed")
 TWO_NOTES = stored("{first}; {second}")
 
 # The sheet that a planner reads
@@ -28,6 +30,7 @@ CLASS = later("Class")
 NOTE = later("Notes")
 SUBTOTAL = later("Subtotal")
 GRAND_TOTAL = later("Total")
+TOTAL_OF = later("Total of {name}")
 ON_DATE = later("{who}, {date}")
 WEIGHTED = later("{who}, weighted")
 ESTIMATE = later("Estimate")
@@ -63,8 +66,45 @@ NO_DATE = later("The map has the date of its survey.")
 MADE_ON = later("Workbook made on")
 VERDICT = later("Verdict")
 CONCERN = later("Concern")
+ZONES_HEADING = later("The zones")
+ZONES_FILE = later("Source")
+KEPT = later("Rows kept")
+REMOVED = later("Removed")
+RENAMED = later("Renamed")
+ZONE_OPTIONS = {
+    "id": later("Named by"),
+    "buffer": later("Distance around each, in metres"),
+    "nearest": later("People go to the nearest"),
+    "max_distance": later("Longest distance, in metres"),
+    "within": later("Catchments stay inside"),
+    "friction": later("Minutes per metre"),
+    "land_cover": later("Land cover"),
+    "roads": later("Roads"),
+    "speeds": later("Speeds"),
+    "max_minutes": later("Longest journey, in minutes"),
+}
 QUESTION_HEADING = later("The question")
-ZONES_FILE = later("Zones")
+GROUP = later("Group")
+DATES = later("Dates")
+QUESTION_OPTIONS = {  # supplies are in the key
+    "by": later("Raster of classes"),
+    "breaks": later("Breaks between classes"),
+    "weight": later("Raster of weights"),
+    "quantiles": later("Quantiles"),
+    "level": later("Level of the interval"),
+    "interval": later("Kind of interval"),
+    "above": later("Chance of more than"),
+    "below": later("Chance of fewer than"),
+    "cost_too_many": later("Cost of one too many"),
+    "cost_too_few": later("Cost of one too few"),
+    "whole": later("Whole numbers that add up"),
+}
+INTERVALS = {
+    "equal": later("equal tails"),
+    "hdi": later("the shortest"),
+    "at_least": later("a lower bound"),
+    "at_most": later("an upper bound"),
+}
 SENT = later("Sent with the question")
 YES = later("yes")
 NO = later("no")
@@ -81,8 +121,9 @@ SUBTOTAL_KEY = later("It has a range of its own, which is narrower than the sum 
 NOT_REACHED_KEY = later(
     "These people are too far from every facility, cut off by a barrier, or where there are no travel data."
 )
-SUPPLY_KEY = later(
-    "One for every {n:g} of the column “{basis}”, rounded up in each zone. A subtotal adds up its zones."
+SUPPLY_KEY = later("The column “{basis}” divided by {n:g}, and rounded up in each zone. A subtotal adds up its zones.")
+GROUP_SUPPLY_KEY = later(
+    "The column “{basis}” for {who}, divided by {n:g} and rounded up in each zone. A subtotal adds up its zones."
 )
 COLUMN_KEYS = {
     "plan": later("The number with the least expected cost, given the costs of planning for too many and for too few."),

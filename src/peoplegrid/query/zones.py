@@ -15,12 +15,14 @@ from peoplegrid.core.findings import some
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
-from peoplegrid.io.columns import has_column, numbers, origin, text
+from peoplegrid.io.columns import has_column, numbers, origin
+from peoplegrid.io.placing import SWAPPED
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
 from peoplegrid.query import wording
-from peoplegrid.query.catchments import Leftover, nearest_areas
+from peoplegrid.query.catchments import FAR_OUTSIDE, Catchments, are_swapped, nearest_areas
 from peoplegrid.query.ids import BETWEEN, zone_ids
+from peoplegrid.query.larger_areas import larger_areas
 from peoplegrid.query.options import MAX_METRES, Zoning
 from peoplegrid.query.travel import Travel
 
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
 ONE_CELL = stored("a point counts only its own cell, so give it a distance for a catchment")
 TINY = stored("the catchment is smaller than one cell, so its distance may be in metres where km were meant")
+ELSEWHERE = stored("it stands in {area}, so its catchment lies there")
 SAME_ID = stored("{n:,} points have this id, and are counted together")
 
 
@@ -40,18 +43,19 @@ class Zones:
     attributes: pd.DataFrame
     geometry: gpd.GeoSeries  # to hand back, in the user's CRS
     is_rest: np.ndarray  # bool: it is the land in no catchment, which may be none, or mostly unmapped
+    is_shared: np.ndarray  # bool: it is the catchment of the nearest facility
     parent: np.ndarray  # the position of the subtotal that each belongs to, or -1
     travel: Travel | None = None
+    starts: tuple[int, ...] = (0,)  # the position of the first zone of each set
     is_whole_map: bool = False  # the one zone stands for the mapped area, though its shape is the grid's
 
     @property
     def is_subtotal(self) -> np.ndarray:
         return np.isin(np.arange(len(self.ids)), self.parent)
 
-    @property
-    def holds_rest(self) -> np.ndarray:
-        """The land in no catchment, and the subtotals that include it."""
-        holds = self.is_rest.copy()
+    def or_its_subtotals(self, chosen: np.ndarray) -> np.ndarray:
+        """A mask of zones, with the subtotals that include any of them."""
+        holds = chosen.copy()
         larger = self.parent[holds]
         while len(larger := larger[larger >= 0]):
             holds[larger], larger = True, self.parent[larger]
@@ -71,6 +75,7 @@ class Zones:
             attributes=_nullable(self.attributes).reindex(range(len(self.ids) + n_new)),
             geometry=gpd.GeoSeries(np.append(self.geometry.to_numpy(), shown), crs=self.geometry.crs),
             is_rest=np.append(self.is_rest, np.full(n_new, is_rest)),
+            is_shared=np.append(self.is_shared, np.zeros(n_new, bool)),
             parent=np.append(self.parent, np.full(n_new, -1)),
         )
 
@@ -80,6 +85,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     about, crs = origin(features), features.crs
     ids, keys = zone_ids(features, zoning.id)
     is_point = shapely.get_dimensions(features.geometry.to_numpy()) == POINT
+    is_swapped = not zoning.nearest and are_swapped(features, grid)  # catchments have it among their faults
     catchments = nearest_areas(features, grid, zoning) if zoning.nearest else None
     if catchments:
         features = features.set_geometry(gpd.GeoSeries(catchments.areas, features.index, grid.crs))
@@ -106,6 +112,8 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         notes, zone[features.index.isin(about.repaired) & ~missing], stored("its outline was invalid and was repaired")
     )
     add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
+    if is_swapped:
+        notes[usable] = FAR_OUTSIDE.format(remedy=SWAPPED)
     points = np.bincount(zone[is_point], minlength=len(names))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
@@ -131,34 +139,30 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         attributes=_shared(attributes, zone),
         geometry=gpd.GeoSeries(shown, crs=crs),
         is_rest=np.zeros(len(names), bool),
+        is_shared=np.full(len(names), zoning.nearest),
         parent=np.full(len(names), -1),
         travel=catchments.travel if catchments else None,
     )
-    return _with_rest(zones, catchments.leftovers, keys, grid) if catchments and catchments.leftovers else zones
+    return _with_rest(zones, catchments, keys, zone, grid) if catchments and catchments.leftovers else zones
 
 
-def _with_rest(zones: Zones, leftovers: list[Leftover], keys: pd.DataFrame, grid: Grid) -> Zones:
-    """Add a zone of the people whom no facility reaches. With several id columns, each larger area gets its own."""
-    rows = [[*_larger_areas(leftover, keys), wording.NOT_REACHED] for leftover in leftovers]
+def _with_rest(zones: Zones, catchments: Catchments, keys: pd.DataFrame, zone_of: np.ndarray, grid: Grid) -> Zones:
+    """Add a zone of the people whom no facility reaches. With several id columns, each larger area gets its own.
+
+    `keys` and `zone_of` have a row for each facility.
+    """
+    names, strays = larger_areas(catchments.regions, catchments.home, keys.iloc[:, :-1])
+    for facility, area in strays.items():
+        add_note(zones.notes, [zone_of[facility]], ELSEWHERE.format(area=area))
+    rows = [[*names[region], wording.NOT_REACHED] for region in catchments.leftovers]
     zone, ids = pd.factorize(np.array([BETWEEN.join(filter(None, row)) for row in rows], object))
-    areas = merge(np.array([leftover.area or None for leftover in leftovers], object), zone, len(ids))
+    areas = merge(np.array([area or None for area in catchments.leftovers.values()], object), zone, len(ids))
     own_keys = pd.DataFrame([rows[first] for first in np.unique(zone, return_index=True)[1]])
     own_keys = own_keys.iloc[:, : keys.shape[1]].set_axis(keys.columns, axis=1)
     shown = gpd.GeoSeries(areas, crs=grid.crs).to_crs(zones.geometry.crs).to_numpy()
     extended = zones.extended(ids, own_keys, areas, shown, is_rest=True)
     add_note(extended.notes, np.flatnonzero(extended.is_rest), wording.IN_NO_CATCHMENT)
     return extended
-
-
-def _larger_areas(leftover: Leftover, keys: pd.DataFrame) -> list[str]:
-    """Its values of the leading id columns: that of its facilities, or else that of its area of `within`, or none."""
-    found = []
-    for name in keys.columns[:-1]:
-        values = set(keys[name].iloc[leftover.facilities])
-        if len(values) != 1:
-            values = set(text(leftover.attributes, name)) if has_column(leftover.attributes, name) else {""}
-        found.append(values.pop())
-    return found
 
 
 def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -16,23 +17,25 @@ import pandas as pd
 from fastapi import APIRouter, Body, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, bounds_in
 from peoplegrid.io.columns import FEATURE, Origin, free_names, numbers
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
-from peoplegrid.language import speaking
+from peoplegrid.language import speaking, tr
 from peoplegrid.query import wording
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import FILES, READING, Counting, Question, Zoning, split_options
 from peoplegrid.query.results import Results
-from peoplegrid.query.subtotals import needs_subtotals, rows_asked_for, with_subtotals
+from peoplegrid.query.sets import ZoneSet, overlapping
+from peoplegrid.query.subtotals import rows_asked_for, with_subtotals
+from peoplegrid.query.workbook import Context, notes_to_read
 from peoplegrid.query.zones import Zones, make_zones
 from peoplegrid.web import collection
 from peoplegrid.web.limits import limit, limit_shapes
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
     from peoplegrid.query.crossing import Crossing
 
 AT_ONCE = 4  # questions being worked on; others wait, so that memory stays bounded
+COASTAL = 0.25  # the mapped share of a circle around a headland
 Asked = TypeVar("Asked", bound=Zoning)
 
 
@@ -125,31 +129,53 @@ def _zones(results: Results, features: gpd.GeoDataFrame, asked: Zoning) -> Zones
     return make_zones(repair(features), results.store.grid, asked)
 
 
-def _parts(results: Results, parts: list[Part], for_map: bool) -> Iterator[Zones]:
+def _named(asked: Asked) -> Asked:
+    """The question as a workbook records it, with the name of each of its files."""
+    sent = {name: getattr(asked, name) for name in FILES}
+    return asked.model_copy(update={name: file.filename for name, file in sent.items() if isinstance(file, Attached)})
+
+
+def _sets(results: Results, parts: list[Part], for_map: bool) -> Iterator[ZoneSet]:
     """The limits on shapes hold for all parts together."""
     n_features = n_vertices = 0
     for part in parts:
-        features, id = collection.remaining(_features(part.features, _source(part), part.id), part)
-        n_features, n_vertices = n_features + len(features), n_vertices + features.count_coordinates().sum()
+        source = _source(part)
+        edits = collection.Edits(_features(part.features, source, part.id), part)
+        n_features, n_vertices = n_features + len(edits.ids), n_vertices + edits.features.count_coordinates().sum()
         limit("features", n_features)
         limit("vertices", n_vertices)
-        with _with_files(part.model_copy(update={"id": id})) as zoning:
-            zones = _zones(results, features, zoning)
+        named = _named(part)
+        with _with_files(part.model_copy(update={"id": edits.id})) as zoning:
+            if part.boundaries is not None:
+                zoning = zoning.model_copy(update={"within": collection.boundary_file(results, part.boundaries)})
+                named = named.model_copy(update={"within": part.boundaries})
+            zones = _zones(results, edits.features, zoning)
         if for_map:  # a file's own column, such as `date`, must not pass for one of ours
-            zones = replace(zones, attributes=collection.sites(features, id, zones))
-        yield collection.labelled(zones, part)
+            zones = replace(zones, attributes=edits.for_the_map(zones))
+        zones, renamed = edits.applied(zones)
+        yield ZoneSet(collection.labelled(zones, part), part.name, source.where, named, edits.removed, renamed)
 
 
-def _within_limits(results: Results, zones: Zones, asked: Counting, format: str) -> tuple[Zones, "Crossing | None"]:
-    if needs_subtotals(asked, for_workbook=format == "xlsx"):
-        zones = with_subtotals(zones)
+def _as_on_the_map(results: Results, table: gpd.GeoDataFrame, context: Context) -> gpd.GeoDataFrame:
+    """With the notes of the workbook's plan. That some of a zone is not mapped, as on a coast, is no warning."""
+    zones, question = context.zones, context.question
+    zone = np.arange(len(zones.ids)).repeat(question.n_rows)
+    notes, all_mapped = notes_to_read(table, question), np.ones(len(zones.ids))
+    has_fault = (results.notes(zones, all_mapped, all_mapped == 0) != "") & ~zones.is_rest
+    is_hardly_mapped = (table["mapped_share"] < COASTAL) & (table["note"] != "") & ~zones.is_rest[zone]
+    warns = has_fault[zone] | (notes != table["note"]) | is_hardly_mapped
+    table = table.drop(columns=table.columns[1 : 1 + zones.keys.shape[1]])
+    return table.assign(reached=~zones.is_rest[zone], remarks=notes, warns=warns)
+
+
+def _cross_within_limits(results: Results, asked: Counting, zones: Zones) -> "Crossing | None":
     cells = results.drawer.most_cells(zones.areas).sum()
     limit("cells", cells)
     crossing = results.drawer.cross(zones.areas, asked, results.threads)
     n_classes = len(crossing.classes) if crossing else 1
     limit("rows", len(zones.ids) * n_classes * asked.n_rows)
     limit("cells", cells * n_classes)
-    return zones, crossing
+    return crossing
 
 
 def questions(results: Results) -> APIRouter:
@@ -163,19 +189,23 @@ def questions(results: Results) -> APIRouter:
     content = base64.b64encode(f"name,lon,lat\nA,{lon},{lat}\n".encode()).decode()
     one_file = Body(examples=[{"features": {"filename": "clinics.csv", "content": content}}])
 
+    def answered(sets: list[ZoneSet], question: Question, format: str) -> tuple[gpd.GeoDataFrame, Context]:
+        cross = partial(_cross_within_limits, results, question)
+        return results.answer(sets, question, for_workbook=format == "xlsx", cross=cross)
+
     def answer(sent: Attached | dict[str, Any], asked: ZonesRequest | UploadOptions, format: str) -> Response:
         if format == "tif" and not asked.is_by_travel:
             raise InputError("The format tif is for travel times, and needs `friction` or `land_cover`.")
         source, name = _source(asked), sent.filename if isinstance(sent, Attached) else None
         with turn, _with_files(asked) as question:
             made = _zones(results, _features(sent, source, asked.id), question)
-            made, crossing = _within_limits(results, made, question, format)
             if format == "tif" and made.travel:
                 return download(format, made.travel.save)
-            table = results.summarise(made, question, crossing)
+            table, context = answered([ZoneSet(made, name, source.where, _named(asked))], question, format)
             if format == "json":
-                return geojson(results, rows_asked_for(table, made, question), getattr(asked, "geometry", True))
-            context = results.context(made, question, name, source)
+                return geojson(
+                    results, rows_asked_for(table, context.zones, question), getattr(asked, "geometry", True)
+                )
             return download(format, lambda path: write_table(table, path, context))
 
     @router.post("/zones", responses=ZONES)
@@ -191,7 +221,8 @@ def questions(results: Results) -> APIRouter:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn, _with_files(asked) as counting:
             made = _zones(results, _features(asked.features, _source(asked), asked.id), counting)
-            made, crossing = _within_limits(results, made, counting, "json")
+            made = with_subtotals(made) if counting.subtotals else made
+            crossing = _cross_within_limits(results, counting, made)
             n_rows = len(made.ids) * (len(crossing.classes) if crossing else 1) * asked.n_rows
             limit("draws", n_rows * results.store.recipe.n_draws)
             drawn = results.draw(made, counting, crossing, asked.expected)
@@ -220,20 +251,26 @@ def questions(results: Results) -> APIRouter:
     def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
         """Several sets of zones as one table, with the columns source, method, distance_km and max_minutes.
 
-        JSON leaves out the input's attributes, and adds `reached`, which is false for the people in no catchment,
-        and `site_lon` and `site_lat` for a zone that was made from a point.
+        Each set has its own subtotals and total. JSON leaves out the input's attributes, and adds what the map shows:
+        `reached`, which is false for the people in no catchment; `members`, the numbers of a zone's features; `prefix`,
+        the larger areas in its id; `remarks`, its notes on the workbook's plan, and whether one of them `warns`;
+        `site_lon` and `site_lat` for a zone that was made from a point; and `label_lon` and `label_lat`, inside it.
         """
         question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
         with turn, speaking(question.language, results.counted):
-            parts = list(_parts(results, asked.parts, for_map=format == "json"))
-            made, _ = _within_limits(results, collection.joined(parts), question, format)
+            table, context = answered(list(_sets(results, asked.parts, for_map=format == "json")), question, format)
             if format == "json":
-                table = results.summarise(replace(made, keys=made.keys[[]]), question, None)
-                return geojson(results, rows_asked_for(table.assign(reached=~made.is_rest), made, question))
-            table = results.summarise(made, question, None)
-            sources = some(made.attributes["source"].dropna().unique())
-            context = replace(results.context(made, question, sources, Source()), shown=list(wording.MADE))
+                return geojson(
+                    results, rows_asked_for(_as_on_the_map(results, table, context), context.zones, question)
+                )
             return download(format, lambda path: write_table(table, path, context))
+
+    @router.post("/overlaps")
+    def overlaps(rows: Annotated[dict[str, Any], one_row], language: LanguageCode = "en") -> list[str]:
+        """For each feature of a FeatureCollection of earlier answers, a note if it overlaps another, or no text."""
+        with turn, speaking(language):
+            areas = _zones(results, _sent(rows)[["geometry"]], Zoning()).areas
+            return [tr(wording.OVERLAPS) if found else "" for found in overlapping(areas)]
 
     @router.post("/table", response_class=Response, responses={200: {"content": FILE}})
     def table(

@@ -5,14 +5,15 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from xstatic.pkg import leaflet
 
 from peoplegrid.core.errors import InputError, ReadingError, ResultsError
+from peoplegrid.core.files import read_json
 from peoplegrid.language import retell, speaking
 from peoplegrid.query.ids import NamesakesError
 from peoplegrid.query.options import explain
@@ -25,10 +26,15 @@ from peoplegrid.web.page import preferred_language, render_page
 from peoplegrid.web.schemas import REFUSALS
 
 STATIC = Path(__file__).parent / "static"
+REPORT = "report.html"
+FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip", "via")  # headers that a proxy adds
 
 
 def create_app(
-    results: Results, hosts: Collection[str] | None = LOOPBACK, base_map: str | None = None, credit: str = ""
+    results: Results,
+    hosts: Collection[str] | None = LOOPBACK,
+    base_map: str | None = None,
+    credit: str = "",
 ) -> FastAPI:
     """`hosts` are the names that it answers to, or None for any. `base_map` is a URL with {z}, {x} and {y}."""
     app = FastAPIOffline(
@@ -51,7 +57,21 @@ def create_app(
     @app.get("/", include_in_schema=False)
     def page(request: Request, language: str = "") -> HTMLResponse:
         code = preferred_language(f"{language},{request.headers.get('accept-language', '')}")
-        return HTMLResponse(render_page(code, results.counted), headers={"Content-Security-Policy": policy})
+        content = render_page(code, results.counted, has_report=may_read_report(request))
+        return HTMLResponse(content, headers={"Content-Security-Policy": policy})
+
+    @app.get("/report.html", include_in_schema=False, dependencies=[Depends(results.check_current)])
+    def report(request: Request) -> FileResponse:
+        if not may_read_report(request):
+            raise HTTPException(404, "There is no report to share. Serve the copy that `peoplegrid export` makes.")
+        return FileResponse(results.layout.root / REPORT)
+
+    def may_read_report(request: Request) -> bool:
+        """A report that shows the survey is only for this machine. The STAC item lists one that may be shared."""
+        item = results.layout.root / "stac.json"
+        is_public = item.is_file() and REPORT in read_json(item).get("assets", {})
+        is_local = hosts is not None and set(hosts) <= set(LOOPBACK) and not any(map(request.headers.get, FORWARDED))
+        return (results.layout.root / REPORT).is_file() and (is_public or is_local)
 
     return app
 

@@ -13,19 +13,35 @@ import shapely
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 
 from peoplegrid.config.base import LanguageCode
+from peoplegrid.config.model import Year
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.geo.crs import LONLAT, bounds_in, project_to_grid, unit_lengths
 from peoplegrid.io.styles import UNSETTLED, off_map_scale, people_scale, uncertainty_scale
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, later, retell, speaking, tr
 from peoplegrid.query.results import Results
+from peoplegrid.query.verdict import Verdict
 from peoplegrid.web.api import geojson
+from peoplegrid.web.collection import boundary_files, label_places
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.tiles import Layer, tile
 from peoplegrid.web.uploads import SUFFIXES
 
 OUTLINE_VERTICES = 300_000  # more make the browser slow
-USUAL_GROUPS = ("under1", "under5", "6_59m", "12_23m", "9m_14", "5_14", "under15", "f15_49", "65plus", "f", "m")
+USUAL_GROUPS = (
+    "under1",
+    "under5",
+    "6_59m",
+    "12_23m",
+    "9m_14",
+    "5_14",
+    "under15",
+    "f15_49",
+    "60plus",
+    "65plus",
+    "f",
+    "m",
+)
 MOST_FOUND = 12  # zones that a search by name lists
 
 
@@ -48,7 +64,11 @@ def layers_of(results: Results) -> dict[str, Layer]:
     }
     if store.squares and "off_map" in rasters:
         scale = off_map_scale(store.per_unsettled_cell(store.mean))
-        shown["off_map"] = (later("Off the map"), later("People in a cell with no mapped settlement"), scale)
+        shown["off_map"] = (
+            later("Outside mapped settlements"),
+            later("People in a cell with no mapped settlement"),
+            scale,
+        )
     return {name: Layer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
 
 
@@ -70,7 +90,7 @@ def _folded(name: str) -> str:
 def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
     router, grid = APIRouter(tags=["Map"]), results.store.grid
     layers, total = layers_of(results), results.total().drop(columns="geometry")
-    tables = {path.stem: path for path in sorted(results.layout.zones.glob("[!.]*.gpkg"))}
+    tables = boundary_files(results)
 
     @functools.cache
     def outlines(key: str) -> gpd.GeoDataFrame:
@@ -79,13 +99,16 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
         return to_grid(gpd.read_file(tables[key], layer=0, columns=["id"]), grid)
 
     @router.get("/api/info")
-    def info(language: LanguageCode = ENGLISH) -> dict[str, Any]:
-        """The run's name, extent, date, total, verdict, layers, groups and zones, and this server's limits."""
-        with speaking(language, results.counted):
-            return about_the_run()
+    def info(language: LanguageCode = ENGLISH, year: Annotated[Year | None, Query()] = None) -> dict[str, Any]:
+        """The run's name, extent, date, total, verdict, layers, groups and zones, and this server's limits.
 
-    def about_the_run() -> dict[str, Any]:
-        verdict, forecast = results.verdict, results.store.forecast
+        With `year`, the verdict is that of estimates for that date.
+        """
+        with speaking(language, results.counted):
+            return about_the_run(results.verdict_for([year] if year else []))
+
+    def about_the_run(verdict: Verdict) -> dict[str, Any]:
+        forecast = results.store.forecast
         return {
             "name": results.name,
             "bounds": bounds_in(grid, LONLAT),
@@ -93,8 +116,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
             * grid.cell_height,
             "draws": results.store.recipe.n_draws,
             "total": json.loads(total.to_json(orient="records"))[0],
-            "verdict": verdict
-            and {
+            "verdict": {
                 "grade": verdict.grade,
                 "headline": retell(verdict.headline),
                 "advice": retell(verdict.advice),
@@ -132,11 +154,11 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/boundaries/{key}")
     def boundaries(key: str) -> Response:
-        """The outlines of one of the run's sets of zones, simplified for display."""
+        """The outlines of one of the run's sets of zones, simplified for display, and a point inside each."""
         zones, tolerance = outlines(key), grid.cell_width / 4
         while zones.count_coordinates().sum() > OUTLINE_VERTICES and tolerance < 100 * grid.cell_width:
             zones, tolerance = zones.set_geometry(zones.simplify(tolerance)), tolerance * 3
-        return geojson(results, zones)
+        return geojson(results, zones.join(label_places(outlines(key).geometry)))
 
     @router.get("/api/boundaries/{key}/at")
     def boundary_at(key: str, lon: float, lat: float) -> Response:

@@ -21,10 +21,11 @@ def preferred_language(accept_language: str) -> str:
     return next((code for tag in tags if (code := tag.split("-")[0]) in LANGUAGES), ENGLISH)
 
 
-def render_page(code: str, counted: str) -> str:
+def render_page(code: str, counted: str, *, has_report: bool) -> str:
     """The page carries the messages that its scripts need."""
     with speaking(code, counted) as language:
         known = {message for other in LANGUAGES for message in translations(other)}
         messages = {one: forms for one in sorted(known) if (forms := language.forms(one)) != {"other": one}}
         others = {other: str(Locale.parse(other).display_name).capitalize() for other in LANGUAGES if other != code}
-        return TEMPLATES.get_template("index.html").render(tr=tr, language=code, others=others, messages=messages)
+        page = TEMPLATES.get_template("index.html")
+        return page.render(tr=tr, language=code, others=others, messages=messages, has_report=has_report)

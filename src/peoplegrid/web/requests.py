@@ -1,8 +1,8 @@
 """What a request may hold. Where Python takes a path, a request holds the file itself."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Base64Bytes, Field, PositiveInt
+from pydantic import Base64Bytes, Field, PositiveInt, model_validator
 
 from peoplegrid.config.base import LanguageCode, Section, otherwise
 from peoplegrid.config.model import Year
@@ -108,14 +108,32 @@ class Part(Sent, Zoning):
     without: list[str] = Field(default=[])
     """The ids of zones to leave out before catchments are made."""
     names: dict[str, str] = Field(default={})
-    """New names for some of the ids."""
+    """New names for some of the ids. A zone stays in its larger areas."""
+    without_members: list[int] = Field(default=[])
+    """As `without`, by the numbers of features that an answer gives as `members`. They hold under any `id`."""
+    member_names: dict[int, str] = Field(default={})
+    """As `names`, by the same numbers."""
+    apart: bool = False
+    """Points that share an id stay zones of their own, with their numbers after their names."""
+    boundaries: str | None = None
+    """In place of `within`, the key of one of the run's own sets of zones."""
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_within(self) -> Self:
+        if self.boundaries is not None and (self.within is not None or not self.nearest):
+            raise ValueError("`boundaries` belongs to `nearest`, and takes the place of `within`")
+        return self
+
+    @property
+    def name(self) -> str | None:
+        return self.source or (self.features.filename if isinstance(self.features, Attached) else None)
 
 
 class CollectionRequest(Section):
     """Sets of zones, and whom to count in all of them. The other fields are as for /api/zones."""
 
     parts: list[Part] = Field(min_length=1, max_length=1000)
-    group: str | None = None
+    group: str | list[str] | None = None
     year: Year | None = None
     above: float | None = None
     subtotals: bool | None = None

@@ -57,6 +57,8 @@ class Contents(BaseModel):
     columns: list[str]
     name: str | None = Field(description="A column of words that tells the features apart, if there is one.")
     points: bool = Field(description="Whether all features are points.")
+    lines: bool = Field(description="Whether they are lines, such as roads.")
+    values: dict[str, list[str]] = Field(description="The values of each column that has few, for `where`.")
 
 
 Responses = dict[int | str, dict[str, Any]]

@@ -5,21 +5,27 @@ import { byId, element, say } from "./dom.js";
 import { showEditor } from "./editor.js";
 import { sourceOf } from "./questions.js";
 import { post } from "./server.js";
-import { caution, chance, counted, date, interval, people, tr } from "./text.js";
+import { capital, chance, counted, date, ends, people, remarks, tr } from "./text.js";
 
 /** @param {string} text */
 const strong = (text) => element("strong", {}, text);
 
 /** @param {Info} info */
-export function showRun({ name, total, verdict, date: mapDate }) {
+export function showRun({ name, total, date: mapDate }) {
   document.title = `${name} · ${document.title}`;
   say("name", name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
-  say("total", tr("{n} people", { n: people(total.mean) }));
+  say("total", tr("{count} people", { count: people(total.mean) }));
   say("total-date", mapDate && `· ${date(mapDate)}`);
-  say("total-range", tr("95% interval {range}", { range: interval(total) }));
-  if (!verdict) return;
-  const { grade, headline, advice, concerns } = verdict;
-  Object.assign(byId("verdict"), { className: grade, hidden: false, open: grade === "fail" });
+  say("total-range", tr("95% interval: {low} to {high}", ends(total)));
+}
+
+/** @param {Info["verdict"]} verdict */
+export function showVerdict({ grade, headline, advice, concerns }) {
+  Object.assign(
+    byId("verdict"),
+    { className: grade, hidden: false },
+    grade === "fail" && byId("verdict").hidden && { open: true },
+  );
   const reasons = concerns.length ? concerns : [tr("No check can see people whom the enumerators missed.")];
   say("verdict-headline", strong(`${headline}. `), advice);
   say("verdict-reasons", ...reasons.map((reason) => element("li", {}, reason)));
@@ -42,10 +48,10 @@ export function showCard(selected, draft, settings, info) {
   byId("welcome").hidden = Boolean(question);
   byId("card").hidden = !question;
   byId("figure").hidden = !row;
-  if (question) showEditor(question, row);
+  if (question) showEditor(question, row, info);
   say("answer-name", row?.name ?? (question && sourceOf(question)));
   for (const id of ["range", "chance", "caution"]) say(id);
-  if (row) showFigures(row.zone.properties, settings);
+  if (row) showFigures(row, settings);
   if (charted === row?.zone) return;
   charted = row?.zone;
   for (const id of ["histogram", "pyramid"]) say(id);
@@ -56,15 +62,18 @@ export function showCard(selected, draft, settings, info) {
   }
 }
 
-/** @param {Summary} zone @param {Settings} settings */
-function showFigures(zone, { above }) {
+/** @param {Row} row @param {Settings} settings */
+function showFigures(row, { above }) {
+  const zone = row.zone.properties;
+  const { text, className } = remarks(row);
   say("estimate", zone.mean === null ? tr("No estimate") : people(zone.mean));
-  say("who", zone.mean !== null && counted(zone));
-  say("caution", caution(zone));
+  say("who", zone.mean !== null && capital(counted(zone)));
+  say("caution", text);
+  byId("caution").className = className;
   if (zone.mean === null) return;
-  say("range", tr("95% likely to be from"), " ", strong(interval(zone)));
+  say("range", tr("95% interval: {low} to {high}", ends(zone)));
   if (above === undefined) return;
-  say("chance", tr("Chance of more than {n}:", { n: people(above) }), " ", strong(chance(zone.p_above)));
+  say("chance", tr("Chance of more than {n}:", { n: above }), " ", strong(chance(zone.p_above)));
 }
 
 /** @param {Zone} zone @param {Settings} settings @param {Info} info */

@@ -76,7 +76,7 @@ export function histogram(draws, { q025, q975 }, threshold) {
 
 /** @param {Summary[]} rows */
 export function pyramid(rows) {
-  const bars = rows.map((row) => ({ ...row, mean: row.mean ?? 0, ...band(row.group) }));
+  const bars = rows.map((row) => ({ ...row, mean: row.mean ?? 0, ...band(row.group ?? "") }));
   const ages = [...new Map(bars.sort((a, b) => b.first - a.first).map((bar) => [bar.ages, bar])).keys()];
   const bySex = bars.some((bar) => bar.sex),
     middle = bySex ? WIDTH / 2 : 22,

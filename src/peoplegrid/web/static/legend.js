@@ -35,7 +35,9 @@ export function openLegend(info, bounds) {
   offer("boundaries", [...info.boundaries.map((key) => [key]), ["", tr("none")]]);
   const metres = Number(info.cell_metres.toPrecision(2));
   const side = metres < 1000 ? `${decimal(metres)}\u00a0m` : `${decimal(metres / 1000)}\u00a0km`;
-  say("legend-note", tr("Cells are about {side} across.", { side }));
+  const hasSquares = info.layers.some(({ name }) => name === "off_map");
+  const squares = hasSquares && tr("Large squares are people expected outside mapped settlements.");
+  say("legend-note", tr("Cells are about {side} across.", { side }), " ", squares);
 }
 
 /** @param {Layer} layer @param {Info} info */

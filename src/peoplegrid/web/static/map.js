@@ -1,17 +1,20 @@
 // The map, with the outlines and names of what has been asked.
 
-import { byId, control, element } from "./dom.js";
+import { byId, element } from "./dom.js";
+import { isShared } from "./questions.js";
 import { tr } from "./text.js";
 
-const BOUNDARY = { color: "#55636f", weight: 0.7, opacity: 0.7, fill: false };
+const BOUNDARY = { color: "#3d4a56", weight: 0.8, opacity: 0.8, fill: false };
 const ZONE = { color: "#12395b", weight: 1.4, fill: false };
-const SELECTED = { color: "#d1105a", weight: 3, fill: false };
+// Catchments that share out the land are told apart by their tints, so that dark lines are always boundaries.
+const CATCHMENT = { color: "white", weight: 1.2, fillOpacity: 0.3 };
+const TINTS = ["#e69f00", "#cc79a7", "#009e73", "#d55e00", "#7e57c2", "#c9b800", "#0072b2"];
+const NOT_REACHED = { stroke: false, fill: false };
+export const SELECTED = { color: "#d1105a", weight: 3, fill: false };
 const HALO = { color: "white", weight: 6, fill: false }; // sets the selection off from any layer
 const FINE = { smoothFactor: 0.3 }; // or a small circle is drawn as a polygon
 const SITE = { radius: 4, color: "white", weight: 1.5, fillOpacity: 1, interactive: false };
 const MOST_LABELS = 60;
-const SMALL = 45; // pixels of height
-const NEAR = 9; // pixels within which a click is on a corner
 
 export const map = L.map("map", {
   doubleClickZoom: false,
@@ -24,7 +27,7 @@ export const map = L.map("map", {
 const selection = L.layerGroup();
 const labels = L.layerGroup();
 
-/** @typedef {{layer: L.GeoJSON, bounds: L.LatLngBounds, site?: L.LatLng}} Outline */
+/** @typedef {{layer: L.GeoJSON, bounds: L.LatLngBounds, site?: L.LatLng, inside?: L.LatLng}} Outline */
 /** The outlines of rows, kept so that a change to one row of thousands redraws only that one. @type {Map<Zone, Outline>} */
 const outlines = new Map();
 /** @type {(Outline & {name: string})[]} */
@@ -38,36 +41,56 @@ function outline(zone, style) {
     L.circleMarker(place, { radius: 5, interactive: false });
   const layer = L.geoJSON(zone, { interactive: false, style: { ...style, ...FINE }, pointToLayer });
   const bounds = layer.getBounds();
-  const { site_lon: lon, site_lat: lat } = zone.properties;
-  const isCatchment = bounds.isValid() && zone.geometry?.type !== "Point";
-  if (typeof lon !== "number" || typeof lat !== "number" || !isCatchment) return { layer, bounds };
-  const turns = Math.round((bounds.getCenter().lng - lon) / 360); // across the antimeridian
-  const site = L.latLng(lat, lon + 360 * turns);
-  layer.addLayer(L.circleMarker(site, { ...SITE, fillColor: style.color }));
-  return { layer, bounds, site };
+  if (!bounds.isValid() || zone.geometry?.type === "Point") return { layer, bounds };
+  const { site_lon, site_lat, label_lon, label_lat } = zone.properties;
+  const [site, inside] = [
+    [site_lon, site_lat],
+    [label_lon, label_lat],
+  ].map(([lon, lat]) => {
+    if (typeof lon !== "number" || typeof lat !== "number") return undefined;
+    const turns = Math.round((bounds.getCenter().lng - lon) / 360); // across the antimeridian
+    return L.latLng(lat, lon + 360 * turns);
+  });
+  if (site) layer.addLayer(L.circleMarker(site, { ...SITE, fillColor: style === SELECTED ? style.color : ZONE.color }));
+  return { layer, bounds, site, inside };
+}
+
+/** @param {Row} row @param {number} index @returns {L.PathOptions} */
+function styleOf({ question, zone }, index) {
+  if (!zone.properties.reached) return NOT_REACHED;
+  return isShared(question) ? { ...CATCHMENT, fillColor: TINTS[index % TINTS.length] } : ZONE;
 }
 
 /**
  * @param {Info} info
- * @param {(place: L.LatLng) => void} choose Called for a click, or for Enter at the centre.
+ * @param {(place: L.LatLng, named?: L.LatLng) => void} choose Called for a click, or for Enter at the centre. A name
+ * can reach into a neighbour, so a click on one also gives a place inside the area that it names.
  */
 export function openMap(info, choose) {
   const [west, south, east, north] = info.bounds;
   const bounds = L.latLngBounds([south, west], [north, east]);
-  map.fitBounds(bounds, { padding: [8, 8] }).setMinZoom(Math.max(0, Math.floor(map.getZoom()) - 2));
+  const showAll = () => map.fitBounds(bounds, { padding: [8, 8], animate: false });
+  byId("whole-map").onclick = showAll;
+  // The table takes its room from the bottom of the map, and what is shown stays where it is.
+  new ResizeObserver(() => map.invalidateSize({ pan: false })).observe(byId("map"));
+  showAll().setMinZoom(Math.max(0, Math.floor(map.getZoom()) - 2));
   L.control.zoom({ zoomInTitle: tr("Zoom in"), zoomOutTitle: tr("Zoom out") }).addTo(map);
   L.control.attribution({ prefix: "Leaflet" }).addTo(map);
   L.control.scale({ imperial: false }).addTo(map);
   map.addLayer(selection).addLayer(labels).on("moveend", showLabels);
   map.on("click", ({ latlng, originalEvent }) => {
-    if (originalEvent.detail < 2) choose(latlng); // a double click chooses once
+    const isOn = (/** @type {L.Marker} */ label) =>
+      label.getElement()?.contains(/** @type {Node} */ (originalEvent.target));
+    const named = /** @type {L.Marker[]} */ (labels.getLayers()).find(isOn)?.getLatLng();
+    if (originalEvent.detail < 2) choose(latlng, named); // a double click chooses once
   });
   // The cross is for the keyboard, and Leaflet also gives the map the focus on a click.
-  for (const name of ["pointerdown", "keydown"]) {
-    addEventListener(name, () => byId("map").classList.toggle("pointed", name === "pointerdown"), true);
-  }
+  const { classList } = byId("map");
+  addEventListener("pointerdown", () => classList.add("pointed"), true);
+  addEventListener("keydown", ({ key }) => key === "Enter" || classList.remove("pointed"), true);
   byId("map").addEventListener("keydown", ({ key, repeat, target }) => {
-    if (key === "Enter" && !repeat && target === byId("map")) choose(map.getCenter());
+    const hasCross = target === byId("map") && !classList.contains("pointed");
+    if (key === "Enter" && !repeat && hasCross) choose(map.getCenter());
   });
   return bounds;
 }
@@ -76,7 +99,8 @@ export function openMap(info, choose) {
 export function showBoundaries(zones) {
   for (const { layer } of boundaries) layer.remove();
   boundaries = zones.map((zone) => ({ ...outline(zone, BOUNDARY), name: zone.properties.id }));
-  for (const { layer } of boundaries) layer.addTo(map).bringToBack();
+  for (const { layer } of boundaries) layer.addTo(map);
+  for (const layer of selection.getLayers()) /** @type {L.GeoJSON} */ (layer).bringToFront();
   showLabels();
 }
 
@@ -88,11 +112,16 @@ export function showRows(rows, selected) {
     layer.remove();
     outlines.delete(zone);
   }
-  for (const zone of wanted) {
-    if (outlines.has(zone)) continue;
-    const made = outline(zone, ZONE);
-    outlines.set(zone, made);
+  for (const [index, row] of rows.entries()) {
+    if (outlines.has(row.zone)) continue;
+    const made = outline(row.zone, styleOf(row, index));
+    outlines.set(row.zone, made);
     made.layer.addTo(map);
+    if (isShared(row.question))
+      made.layer
+        .getLayers()
+        .find((part) => part instanceof L.Polygon)
+        ?.bringToBack();
   }
   selection.clearLayers();
   if (selected) for (const style of [HALO, SELECTED]) selection.addLayer(outline(selected.zone, style).layer);
@@ -100,24 +129,11 @@ export function showRows(rows, selected) {
   showLabels();
 }
 
-/** A shape's own point or its middle, or its top if a name would hide it. @param {Outline} shape */
-function labelPlace({ layer, bounds, site }) {
-  const [top, bottom] = [bounds.getNorthWest(), bounds.getSouthEast()].map((corner) =>
-    map.latLngToContainerPoint(corner),
-  );
-  const [drawn] = layer.getLayers();
-  if (drawn instanceof L.Polygon && bottom.y - top.y > SMALL) return site ?? drawn.getCenter();
-  return L.latLng(bounds.getNorth(), bounds.getCenter().lng);
-}
-
-/** Without the larger area, which the map shows by place. @param {Row} row */
-const shortName = ({ name, question }) => (question.id?.[1] ? name.replace(/^.* \/ /, "") : name);
-
 /** Name the rows in view, and then the boundaries, leaving out any name that would cover another. */
 function showLabels() {
   const view = map.getBounds();
   const candidates = [
-    ...named.map((row) => ({ name: shortName(row), shape: outlines.get(row.zone), kind: "label" })),
+    ...named.map((row) => ({ name: row.ownName, shape: outlines.get(row.zone), kind: "label" })),
     ...boundaries.map((shape) => ({ name: shape.name, shape, kind: "label boundary" })),
   ];
   /** @type {L.Bounds[]} */
@@ -126,14 +142,15 @@ function showLabels() {
   for (const { name, shape, kind } of candidates) {
     if (taken.length === MOST_LABELS) break;
     if (!shape?.bounds.isValid() || !view.intersects(shape.bounds)) continue;
-    const place = labelPlace(shape);
+    const place = shape.site ?? shape.inside ?? shape.bounds.getCenter();
     if (!view.contains(place)) continue;
     const centre = map.latLngToContainerPoint(place);
     const half = L.point(Math.min(80, 3.5 * name.length) + 12, 16);
     const box = L.bounds(centre.subtract(half), centre.add(half));
     if (taken.some((other) => other.intersects(box))) continue;
     taken.push(box);
-    const icon = L.divIcon({ className: kind, html: element("span", {}, name), iconSize: [0, 0] });
+    const className = place === shape.inside ? `${kind} inside` : kind;
+    const icon = L.divIcon({ className, html: element("span", {}, name), iconSize: [0, 0] });
     labels.addLayer(L.marker(place, { icon, interactive: false, keyboard: false }));
   }
 }
@@ -145,38 +162,6 @@ export function zoomTo(rows) {
     const bounds = outlines.get(zone)?.bounds;
     if (zone.properties.mean !== null && bounds?.isValid()) all.extend(bounds);
   }
-  if (all.isValid()) map.fitBounds(all, { padding: [24, 24], maxZoom: 13, animate: false });
-}
-
-/** An outline being drawn. It stays until `clear` is called. @param {() => void} finish */
-export function openSketch(finish) {
-  const line = L.polyline([], { ...SELECTED, dashArray: "5 6", interactive: false }).addTo(map);
-  const dots = L.layerGroup().addTo(map);
-  /** @type {L.LatLng[]} */
-  let corners = [];
-  const set = (/** @type {L.LatLng[]} */ next) => {
-    corners = next;
-    line.setLatLngs(corners);
-    dots.clearLayers();
-    const style = { ...SELECTED, radius: 4, fill: true, fillOpacity: 1, interactive: false };
-    for (const corner of corners) L.circleMarker(corner, style).addTo(dots);
-    control("finish").disabled = corners.length < 3;
-    control("undo-corner").disabled = !corners.length;
-  };
-  byId("finish").onclick = finish;
-  byId("undo-corner").onclick = () => set(corners.slice(0, -1));
-  map.on("mousemove", ({ latlng }) => corners.length && line.setLatLngs([...corners, latlng]));
-  byId("map").addEventListener("keydown", ({ key }) => key === "Escape" && set([]));
-  return {
-    clear: () => set([]),
-    polygon: () => (corners.length < 3 ? undefined : L.polygon(corners).toGeoJSON().geometry),
-    /** @param {L.LatLng} place @param {boolean} isTyped A typed corner never closes the outline. */
-    add(place, isTyped) {
-      const at = map.latLngToContainerPoint(place);
-      const isNear = (/** @type {L.LatLng | undefined} */ corner) =>
-        corner && map.latLngToContainerPoint(corner).distanceTo(at) < NEAR;
-      if (!isTyped && (isNear(corners[0]) || isNear(corners.at(-1)))) finish();
-      else set([...corners, place]);
-    },
-  };
+  if (all.isValid())
+    map.invalidateSize({ pan: false }).fitBounds(all, { padding: [24, 24], maxZoom: 13, animate: false });
 }

@@ -1,7 +1,7 @@
 // Reading typed numbers. One that could mean two things is refused.
 
 import { control } from "./dom.js";
-import { decimal, language, tr } from "./text.js";
+import { language, tr, typed } from "./text.js";
 
 const THOUSANDS = new Intl.NumberFormat(language).formatToParts(10_000).find((part) => part.type === "group")?.value;
 
@@ -9,7 +9,8 @@ const THOUSANDS = new Intl.NumberFormat(language).formatToParts(10_000).find((pa
 export class FieldError extends Error {
   /** @param {string} id @param {string} problem */
   constructor(id, problem) {
-    super(tr("{field}: {problem}", { field: control(id).labels?.[0].textContent?.trim() ?? "", problem }));
+    const field = control(id).ariaLabel ?? control(id).labels?.[0].textContent?.trim() ?? "";
+    super(tr("{field}: {problem}", { field, problem }));
     this.field = id;
   }
 }
@@ -26,17 +27,20 @@ export class FieldError extends Error {
 export function optionalNumber(id, { least, most, whole = false }) {
   const text = control(id).value.trim().replace("−", "-");
   if (!text) return undefined;
+  const isAllowed = (/** @type {number} */ value) =>
+    value >= least && value <= most && (!whole || Number.isInteger(value));
   let digits = text.replace(",", ".");
   const mark = text.match(/^-?[1-9]\d{0,2}([.,\s])\d{3}(\1\d{3})*$/)?.[1];
   if (mark && (/\s/.test(mark) || (whole && mark === THOUSANDS))) {
     digits = text.replaceAll(mark, "");
   } else if (mark && (whole || most >= 1000)) {
-    const values = { text, plain: text.replaceAll(mark, "") };
-    throw new FieldError(id, tr("{text} can be read in two ways. Write {plain}, or use fewer decimals.", values));
+    const readings = [Number(digits), Number(text.replaceAll(mark, ""))].filter(isAllowed).map(typed);
+    const values = { text, readings: new Intl.ListFormat(language, { type: "disjunction" }).format(readings) };
+    if (readings.length) throw new FieldError(id, tr("{text} can be read in two ways. Write {readings}.", values));
   }
   const value = /^-?(\d+\.?\d*|\.\d+)$/.test(digits) ? Number(digits) : Number.NaN;
-  if (value >= least && value <= most && (!whole || Number.isInteger(value))) return value;
-  const ends = { least: decimal(least), most: decimal(most) };
+  if (isAllowed(value)) return value;
+  const ends = { least, most };
   throw new FieldError(
     id,
     whole ? tr("give a whole number from {least} to {most}.", ends) : tr("give a number from {least} to {most}.", ends),

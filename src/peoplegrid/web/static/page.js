@@ -1,20 +1,34 @@
 // What each action of the user does to the work (see work.js), and showing the result.
 
-import { showCard, showRun } from "./card.js";
+import { followGroup, openCampaign, readCampaign } from "./campaign.js";
+import { showCard, showRun, showVerdict } from "./card.js";
 import { byId, control, element, say } from "./dom.js";
+import { sorted, withDropped } from "./drops.js";
 import { EDITED, readChange } from "./editor.js";
 import { attached, gathered, SHAPEFILE } from "./files.js";
 import { openLegend, showChosenBoundaries } from "./legend.js";
-import { map, openMap, openSketch, showRows, zoomTo } from "./map.js";
+import { map, openMap, showRows, zoomTo } from "./map.js";
 import { FieldError, metres, number } from "./numbers.js";
-import { asPart, inspected, isIncomplete, newQuestion, remedy, withFields } from "./questions.js";
+import {
+  asPart,
+  inspected,
+  isShared,
+  lacking,
+  newQuestion,
+  remedy,
+  sourceOf,
+  withFields,
+  withUsualWithin,
+} from "./questions.js";
 import { download, get, post, Refusal } from "./server.js";
-import { awaitsAges, offerSettings, readCampaign, readSettings, SETTINGS, showSettings } from "./settings.js";
+import { awaitsAges, offerSettings, readSettings, SETTINGS, showSettings } from "./settings.js";
+import { openSketch } from "./sketch.js";
+import { isSaved } from "./storage.js";
 import { openTable } from "./table.js";
 import { language, tr, typed } from "./text.js";
-import { canUndo, commit, isSaved, put, remove, restore, rows, undo, work } from "./work.js";
+import { applying, faults, inTurn, openTurns, readNow, showError, tell } from "./turns.js";
+import { canUndo, commit, put, remove, removeAll, restore, rows, undo, verdict, work } from "./work.js";
 
-const STATUS_MS = 6000;
 /** @type {Info} */
 let info;
 /** @type {ReturnType<typeof openSketch>} */
@@ -23,15 +37,16 @@ let sketch;
 let selection = {};
 /** A new or changed question that has no answer yet. The table keeps what it had. @type {Question | undefined} */
 let draft;
-/** A mistake in the card's fields. They stay as typed until it is mended. @type {FieldError | undefined} */
-let mistyped;
-let waiting = 0;
-let queue = Promise.resolve();
-let statusTimer = 0;
+/** The extent of the run. @type {L.LatLngBounds} */
+let extent;
 
 const tool = () => /** @type {HTMLInputElement} */ (document.querySelector("[name=tool]:checked")).value;
 const rowsOf = (/** @type {string | undefined} */ key) => rows.filter((row) => row.question.key === key);
-const showTable = openTable({ select: (row) => inTurn(() => select(row)), remove: (row) => inTurn(() => drop(row)) });
+const showTable = openTable({
+  select: (row) => inTurn(() => select(row)),
+  remove: (row) => inTurn(() => drop(row)),
+  removeFile: (question) => inTurn(() => dropFile(question)),
+});
 
 function selectedRow() {
   const own = rowsOf(rowsOf(selection.key).length ? selection.key : rows.at(-1)?.question.key);
@@ -41,65 +56,58 @@ function selectedRow() {
 
 function show() {
   const selected = selectedRow();
+  const isUnfinished = Boolean(draft || faults.card);
+  showVerdict(verdict ?? info.verdict);
   showRows(rows, draft ? undefined : selected);
   showTable(rows, selected, work.settings);
-  if (!mistyped) showCard(selected, draft, work.settings, info);
-  byId("actions").hidden = !work.questions.length;
+  if (!(faults.card instanceof FieldError)) showCard(selected, draft, work.settings, info); // or it stays as typed
+  if (selected) followGroup(selected.zone.properties);
+  byId("tints").hidden = !work.questions.some(isShared);
+  byId("unfinished").hidden = !isUnfinished;
+  for (const id of ["actions", "clear"]) byId(id).hidden = !work.questions.length;
   byId("undo").hidden = !canUndo();
+  byId("collected").hidden = !work.questions.length && !canUndo();
+  document.body.dataset.stale = String(isChanging() || Boolean(faults.settings) || awaitsAges());
   if (!isSaved) tell(tr("This browser cannot keep your work. Download it before you leave."));
-}
-
-/** Run steps one after another, so that a slow answer never overwrites a newer one. @param {() => unknown} step */
-function inTurn(step) {
-  waiting++;
-  document.body.dataset.busy = "true";
-  queue = queue
-    .then(async () => {
-      showError(mistyped);
-      await step();
-      showError(mistyped);
-    })
-    .catch(showError)
-    .finally(() => {
-      if (--waiting) return;
-      if (info) show();
-      document.body.dataset.busy = "false";
-    });
-}
-
-/** @param {Error} [error] */
-function showError(error) {
-  say("error", error?.message.replaceAll("`", ""));
-  for (const field of document.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
-  if (!(error instanceof FieldError)) return;
-  byId(error.field).ariaInvalid = "true";
-  byId(error.field).closest("details")?.setAttribute("open", "");
-}
-
-/** @param {string} text */
-function tell(text) {
-  say("status", text);
-  clearTimeout(statusTimer);
-  statusTimer = setTimeout(() => say("status"), STATUS_MS);
 }
 
 /** Show the card. Only the panel beside or under the map scrolls. */
 function reveal() {
-  mistyped = undefined;
   show();
   const isUnderMap = getComputedStyle(byId("panel")).display !== "contents";
-  if (isUnderMap) byId("card").scrollIntoView({ block: "start" });
-  else byId(draft ? "card" : "answer").scrollIntoView({ block: "nearest" });
+  if (draft || faults.card) byId("unfinished").scrollIntoView({ block: "nearest" });
+  else if (isUnderMap) byId("card").scrollIntoView({ block: "start" });
+  else byId("answer").scrollIntoView({ block: "nearest" });
+}
+
+/** Whether the card's fields hold a change that the rows of the table do not yet have. */
+const isChanging = () => (draft ? rowsOf(draft.key).length > 0 : Boolean(faults.card));
+
+function refuseUnfinished() {
+  reveal();
+  const name = sourceOf(draft ?? selectedRow().question);
+  throw new Error(tr("Finish or cancel your change to {name} first.", { name }));
+}
+
+/** Turn to another question. A change to rows of the table is never dropped unasked. */
+function leaveCard() {
+  if (isChanging()) refuseUnfinished();
+  discardDraft();
+}
+
+function discardDraft() {
+  [draft, faults.card] = [undefined, undefined];
 }
 
 /** Bring the rows in line with the fields for all areas. Nothing is added or downloaded while those hold a mistake. */
-async function applySettings() {
-  const settings = readSettings();
-  if (JSON.stringify(settings) === JSON.stringify(work.settings)) return;
-  if (!work.questions.length)
-    await post("api/zones", { features: { type: "FeatureCollection", features: [] }, ...settings });
-  await commit({ settings });
-}
+const applySettings = () =>
+  applying("settings", async () => {
+    const settings = readSettings();
+    if (JSON.stringify(settings) === JSON.stringify(work.settings)) return;
+    if (!work.questions.length)
+      await post("api/zones", { features: { type: "FeatureCollection", features: [] }, ...settings });
+    await commit({ settings });
+  });
 
 /**
  * Have a question answered. Until it is, it is the draft.
@@ -109,10 +117,10 @@ async function applySettings() {
  * @param {Question["reading"]} [earlier] How an earlier file of its name was read, in case this one needs the same.
  */
 async function ask(question, made, earlier = {}) {
-  draft = question;
+  draft = withUsualWithin(question, info);
   try {
-    if (isIncomplete(question)) return;
-    draft = await inspected(question);
+    if (lacking(draft)) return;
+    draft = await inspected(draft);
     await put(draft, made);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -137,19 +145,41 @@ async function ask(question, made, earlier = {}) {
 
 /** @type {typeof ask} */
 async function add(question, made, earlier) {
+  if (draft?.key !== question.key) leaveCard();
   await applySettings();
-  await ask(question, made, earlier).finally(reveal);
+  await applying("card", () => ask(question, made, earlier)).finally(reveal);
+}
+
+/** Have a changed question answered. @param {() => Promise<Question | undefined>} changed */
+async function change(changed) {
+  /** @type {Question | undefined} */
+  let question;
+  await applying("card", async () => {
+    question = await changed();
+    if (question) await ask(question);
+  }).finally(() => draft && reveal());
+  if (question?.kind === "file" && !draft) showFile(question);
 }
 
 /** @param {GeoJSON.Geometry} geometry @param {object} properties @returns {GeoJSON.Feature} */
 const feature = (geometry, properties) => ({ type: "Feature", geometry, properties });
 
-/** @param {L.LatLng} place @param {boolean} isTyped */
-function choose(place, isTyped = false) {
+/** @param {L.LatLng} place @param {L.LatLng} [named] A place in the area whose name was clicked. @param {boolean} isTyped */
+function choose(place, named, isTyped = false) {
+  const { lng, lat } = named ?? place;
   if (tool() === "draw") sketch.add(place, isTyped);
   if (tool() === "point") addPoint(place);
-  if (tool() === "pick")
-    inTurn(() => addBoundary(control("boundaries").value, "at", { lon: `${place.lng}`, lat: `${place.lat}` }));
+  if (tool() === "pick") inTurn(() => addBoundary(control("boundaries").value, "at", { lon: `${lng}`, lat: `${lat}` }));
+}
+
+function chooseTyped() {
+  const [lat, lon] = [number("latitude", { least: -90, most: 90 }), number("longitude", { least: -180, most: 360 })];
+  const place = L.latLng(lat, lon);
+  if (!extent.contains(place) && extent.contains([lon, lat])) {
+    throw new FieldError("latitude", tr("it seems to be swapped with the longitude."));
+  }
+  if (extent.contains(place) && !map.getBounds().contains(place)) map.panTo(place, { animate: false });
+  choose(place, undefined, true);
 }
 
 /** @param {L.LatLng} place */
@@ -164,27 +194,16 @@ function addPoint(place) {
   });
 }
 
-/**
- * Read fields at the moment of an action, though its step may have to wait. A mistake is raised where it is awaited.
- *
- * @template T
- * @param {() => Promise<T>} read
- */
-function readNow(read) {
-  const result = read();
-  result.catch(() => {});
-  return result;
-}
-
 async function addSketch() {
   const polygon = sketch.polygon();
   if (!polygon) return;
   const n = work.made + 1;
   const features = feature(polygon, { id: tr("Shape {n}", { n }) });
+  leaveCard();
   await applySettings();
   await put(newQuestion({ key: `shape ${n}`, kind: "drawn", source: "", features }), n);
   sketch.clear();
-  [selection, draft] = [{ key: `shape ${n}` }, undefined];
+  selection = { key: `shape ${n}` };
   reveal();
 }
 
@@ -210,22 +229,23 @@ async function searchBoundaries() {
   say("found", ...buttons, name.trim() && !found.length && tr("No boundary has that name."));
 }
 
-/** A file takes the place of an earlier one of its name, and keeps that one's way of counting. @param {File} file */
-async function addFile(file) {
-  const own = { key: `file ${file.name}`, source: file.name, features: await attached(file, info) };
-  const earlier = work.questions.find(({ key }) => key === own.key);
-  const { mode = "own", metres, minutes, id, attached: files = {} } = earlier ?? {};
-  const question = newQuestion({ ...own, kind: "file", mode, metres, minutes, id, attached: files });
+/** A file takes the place of an earlier one of its name, and keeps that one's way of counting. @param {Attached} features */
+async function addFile(features) {
+  const name = features.filename;
+  const earlier = [draft, ...work.questions].find((one) => one?.key === `file ${name}`);
+  const { mode = "own", metres, minutes, id, within, where = {}, attached: files = {} } = earlier ?? {};
+  const kept = { mode, metres, minutes, id, within, where, attached: files };
+  const question = newQuestion({ key: `file ${name}`, kind: "file", source: name, features, ...kept });
   await add(question, work.made, earlier?.reading);
-  if (earlier) tell(tr("{name} has replaced the earlier file of that name.", { name: file.name }));
-  showFile(question);
+  if (earlier) tell(tr("{name} has replaced the earlier file, and any rows that were removed are back.", { name }));
+  if (!draft) showFile(question);
 }
 
 /** Bring a file's areas into view, or say that none has an estimate. @param {Question} question */
 function showFile({ key, source }) {
   show();
-  zoomTo(rowsOf(key));
-  if (rowsOf(key).some(({ zone }) => zone.properties.reached && zone.properties.mean !== null)) return;
+  const answered = rowsOf(key).filter(({ zone }) => zone.properties.reached && zone.properties.mean !== null);
+  if (answered.length) return zoomTo(answered);
   throw new Error(
     tr("Nothing in {name} has an estimate; the table says why. If it lies outside the map, check its coordinates.", {
       name: source,
@@ -233,18 +253,29 @@ function showFile({ key, source }) {
   );
 }
 
+/** The file of facilities that files for travel would be meant for. */
+const facilities = () => [draft, selectedRow()?.question, ...work.questions.toReversed()].find((one) => one?.points);
+
 /** A file that is refused holds up those after it, and the message names them. @param {File[]} files */
 function addFiles(files) {
   control("file-tool").click();
   inTurn(async () => {
-    const all = await gathered(files);
-    for (const [index, file] of all.entries()) {
-      await addFile(file).catch((error) => {
-        const names = all.slice(index + 1).map(({ name }) => name);
+    const all = await sorted(await Promise.all((await gathered(files)).map((file) => attached(file, info))));
+    /** @type {Question | undefined} */
+    let equipped;
+    for (const [index, dropped] of all.entries()) {
+      const next = withDropped(equipped ?? facilities(), dropped, Boolean(equipped));
+      equipped = next ?? equipped;
+      if (next) continue;
+      await addFile(dropped.file).catch((error) => {
+        const names = all.slice(index + 1).map(({ file }) => file.filename);
         if (names.length) error.message += ` ${tr("Then add {names} again.", { names: names.join(", ") })}`;
         throw error;
       });
     }
+    if (!equipped) return;
+    if (draft?.key !== equipped.key) leaveCard();
+    await change(async () => equipped);
   });
 }
 
@@ -252,56 +283,70 @@ function addFiles(files) {
 function edit(field) {
   const shown = draft ?? selectedRow()?.question;
   if (!shown) return;
-  const change = readNow(() => readChange(field, shown, info));
-  inTurn(async () => {
-    mistyped = undefined;
-    const own = await change.catch((error) => {
-      mistyped = error instanceof FieldError ? error : undefined;
-      throw error;
-    });
-    const question = [draft, ...work.questions].find((one) => one?.key === shown.key);
-    if (!question) return;
-    await ask({ ...question, ...own }).finally(() => draft && reveal());
-    if (question.kind === "file" && !draft) showFile(question);
-  });
+  const read = readNow(() => readChange(field, shown, info));
+  inTurn(() =>
+    change(async () => {
+      const question = [draft, ...work.questions].find((one) => one?.key === shown.key);
+      return question && { ...question, ...(await read) };
+    }),
+  );
 }
 
 function rename() {
   const [row, name] = [selectedRow(), control("rename").value.trim()];
+  const given = Object.fromEntries(row.zone.properties.members.map((member) => [member, name]));
   inTurn(() => {
-    const question = rowsOf(row?.question.key)[0]?.question;
-    return row && question && put({ ...question, names: { ...question.names, [row.id]: name || row.id } });
+    const question = rowsOf(row.question.key)[0]?.question;
+    return question && applying("card", () => put({ ...question, renamed: { ...question.renamed, ...given } }));
   });
 }
 
 /** @param {Row} row */
-function select(row) {
-  [selection, draft] = [{ key: row.question.key, id: row.id }, undefined];
+async function select(row) {
+  leaveCard();
+  selection = { key: row.question.key, id: row.id };
   reveal();
   zoomTo([row]);
   byId("answer-name").focus({ preventScroll: true });
+  if (faults.settings) await applySettings();
 }
 
 /** @param {Row} row */
 async function drop(row) {
+  leaveCard();
   await remove(row);
-  discardDraft();
   tell(tr("{name} was removed. Undo brings it back.", { name: row.name }));
 }
 
-function discardDraft() {
-  [draft, mistyped] = [undefined, undefined];
+/** @param {Question} question */
+async function dropFile(question) {
+  if (draft?.key !== question.key) leaveCard();
+  await removeAll(question.key).then(discardDraft);
+  tell(tr("The rows of {name} were removed. Undo brings them back.", { name: question.source }));
 }
 
 async function save() {
-  if (mistyped) throw mistyped;
+  if (draft || faults.card) refuseUnfinished();
   await applySettings();
   const format = control("format").value;
-  const asked = { parts: work.questions.map(asPart), ...work.settings, ...readCampaign(), language };
+  const asked = { parts: work.questions.map(asPart), ...work.settings, ...readCampaign(work.settings), language };
   await download(`api/collection?format=${format}`, asked, `${info.name}_zones.${format}`);
 }
 
+async function retry() {
+  const question = draft;
+  const isNewPoint = question?.kind === "point" && !rowsOf(question.key).length;
+  if (question) await applying("card", () => ask(question, work.made + Number(isNewPoint)));
+}
+
+async function takeBack() {
+  await undo().then(discardDraft);
+  showSettings(work.settings);
+  faults.settings = undefined;
+}
+
 function showTool() {
+  sketch.clear();
   for (const panel of document.querySelectorAll("[data-tools]")) {
     panel.toggleAttribute("hidden", !panel.getAttribute("data-tools")?.includes(tool()));
   }
@@ -311,13 +356,10 @@ function listen() {
   /** @type {Record<string, () => unknown>} */
   const buttons = {
     download: save,
-    retry: () => draft && ask(draft, work.made + Number(draft.kind === "point" && !rowsOf(draft.key).length)),
+    retry,
     cancel: discardDraft,
-    clear: () => commit({ questions: [] }).then(discardDraft),
-    undo: () =>
-      undo()
-        .then(discardDraft)
-        .then(() => showSettings(work.settings)),
+    clear: () => commit({ questions: [] }).then(discardDraft).then(sketch.clear),
+    undo: takeBack,
   };
   for (const [id, step] of Object.entries(buttons)) byId(id).onclick = () => inTurn(step);
   for (const id of SETTINGS) byId(id).onchange = () => inTurn(() => awaitsAges() || applySettings());
@@ -331,17 +373,9 @@ function listen() {
     if (event.key !== "Enter") return;
     inTurn(() => searchBoundaries().then(() => byId("found").querySelector("button")?.focus()));
   };
-  byId("error").onclick = () => say("error");
   byId("coordinates").onsubmit = (event) => {
     event.preventDefault();
-    inTurn(() => {
-      const place = L.latLng(
-        number("latitude", { least: -90, most: 90 }),
-        number("longitude", { least: -180, most: 360 }),
-      );
-      if (!map.getBounds().contains(place)) map.panTo(place, { animate: false });
-      choose(place, true);
-    });
+    inTurn(chooseTyped);
   };
   byId("file").onchange = () => {
     addFiles([...(control("file").files ?? [])]);
@@ -363,11 +397,14 @@ inTurn(async () => {
   offerSettings(info);
   const degrees = Math.max(info.bounds[2] - info.bounds[0], info.bounds[3] - info.bounds[1]);
   control("radius").value = typed(degrees > 0.5 ? 5 : 1);
-  control("file").accept = [...info.uploads, ...SHAPEFILE].join(",");
+  control("file").accept = [...info.uploads, ...SHAPEFILE, ".tif", ".tiff"].join(",");
   byId("pick-tool").hidden = !info.boundaries.length;
-  openLegend(info, openMap(info, choose));
+  extent = openMap(info, choose);
+  openLegend(info, extent);
   sketch = openSketch(() => inTurn(addSketch));
   listen();
+  openTurns(show);
+  await openCampaign(info);
   await restore(info.name).finally(() => {
     showSettings(work.settings);
     showTool(); // Back may have brought another tool's tick with it

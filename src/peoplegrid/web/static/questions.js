@@ -1,15 +1,26 @@
 // A question: how it is made, what the API is asked for it, and how it is told to the user.
 
 import { post } from "./server.js";
-import { decimal, tr } from "./text.js";
+import { folded, tr } from "./text.js";
 
 /** @typedef {import("./server.js").Refusal} Refusal */
 
 /** The files that each way of finding travel times takes. @type {Partial<Record<Mode, Attachment[]>>} */
 export const TRAVEL = { friction: ["friction"], land_cover: ["land_cover", "speeds", "roads"] };
 
+/** Starts a choice of `within` that names the run's own zones. */
+export const RUN = "run:";
+
 /** @param {Pick<Question, "key" | "kind" | "source" | "features"> & Partial<Question>} own @returns {Question} */
-export const newQuestion = (own) => ({ mode: "own", attached: {}, reading: {}, without: [], names: {}, ...own });
+export const newQuestion = (own) => ({
+  mode: "own",
+  attached: {},
+  reading: {},
+  where: {},
+  removed: [],
+  renamed: {},
+  ...own,
+});
 
 /** Whether its rows share out the land, so that removing one changes the others. @param {Question} question */
 export const isShared = ({ mode }) => mode === "nearest" || mode in TRAVEL;
@@ -18,10 +29,28 @@ export const isShared = ({ mode }) => mode === "nearest" || mode in TRAVEL;
 export const modesOf = ({ points }) =>
   points ? ["own", "buffer", "nearest", "friction", "land_cover"] : ["own", "buffer"];
 
-/** Whether the user has yet to choose a file or a column that it needs. @param {Question} question */
-export function isIncomplete({ mode, attached, reading }) {
-  const lacksFile = (TRAVEL[mode] ?? []).some((name) => name !== "roads" && !attached[name]);
-  return lacksFile || Boolean(reading.x) !== Boolean(reading.y);
+/** A district's subtotal is its people only if catchments stay inside it, so that is never left open. @param {Question} question */
+export const needsWithin = (question) => isShared(question) && question.id?.[1] !== undefined && !question.within;
+
+/** @param {Question} question */
+export const awaitsWithin = (question) =>
+  needsWithin(question) || (isShared(question) && question.within === "file" && !question.attached.within);
+
+/** Keep catchments inside the run's zones that are named like the larger area, if it has any. @param {Question} question @param {Info} info */
+export function withUsualWithin(question, { boundaries }) {
+  const key = needsWithin(question) && boundaries.find((one) => folded(one) === folded(question.id?.at(-2) ?? ""));
+  return key ? { ...question, within: RUN + key } : question;
+}
+
+/** What the user has yet to choose before it can be answered, if anything. @param {Question} question */
+export function lacking(question) {
+  const { mode, attached, reading, where } = question;
+  if (Boolean(reading.x) !== Boolean(reading.y)) return tr("Choose both columns of coordinates.");
+  if (Object.values(where).some((kept) => kept?.length === 0)) return tr("Tick the values of the rows to keep.");
+  if (TRAVEL[mode]?.some((name) => name !== "roads" && !attached[name])) {
+    return tr("Choose the files for travel times, or drop them on the page.");
+  }
+  return awaitsWithin(question) ? tr("Choose the areas that catchments stay inside.") : "";
 }
 
 /** @param {Question} question */
@@ -29,15 +58,20 @@ const readingOf = ({ reading }) => Object.fromEntries(Object.entries(reading).fi
 
 /** The question as a part of /api/collection. Only the fields of its own mode are sent. @param {Question} question */
 export function asPart(question) {
-  const { features, mode, metres, minutes, attached, id, without, names } = question;
+  const { features, mode, metres, minutes, attached, id, where, removed, renamed } = question;
+  const within = isShared(question) ? question.within : undefined;
   const files = TRAVEL[mode];
   return {
     ...readingOf(question),
     ...Object.fromEntries((files ?? []).map((name) => [name, attached[name]])),
     features,
     id,
-    without,
-    names,
+    apart: true,
+    where: Object.fromEntries(Object.entries(where).filter(([, kept]) => kept)),
+    without_members: removed,
+    member_names: renamed,
+    within: within === "file" ? attached.within : undefined,
+    boundaries: within?.startsWith(RUN) ? within.slice(RUN.length) : undefined,
     source: sourceOf(question),
     nearest: isShared(question),
     buffer: mode === "buffer" ? metres : undefined,
@@ -49,10 +83,10 @@ export function asPart(question) {
 /** Read a file's columns and shapes, and drop the choices that do not suit them. @param {Question} question */
 export async function inspected(question) {
   if (question.kind !== "file" || question.points !== undefined) return question;
-  /** @type {{columns: string[], name: string | null, points: boolean}} */
-  const { columns, name, points } = await post("api/file", { features: question.features, ...readingOf(question) });
-  const keepsId = question.id?.every((column) => columns.includes(column));
-  const read = { ...question, columns, points, id: keepsId ? question.id : name ? [name] : undefined };
+  /** @type {{columns: string[], name: string | null, points: boolean, values: Question["values"]}} */
+  const { name, ...found } = await post("api/file", { features: question.features, ...readingOf(question) });
+  const keepsId = question.id?.every((column) => found.columns.includes(column));
+  const read = { ...question, ...found, id: keepsId ? question.id : name ? [name] : undefined };
   return modesOf(read).includes(read.mode) ? read : { ...read, mode: /** @type {Mode} */ ("own") };
 }
 
@@ -110,12 +144,15 @@ export function sourceOf({ kind, source, reading }) {
 }
 
 /** How its rows are counted, in a few words. @param {Question} question */
-export function methodOf({ mode, metres, minutes, points, kind }) {
-  const km = decimal((metres ?? 0) / 1000);
-  if (mode in TRAVEL) {
-    return minutes ? tr("nearest, up to {n} min", { n: decimal(minutes) }) : tr("nearest by travel time");
-  }
-  if (mode === "nearest") return metres ? tr("nearest, up to {km} km", { km }) : tr("nearest in a straight line");
-  if (mode === "buffer" && metres) return tr("within {km} km", { km });
-  return points || kind === "point" ? tr("in its own cell") : tr("inside the shape");
+export function methodOf(question) {
+  const { mode, metres = 0, minutes, points, kind } = question;
+  const km = metres / 1000;
+  if (mode === "buffer" && km) return tr("within {km} km", { km });
+  if (!isShared(question)) return points || kind === "point" ? tr("in its own cell") : tr("inside the shape");
+  const byTravel = minutes ? tr("nearest, up to {n} min", { n: minutes }) : tr("nearest by travel time");
+  const byDistance = km ? tr("nearest, up to {km} km", { km }) : tr("nearest in a straight line");
+  const method = mode in TRAVEL ? byTravel : byDistance;
+  const { within, boundaries } = asPart(question);
+  const name = boundaries ?? within?.filename;
+  return name ? tr("{method}, inside the areas of “{name}”", { method, name }) : method;
 }

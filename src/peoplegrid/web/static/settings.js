@@ -1,7 +1,7 @@
-// The fields that apply to every row: whom to count, when, and what a download adds.
+// The fields that apply to every row: whom to count, and when.
 
-import { byId, control, offer, say } from "./dom.js";
-import { FieldError, number, optionalNumber } from "./numbers.js";
+import { byId, control, offer } from "./dom.js";
+import { number, optionalNumber } from "./numbers.js";
 import { capital, date, tr, typed } from "./text.js";
 
 const OTHER = "other";
@@ -24,24 +24,20 @@ export function offerSettings(info) {
   offer("year", years);
 }
 
-/** Supplies are for whoever is counted, so their field says who that is. */
 function showGroup() {
   byId("ages").hidden = control("group").value !== OTHER;
-  /** @type {Record<string, string>} */
-  const served = { households: tr("Households for each item"), births: tr("Births for each item") };
-  say("served-label", served[control("group").value] ?? tr("People for each item"));
 }
 
 /** Whether other ages have been chosen, but not yet typed. */
-export const awaitsAges = () =>
-  control("group").value === OTHER && !(control("first-age").value && control("last-age").value);
+export const awaitsAges = () => control("group").value === OTHER && !control("first-age").value;
 
 function chosenGroup() {
   if (control("group").value !== OTHER) return control("group").value || undefined;
   const unit = control("age-unit").value;
   const most = unit ? 999 : 120;
   const first = number("first-age", { least: 0, most, whole: true });
-  return `${control("sex").value}${first}_${number("last-age", { least: first, most, whole: true })}${unit}`;
+  const last = optionalNumber("last-age", { least: first, most, whole: true });
+  return control("sex").value + (last === undefined ? `${first}${unit}plus` : `${first}_${last}${unit}`);
 }
 
 /** @returns {Settings} */
@@ -54,7 +50,7 @@ export const readSettings = () => ({
 /** @param {Settings} settings */
 export function showSettings({ group = "", year, above }) {
   control("group").value = group;
-  const ages = control("group").value !== group && group.match(/^([fm]?)(\d+)_(\d+)(m?)$/);
+  const ages = control("group").value !== group && group.match(/^([fm]?)(\d+)_?(\d*)(m?)(?:plus)?$/);
   if (ages) {
     control("group").value = OTHER;
     for (const [index, id] of ["sex", "first-age", "last-age", "age-unit"].entries())
@@ -64,15 +60,4 @@ export function showSettings({ group = "", year, above }) {
   control("year").value = String(year ?? "");
   control("threshold").value = typed(above);
   if (year || above !== undefined) byId("more").setAttribute("open", "");
-}
-
-/** What a download adds for a campaign. */
-export function readCampaign() {
-  const item = control("supply").value.trim();
-  const hasSupply = Boolean(item || control("served").value);
-  if (hasSupply && !/^[\p{L}\d][\p{L}\d '-]{0,59}$/u.test(item)) {
-    throw new FieldError("supply", tr("name it in letters and digits."));
-  }
-  const supplies = hasSupply ? { [item]: number("served", { least: 0.001, most: 1e6 }) } : {};
-  return { whole: control("whole").checked, supplies };
 }

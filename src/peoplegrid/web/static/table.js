@@ -2,36 +2,66 @@
 
 import { byId, control, element, say } from "./dom.js";
 import { methodOf, sourceOf } from "./questions.js";
-import { capital, caution, chance, counted, decimal, interval, people, tr } from "./text.js";
+import { capital, chance, counted, folded, interval, people, remarks, tr } from "./text.js";
 
 const PAGE = 50; // rows
 const FEW = 10; // rows that need no search
 
-/** Without case or accents. @param {string} text */
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+/** @param {string} className @param {...(Node | string)} content */
+const cell = (className, ...content) => element("td", { className }, ...content);
 
-/** @param {{select: (row: Row) => void, remove: (row: Row) => void}} actions */
+/** @param {Question} question */
+const how = (question) => `${capital(methodOf(question))} · ${sourceOf(question)}`;
+
+/** @param {string} ariaLabel @param {() => void} remove */
+function cross(ariaLabel, remove) {
+  const onclick = (/** @type {MouseEvent} */ event) => {
+    event.stopPropagation();
+    if (event.detail < 2) remove(); // the second click of a double click lands on the next row
+  };
+  return element("button", { ariaLabel, onclick }, "×");
+}
+
+/** @param {{select: (row: Row) => void, remove: (row: Row) => void, removeFile: (question: Question) => void}} actions */
 export function openTable(actions) {
   /** @type {{rows: Row[], selected?: Row, above?: number}} */
   let shown = { rows: [] };
   let page = 0;
+  // Pressing on a row enters the field that was being typed in. If its answer replaced the row, the click would be lost.
+  let [isPressed, isDue] = [false, false];
+  byId("rows").onpointerdown = () => {
+    isPressed = true;
+  };
+  for (const name of ["pointerup", "pointercancel"]) {
+    addEventListener(name, () =>
+      setTimeout(() => {
+        isPressed = false;
+        if (isDue) draw();
+      }),
+    );
+  }
 
   function found() {
     const wanted = folded(control("filter").value.trim());
     return wanted ? shown.rows.filter((row) => folded(row.name).includes(wanted)) : shown.rows;
   }
 
+  /** A file's rows stand under a line that says how they are counted. @param {Row} row @param {number} index @param {Row[]} page */
+  function lines(row, index, page) {
+    const { question } = row;
+    if (question.kind !== "file" || page[index - 1]?.question.key === question.key) return [line(row)];
+    const heading = element("th", { colSpan: shown.above === undefined ? 4 : 5, scope: "rowgroup" }, how(question));
+    const remove = cross(tr("Remove all rows of {name}", { name: question.source }), () =>
+      actions.removeFile(question),
+    );
+    return [element("tr", { className: "file" }, heading, cell("remove", remove)), line(row)];
+  }
+
   /** @param {Row} row */
   function line(row) {
     const zone = row.zone.properties;
-    const cell = (/** @type {string} */ className, /** @type {(Node | string)[]} */ ...content) =>
-      element("td", { className }, ...content);
-    const cross = element("button", { ariaLabel: tr("Remove {name}", { name: row.name }) }, "×");
-    cross.onclick = (event) => {
-      event.stopPropagation();
-      if (event.detail < 2) actions.remove(row); // the second click of a double click lands on the next row
-    };
-    const how = `${capital(methodOf(row.question))} · ${sourceOf(row.question)}`;
+    const remove = cross(tr("Remove {name}", { name: row.name }), () => actions.remove(row));
+    const { text, className } = remarks(row);
     return element(
       "tr",
       { className: row === shown.selected ? "selected" : "", onclick: () => actions.select(row) },
@@ -39,20 +69,27 @@ export function openTable(actions) {
       cell("number mean", people(zone.mean)),
       cell("number interval", zone.mean === null ? "–" : interval(zone)),
       ...(shown.above === undefined ? [] : [cell("number chance", chance(zone.p_above))]),
-      cell("how", element("span", {}, how), " ", element("em", {}, caution(zone))),
-      cell("remove", zone.reached ? cross : ""),
+      cell(
+        "how",
+        element("span", {}, row.question.kind === "file" ? "" : how(row.question)),
+        " ",
+        element("em", { className }, text),
+      ),
+      cell("remove", zone.reached ? remove : ""),
     );
   }
 
   function draw() {
+    isDue = isPressed;
+    if (isDue) return;
     const listed = found();
     page = Math.max(0, Math.min(page, Math.ceil(listed.length / PAGE) - 1));
     const [first, last] = [page * PAGE, Math.min((page + 1) * PAGE, listed.length)];
     const buttons = () => [...byId("rows").querySelectorAll("button")];
     const focused = buttons().indexOf(/** @type {HTMLButtonElement} */ (document.activeElement));
-    byId("rows").replaceChildren(...listed.slice(first, last).map(line));
+    byId("rows").replaceChildren(...listed.slice(first, last).flatMap(lines));
     if (focused >= 0) (buttons()[focused] ?? buttons().at(-1) ?? byId("undo")).focus({ preventScroll: true });
-    const ends = { first: decimal(Math.min(first + 1, last)), last: decimal(last), n: decimal(listed.length) };
+    const ends = { first: Math.min(first + 1, last), last, n: listed.length };
     say("page-range", tr("{first}–{last} of {n}", ends));
     for (const id of ["page-range", "previous", "next"]) byId(id).hidden = shown.rows.length <= PAGE;
     control("previous").disabled = page === 0;
@@ -78,13 +115,10 @@ export function openTable(actions) {
     if (isOther && selected) page = Math.floor(found().indexOf(selected) / PAGE);
     byId("pages").hidden = rows.length <= FEW;
     byId("table").hidden = !rows.length;
-    const areas = rows.length === 1 ? tr("1 area") : tr("{n} areas", { n: decimal(rows.length) });
-    say(
-      "count",
-      rows.length ? `${areas} · ${counted(rows[0].zone.properties)}` : tr("Your areas will be listed here."),
-    );
-    say("chance-heading", above !== undefined && tr("Chance of more than {n}", { n: people(above) }));
-    const onPhone = tr("Chance of more than {n}:", { n: people(above ?? null) });
+    const areas = tr("{n} area", "{n} areas", { n: rows.length });
+    say("count", rows.length ? `${areas} · ${counted(rows[0].zone.properties)}` : tr("The table is empty."));
+    say("chance-heading", above !== undefined && tr("Chance of more than {n}", { n: above }));
+    const onPhone = tr("Chance of more than {n}:", { n: above ?? "" });
     byId("rows").style.setProperty("--chance-label", JSON.stringify(onPhone));
     draw();
     const marked = byId("rows").querySelector(".selected");

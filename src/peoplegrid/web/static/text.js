@@ -43,7 +43,10 @@ export const typed = (value) => (value === undefined ? "" : forFields(value).rep
 export const people = (value) => (value === null ? "–" : (value < 10 ? tenths : whole)(value));
 
 /** @param {Summary} zone */
-export const interval = ({ q025, q975 }) => tr("{low} to {high}", { low: people(q025), high: people(q975) });
+export const ends = ({ q025, q975 }) => ({ low: people(q025), high: people(q975) });
+
+/** @param {Summary} zone */
+export const interval = (zone) => tr("{low} to {high}", ends(zone));
 
 /** @param {string} iso */
 export function date(iso) {
@@ -69,14 +72,16 @@ export function counted(zone) {
   return zone.date ? tr("{who}, {date}", { who, date: date(zone.date) }) : who;
 }
 
-/** What a reader must know before using a zone's number. @param {Summary} zone */
-export function caution({ note, extrapolated_share: share, mean, off_map: offMap }) {
-  const said = note ? [note.replaceAll("`", "")] : [];
-  if (offMap >= Math.max(1, 0.1 * (mean ?? 0))) {
-    said.push(tr("about {n} of them are expected where no settlement is mapped", { n: people(offMap) }));
-  }
-  if (share >= 0.1) {
-    said.push(tr("{share} of its people live in places unlike any that were surveyed", { share: percent(share) }));
-  }
-  return said.length ? `${capital(said.join(tr("; ")))}.` : "";
+/** What a reader must know before using a row's number. @param {Row} row */
+export function remarks({ zone, overlap = "" }) {
+  const own = zone.properties.remarks;
+  const second = own.includes(overlap) ? "" : overlap;
+  const said = own && second ? tr("{first}; {second}", { first: own, second }) : own || second;
+  return {
+    text: said && `${capital(said.replaceAll("`", ""))}.`,
+    className: zone.properties.warns || overlap ? "warning" : "",
+  };
 }
+
+/** Without case or accents. @param {string} text */
+export const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();

@@ -8,7 +8,7 @@ interface Attached {
 
 type Mode = "own" | "buffer" | "nearest" | "friction" | "land_cover";
 type Reading = "layer" | "encoding" | "crs" | "decimal" | "x" | "y";
-type Attachment = "friction" | "land_cover" | "speeds" | "roads";
+type Attachment = "friction" | "land_cover" | "speeds" | "roads" | "within";
 
 /** A point, a drawn shape, a boundary or a file, with all that decides its rows. It is replaced, never changed. */
 interface Question {
@@ -28,10 +28,16 @@ interface Question {
   /** Whether a file holds only points. Undefined until it has been read. */
   points?: boolean;
   id?: string[];
-  /** The ids of the rows that were removed. */
-  without: string[];
-  /** The names that were given to rows, by id. */
-  names: Record<string, string>;
+  /** The values of each column that has few. */
+  values?: Record<string, string[]>;
+  /** The values to keep, by column. Null keeps all of them. */
+  where: Record<string, string[] | null>;
+  /** What catchments stay inside: "none", "file", or "run:" and a key of the run's zones. Undefined until chosen. */
+  within?: string;
+  /** The numbers of the features that were removed. Unlike ids, they hold however the rows are named. */
+  removed: number[];
+  /** The names that were given to rows, by the numbers of their features. */
+  renamed: Record<number, string>;
 }
 
 /** What applies to every row. */
@@ -51,20 +57,27 @@ interface Work {
 
 interface Summary {
   id: string;
-  group: string;
+  group?: string;
   counted?: string;
   date?: string;
   mean: number | null;
   q025: number;
   q975: number;
   p_above?: number | null;
-  off_map: number;
-  extrapolated_share: number;
-  note: string;
+  /** The notes of the workbook's plan, and whether one of them is a warning. */
+  remarks: string;
+  warns: boolean;
+  /** The numbers of its features. */
+  members: number[];
+  /** The larger areas with which its id starts. */
+  prefix: string;
   reached: boolean;
   /** The point that a catchment was made from. */
   site_lon?: number | null;
   site_lat?: number | null;
+  /** A point inside it. */
+  label_lon: number | null;
+  label_lat: number | null;
 }
 
 type Zone = GeoJSON.Feature<GeoJSON.Geometry | null, Summary>;
@@ -72,7 +85,11 @@ type Zone = GeoJSON.Feature<GeoJSON.Geometry | null, Summary>;
 interface Row {
   question: Question;
   id: string;
+  /** With its larger areas, and without them. */
   name: string;
+  ownName: string;
+  /** The note that it overlaps a row of another question, if it does. */
+  overlap?: string;
   zone: Zone;
 }
 
@@ -89,7 +106,7 @@ interface Info {
   bounds: [number, number, number, number];
   cell_metres: number;
   total: Summary;
-  verdict: { grade: string; headline: string; advice: string; concerns: string[] } | null;
+  verdict: { grade: string; headline: string; advice: string; concerns: string[] };
   offered_groups: Record<string, string>;
   bands: string[];
   date: string | null;

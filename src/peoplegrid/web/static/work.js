@@ -2,7 +2,8 @@
 // is always the answer to that row's own question under the settings in force.
 
 import { asPart, isShared } from "./questions.js";
-import { post } from "./server.js";
+import { get, post } from "./server.js";
+import { inStorage } from "./storage.js";
 import { language } from "./text.js";
 
 const UNDO_STEPS = 50;
@@ -12,33 +13,43 @@ const AT_ONCE = 4; // requests
 export let work = { questions: [], settings: {}, made: 0 };
 /** @type {Row[]} */
 export let rows = [];
+/** That of the date for which the rows are counted. @type {Info["verdict"] | undefined} */
+export let verdict;
 /** @type {Work[]} */
 const history = [];
-/** Each set of features' last answer, and what was asked. @type {WeakMap<object, {asked: string, zones: Zone[]}>} */
+/** The last answer about each set of features. @type {WeakMap<object, {asked: string, removed: number[], zones: Zone[]}>} */
 const answers = new WeakMap();
 let runName = "";
 
 /** @param {Question} question @param {Settings} settings @returns {Promise<Row[]>} */
 async function rowsOf(question, settings) {
-  // Names, and removals that change no other row, are applied here, so they need no new answer.
-  const part = { ...asPart(question), names: {}, without: isShared(question) ? question.without : [] };
-  const asked = JSON.stringify({ ...part, features: null, settings });
+  // Names, and further removals that change no other row, are applied here, so they need no new answer.
+  const part = { ...asPart(question), member_names: {} };
+  const changesOthers = isShared(question) || question.mode === "buffer";
+  const asked = JSON.stringify({ ...part, features: 0, without_members: changesOthers && question.removed, settings });
+  const removed = new Set(question.removed);
   let answer = answers.get(question.features);
-  if (answer?.asked !== asked) {
-    const { features } = await post("api/collection", { parts: [part], ...settings, subtotals: false, language });
-    answer = { asked, zones: features };
+  if (answer?.asked !== asked || !answer.removed.every((number) => removed.has(number))) {
+    const { features } = await post("api/collection", { parts: [part], ...settings, language });
+    answer = { asked, removed: question.removed, zones: features };
     answers.set(question.features, answer);
   }
-  const removed = new Set(question.without);
-  const names = new Map(Object.entries(question.names));
   return answer.zones
-    .map((zone) => ({
-      question,
-      zone,
-      id: zone.properties.id,
-      name: names.get(zone.properties.id) ?? zone.properties.id,
-    }))
-    .filter((row) => !removed.has(row.id));
+    .filter(({ properties }) => !removed.has(properties.members[0]))
+    .map((zone) => {
+      const { id, members, prefix } = zone.properties;
+      const [given, ...others] = new Set(members.map((number) => question.renamed[number]));
+      const isRenamed = given && !others.length;
+      const ownName = isRenamed ? given : id.slice(id.startsWith(prefix) ? prefix.length : 0);
+      return { question, zone, id, ownName, name: isRenamed ? prefix + given : id };
+    });
+}
+
+/** Each question is answered alone, so its answer cannot know of the others' rows. @param {Row[]} answered */
+async function withOverlaps(answered) {
+  const features = answered.map(({ zone }) => ({ type: "Feature", geometry: zone.geometry }));
+  const notes = await post(`api/overlaps?language=${language}`, { type: "FeatureCollection", features });
+  return answered.map((row, index) => ({ ...row, overlap: notes[index] }));
 }
 
 /** @param {Work} next */
@@ -48,8 +59,12 @@ async function adopt(next) {
     const some = next.questions.slice(start, start + AT_ONCE);
     answered.push(...(await Promise.all(some.map((question) => rowsOf(question, next.settings)))));
   }
-  work = next;
-  rows = answered.flat();
+  const nextRows = answered.length > 1 ? await withOverlaps(answered.flat()) : answered.flat();
+  const { year } = next.settings;
+  if (year !== work.settings.year || (year && !verdict)) {
+    verdict = (await get("api/info", { language, ...(year && { year: String(year) }) })).verdict;
+  }
+  [work, rows] = [next, nextRows];
   await inStorage("readwrite", (store) => store.put(work, runName));
 }
 
@@ -67,11 +82,16 @@ export function put(question, made = work.made) {
   return commit({ questions: at < 0 ? [...work.questions, question] : work.questions.with(at, question), made });
 }
 
+/** Remove a question with all its rows. @param {string} key */
+export const removeAll = (key) => commit({ questions: work.questions.filter((question) => question.key !== key) });
+
 /** @param {Row} row */
-export function remove({ question: { key }, id }) {
-  const left = rows.filter((row) => row.question.key === key && row.id !== id && row.zone.properties.reached);
-  if (!left.length) return commit({ questions: work.questions.filter((question) => question.key !== key) });
-  return put({ ...left[0].question, without: [...left[0].question.without, id] });
+export function remove({ question: { key }, zone: { properties } }) {
+  const left = rows.filter(
+    ({ question, id, zone }) => question.key === key && id !== properties.id && zone.properties.reached,
+  );
+  if (!left.length) return removeAll(key);
+  return put({ ...left[0].question, removed: [...left[0].question.removed, ...properties.members] });
 }
 
 export const canUndo = () => history.length > 0;
@@ -87,33 +107,4 @@ export async function restore(name) {
   runName = name;
   work = (await inStorage("readonly", (store) => store.get(runName))) ?? work;
   await adopt(work);
-}
-
-/** @type {Promise<IDBDatabase> | undefined} */
-let database;
-
-/** Whether the last attempt to use the browser's storage worked. It may be full or turned off. */
-export let isSaved = true;
-
-/**
- * @param {IDBTransactionMode} mode
- * @param {(store: IDBObjectStore) => IDBRequest} use
- * @returns {Promise<Work | undefined>}
- */
-async function inStorage(mode, use) {
-  database ??= new Promise((resolve, reject) => {
-    const opening = indexedDB.open("peoplegrid");
-    opening.onupgradeneeded = () => opening.result.createObjectStore("work");
-    opening.onsuccess = () => resolve(opening.result);
-    opening.onerror = reject;
-  });
-  try {
-    const transaction = (await database).transaction("work", mode);
-    const request = use(transaction.objectStore("work"));
-    await new Promise((resolve, reject) => Object.assign(transaction, { oncomplete: resolve, onabort: reject }));
-    isSaved = true;
-    return request.result;
-  } catch {
-    isSaved = false;
-  }
 }
