@@ -57,13 +57,13 @@ def one_survey(case, seed):
     predictor.shift(result.posterior.draws.growth.sum(axis=0) * horizon)
     mean = totals(predictor, cells, np.arange(len(field))).mean(axis=1)
     local = Drift(Scales.of(0.01, mean.sum()), cells.row, cells.col, mean, predictor.recipe.bank)
-    row = {"case": case}
+    row, reach = {"case": case}, np.array(local.scales.reach(horizon))
     for level, zone in {"district": district, "province": district // 4, "country": 0 * district}.items():
         members = [np.flatnonzero(zone == number) for number in range(zone.max() + 1)]
-        yearly = np.array([local.yearly(cell, np.ones(len(cell)), mean.sum(), rng) for cell in members])
-        yearly *= np.sqrt(np.maximum(1 - np.bincount(zone, mean) / mean.sum(), 0))[:, None]
+        drift = np.array([reach @ local.draw(cell, np.ones(len(cell)), mean.sum(), rng) for cell in members])
+        drift *= np.sqrt(np.maximum(1 - np.bincount(zone, mean) / mean.sum(), 0))[:, None]
         truth = np.bincount(zone, people)
-        draws = rng.poisson(totals(predictor, cells, zone) * mean_one(horizon * yearly))
+        draws = rng.poisson(totals(predictor, cells, zone) * mean_one(drift))
         lower, upper = np.quantile(draws, [0.025, 0.975], axis=1)
         row[f"{level} coverage"] = np.mean((lower <= truth) & (truth <= upper))
     return row | {"bias": draws.mean() / truth[0] - 1}

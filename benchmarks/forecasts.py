@@ -1,12 +1,14 @@
-"""Back-tests of forecasts against the censuses of Brazil and Sri Lanka, and the cost of asking for many years.
+"""Back-tests of forecasts against the censuses of Brazil, Sri Lanka and the Philippines, and the cost of many years.
 
-    python -m benchmarks.forecasts FOLDER [--parts brazil sri_lanka children drift graduation speed] [--surveys 4]
+    python -m benchmarks.forecasts FOLDER [--parts brazil sri_lanka children villages drift graduation speed]
 
-Brazil has no exposure, so each municipality is one cell of a made-up grid, near its true place. Its census of 2010 is
-given as known totals and as a table of shares, and the map is made and queried as any other.
+Brazil and the Philippines have no exposure, so each municipality or barangay is one cell of a made-up grid, near its
+true place. The earlier census is given as known totals, and the map is made and queried as any other.
 """
 
 import time
+from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -23,16 +25,28 @@ from peoplegrid.age_sex.bands import OPEN, Band
 from peoplegrid.age_sex.graduation import LOCAL_SLOPE_SD, people_in, single_years
 from peoplegrid.age_sex.groups import Ages
 from peoplegrid.age_sex.stage import fit_age_sex
+from peoplegrid.config.model import Projection
 from peoplegrid.draws.noise import make_bank
-from peoplegrid.forecast.drift import DECAY, Drift, Scales, mean_one
+from peoplegrid.draws.summaries import quantile
+from peoplegrid.forecast.drift import LEARNED, RATE_ONLY, TYPICAL, TYPICAL_YEARS, USUAL_SD, Drift, Scales, mean_one
 from peoplegrid.model.fit import fit
 from peoplegrid.prepare.stage import prepare
 
-BRAZIL_DATES, SRI_LANKA_DATES = ("2010-08-01", "2022-08-01"), ("2012-03-20", "2024-12-19")
-YEARS = {"brazil": 12, "sri_lanka": 12.75}
+DATES = {
+    "brazil": {"surveyed": "2010-08-01", "target": "2022-08-01"},
+    "sri_lanka": {"surveyed": "2012-03-20", "target": "2024-12-19"},
+    "philippines": {"surveyed": "2015-08-01", "target": "2020-05-01"},
+}
+LEVELS = {
+    "brazil": ["id", "immediate_region", "intermediate_region", "state"],
+    "sri_lanka": ["id", "dsd", "district"],
+    "philippines": ["id", "municipality", "province", "region"],
+}
+SIZES = [0, 250, 1000, 5000, np.inf]  # people at the earlier census, by which the smallest areas are also scored
 STARTS_2022 = [0, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, OPEN]
 BANDS_2022 = [Band(sex, *ages) for sex in "fm" for ages in pairwise(STARTS_2022)]
-CELL = 0.1  # degrees
+CELL = {"brazil": 0.1, "philippines": 0.005}  # degrees
+DRAWS = 400
 QUICK = {"model": {"method": "approximate"}, "validation": {"folds": 0}}
 
 
@@ -68,17 +82,54 @@ def rates(country):
     return {name: {"path": str(DATA / "wpp" / f"{name}.parquet"), "where": {"name": country}} for name in tables}
 
 
+def in_free_cells(table, cell):
+    """Each point gets the row, column and outline of the nearest free cell of a grid that starts at 180° W, 90° N."""
+    steps = sorted(((i, j) for i in range(-40, 41) for j in range(-40, 41)), key=lambda step: np.hypot(*step))
+    taken = {}
+    for row, col in zip((90 - table.lat) // cell, (table.lon + 180) // cell, strict=True):
+        taken[next(place for i, j in steps if (place := (int(row) + i, int(col) + j)) not in taken)] = True
+    row, col = np.array(list(taken)).T
+    shapes = shapely.box(cell * col - 180, 90 - cell * (row + 1), cell * (col + 1) - 180, 90 - cell * row)
+    return gpd.GeoDataFrame(table.assign(row=row, col=col), geometry=shapes, crs=4326)
+
+
+def made_up_exposure(folder, table, cell):
+    """Every cell is scaled to its count, so the exposure only has to be something that can be fitted."""
+    row, col = table.row - table.row.min(), table.col - table.col.min()
+    exposure = np.zeros((row.max() + 1, col.max() + 1), np.float32)
+    exposure[row, col] = table["then"] * np.random.default_rng(0).lognormal(-1, 0.4, len(table))
+    west, _, _, north = table.total_bounds
+    profile = {"crs": 4326, "transform": rasterio.Affine(cell, 0, west, 0, -cell, north), "dtype": "float32"}
+    with rasterio.open(folder / "exposure.tif", "w", "GTiff", *exposure.shape[::-1], 1, **profile) as raster:
+        raster.write(exposure, 1)
+    return {"path": "exposure.tif"}
+
+
+def from_census(folder, name, table):
+    """The config of a forecast from the earlier census as known totals, which is told the later national total."""
+    folder.mkdir(parents=True, exist_ok=True)
+    table[["id", "then", "geometry"]].to_file(folder / "census.gpkg")
+    total = pd.DataFrame({"date": [DATES[name]["target"]], "population": table["now"].sum()})
+    total.to_csv(folder / "total.csv", index=False)
+    if name in CELL:
+        exposure = made_up_exposure(folder, table, CELL[name])
+    else:
+        exposure = census_config(name, 1, folder)["exposure"]
+    return QUICK | {
+        "model": {"method": "approximate", "spatial": False},
+        "exposure": exposure,
+        "known_totals": {"path": "census.gpkg", "id": "id", "count": "then"},
+        "projection": DATES[name] | {"totals": {"path": "total.csv"}},
+        "predict": {"draws": DRAWS},
+    }
+
+
 def municipalities():
-    """Those of 2010, each in the free cell that is nearest to it."""
+    """Those of 2010."""
     table = pd.read_parquet(DATA / "brazil" / "municipalities.parquet").dropna(subset="population_2010")
     table = table.astype({name: float for name in table if name.endswith(("_2010", "_2022"))})
-    steps = sorted(((i, j) for i in range(-9, 10) for j in range(-9, 10)), key=lambda step: np.hypot(*step))
-    taken = {}
-    for row, col in zip((6 - table.lat) // CELL, (table.lon + 75) // CELL, strict=True):
-        taken[next(cell for i, j in steps if (cell := (int(row) + i, int(col) + j)) not in taken)] = True
-    row, col = np.array(list(taken)).T
-    shapes = shapely.box(-75 + CELL * col, 6 - CELL * (row + 1), -75 + CELL * (col + 1), 6 - CELL * row)
-    table = gpd.GeoDataFrame(table.assign(row=row, col=col, municipality=table.id), geometry=shapes, crs=4326)
+    table = table.assign(municipality=table.id, then=table.population_2010, now=table.population_2022)
+    table = in_free_cells(table, CELL["brazil"])
     counted = table[[f"{band.sex}{band.start}_2022" for band in BANDS_2022]].fillna(0)
     # Small cells were suppressed, so the bands are scaled to the total, and scored only where they nearly reach it.
     reached = counted.sum(axis=1) / table.population_2022
@@ -88,27 +139,12 @@ def municipalities():
 
 
 def brazil_results(folder, table, cohorts=True):
-    folder.mkdir(parents=True, exist_ok=True)
-    exposure = np.zeros((410, 440), np.float32)
-    # Every cell is scaled to its count, so the exposure only has to be something that can be fitted.
-    exposure[table.row, table.col] = table.population_2010 * np.random.default_rng(0).lognormal(-1, 0.4, len(table))
-    profile = {"crs": 4326, "transform": rasterio.Affine(CELL, 0, -75, 0, -CELL, 6), "dtype": "float32"}
-    with rasterio.open(folder / "exposure.tif", "w", "GTiff", 440, 410, 1, **profile) as raster:
-        raster.write(exposure, 1)
-    table[["municipality", "population_2010", "geometry"]].to_file(folder / "census.gpkg")
-    ages = table.set_index("municipality").filter(regex=r"^[fm]\d+_2010$").fillna(0)
+    content = from_census(folder, "brazil", table)
+    ages = table.set_index("id").filter(regex=r"^[fm]\d+_2010$").fillna(0)
     ages.rename(columns=lambda name: name.removesuffix("_2010")).to_csv(folder / "ages.csv")
-    pd.DataFrame({"date": BRAZIL_DATES[1:], "population": table["all"].sum()}).to_csv(folder / "total.csv", index=False)
-    projection = dict(zip(("surveyed", "target"), BRAZIL_DATES, strict=True)) | {"totals": {"path": "total.csv"}}
-    content = QUICK | {
-        "model": {"method": "approximate", "spatial": False},
-        "exposure": {"path": "exposure.tif"},
-        "regions": {"path": "census.gpkg", "levels": ["municipality"]},
-        "known_totals": {"path": "census.gpkg", "id": "municipality", "count": "population_2010"},
-        "age_sex": {"kind": "shares", "path": "ages.csv", "table_error": 0.01, "groups": []},
-        "projection": projection | (rates("Brazil") if cohorts else {}),
-        "predict": {"draws": 400},
-    }
+    content["regions"] = {"path": "census.gpkg", "levels": ["id"]}
+    content["age_sex"] = {"kind": "shares", "path": "ages.csv", "table_error": 0.01, "groups": []}
+    content["projection"] |= rates("Brazil") if cohorts else {}
     return with_ages(folder, content)
 
 
@@ -138,7 +174,7 @@ def sri_lanka_results(folder, survey, year, **keys):
     ages = table.filter(regex=f"^age.*_{year}$").rename(columns=lambda name: name.removesuffix(f"_{year}")).fillna(0)
     clusters = table[["id", "geometry"]].assign(population=table[f"population_{year}"], **ages)
     clusters[clusters.id.isin(gpd.read_file(content["survey"]["path"]).id)].to_file(content["survey"]["path"])
-    return with_ages(folder, content | {"age_sex": {"groups": []}, "predict": {"draws": 400}} | keys)
+    return with_ages(folder, content | {"age_sex": {"groups": []}, "predict": {"draws": DRAWS}} | keys)
 
 
 def sri_lanka_truth():
@@ -166,8 +202,7 @@ def over_surveys(folder, surveys, year, **keys):
 
 
 def sri_lanka_projection():
-    dates = dict(zip(("surveyed", "target"), SRI_LANKA_DATES, strict=True))
-    return dates | {"growth": {"mean": 0.007, "sd": 0.003}} | rates("Sri Lanka")
+    return DATES["sri_lanka"] | {"growth": {"mean": 0.007, "sd": 0.003}} | rates("Sri Lanka")
 
 
 def sri_lanka(folder, surveys):
@@ -178,61 +213,106 @@ def children(folder, surveys):
     return over_surveys(folder, surveys, 2024)
 
 
-def two_censuses():
-    """For each country: its smallest areas with a row, a column and both counts; and the levels above them."""
-    lanka = units("sri_lanka")
-    lanka = lanka[(lanka.population_2012 > 0) & (lanka.population_2024 > 0)]
-    west, south = shapely.bounds(shapely.centroid(lanka.geometry.to_crs(32644).to_numpy()))[:, :2].T
-    lanka = lanka.assign(row=((south - south.min()) // 100).astype(int), col=((west - west.min()) // 100).astype(int))
-    lanka = lanka.assign(then=lanka.population_2012, now=lanka.population_2024)
-    table = municipalities().eval("then = population_2010").eval("now = population_2022")
-    return {
-        "brazil": (table, ["id", "immediate_region", "intermediate_region", "state"]),
-        "sri_lanka": (lanka, ["id", "dsd", "district"]),
-    }
+@cache
+def smallest_areas(name):
+    """Those that had people at the earlier census, with an outline, a row, a column and the counts `then` and `now`."""
+    if name == "brazil":
+        return municipalities()
+    if name == "philippines":
+        table = pd.read_parquet(DATA / "philippines" / "barangays.parquet").query("population_2015 > 0")
+        counts = {"then": table.population_2015.astype(float), "now": table.population_2020.astype(float)}
+        return in_free_cells(table.assign(id=table.psgc, **counts), CELL[name])
+    table = units("sri_lanka").query("population_2012 > 0 and population_2024 > 0")
+    west, south = shapely.bounds(shapely.centroid(table.geometry.to_crs(32644).to_numpy()))[:, :2].T
+    table = table.assign(row=((south - south.min()) // 100).astype(int), col=((west - west.min()) // 100).astype(int))
+    return table.assign(then=table.population_2012.astype(float), now=table.population_2024.astype(float))
 
 
-def drift_draws(table, levels, local_sd, decay, most=600):
-    """For each level, some zones' true departure from the nation's growth, and draws of it for one year."""
-    people, rng, made = table["then"].to_numpy(float), np.random.default_rng(0), {}
-    model = Drift(Scales.of(local_sd, people.sum(), decay), table.row.to_numpy(), table.col.to_numpy(), people, BANK)
-    for level in levels:
-        zones = list(table.reset_index().groupby(level).indices.values())
-        zones = [zones[number] for number in rng.permutation(len(zones))[:most]]
-        truth = [table["now"].to_numpy()[cell].sum() / people[cell].sum() for cell in zones]
-        free = np.sqrt([1 - people[cell].sum() / people.sum() for cell in zones])[:, None]
-        draws = free * [model.yearly(cell, np.ones(len(cell)), people.sum(), rng) for cell in zones]
-        made[level] = np.array(truth) * people.sum() / table["now"].sum(), draws
-    return made
-
-
-def drift_scores(name, census, local_sd, decay):
-    rows = {}
-    for level, (truth, draws) in drift_draws(*census, local_sd, decay).items():
-        lower, upper = np.quantile(mean_one(YEARS[name] * draws), [0.025, 0.975], axis=1)
-        rows[level] = scores(truth, np.ones(len(truth)), lower, upper)
+def score_levels(results, name):
+    """The scores at each level of a census, and those of its smallest areas by size."""
+    table, rows = smallest_areas(name), {}
+    for level in LEVELS[name]:
+        truth = table.groupby(level, sort=False)[["then", "now"]].sum().reset_index()
+        found = results.aggregate(table[[level, "geometry"]], id=level)
+        parts = {level: truth}
+        if level == "id":
+            parts |= {f"id, {size}": own for size, own in truth.groupby(pd.cut(truth["then"], SIZES), observed=True)}
+        for label, own in parts.items():
+            rows[label] = {"zones": len(own)} | score_table(own["now"], found.iloc[own.index])
     return pd.DataFrame(rows).T
 
 
+def villages(folder, _):
+    """Each census is forecast from the one before. The national total is known, so the intervals are those of drift."""
+    made = {}
+    for name in DATES:
+        results = mapped(folder / name, from_census(folder / name, name, smallest_areas(name)), 1)
+        made[name] = score_levels(results, name)
+    return pd.concat(made)
+
+
+def scales_with(rate, shift, own, people=np.inf):
+    """Scales with exactly these sds of `Mix`, whatever `local_sd` they amount to."""
+    usual = Scales.of(USUAL_SD, people)
+    ones = np.ones(len(usual.size))
+    return replace(usual, rate=rate**2 * ones, shift=shift**2 * ones, own=np.array(own**2))
+
+
+@cache
+def unit_drift(name, level, most=2000):
+    """Some zones' true departure from the nation's log growth; and (3, zones, draws) for a unit of each sd of `Mix`."""
+    table = smallest_areas(name).reset_index()
+    then, now = table["then"].to_numpy(), table["now"].to_numpy()
+    zones = list(table.groupby(level).indices.values())
+    zones = [zones[number] for number in np.random.default_rng(0).permutation(len(zones))[:most]]
+    before, after = (np.array([count[cell].sum() / count.sum() for cell in zones]) for count in (then, now))
+    dates, draws = Projection(**DATES[name], growth={"mean": 0, "sd": 0}), []
+    for sds in np.eye(3):
+        scales, rng = scales_with(*sds, then.sum()), np.random.default_rng(1)
+        model = Drift(scales, table.row.to_numpy(), table.col.to_numpy(), then, BANK)
+        reach = np.array(scales.reach(dates.target - dates.surveyed))
+        draws.append([reach @ model.draw(cell, np.ones(len(cell)), then.sum(), rng) for cell in zones])
+    truth = np.log(np.maximum(after, 0.5 / now.sum()) / before)
+    return truth, (np.sqrt(1 - before)[:, None] * draws).astype(np.float32)
+
+
+def drift_scores(name, sds):
+    """The interval score is of log people, so that a village counts as much as a town."""
+    rows = {}
+    for level in LEVELS[name]:
+        truth, draws = unit_drift(name, level)
+        ordered = np.sort(mean_one(np.tensordot(np.float32(sds), draws, 1)), axis=1)
+        lower, upper = (np.log(quantile(ordered, tail)) for tail in (0.025, 0.975))
+        missed = np.maximum(lower - truth, 0) + np.maximum(truth - upper, 0)
+        score = np.mean(upper - lower + 40 * missed)
+        rows[level] = {"zones": len(truth), "coverage": np.mean(missed == 0), "interval score": score}
+    return pd.DataFrame(rows).T
+
+
+def best_sds(names):
+    """The sds of `Mix` that minimise the mean log interval score over the levels of these censuses."""
+
+    def loss(log_sds):
+        return np.mean([np.log(drift_scores(name, np.exp(log_sds))["interval score"]).mean() for name in names])
+
+    start = np.log([0.003, 0.03, 3])
+    options = {"initial_simplex": np.vstack([start, start + 0.4 * np.eye(3)]), "xatol": 0.05, "fatol": 0.001}
+    return np.exp(minimize(loss, start, method="Nelder-Mead", options=options).x)
+
+
 def drift(*_):
-    """The scales that give each census its best interval scores, and how each pair does on both censuses."""
-    censuses, settings = two_censuses(), {}
-    for names in (["brazil"], ["sri_lanka"], list(censuses)):
-
-        def loss(x, names=names):
-            tables = [drift_scores(name, censuses[name], x[0] / 100, x[1]) for name in names]
-            return np.mean([np.log(table["interval score"]).mean() for table in tables])
-
-        start = {"initial_simplex": [[1, 0.1], [1.2, 0.1], [1, 0.02]], "xatol": 0.02, "fatol": 0.01}
-        best = minimize(loss, [1, 0.1], method="Nelder-Mead", options=start).x
-        settings[f"from {' and '.join(names)}: sd {best[0]:.2f}%, decay {best[1]:.2f}"] = best[0] / 100, best[1]
-    settings["the defaults"] = 0.01, DECAY
-    made = {
-        (label, name): drift_scores(name, censuses[name], *pair)
-        for label, pair in settings.items()
-        for name in censuses
-    }
-    return pd.concat(made)[["coverage", "interval score"]]
+    """Drift alone, with each area as one cell: learned without each census and from all, and at fixed settings."""
+    settings = {f"without {name}": best_sds([other for other in DATES if other != name]) for name in DATES}
+    settings["from all"] = best_sds(DATES)
+    for label, mix in {"the defaults": LEARNED, "a rate alone": RATE_ONLY}.items():
+        scales = Scales.of(USUAL_SD, np.inf, mix)
+        settings[label] = np.sqrt([scales.rate[0], scales.shift[0], scales.own])
+    made = {}
+    for label, (rate, shift, own) in settings.items():
+        local_sd = scales_with(rate, shift, 0).sd(TYPICAL, TYPICAL_YEARS) / TYPICAL_YEARS
+        heading = f"{label}: rate {rate:.2%}, shift {shift:.1%}, own {own:.1f}, local_sd {local_sd:.2%}"
+        made |= {(heading, name): drift_scores(name, [rate, shift, own]) for name in DATES}
+    return pd.concat(made)
 
 
 def graduation(*_):
@@ -268,8 +348,8 @@ def speed(folder, _):
     return pd.DataFrame(rows).T.eval("ratio = `ten years` / `one year`")
 
 
-BANK = make_bank(1, 400)
-PARTS = {part.__name__: part for part in (brazil, sri_lanka, children, drift, graduation, speed)}
+BANK = make_bank(1, DRAWS)
+PARTS = {part.__name__: part for part in (brazil, sri_lanka, children, villages, drift, graduation, speed)}
 
 
 def main():

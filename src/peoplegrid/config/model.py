@@ -132,7 +132,8 @@ class Projection(Section):
     totals: FileSource | None = None
     """Official totals by `date` or `year`, for the nation or by region. They take the place of the growth rates."""
     local_sd: float = Field(0.01, ge=0, le=0.5)
-    """How much the yearly growth of a place of 10,000 people differs from its region's. Larger places differ less."""
+    """How much the yearly growth of a place of 10,000 people differs from its region's, on average over ten years.
+    Larger places differ less. At 0 nothing drifts."""
 
     @model_validator(mode="after")
     def _has_rates(self) -> Self:

@@ -1,32 +1,53 @@
 """Drift: how far the growth and the ages of a place depart from what is projected for it.
 
 Cells are lined up along a Z-order curve, and the line is cut into places of 500 people, of 2,000, and so on. Each place
-has a yearly departure with heavy tails, and a zone has the mean of the places that its people live in. So villages
-drift far and provinces little, and zones that overlap or lie side by side drift together.
+has two random effects with heavy tails: a lasting *rate* of growth, and a *shift* of level that builds up in a few
+years and then grows no further. A zone has the mean of the places that its people live in, and a shift of its own whose
+variance is inversely proportional to its people. So villages drift far and provinces little, and zones that overlap or
+lie side by side drift together.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from peoplegrid.age_sex.bands import Band
 from peoplegrid.age_sex.patterns import ages_of
+from peoplegrid.core.files import Arrays
 from peoplegrid.core.seeds import hashed
 from peoplegrid.forecast.cohorts import migration_profile
 from peoplegrid.geo.z_order import z_order
 
 SMALLEST, RATIO, N_SCALES = 500, 4, 9  # people in a place of the finest scale, and the ratio between scales
-TYPICAL = 10_000  # the people of a zone whose drift has the sd `local_sd`
-DECAY = 0.0  # the sd between places falls with this power of their size; `benchmarks.forecasts` measures it
+TYPICAL, TYPICAL_YEARS = 10_000, 10  # `local_sd` is the sd of the mean yearly growth of so many people over so long
+USUAL_SD = 0.01  # the `local_sd` of the censuses; a larger one leaves the own shifts of zones as they are
+FEWEST = 50  # people; the censuses say little of smaller zones, which get the own shift of this many
+DAY = 1 / 365  # dates that lie closer may be two ways of writing one day, so nothing shifts between them
 TAIL, MOST_SDS = 0.15, 8  # Tukey's h, which makes normal noise heavy-tailed; and where that is cut off
 STRADDLING = 0.75  # the share of the places' variance that a zone keeps, as it lies across their borders
 MOST_PLACES = 32  # that are followed for one zone; the lesser ones together give one normal term
-# The yearly sd of the shares of those born since the survey, of young adults and of the old, over that of growth.
+# The yearly sd of the shares of those born since the survey, of young adults and of the old, over `local_sd`.
 CHILDREN_SD, YOUNG_SD, OLD_SD = 0.8, 0.7, 0.6
-MOVERS = 0.5  # the share of a place's drift that has the ages of migrants
+MOVERS = 0.5  # the share of a place's lasting rate that has the ages of migrants
 AGEING_SD = 0.0005  # without cohorts: the yearly change of log shares for each year of age, in all places alike
+
+Values = np.ndarray | float  # one for each zone, or one for all
+
+
+class Mix(NamedTuple):
+    """The sizes of the parts of drift. Only the ratio of the first two counts, since `local_sd` scales them."""
+
+    rate: float  # the sd of log growth a year, between the places of each scale
+    shift: float  # the sd of the full shift in log people, between the same places
+    own: float  # the sd of a zone's own full shift, times the square root of its people
+    shift_years: float = 2.0  # in which a shift reaches 1 - 1/e of its full variance
+
+
+LEARNED = Mix(rate=0.0027, shift=0.029, own=4)  # from three pairs of censuses, by `benchmarks.forecasts`
+RATE_ONLY = Mix(rate=1, shift=0, own=0)  # that of stores which hold no `Scales`
 
 
 def heavy_tailed(normal: np.ndarray) -> np.ndarray:
@@ -49,24 +70,61 @@ def mean_one(log_factor: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Scales:
-    """The sizes of places, up to that of a whole map, and the variance of yearly growth between those of each size."""
+class Scales(Arrays):
+    """The sizes of places, up to that of a whole map, and the variances between places of each size."""
 
-    size: np.ndarray
-    variance: np.ndarray
+    size: np.ndarray  # (scales,), as are the next three
+    rate: np.ndarray  # of log growth a year
+    shift: np.ndarray  # of the full shift in log people
+    ages: np.ndarray  # a year, of the causes in `AgeDrift` that are a place's own
+    own: np.ndarray  # (): the variance of a zone's own full shift, times its people
+    shift_years: np.ndarray  # (): as in `Mix`
 
     @classmethod
-    def of(cls, local_sd: float, people: float, decay: float = DECAY) -> "Scales":
-        size = SMALLEST * float(RATIO) ** np.arange(N_SCALES)
-        variance = size ** (-2 * decay)
-        variance *= local_sd**2 / cls(size, variance).sd(np.array(TYPICAL)) ** 2
+    def of(cls, local_sd: float, people: float, mix: Mix = LEARNED) -> Self:
+        size, ones = SMALLEST * float(RATIO) ** np.arange(N_SCALES), np.ones(N_SCALES)
+        unit = cls(size, mix.rate**2 * ones, mix.shift**2 * ones, ones, np.zeros(()), np.array(mix.shift_years))
+        growth = (local_sd * TYPICAL_YEARS / unit.sd(TYPICAL, TYPICAL_YEARS)) ** 2
         used = size < max(people, SMALLEST + 1)
-        return cls(size[used], variance[used])
+        return cls(
+            size=size[used],
+            rate=growth * unit.rate[used],
+            shift=growth * unit.shift[used],
+            ages=(local_sd / unit.ages_sd(TYPICAL)) ** 2 * unit.ages[used],
+            own=np.array((mix.own * min(1.0, local_sd / USUAL_SD)) ** 2),
+            shift_years=unit.shift_years,
+        )
 
-    def sd(self, people: np.ndarray) -> np.ndarray:
-        """Of the yearly growth of compact zones. Places that are smaller than a zone average out."""
-        ratio = self.size / np.maximum(people, 1e-9)[..., None]
-        return np.asarray(np.sqrt(np.minimum(1, STRADDLING * ratio) @ self.variance))
+    def reach(self, years: Values, pinned: Values = 0, counted_after: Values = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The multipliers of a zone's rate and of its shift, so many years after the survey.
+
+        The zone holds the share `pinned` of areas that were counted `counted_after` years after the survey. At that
+        date it keeps 1 - `pinned` of the variance of its drift.
+        """
+
+        def built_up(span: Values) -> np.ndarray:
+            return np.asarray(-np.expm1(-np.maximum(np.abs(span) - DAY, 0) / self.shift_years))
+
+        uncounted = np.maximum(1 - pinned, 0)
+        adrift = years - (1 - np.sqrt(uncounted)) * counted_after
+        share = uncounted * built_up(years) + pinned * built_up(years - counted_after)
+        return adrift, np.copysign(np.sqrt(share), adrift)
+
+    def sd(self, people: Values, years: Values, pinned: Values = 0, counted_after: Values = 0) -> np.ndarray:
+        """Of the drift in the log people of compact zones. The dates are as in `reach`."""
+        kept, (of_rate, of_shift) = self._kept(people), self.reach(years, pinned, counted_after)
+        shift = kept @ self.shift + self.own_variance(people)
+        return np.asarray(np.sqrt(of_rate**2 * (kept @ self.rate) + of_shift**2 * shift))
+
+    def own_variance(self, people: Values) -> np.ndarray:
+        return np.asarray(self.own / np.maximum(people, FEWEST))
+
+    def ages_sd(self, people: Values) -> np.ndarray:
+        return np.asarray(np.sqrt(self._kept(people) @ self.ages))
+
+    def _kept(self, people: Values) -> np.ndarray:
+        """The share of each scale's variance in compact zones. Places that are smaller than a zone average out."""
+        return np.asarray(np.minimum(1, STRADDLING * self.size / np.maximum(people, 1e-9)[..., None]))
 
 
 @dataclass(frozen=True)
@@ -89,21 +147,32 @@ class Drift:
     def _noise(self) -> np.ndarray:
         return heavy_tailed(self.bank)
 
-    def yearly(self, cell: np.ndarray, weight: np.ndarray, within: float, rng: np.random.Generator) -> np.ndarray:
-        """Draws of a zone's departure in log growth a year, from that of a region of `within` people."""
+    def draw(self, cell: np.ndarray, weight: np.ndarray, within: float, rng: np.random.Generator) -> np.ndarray:
+        """(2, draws): a zone's rate and its full shift, as departures from a region of `within` people."""
         held, used = weight * self.people[cell], self.scales.size < within
-        if not held.any() or not used.any():
-            return np.zeros(self.bank.shape[1] // 2)
-        size, variance = self.scales.size[used, None], self.scales.variance[used, None]
+        drawn = np.zeros((2, self.bank.shape[1] // 2))
+        if held.any() and used.any():
+            key, loading = self._places(cell, held, self.scales.size[used, None])
+            scale = key % 16
+            drawn[0] = self._sum(key, loading * np.sqrt(self.scales.rate[scale]), rng)
+            drawn[1] = self._sum(~key, loading * np.sqrt(self.scales.shift[scale]), rng)  # other keys, other noise
+        drawn[1] += np.sqrt(self.scales.own_variance(held.sum())) * heavy_tailed(rng.standard_normal(drawn.shape[1]))
+        return drawn
+
+    def _places(self, cell: np.ndarray, held: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The keys of the places in which a zone holds people, and the weight of each in the zone's drift."""
         finest, which = np.unique(self._finest_place[cell], return_inverse=True)
         in_finest = np.bincount(which, held)
         # A cell with more people than a place stands for several places, which average out.
         cell_people = np.bincount(which, held * self.people[cell]) / np.maximum(in_finest, 1e-300)
-        loading = in_finest / held.sum() * np.sqrt(variance * size / np.maximum(size, cell_people))
+        loading = in_finest / held.sum() * np.sqrt(size / np.maximum(size, cell_people))
         # A place's key is its number along the curve, with its scale in the last four bits. Equal keys adjoin.
         key = (finest // (size // SMALLEST).astype(np.int64) * 16 + np.arange(len(size))[:, None]).ravel()
         first = np.flatnonzero(np.diff(key, prepend=-1))
-        key, loading = key[first], np.add.reduceat(loading.ravel(), first)
+        return key[first], np.add.reduceat(loading.ravel(), first)
+
+    def _sum(self, key: np.ndarray, loading: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the weighted sum of these places' noise."""
         order = np.argsort(-loading, kind="stable")
         followed, rest = order[:MOST_PLACES], order[MOST_PLACES:]
         noise = noise_of_places(self._noise, key[followed])
@@ -115,8 +184,8 @@ class Drift:
 class AgeDrift:
     """The change of each band's log share over some years, for each unit of five causes.
 
-    The first is a place's yearly drift, which is largely young adults who move. The next three are its own births,
-    students and deaths, each with the sd of that drift. The last is the ageing of all places, if shares are fixed.
+    The first is a place's lasting rate, which is largely young adults who move. The next three are its own births,
+    students and deaths, each with `Scales.ages_sd`. The last is the ageing of all places, if shares are fixed.
     """
 
     effects: np.ndarray  # (bands, 5)
@@ -137,13 +206,5 @@ class AgeDrift:
         )
 
     def loadings(self, sd: float) -> np.ndarray:
-        """The effects of standard normal causes, in a place whose drift has this sd."""
+        """The effects of standard normal causes, in a place with this `Scales.ages_sd`."""
         return np.asarray(self.effects * [sd, sd, sd, sd, 1])
-
-
-def years_pinned(pinned: np.ndarray, counted_after: np.ndarray) -> np.ndarray:
-    """The years of drift that a count takes out of a zone, if it was made so many years after the survey.
-
-    A zone that holds the share `pinned` of a counted area keeps 1 - `pinned` of the variance of its drift until then.
-    """
-    return np.asarray((1 - np.sqrt(np.maximum(1 - pinned, 0))) * counted_after)

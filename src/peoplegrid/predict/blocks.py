@@ -49,22 +49,25 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     group, features = features.group[example], replace(features, group=kind.astype(np.int32))
     recipe, log_area = plan.recipe.of_groups(group), np.log(plan.area(np.arange(first[0], first[-1])))
 
-    def scaled(factor: np.ndarray, of_kind: np.ndarray, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def scaled(
+        factor: np.ndarray, of_kind: np.ndarray, small: np.ndarray, everyone: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`of_kind` is the variance of the log of more noise, of mean one, in each cell. Drift is added to it.
 
-        The cells `small` take their intervals from draws of their rates, and the others from moments.
+        The cells `small` take their intervals from draws of their rates, and the others from moments. An age group or
+        households drift as `everyone` does, which is the mean people of each cell.
         """
-        variance = of_kind + np.float32(cell_drift_variance(plan))
         level = recipe.group_level + np.log(np.maximum(factor, np.float32(1e-30)))
         own = replace(recipe, group_level=level)
         sums, moments = draw_sums_and_moments(features, own, blocks)
-        moments[:, 1] -= variance[kind] / 2 + log_area
-        moments[:, 2] = np.sqrt(moments[:, 2] ** 2 + variance[kind])
+        variance = of_kind[kind] + cell_drift_variance(plan, moments[:, 0] if everyone is None else everyone)
+        moments[:, 1] -= variance / 2 + log_area
+        moments[:, 2] = np.sqrt(moments[:, 2] ** 2 + variance)
         moments[(factor.max(axis=1) == 0)[kind]] = 0, 0, 1, 1, 0  # always empty
         summaries = cell_summaries(moments, table)
         if len(small):
             rates = draw_sums(features, own, Selection(small, np.exp(-log_area[small]), np.arange(len(small) + 1)))
-            if (sd := np.sqrt(variance[kind[small], None])).any():
+            if (sd := np.sqrt(variance[small, None])).any():
                 rates *= np.exp(sd * noise_of_places(recipe.bank, first[0] + small) - sd**2 / 2)
             summaries[small, 1:] = intervals_of_rates(rates)
         return sums, summaries
@@ -84,11 +87,12 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
         for name, (share, variance) in group_shares(plan, group).items():
             groups[f"group_{name}"], made[f"group_{name}"] = (
                 (share, variance),
-                scaled(factor * share, variance, small)[1],
+                scaled(factor * share, variance, small, people[:, 0])[1],
             )
     if plan.households is not None:
-        share, variance = plan.households.per_person[group], no_variance
-        groups[HOUSEHOLDS], made[HOUSEHOLDS] = (share, variance), scaled(factor * share, variance, small)[1]
+        share = plan.households.per_person[group]
+        groups[HOUSEHOLDS] = share, no_variance
+        made[HOUSEHOLDS] = scaled(factor * share, no_variance, small, people[:, 0])[1]
     if known is not None and len(large):
         _draw_cells(known, first[0], large, kind, groups, made)
     if plan.households is not None:
@@ -110,7 +114,8 @@ def _draw_cells(
     """Summarise the cells `start + own` from draws of their people."""
     seeds = [[known.store.about["seed"], 6, cell] for cell in (start + own).tolist()]
     drawn = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
-    expected, people = drawn.expected, drifted(known.store, drawn.people, drawn.years_pinned, start + own)
+    expected = drawn.expected
+    people = drifted(known.store, drawn.people, start + own, drawn.pinned, drawn.counted_after)
     area = known.store.area(start + own)
     for row in np.flatnonzero(area > 1).tolist():
         people[row] = np.random.default_rng([*seeds[row], 2]).binomial(people[row], 1 / area[row])

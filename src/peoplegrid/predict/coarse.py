@@ -54,11 +54,11 @@ def coarsen(
         zones = Selection(own.indices.astype(np.int64), own.data / plan.area(own.indices), own.indptr)
         if known is not None:
             drawn = known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()])
-            expected, people, years_pinned = drawn.expected, drawn.people, drawn.years_pinned
-        else:
-            expected, years_pinned = draw_sums(plan.cells, plan.recipe, zones), np.zeros(len(zones))
-            people = np.random.default_rng([seed, 7, side, start]).poisson(expected)
-        return draw_summaries(expected, drifted(plan, people, years_pinned, numbers))
+            people = drifted(plan, drawn.people, numbers, drawn.pinned, drawn.counted_after)
+            return draw_summaries(drawn.expected, people)
+        expected = draw_sums(plan.cells, plan.recipe, zones)
+        people = np.random.default_rng([seed, 7, side, start]).poisson(expected)
+        return draw_summaries(expected, drifted(plan, people, numbers))
 
     summaries = np.concatenate(on_threads(summarise, range(0, len(distinct), step), threads)).astype(np.float32)
     return replace(coarse, row=keys // grid.width, col=keys % grid.width), summaries[like], np.isin(keys, settled)

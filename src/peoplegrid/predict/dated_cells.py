@@ -2,22 +2,33 @@
 
 import numpy as np
 
-from peoplegrid.forecast.drift import AgeDrift, heavy_tailed, mean_one, noise_of_places
+from peoplegrid.forecast.drift import AgeDrift, Values, heavy_tailed, mean_one, noise_of_places
 from peoplegrid.predict.store import Store
 
 
-def cell_drift_variance(plan: Store) -> float:
-    """That of a cell's log people. Count noise is drawn after it."""
+def cell_drift_variance(plan: Store, people: np.ndarray) -> np.ndarray:
+    """That of the log people of cells with these means. Count noise is drawn after it."""
     if plan.forecast is None:
-        return 0.0
-    return float((plan.drift_scales.sd(np.zeros(())) * (plan.forecast.target - plan.forecast.surveyed)) ** 2)
+        return np.zeros((), np.float32)
+    return np.square(plan.drift_scales.sd(people, plan.forecast.target - plan.forecast.surveyed), dtype=np.float32)
 
 
-def drifted(plan: Store, people: np.ndarray, years_pinned: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """(places, draws) counts, with the drift of places of their size. `years_pinned` is as in `KnownDraws`."""
+def drifted(
+    plan: Store,
+    people: np.ndarray,
+    keys: np.ndarray,
+    pinned: Values = 0,
+    counted_after: Values = 0,
+    dates: np.ndarray | None = None,
+) -> np.ndarray:
+    """(places, draws) counts, with the drift of places of their size until `dates`, or else until the map's date.
+
+    `pinned` and `counted_after` are as in `KnownDraws`.
+    """
     if plan.forecast is None:
         return people
-    sd = plan.drift_scales.sd(people.mean(axis=1)) * (plan.forecast.target - plan.forecast.surveyed - years_pinned)
+    years = (plan.forecast.target if dates is None else dates) - plan.forecast.surveyed
+    sd = plan.drift_scales.sd(people.mean(axis=1), years, pinned, counted_after)
     factor = mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
     return np.asarray(np.rint(people * factor), np.int64)
 
@@ -31,7 +42,7 @@ def group_shares(plan: Store, groups: np.ndarray) -> dict[str, tuple[np.ndarray,
     slices, ageing = outlook.slices, None
     if forecast:
         drift = AgeDrift.over(shares.bands, float(forecast.target - forecast.surveyed), has_cohorts=bool(plan.rates))
-        ageing = drift.loadings(float(plan.drift_scales.sd(np.zeros(()))))
+        ageing = drift.loadings(float(plan.drift_scales.ages_sd(0)))
     area = forecast.area[groups] if forecast else np.zeros(len(groups), int)
     in_band = slices.band == np.arange(len(shares.bands))[:, None]
     found = {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.forecast.drift import Scales
 from peoplegrid.forecast.inputs import Forecast
 from peoplegrid.forecast.outlook import Outlook
 from peoplegrid.forecast.setup import Setup, refuse_coarse_bands
@@ -65,6 +66,7 @@ def add_forecast(plan: Store, setup: Setup, yearly: np.ndarray, people: np.ndarr
     )
     to_target = Outlook(shares, forecast, rates, seed, [projection.target]).growth(np.arange(len(area)), 0)
     replace(forecast, to_target=to_target.astype(np.float32)).save(plan.folder / "forecast")
+    Scales.of(projection.local_sd, float(forecast.people)).save(plan.folder / "forecast" / "drift")
 
     changed = {plan.recipe.file_of("group_level", plan.folder / "recipe"): plan.recipe.group_level + np.log(to_target)}
     if plan.households:

@@ -28,7 +28,7 @@ from peoplegrid.draws.recipe import (
     StackedFeatures,
     StackedRecipe,
 )
-from peoplegrid.forecast.drift import Scales
+from peoplegrid.forecast.drift import RATE_ONLY, Scales
 from peoplegrid.forecast.inputs import Forecast, Rates
 from peoplegrid.forecast.outlook import Outlook
 from peoplegrid.geo.coast import Coast
@@ -167,7 +167,9 @@ class Store:
     @cached_property
     def drift_scales(self) -> Scales:
         assert self.forecast is not None
-        return Scales.of(float(self.forecast.local_sd), float(self.forecast.people))
+        if (self.folder / "forecast" / "drift").is_dir():
+            return Scales.load(self.folder / "forecast" / "drift")
+        return Scales.of(float(self.forecast.local_sd), float(self.forecast.people), RATE_ONLY)
 
     @cached_property
     def outlook(self) -> Outlook:

@@ -22,6 +22,7 @@ ARRAYS = {  # by folder
     "age_sex/local": "patterns variance size people",
     "households": "per_person per_exposure exposure place_people place_variance count_variance",
     "forecast": "surveyed target span area control knots log_growth to_target local_sd people counted_at_target",
+    "forecast/drift": "size rate shift ages own shift_years",
     "rates": "mortality fertility boys table pyramid",
     "known": "factor total capacity outline outline_first",
     "known/given": "count date",

@@ -12,7 +12,7 @@ from peoplegrid.age_sex.groups import Slices, describe
 from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
-from peoplegrid.forecast.drift import AgeDrift, Drift, mean_one, years_pinned
+from peoplegrid.forecast.drift import AgeDrift, Drift, mean_one
 from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.forecast.outlook import Outlook, Stage
 from peoplegrid.language import stored
@@ -256,8 +256,8 @@ class _Chance:
         return [*self.zone.seed, *(as_date(year).toordinal() for year in self.asked.years[date : date + 1])]
 
     @cached_property
-    def _yearly(self) -> np.ndarray:
-        """The drift of growth. A zone that fills its control regions has their growth, and none of its own."""
+    def _rate_and_shift(self) -> np.ndarray:
+        """(2, draws). A zone that fills its control regions has their growth, and no drift of its own."""
         assert self.forecast is not None
         zone, regions = self.zone, self.divider.control_people
         in_parts = np.add.reduceat(zone.weight * self.divider.store.mean[zone.cell], zone.first)
@@ -265,19 +265,16 @@ class _Chance:
         share = held / max(held.sum(), 1e-300)
         free = max(0.0, 1 - share @ (held / np.maximum(regions, 1e-300)))
         return np.asarray(
-            np.sqrt(free) * self.divider.drift.yearly(zone.cell, zone.weight, share @ regions, self._rng(0))
+            np.sqrt(free) * self.divider.drift.draw(zone.cell, zone.weight, share @ regions, self._rng(0))
         )
-
-    def _years_adrift(self, date: int) -> float:
-        assert self.forecast is not None
-        pinned = years_pinned(np.array(self.zone.pinned), np.array(self.zone.counted_after))
-        return float(self.asked.years[date] - self.forecast.surveyed - pinned)
 
     def drift(self, date: int) -> np.ndarray:
         """The factor on the zone's people."""
-        if self.forecast is None or not (years := self._years_adrift(date)):
+        if self.forecast is None:
             return np.ones(len(self.on_map))
-        return mean_one(years * self._yearly)
+        years = self.asked.years[date] - float(self.forecast.surveyed)
+        reach = np.array(self.divider.store.drift_scales.reach(years, self.zone.pinned, self.zone.counted_after))
+        return mean_one(reach @ self._rate_and_shift) if reach.any() else np.ones(len(self.on_map))
 
     @cached_property
     def _rounding(self) -> np.ndarray:
@@ -293,8 +290,9 @@ class _Chance:
     @cached_property
     def _causes(self) -> np.ndarray:
         """(5, draws), for the columns of `AgeDrift.effects`."""
-        sd = self.divider.store.drift_scales.sd(self.on_map.mean())
-        return np.vstack([self._yearly, sd * self._rng(2).standard_normal((3, len(self.on_map))), self.divider.ageing])
+        sd = self.divider.store.drift_scales.ages_sd(self.on_map.mean())
+        own = sd * self._rng(2).standard_normal((3, len(self.on_map)))
+        return np.vstack([self._rate_and_shift[0], own, self.divider.ageing])
 
     @cached_property
     def _slice_factor(self) -> np.ndarray:

@@ -74,7 +74,7 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, covera
             to_map = to_map / np.where(floors[:, None], 1, coverage)
         people = rng.poisson(raw / to_map)  # as the counts would have found them
         if forecast:  # with their drift until the count, since queries add only the drift from then on
-            people = drifted(plan, people, forecast.target - dates[own], -1 - np.arange(own.start, own.stop))
+            people = drifted(plan, people, -1 - np.arange(own.start, own.stop), dates=dates[own])
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
         if floors.any():

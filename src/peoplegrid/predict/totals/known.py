@@ -11,7 +11,6 @@ import shapely
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.generator import Selection, draw_sums
-from peoplegrid.forecast.drift import years_pinned
 from peoplegrid.geo.windows import ranges
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.overlay import Overlay, cut, some_sets
@@ -61,10 +60,6 @@ class KnownDraws(NamedTuple):
     people: np.ndarray  # (zones, draws)
     pinned: np.ndarray  # (zones,): the share that a zone holds of its counted areas, averaged over its people
     counted_after: np.ndarray  # (zones,): the years from the survey to their counts, averaged in the same way
-
-    @property
-    def years_pinned(self) -> np.ndarray:
-        return years_pinned(self.pinned, self.counted_after)
 
 
 def room(store: Store, cell: np.ndarray) -> np.ndarray:
