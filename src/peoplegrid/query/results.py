@@ -195,7 +195,7 @@ class Results:
         has_subtotals = needs_subtotals(question, for_workbook=for_workbook)
         zones = joined([with_subtotals(one.zones) if has_subtotals else one.zones for one in sets])
         crossing = cross(zones) if cross else self.drawer.cross(zones.areas, question, self.threads)
-        table = self._summarise(zones, question, crossing)
+        table = self.summarise(zones, question, crossing)
         verdict = self.verdict_for(question.years)
         return table, Context(self.name, self.counted, self.date, verdict, sets, zones, question)
 
@@ -295,7 +295,8 @@ class Results:
 
         return self.drawer.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
 
-    def _summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
+    def summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
+        """The table of zones that are already made, with any subtotals."""
         classes = crossing.classes if crossing else [""]
         n_rows = len(classes) * question.n_rows
         thresholds = {
