@@ -112,12 +112,12 @@ def from_census(folder, name, table):
     total = pd.DataFrame({"date": [DATES[name]["target"]], "population": table["now"].sum()})
     total.to_csv(folder / "total.csv", index=False)
     if name in CELL:
-        exposure = made_up_exposure(folder, table, CELL[name])
+        inputs = {"exposure": made_up_exposure(folder, table, CELL[name])}
     else:
-        exposure = census_config(name, 1, folder)["exposure"]
-    return QUICK | {
+        inputs = {"exposure": census_config(name, 1, folder)["exposure"], "grid": {"boundary": {"path": "census.gpkg"}}}
+    inputs |= QUICK
+    return inputs | {
         "model": {"method": "approximate", "spatial": False},
-        "exposure": exposure,
         "known_totals": {"path": "census.gpkg", "id": "id", "count": "then"},
         "projection": DATES[name] | {"totals": {"path": "total.csv"}},
         "predict": {"draws": DRAWS},
@@ -178,12 +178,14 @@ def sri_lanka_results(folder, survey, year, **keys):
 
 
 def sri_lanka_truth():
+    """The census of 2024 in a sample of the GN divisions, and at the levels above them."""
     table = units("sri_lanka")
     table = table.assign(all=table.population_2024, under15=table.age0_14_2024)
     table["60plus"] = table.age60_64_2024 + table.age65_plus_2024
+    levels = {"id": table.dropna(subset="60plus").sample(1000, random_state=0), "dsd": table, "district": table}
     return {
-        level: table[[level, "all", "under15", "60plus", "geometry"]].dissolve(level, "sum")
-        for level in ("dsd", "district")
+        level: zones[[level, "all", "under15", "60plus", "geometry"]].dissolve(level, "sum")
+        for level, zones in levels.items()
     }
 
 
@@ -213,6 +215,18 @@ def children(folder, surveys):
     return over_surveys(folder, surveys, 2024)
 
 
+def without_overlaps(table):
+    """Known totals may not overlap, so land that two areas claim goes to the smaller."""
+    shapes = shapely.make_valid(table.geometry.to_numpy())
+    area = shapely.area(shapes)
+    larger, smaller = shapely.STRtree(shapes).query(shapes, "intersects")
+    shared = shapely.area(shapely.intersection(shapes[larger], shapes[smaller]))
+    overlaps = (area[larger] > area[smaller]) & (shared > 0.001 * area[smaller])
+    for one, other in zip(larger[overlaps], smaller[overlaps], strict=True):
+        shapes[one] = shapes[one].difference(shapes[other])
+    return table.set_geometry(shapes, crs=table.crs)
+
+
 @cache
 def smallest_areas(name):
     """Those that had people at the earlier census, with an outline, a row, a column and the counts `then` and `now`."""
@@ -222,7 +236,7 @@ def smallest_areas(name):
         table = pd.read_parquet(DATA / "philippines" / "barangays.parquet").query("population_2015 > 0")
         counts = {"then": table.population_2015.astype(float), "now": table.population_2020.astype(float)}
         return in_free_cells(table.assign(id=table.psgc, **counts), CELL[name])
-    table = units("sri_lanka").query("population_2012 > 0 and population_2024 > 0")
+    table = without_overlaps(units("sri_lanka").query("population_2012 > 0 and population_2024 > 0"))
     west, south = shapely.bounds(shapely.centroid(table.geometry.to_crs(32644).to_numpy()))[:, :2].T
     table = table.assign(row=((south - south.min()) // 100).astype(int), col=((west - west.min()) // 100).astype(int))
     return table.assign(then=table.population_2012.astype(float), now=table.population_2024.astype(float))
