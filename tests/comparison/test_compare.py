@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import numpy as np
@@ -18,7 +19,7 @@ from peoplegrid.comparison.differences import Side, describe
 from peoplegrid.comparison.raster import raster_totals
 from peoplegrid.config.layers import Layer
 from peoplegrid.core.errors import InputError
-from tests.query.support import CRS, box, frame, make_results
+from tests.query.support import CRS, box, frame, make_results, make_shares
 
 NAMES = [f"{number:02}" for number in range(1, 13)]
 ZONES = frame(*(box(35 * (n % 4), 40 * (n // 4), 35 * (n % 4 + 1), 40 * (n // 4 + 1)) for n in range(12)), code=NAMES)
@@ -116,6 +117,29 @@ def test_a_census_that_cannot_be_used_is_refused(run, tmp_path, text, said):
     (tmp_path / "census.csv").write_text(text)
     with pytest.raises(InputError, match=said):
         peoplegrid.compare(run, tmp_path / "census.csv", ZONES, "code")
+
+
+def test_the_page_lists_and_names_only_disagreements_and_speaks_french(run, tmp_path):
+    people = run.aggregate(ZONES, "code")["q50"] * np.where(np.arange(12) == 4, 3, 1)
+    ZONES.assign(population=people).to_file(zones := tmp_path / "zones.gpkg")
+    options = ["--id", "code", "--language", "fr", "-o", str(tmp_path / "page.html")]
+    assert main(["compare", str(run.layout.root), str(zones), str(zones), *options]) == 0
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert re.findall(r"<text [^>]*>(\w+)", page) == ["05", "05"]  # on both maps
+    assert re.findall(r"<tr><th>(\w+)", page[page.index('id="largest"') :]) == ["05"]
+    words = re.sub("<[^>]+>", " ", page[page.index("<body>") :])
+    assert "Dans les 12 zones" in words and not re.findall(r"\b(?:the|of|and|to|is|people|more|against)\b", words)
+
+
+def test_a_group_is_never_set_beside_everyone(tmp_path):
+    aged = make_results(tmp_path / "aged", shares=make_shares())
+    everyone, young = (aged.aggregate(ZONES, "code", group=group)["mean"].round() for group in ("all", "under5"))
+    ZONES.assign(population=everyone, young=young).to_file(census := tmp_path / "census.gpkg")
+    for other, count in ((census, None), (census, "population"), (aged.rasters["mean"], None)):
+        with pytest.raises(InputError, match=r"Say where|nearer to the run's"):
+            peoplegrid.compare(aged, other, ZONES, "code", group="under5", count=count)
+    for other, count in ((census, "young"), (aged.rasters["under5"], None)):
+        assert peoplegrid.compare(aged, other, ZONES, "code", group="under5", count=count).largest().empty
 
 
 def by_sex_and_age(both, all_ages, dropped=()):

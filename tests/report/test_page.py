@@ -35,6 +35,13 @@ def test_the_report_gives_the_total_that_a_query_gives_and_every_section(demo_re
     assert not re.search(r"\b(nan|None(?! of)|inf)\b", page)
 
 
+def test_the_maps_name_the_zones(demo_results):
+    page = unpacked(demo_results / "report.html")
+    maps = page[page.index('<h2 id="maps"') : page.index('<h2 id="trust"')]
+    assert pd.read_csv(demo_results / "zones/district.csv").nlargest(1, "mean")["id"].item() in maps
+    assert "LineCollection" in maps
+
+
 def test_the_report_in_french(demo_results, tmp_path):
     layout, config = Layout(shutil.copytree(demo_results, tmp_path / "results")), facts_of(demo_results).config
     write_report(config.model_copy(update={"language": "fr"}), layout)
@@ -157,3 +164,5 @@ def test_the_survey_alone_is_given_for_its_own_date(demo_results, tmp_path):
     )
     assert survey == f"{alone:,.0f}" and int(model.replace(",", "")) == pytest.approx(people, rel=1e-3)
     assert re.search("Total on [^<]*2012", page) and "Has the forecast been tested?" in page
+    then = peoplegrid.open(layout.root).total(year=2021).iloc[0]
+    assert re.search(rf"<th>2021-01-01</th>\s*<td>{then['mean']:,.0f}</td><td>{then.q025:,.0f}", page)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peoplegrid.cli.zones import add_reading_options, add_zone_options
+from peoplegrid.language import ENGLISH, LANGUAGES
 
 if TYPE_CHECKING:
     from peoplegrid.comparison.result import Comparison
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="write the page as .html, or the table as .csv, .xlsx, .gpkg, .geojson or .parquet; may be repeated",
     )
+    parser.add_argument("--language", choices=LANGUAGES, default=ENGLISH, help="that of the notes and the page")
     add_zone_options(parser)
     add = parser.add_argument_group("reading OTHER", argument_default=argparse.SUPPRESS).add_argument
     add("--count", metavar="COLUMN", help="a table's column of people, if it is not called population")
@@ -64,7 +66,7 @@ def as_text(comparison: "Comparison") -> str:
         f"  total: {_difference(total.to_dict())}",
         f"  the 95% interval of the difference holds zero in {summary['coverage_95']:.1%} of them",
         f"  their absolute differences sum to {summary['absolute_difference']:.1%} of the other's total",
-        "Largest disagreements:",
+        "Largest disagreements:" if summary["coverage_95"] < 1 else "No zone disagrees.",
         *(f"  {row['id']}: {_difference(row)}" for row in comparison.largest(SHOWN).to_dict("records")),
     ]
     if comparison.settings is not None and len(comparison.settings):

@@ -17,23 +17,33 @@ from peoplegrid.comparison.differences import Side, describe
 from peoplegrid.comparison.raster import raster_totals
 from peoplegrid.comparison.result import Comparison, Kind
 from peoplegrid.comparison.settings import differing_settings
+from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
+from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import ENGLISH, speaking, stored
 from peoplegrid.query.draws import Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Zoning, explain, parse_where, split_options
 from peoplegrid.query.results import Results, open_results
-from peoplegrid.query.translation import all_retold
+from peoplegrid.query.translation import all_retold, labels_retold
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
 log = logging.getLogger(__name__)
+EVERYONE = {PEOPLE: stored("people"), HOUSEHOLDS: stored("households")}
 OTHER_READING = ("layer", "crs", "encoding", "decimal", "where", "band", "nodata")  # each given as other_KEY
+PARTLY_KNOWN = stored("the other source has data for {share:.1%} of its area")
 IMPLAUSIBLE = 3  # the ratio of the totals at which the other's units are questioned
+SURELY_MORE = 1.5  # the ratio to a group's total past which the other may be of everyone
 Place = str | os.PathLike[str]
+
+
+class InLanguage(Zoning):
+    language: LanguageCode = ENGLISH
 
 
 def compare(
@@ -46,9 +56,12 @@ def compare(
     other_id: str | list[str] | None = None,
     **options: Any,
 ) -> Comparison:
-    """`zones`, `id` and `options` are as for `Results.draws`. Options named `other_…` say how to read `other`."""
+    """`zones`, `id` and `options` are as for `Results.draws`, with `language`.
+
+    Options named `other_…` say how to read `other`.
+    """
     reading = {key: options.pop(f"other_{key}") for key in OTHER_READING if f"other_{key}" in options}
-    zoning, source = split_options(Zoning, options | {"id": id})
+    zoning, source = split_options(InLanguage, options | {"id": id})
     if zoning.n_rows > 1:
         raise InputError("A comparison is of one group at a time, in one year. Give a single `group` and `year`.")
     ours = results if isinstance(results, Results) else open_results(results)
@@ -64,6 +77,11 @@ def compare(
         if locate(layer)[0].is_raster:
             people, share = raster_totals(layer, areas)
             return _beside_numbers(ours, made, zoning, "raster", Path(other).name, people, share)
+        if zoning.groups != ["all"] and not (count or layer.where):
+            raise InputError(
+                f"Say where {Path(other).name} has the group {zoning.groups[0]}: name its column with `--count`, or "
+                "choose its rows with `--other-where`."
+            )
         people = census_totals(layer, made.ids, id_columns(other_id or id), count)
     except InputError as error:  # the readers' remedies name keys, which here would be taken for those of the zones
         keys = [key for key in OTHER_READING if f"`{key}" in str(error)]
@@ -85,7 +103,7 @@ def _as_layer(path: Place, reading: dict[str, Any]) -> Layer:
         raise InputError(explain(error.errors())) from None
 
 
-def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: Zoning) -> Comparison:
+def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: InLanguage) -> Comparison:
     if other.counted != ours.counted and zoning.groups != ["households"]:
         raise InputError(
             f"{ours.name} counts {ours.counted} and {other.name} counts {other.counted}. "
@@ -103,11 +121,13 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
     if ours.name == other.name:
         names = (f"{ours.name} ({_short(ours, other)})", f"{other.name} ({_short(other, ours)})")
     made = _comparison(ours, zones, zoning, "run", names[1], theirs, share)
-    verdicts = {name: run.verdict for name, run in zip(names, (ours, other), strict=True)}
+    verdicts = {name: run.verdict_for(zoning.years) for name, run in zip(names, (ours, other), strict=True)}
+    with speaking(zoning.language):
+        settings = differing_settings(ours.layout, other.layout)
     return replace(
         made,
         name=names[0],
-        settings=differing_settings(ours.layout, other.layout),
+        settings=settings,
         verdicts={name: verdict for name, verdict in verdicts.items() if verdict.grade != "pass"},
     )
 
@@ -119,9 +139,11 @@ def _short(run: Results, other: Results) -> str:
 
 
 def _beside_numbers(
-    ours: Results, zones: Zones, zoning: Zoning, kind: Kind, name: str, people: np.ndarray, share: np.ndarray | None
+    ours: Results, zones: Zones, zoning: InLanguage, kind: Kind, name: str, people: np.ndarray, share: np.ndarray | None
 ) -> Comparison:
     made = _comparison(ours, zones, zoning, kind, name, lambda part: Side(people[part], people[part, None]), share)
+    if zoning.groups != ["all"]:
+        _refuse_everyone(ours, zones, zoning, made)
     if not made.total["mean"] / IMPLAUSIBLE < made.total["other"] < made.total["mean"] * IMPLAUSIBLE:
         log.warning(
             "%s holds %s, against the run's %s. Check that it gives numbers of %s, and not densities or thousands.",
@@ -133,6 +155,20 @@ def _beside_numbers(
     return made
 
 
+def _refuse_everyone(ours: Results, zones: Zones, zoning: Zoning, made: Comparison) -> None:
+    """Refuse to set a group beside figures whose total is nearer, in ratio, to that of everyone."""
+    group, other = made.total["mean"], made.total["other"]
+    if other <= SURELY_MORE * group:
+        return
+    asked, areas = ours.drawer.divider.ask(["all"], zoning.years), zones.areas[made.compared.index]
+    everyone = sum(ours.drawer.each_chunk(areas, asked, lambda drawn: _side(drawn).mean.sum(), ours.threads))
+    if everyone > SURELY_MORE * group and other / group > everyone / other:
+        raise InputError(
+            f"{made.other_name} holds {other:,.0f}, which is nearer to the run's {everyone:,.0f} of all ages than to "
+            f"its {group:,.0f} {made.counted}. Give figures of that group, or leave out `--group`."
+        )
+
+
 def _side(drawn: Drawn) -> Side:
     return Side(drawn.expected[:, 0].mean(axis=1), drawn.people[:, 0])
 
@@ -140,7 +176,7 @@ def _side(drawn: Drawn) -> Side:
 def _comparison(
     ours: Results,
     zones: Zones,
-    zoning: Zoning,
+    zoning: InLanguage,
     kind: Kind,
     other_name: str,
     theirs: Callable[[slice], Side],
@@ -162,23 +198,25 @@ def _comparison(
             f"No zone has figures from both {ours.name} and {other_name}. Check that they cover the zones."
         )
     notes = ours.notes(zones, columns["mapped_share"], columns.pop("is_unsettled"))
-    add_note(notes, np.flatnonzero(np.isnan(columns["other"])), "the other has no figure for it")
+    add_note(notes, np.flatnonzero(np.isnan(columns["other"])), stored("the other source has no figure for it"))
     if other_share is not None:
         columns["other_share"] = other_share
         for zone in np.flatnonzero((other_share < 0.999) & ~np.isnan(columns["other"])):
-            add_note(notes, [zone], f"the other has data for {other_share[zone]:.1%} of its area")
+            add_note(notes, [zone], PARTLY_KNOWN.format(share=other_share[zone]))
     keys = zones.keys.set_axis(free_names(zones.keys.columns, ["id", *columns, "note", "geometry"]), axis=1)
     table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns)], axis=1)
-    table["note"] = all_retold(notes)
+    with speaking(zoning.language, ours.counted):
+        table["note"], table["id"] = all_retold(notes), labels_retold(zones.ids, zones.is_rest)
     summed = (Side.concatenate(sides).total() for sides in totals)
-    group, verdict = zoning.groups[0], ours.verdict
+    group, verdict = zoning.groups[0], ours.verdict_for(zoning.years)
     return Comparison(
         name=ours.name,
         other_name=other_name,
         kind=kind,
-        counted=ours.counted if group == "all" else group if group == "households" else f"people in the group {group}",
+        counted=EVERYONE[ours.counted] if group == "all" else ours.drawer.divider.describe(group),
         table=gpd.GeoDataFrame(table, geometry=zones.geometry.array),
         total=pd.DataFrame(describe(*summed)).iloc[0],
         settings=None,
         verdicts={ours.name: verdict} if verdict.grade != "pass" else {},
+        language=zoning.language,
     )

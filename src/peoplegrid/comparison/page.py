@@ -10,6 +10,7 @@ import shapely
 from peoplegrid.comparison.result import Comparison
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import atomic
+from peoplegrid.language import later, speaking, tr
 from peoplegrid.query.formats import SUFFIXES, in_lonlat, write_table
 
 PAGES = (".html", ".htm")
@@ -19,8 +20,17 @@ NO_FIGURE = "#9aa1ab"
 # ColorBrewer's PuOr, which readers with any common colour blindness can tell apart.
 COLOURS = ("#542788", "#998ec3", "#d8daeb", "#f7f7f7", "#fee0b6", "#f1a340", "#b35806")
 BREAKS = (-0.5, -0.2, -0.05, 0.05, 0.2, 0.5)
-LABELS = ("over 50% fewer", "20–50% fewer", "5–20% fewer", "within 5%", "5–20% more", "20–50% more", "over 50% more")
-AGREEMENT = {"surely fewer": COLOURS[0], "interval holds zero": COLOURS[3], "surely more": COLOURS[-1]}
+LABELS = (
+    later("over 50% fewer"),
+    later("20–50% fewer"),
+    later("5–20% fewer"),
+    later("within 5%"),
+    later("5–20% more"),
+    later("20–50% more"),
+    later("over 50% more"),
+)
+AGREEMENT = {later("surely fewer"): COLOURS[0], later("they agree"): COLOURS[3], later("surely more"): COLOURS[-1]}
+MOST_LISTED, NAME_SIZE = 20, 46  # disagreements; and the pixels of their names on the map
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Outlines:
     """The zones as SVG paths."""
 
     paths: list[str]
+    places: np.ndarray  # (zones, 2): a point inside each
     width: int
     height: int
 
@@ -43,17 +54,26 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
     if path.suffix.lower() not in PAGES:
         write_table(comparison.table, path)
         return
-    from peoplegrid.report.page import templates  # tables are written without Matplotlib and Jinja
+    with speaking(comparison.language), atomic(path) as scratch:
+        scratch.write_text(_page(comparison), encoding="utf-8")
 
-    table = comparison.table
+
+def _page(comparison: Comparison) -> str:
+    from peoplegrid.report.maps import spaced_names  # tables are written without Matplotlib and Jinja
+    from peoplegrid.report.page import templates
+
+    table, largest, outlines = comparison.table, comparison.largest(MOST_LISTED), _outlines(comparison)
     ratio = (table["difference"] / table["other"].clip(lower=1)).to_numpy()
     surely = np.where(table["agrees_95"] == 0, np.sign(table["difference"]), 0).astype(int)
     by_size, by_agreement = np.array(COLOURS)[np.digitize(ratio, BREAKS)], np.array([*AGREEMENT.values()])[surely + 1]
-    lacking = [(NO_FIGURE, "not compared")] if np.isnan(ratio).any() else []
+    lacking = [(NO_FIGURE, later("not compared"))] if np.isnan(ratio).any() else []
     page = templates(Path(__file__).parent).get_template("comparison.html")
-    content = page.render(
+    return page.render(
         comparison=comparison,
-        outlines=_outlines(comparison),
+        outlines=outlines,
+        largest=largest,
+        names=list(spaced_names(largest["id"], outlines.places[largest.index], NAME_SIZE)),
+        name_size=NAME_SIZE,
         zones=table[["id", "mean", "other"]].to_dict("records"),
         fills=[np.where(np.isnan(ratio), NO_FIGURE, colours) for colours in (by_size, by_agreement)],
         legends=[
@@ -62,8 +82,6 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
         ],
         chart=_chart(comparison),
     )
-    with atomic(path) as scratch:
-        scratch.write_text(content, encoding="utf-8")
 
 
 def _outlines(comparison: Comparison) -> Outlines:
@@ -82,7 +100,8 @@ def _outlines(comparison: Comparison) -> Outlines:
     paths, corners = [""] * len(shapes), np.split(np.rint(points).astype(int), np.flatnonzero(np.diff(ring)) + 1)
     for owner, own in zip(zone[part], corners, strict=True):
         paths[owner] += f"M{' '.join(map(str, own[:-1].ravel().tolist()))}Z"
-    return Outlines(paths, math.ceil((east - west) * stretch * scale), math.ceil((north - south) * scale))
+    places = shapely.bounds(shapely.point_on_surface(shapes))[:, :2]
+    return Outlines(paths, places, math.ceil((east - west) * stretch * scale), math.ceil((north - south) * scale))
 
 
 def _chart(comparison: Comparison) -> str:
@@ -95,7 +114,7 @@ def _chart(comparison: Comparison) -> str:
     with figures.styled():
         figure = Figure((3.9, 3.7), layout="constrained")
         axes = figure.subplots()
-        for agrees, colour, label in ((1, figures.BLUE, "agree"), (0, figures.ORANGE, "disagree")):
+        for agrees, colour, label in ((1, figures.BLUE, tr("they agree")), (0, figures.ORANGE, tr("they disagree"))):
             own = zones[zones["agrees_95"] == agrees]
             axes.vlines(own["other"], own["q025"], own["q975"], color=colour, alpha=0.3, lw=0.8)
             axes.plot(own["other"], own["mean"], ".", color=colour, ms=4, label=label)

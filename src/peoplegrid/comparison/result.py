@@ -27,6 +27,7 @@ class Comparison:
     total: pd.Series  # the same figures for the sum of the zones that both sides have
     settings: pd.DataFrame | None  # what differs between two runs
     verdicts: dict[str, Verdict]  # of the runs that did not pass every check
+    language: str  # of the notes and the page
 
     @cached_property
     def compared(self) -> gpd.GeoDataFrame:
@@ -48,6 +49,6 @@ class Comparison:
 
     def largest(self, n: int = 10) -> gpd.GeoDataFrame:
         """The zones that disagree most: by the people between zero and the interval, and then by the difference."""
-        zones = self.compared
+        zones = self.compared[self.compared["agrees_95"] == 0]
         beyond = zones["difference_q025"].clip(lower=0) - zones["difference_q975"].clip(upper=0)
         return zones.iloc[np.lexsort([-zones["difference"].abs(), -beyond])[:n]]

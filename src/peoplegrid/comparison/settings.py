@@ -8,8 +8,7 @@ import pandas as pd
 from peoplegrid.config.nested import differences
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
-
-UNSET = "not set"
+from peoplegrid.language import tr
 
 
 def differing_settings(ours: Layout, theirs: Layout) -> pd.DataFrame | None:
@@ -27,8 +26,10 @@ def differing_settings(ours: Layout, theirs: Layout) -> pd.DataFrame | None:
     shared = [key for key in hashes[0] if key in hashes[1]]
     moved = {f"{key}.path" for key in shared if hashes[0][key] == hashes[1][key]}  # the same file in another place
     rows = [row for row in differences(*configs) if row[0] not in moved]
-    rows += differences(*({key: found[key] for key in shared} for found in hashes), prefix="contents of ")
-    rows += differences(one["versions"], other["versions"], prefix="version of ")
+    contents = differences(*({key: found[key] for key in shared} for found in hashes))
+    rows += [(tr("contents of {name}", name=key), ours, theirs) for key, ours, theirs in contents]
+    versions = differences(one["versions"], other["versions"])
+    rows += [(tr("version of {name}", name=key), ours, theirs) for key, ours, theirs in versions]
     return pd.DataFrame([(key, *map(_shown, values)) for key, *values in rows], columns=["setting", "run", "other"])
 
 
@@ -43,4 +44,6 @@ def _hashes(manifest: dict[str, Any]) -> dict[str, str]:
 def _shown(value: Any) -> str:
     if isinstance(value, dict):
         value = {key: part for key, part in value.items() if part not in (None, {}, [])}
-    return UNSET if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return (
+        tr("not set") if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )

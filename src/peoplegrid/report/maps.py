@@ -1,23 +1,32 @@
 """The report's maps, at the size of a raster overview."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import geopandas as gpd
 import numpy as np
 import rasterio
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io import styles
+from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import current, later, tr
 from peoplegrid.query.results import Results
-from peoplegrid.report.figures import BLUE, embedded
+from peoplegrid.report.facts import read_zones
+from peoplegrid.report.figures import BLUE, embedded, shown
 
 MOST_PIXELS = 1000  # along a side
 MOST_POINTS = 3000
-SETTLED = "#c9cdd3"
+MOST_NAMED, MOST_OUTLINED = 40, 300  # zones
+WIDTH, NAME_SIZE = 3.9, 5.5  # inches, and points
+SETTLED, BOUNDARY = "#c9cdd3", "#4d5b67"
 EXTRAPOLATED = styles.Scale(
     (0.5,), ("#f2a03d", styles.EXTRAPOLATION.colours[0]), ("", later("under half"), later("over half"))
 )
@@ -31,8 +40,8 @@ class Map:
     caption: str
 
 
-def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[Map]:
-    store, grid = results.store, results.store.grid
+def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys: Iterable[str]) -> list[Map]:
+    store, grid, zones = results.store, results.store.grid, _zones_to_show(results, zone_keys)
     with rasterio.open(results.rasters["uncertainty"]) as raster:
         level = max(0, math.ceil(math.log2(max(grid.shape) / MOST_PIXELS)))
         height, width = (math.ceil(side / 2**level) for side in grid.shape)
@@ -60,7 +69,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
         # A pixel is 0 outside the map, 1 unsettled, 2 settled, or 3 and up for the classes of the scale.
         code = np.where(values > 0, 3 + np.digitize(values, scale.breaks, right=True), np.where(people > 0, 2, land))
         image = _picture(
-            grid, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
+            grid, zones, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
         )
         legend = list(zip(scale.colours, scale.labels, strict=True))
         return Map(title, image, [(SETTLED, rest), *legend] if rest else legend, caption)
@@ -89,10 +98,10 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
         caption = tr(
             "People per km² who are expected where the settlement map shows nothing. Look in dark places first."
         )
-        maps.insert(1, classes(tr("Off the settlement map"), off_map, styles.off_map_scale(off_map), caption))
+        maps.insert(1, classes(tr("Outside mapped settlements"), off_map, styles.off_map_scale(off_map), caption))
     if places is not None:
         points = places[:: math.ceil(len(places) / MOST_POINTS)]
-        image = _picture(grid, np.where(people > 0, 2, land), ["#ffffff00", styles.UNSETTLED, SETTLED], points)
+        image = _picture(grid, zones, np.where(people > 0, 2, land), ["#ffffff00", styles.UNSETTLED, SETTLED], points)
         some = later("Centres of {shown:,} of the {n:,} {units}.")
         centres = some if len(points) < len(places) else later("Centres of {n:,} {units}.")
         caption = tr(centres, shown=len(points), n=len(places), units=units)
@@ -101,15 +110,52 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str) -> list[M
     return maps
 
 
-def _picture(grid: Grid, code: np.ndarray, colours: list[str], points: np.ndarray | None = None) -> str:
+def _zones_to_show(results: Results, keys: Iterable[str]) -> gpd.GeoDataFrame | None:
+    """The finest of the run's sets of polygons whose names would fit on a map, or else the coarsest."""
+    sets = [read_zones(results.layout.zones / f"{key}.gpkg", shapes=True) for key in keys]
+    polygons = [zones[shapely.get_dimensions(zones.geometry.to_numpy()) == 2] for zones in sets]
+    usable = sorted((zones for zones in polygons if 0 < len(zones) <= MOST_OUTLINED), key=len)
+    named = [zones for zones in usable if len(zones) <= MOST_NAMED]
+    return to_grid((named or usable[:1])[-1], results.store.grid) if usable else None
+
+
+def spaced_names(names: Iterable[str], places: np.ndarray, size: float) -> Iterator[tuple[str, float, float]]:
+    """Each name with its x and y, unless it would cover an earlier one. `size` is the height of a letter."""
+    taken = shapely.Polygon()
+    for name, (x, y) in zip(map(shown, names), places, strict=True):
+        box = shapely.box(x - 0.3 * size * len(name), y - 0.7 * size, x + 0.3 * size * len(name), y + 0.7 * size)
+        if not taken.intersects(box):
+            taken |= box
+            yield name, x, y
+
+
+def _draw_zones(axes: Axes, zones: gpd.GeoDataFrame, shapes: np.ndarray, width: float) -> None:
+    """`shapes` and `width` are in the units of the axes. The most populous zones are named first."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(shapes, width / MOST_PIXELS)))
+    axes.add_collection(LineCollection(list(map(shapely.get_coordinates, rings)), colors=BOUNDARY, linewidths=0.35))
+    order = np.argsort(-zones["mean"].to_numpy())[:MOST_NAMED]
+    places = shapely.get_coordinates(shapely.point_on_surface(shapes[order]))
+    backing = {"facecolor": "white", "alpha": 0.65, "linewidth": 0, "pad": 0.6}
+    for name, x, y in spaced_names(zones["id"].iloc[order], places, width * NAME_SIZE / 72 / WIDTH):
+        axes.text(x, y, name, ha="center", va="center", fontsize=NAME_SIZE, bbox=backing, clip_on=True)
+
+
+def _picture(
+    grid: Grid, zones: gpd.GeoDataFrame | None, code: np.ndarray, colours: list[str], points: np.ndarray | None = None
+) -> str:
     """Pixels in true proportions at the middle of the grid, above a scale bar."""
     across, down = (float(metres[0]) / 1000 for metres in cell_metres(grid, np.array([grid.height / 2])))
     width, height = grid.width * across, grid.height * down  # km
-    figure = Figure((3.9, 3.9 * np.clip(height / width, 0.4, 1.3) + 0.25))
+    figure = Figure((WIDTH, WIDTH * np.clip(height / width, 0.4, 1.3) + 0.25))
     axes = figure.add_axes((0, 0, 1, 1), frame_on=False, xticks=[], yticks=[])
     pixels = (255 * to_rgba_array(colours)).round().astype(np.uint8)[code]
     pixels = np.kron(pixels, np.ones((*[max(1, MOST_PIXELS // max(code.shape))] * 2, 1), np.uint8))  # crisp in print
     axes.imshow(pixels, extent=(0, width, height, 0), interpolation="none")
+    if zones is not None:
+        in_km = shapely.transform(
+            zones.geometry.to_numpy(), lambda xy: np.column_stack(grid.position(*xy.T))[:, ::-1] * [across, down]
+        )
+        _draw_zones(axes, zones, in_km, max(width, height / 1.3))
     if points is not None:
         row, col = grid.position(*points.T)
         axes.plot(col * across, row * down, "o", color=BLUE, ms=3 if len(points) < 1000 else 1.5, mec="white", mew=0.2)

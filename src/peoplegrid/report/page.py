@@ -53,7 +53,8 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     _write_page("README.md", root, context | {"grid": _grid(facts)})  # in English, as the files that it lists are
     with speaking(facts.config.language, facts.sites.counted), figures.styled():
         context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
-        context["maps"] = draw_maps(facts.results, facts.sites.places, tr(facts.units)) if facts.results else []
+        results = facts.results
+        context["maps"] = draw_maps(results, facts.sites.places, tr(facts.units), facts.zones) if results else []
         _write_page("report.html", root, context | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts))
     return cast(list[Map], context["maps"])
 
@@ -94,8 +95,12 @@ def _forecast(facts: Facts) -> dict[str, Any]:
         bands = pd.DataFrame(results.store.shares.bands).replace({"end": {OPEN: np.nan}})
         then, now = (results.total(group=results.bands, year=year) for year in (surveyed, later))
         pyramids = figures.pyramid(bands.join(now[["mean", "q025", "q975"]]), tr("People"), then["mean"])
+    new_years = np.arange(math.floor(surveyed) + 1, math.floor(end) + 1)
+    listed = sorted({surveyed, target, *new_years[:: len(new_years) // (FAN_YEARS + 1) + 1].tolist()})
+    totals = results.total(year=listed)
     return {
         "forecast": {
+            "totals": totals.assign(date=[current().date(as_date(year)) for year in Zoning(year=listed).years]),
             "fan": figures.fan(years, draws, target, tr("People")),
             "pyramids": pyramids,
             "surveyed": as_date(surveyed),
@@ -153,10 +158,14 @@ def _number(value: Any, form: str = ",.0f") -> str:
     return current().number(english).replace("-", "−")
 
 
-def _in_html(message: str, /, **values: Any) -> Markup:
+def _in_html(message: str, plural: str | None = None, /, **values: Any) -> Markup:
     """A message may hold markup. The text that fills it may not."""
     return Markup(
-        tr(message, **{name: escape(value) if isinstance(value, str) else value for name, value in values.items()})
+        tr(
+            message,
+            plural,
+            **{name: escape(value) if isinstance(value, str) else value for name, value in values.items()},
+        )
     )
 
 

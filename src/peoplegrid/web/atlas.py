@@ -96,7 +96,8 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
     def outlines(key: str) -> gpd.GeoDataFrame:
         if key not in tables:
             raise HTTPException(404, f"This run has no such zones. It has {', '.join(tables) or 'none'}.")
-        return to_grid(gpd.read_file(tables[key], layer=0, columns=["id"]), grid)
+        zones = gpd.read_file(tables[key], layer=0, columns=["id"])
+        return to_grid(zones.dropna(subset="geometry").reset_index(drop=True), grid)
 
     @router.get("/api/info")
     def info(language: LanguageCode = ENGLISH, year: Annotated[Year | None, Query()] = None) -> dict[str, Any]:
