@@ -53,6 +53,23 @@ def test_a_first_round_with_counts_added_is_a_survey(demo_results, tmp_path):
     assert clusters.weight @ clusters.exposure == pytest.approx(prepared.cells.exposure.sum(), rel=0.1)
 
 
+def test_strata_are_a_column_of_the_frame_or_else_a_level_of_regions(demo_results, tmp_path, capsys):
+    config, wards = config_like(demo_results, tmp_path, survey=None), demo_results.parent / "inputs/wards.gpkg"
+    frame = peoplegrid.areas(demo_results, people=400, within=wards, id="district").query("kind != 'outside'")
+    frame[["id", "within", "geometry"]].to_file(tmp_path / "frame.gpkg")
+    held = frame["within"].value_counts()
+    for strata in ("within", "district"):
+        options = f"--frame {tmp_path}/frame.gpkg --strata {strata} --at-least 6 --cost-per-cluster 250 --budget 25000"
+        assert main(["design", str(config), *options.split(), "-o", str(tmp_path / "s.gpkg")]) == 0
+        assert "Expected cost of the clusters: 25,000" in capsys.readouterr().out
+        sample, reserves = gpd.read_file(tmp_path / "s.gpkg"), gpd.read_file(tmp_path / "s_reserves.gpkg")
+        sizes = sample.stratum.value_counts()[held.index]
+        assert sizes.sum() == 100 and (sizes >= held.clip(upper=6)).all()
+        assert set(reserves.stratum) == set(held.index[sizes < held])
+        for table in (sample, reserves):
+            assert list(table.stratum) == list(frame.set_index("id").loc[table["id"], "within"])
+
+
 def test_an_aimed_round_joins_the_earlier_one(demo_results, frame, tmp_path):
     districts = pd.read_csv(demo_results / "zones/district.csv", dtype={"id": str}).set_index("id")
     aim, zones = districts["mean"].idxmax(), demo_results / "zones/district.gpkg"
@@ -122,6 +139,12 @@ def test_what_cannot_be_drawn_is_explained(demo_results, frame, tmp_path):
         ({"frame": frame[:0]}, "has no units"),
         ({"frame": frame.assign(id="same"), "id": "id"}, "duplicate ids"),
         ({"frame": frame.set_geometry(frame.representative_point())}, "not a polygon"),
+        ({"at_least": 3}, "give `strata` too"),
+        ({"strata": "county"}, "neither a column .* province, district"),
+        ({"strata": "side", "frame": frame.assign(side=[None, *frame["id"][1:]])}, "feature 0.* `side` is empty"),
+        ({"strata": "district"}, "minimum of 2 takes .* lower `at_least`"),
+        ({"strata": "district", "clusters": None, "budget": 5}, "minimum of 2 takes"),
+        ({"strata": "district", "clusters": 100, "reserves": 2}, "strata needs a reserve"),
         ({"output": tmp_path / "s.csv"}, r"\.gpkg"),
     ]:
         with pytest.raises(InputError, match=message):

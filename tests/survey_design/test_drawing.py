@@ -30,8 +30,11 @@ def plain(units, cost=None):
     return allocate(units, units.exposure, np.ones(n) if cost is None else cost, np.full(n, -1), np.empty(0))
 
 
-def test_repeated_draws_have_the_stated_probabilities_and_size():
-    allocation, rng, repeats = plain(frame(60)), np.random.default_rng(1), 1000
+@pytest.mark.parametrize(("at_least", "repeats"), [(0, 1000), (4, 400)])
+def test_repeated_draws_have_the_stated_probabilities_and_size(at_least, repeats):
+    allocation, rng = plain(frame(60)), np.random.default_rng(1)
+    if at_least:
+        allocation = replace(allocation, stratum=np.digitize(np.arange(60), [15, 18]), at_least=at_least)
     probability, draws = allocation.probabilities(20), [allocation.draw(20, rng) for _ in range(repeats)]
     assert {len(drawn) for drawn in draws} == {20} and probability.max() == 1 and probability.min() > 0
     times, is_random = np.bincount(np.concatenate(draws), minlength=60), probability < 1
@@ -51,6 +54,28 @@ def test_probabilities_are_proportional_below_one(seed):
     assert len(local_pivotal(probability, np.zeros((30, 2)), rng)) == n  # units in one place still compete
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_each_stratum_gets_its_minimum_its_share_and_its_own_reserves(seed):
+    rng = np.random.default_rng(seed)
+    stratum, at_least = np.unique(rng.geometric(0.4, 150), return_inverse=True)[1], rng.integers(1, 5)
+    allocation, held = replace(plain(frame(150, seed)), stratum=stratum, at_least=at_least), np.bincount(stratum)
+    least = np.minimum(held, at_least)
+    n = rng.integers(least.sum(), 150)
+    drawn, probability = allocation.draw(n, rng), allocation.probabilities(n)
+    sizes = np.bincount(stratum[drawn])
+    assert allocation.fewest == least.sum() and sizes.sum() == n and (sizes >= least).all() and probability.min() > 0
+    np.testing.assert_allclose(np.bincount(stratum, probability), sizes)
+    assert (allocation.sizes(n + 1) >= sizes).all()
+    # One factor turns every stratum's share into its size, by rounding and then keeping within its bounds.
+    share = np.bincount(stratum, allocation.share)
+    assert ((sizes - 0.5) / share)[sizes > least].max(initial=0) <= ((sizes + 0.5) / share)[sizes < held].min()
+
+    is_free = ~np.isin(np.arange(150), drawn)
+    for asked in (None, len(held)):
+        reserves = allocation.reserves(n, is_free, allocation.reserve_sizes(n, is_free, asked), rng)
+        assert is_free[reserves].all() and set(stratum[reserves]) == set(stratum[is_free])
+
+
 def test_the_sample_is_balanced_over_space_and_covariates():
     units, rng = frame(1000), np.random.default_rng(2)
     allocation, values = plain(units), np.column_stack([units.row, units.col, units.layers[:, 1]])
@@ -68,9 +93,10 @@ def test_costs_budgets_aims_and_reserves():
     assert allocation.share[allocation.stratum == UNSETTLED].sum() == pytest.approx(0.05)
     n = allocation.affordable(cost, 200)
     assert allocation.probabilities(n) @ cost <= 200 < allocation.probabilities(n + 1) @ cost
-    drawn = allocation.draw(n, rng)
-    assert len(set(allocation.reserves(drawn, 9, rng)) - set(drawn)) == 9
-    assert len(allocation.reserves(drawn, 1000, rng)) == 400 - n
+    is_free = ~np.isin(np.arange(400), allocation.draw(n, rng))
+    for asked, given in [(9, 9), (1000, 400 - n)]:
+        reserves = allocation.reserves(n, is_free, allocation.reserve_sizes(n, is_free, asked), rng)
+        assert len(set(reserves)) == given and is_free[reserves].all()
     zone = np.digitize(units.col, [50, 55]) - 1
     aimed = allocate(units, units.exposure, np.ones(400), zone, np.array([1.0, 8.0]))
     assert aimed.share.min() > 0 and aimed.share.sum() == pytest.approx(1)

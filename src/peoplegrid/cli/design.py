@@ -15,8 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("the sample", argument_default=argparse.SUPPRESS).add_argument
     add("--clusters", metavar="N", help="how many to draw")
-    add("--frame", metavar="FILE", type=file_or_keys, help="the polygons to draw from; by default they are cut")
+    add("--frame", metavar="FILE", type=file_or_keys, help="the polygons to draw from (default: `survey.frame`)")
     add("--id", metavar="COLUMN", nargs="+", action="extend", help="the frame's column of ids, or several")
+    add("--strata", metavar="COLUMN", help="a column of the frame, or a level of `regions`, to draw within")
+    add("--at-least", metavar="N", help="the fewest clusters in each stratum (default 2)")
     add("--reserves", metavar="N", help="how many to draw as substitutes (default: a tenth of the clusters)")
     add("--seed", metavar="N", help="the same seed draws the same sample (default: from the config's)")
     add = parser.add_argument_group("costs", argument_default=argparse.SUPPRESS).add_argument
@@ -38,6 +40,10 @@ def run(args: argparse.Namespace) -> int:
     sample = design(args.config, args.output, **options)
     widths = sample.widths(SHOWN).rename(index=lambda name: "".join(filter(str.isprintable, name)))
     print(f"Drew {len(sample.clusters):,} clusters and {len(sample.reserves):,} reserves, by {sample.basis}.")
+    if "strata" in options:
+        sizes = sample.clusters["stratum"].value_counts()
+        print(f"The {len(sizes):,} strata have from {sizes.min():,} to {sizes.max():,} clusters each.")
+    print(f"Expected cost of the clusters: {sample.cost:,.2f}")
     print("Expected width of 95% intervals, as a share of the estimate, by the number of new clusters:")
     print(widths.rename_axis(index=None, columns=None).to_string(float_format="{:.0%}".format))
     if args.output:

@@ -1,6 +1,6 @@
 """From a config to a sample."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +49,22 @@ def _draw(config: Config, asked: Options) -> Sample:
     targets = Targets.read(asked, config, known, units)
     size = units.people if known.results else size_from_exposure(units)
     allocation = allocate(units, size, cost, targets.aimed_zone(), targets.doubt)
+    if asked.strata:
+        strata = frame["stratum"].to_numpy() if "stratum" in frame else known.region_names(units, asked.strata)
+        allocation = replace(allocation, stratum=pd.factorize(strata)[0], at_least=asked.at_least)
+    else:  # UNSETTLED and ELSEWHERE count from the end
+        strata = np.append(targets.ids, ["unsettled", "settled"])[allocation.stratum]
     n = _sample_size(asked, allocation, cost)
     # Each round has random numbers of its own. With the same ones, it would tend to draw the same units.
     n_earlier = len(known.earlier.ids) if known.earlier else 0
     rng = np.random.default_rng([config.seed if asked.seed is None else asked.seed, n_earlier])
     drawn, probability = allocation.draw(n, rng), allocation.probabilities(n)
-    order = np.append(rng.permutation(drawn), allocation.reserves(drawn, n, rng))  # for smaller and larger samples
-    reserves = allocation.reserves(drawn, math.ceil(n / 10) if asked.reserves is None else asked.reserves, rng)
+    is_free = ~np.isin(np.arange(len(units)), drawn)
+    # The forecast takes smaller and larger samples from the start of this order.
+    order = np.append(rng.permutation(drawn), allocation.reserves(n, is_free, allocation.sizes(n), rng))
+    reserves = allocation.reserves(n, is_free, allocation.reserve_sizes(n, is_free, asked.reserves), rng)
 
-    strata = np.append(targets.ids, ["unsettled", "settled"])  # UNSETTLED and ELSEWHERE count from the end
-    table = frame.drop(columns="cost").assign(weight=1 / probability, stratum=strata[allocation.stratum])
+    table = frame[["id", "geometry"]].assign(weight=1 / probability, stratum=strata)
     if known.knows_people:
         table["expected"] = units.people.round()
     joined, is_new = None, np.ones(len(units), bool)
@@ -74,6 +80,7 @@ def _draw(config: Config, asked: Options) -> Sample:
         joined=joined,
         forecast=forecast.assign(cost=forecast["clusters"].map(costs)),
         probabilities=pd.Series(probability, frame["id"], name="probability"),
+        cost=float(probability @ cost),
         basis="the fitted map" if known.results else "the exposure and covariates",
     )
 
@@ -82,6 +89,12 @@ def _sample_size(asked: Options, allocation: Allocation, cost: np.ndarray) -> in
     n = allocation.affordable(cost, asked.budget) if asked.budget else int(asked.clusters or 0)
     if n > len(cost):
         raise InputError(f"The frame has only {len(cost):,} units on the map. Ask for fewer `clusters`.")
+    if n < (fewest := allocation.fewest):
+        raise InputError(
+            f"To give each of {len(allocation.parts):,} strata its minimum of {asked.at_least:,} takes {fewest:,} "
+            f"clusters, at an expected cost of {allocation.probabilities(fewest) @ cost:,.2f}. Raise `clusters` or "
+            "`budget`, lower `at_least`, or choose larger `strata`."
+        )
     if not n:
         raise InputError(f"The `budget` pays for no cluster: one is expected to cost {allocation.share @ cost:,.6g}.")
     return n

@@ -11,7 +11,7 @@ import shapely
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.coverage import cover
-from peoplegrid.io.columns import numbers, origin, refuse
+from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse
 from peoplegrid.io.placing import misplaced, overlapping, refuse_faults
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.partition.areas import map_cutter, numbered
@@ -30,8 +30,13 @@ LEFT_OUT = 0.01  # of the exposure; a frame that misses more is worth a warning
 
 
 def read_frame(asked: Options, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarray]:
-    """The units that lie on the map, with `id` and `cost`, in the user's CRS; and their shapes in the grid's."""
+    """The units that lie on the map, in the user's CRS; and their shapes in the grid's.
+
+    They have `id` and `cost`, and `stratum` if the strata are a column of the frame.
+    """
     if asked.frame is None:
+        if asked.id or isinstance(asked.cost_per_cluster, str):
+            raise InputError("A column in `id` or `cost_per_cluster` needs a `frame`.")
         shapes = _cut(known)
         columns = {"id": numbered(len(shapes)), "cost": asked.cost_per_cluster}
         return gpd.GeoDataFrame(columns, geometry=shapes, crs=known.land.grid.crs), shapes
@@ -56,6 +61,10 @@ def read_frame(asked: Options, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarr
         log.warning("Units of the frame that lie outside the mapped area are left out: %s.", some(ids[~is_mapped]))
     _check_coverage(shapes[is_mapped], ids[is_mapped], known.land, origin(features).name)
     frame = gpd.GeoDataFrame({"id": ids, "cost": cost}, geometry=features.geometry.to_numpy(), crs=features.crs)
+    if asked.strata and (has_column(features, asked.strata) or not known.regions):
+        frame["stratum"] = labels(features, asked.strata)
+        is_empty = is_mapped & (frame["stratum"] == "")
+        refuse(features, is_empty, f"the stratum `{asked.strata}` is empty", "Fill it in", ids)
     return frame[is_mapped].reset_index(drop=True), shapes[is_mapped]
 
 

@@ -12,14 +12,17 @@ import shapely
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.config.sources import is_url
-from peoplegrid.core.errors import ConfigError, ResultsError
+from peoplegrid.core.errors import ConfigError, InputError, ResultsError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.grid import Grid
+from peoplegrid.io.columns import matching
 from peoplegrid.io.locate import local_matches, split
 from peoplegrid.model.weights import visits
 from peoplegrid.prepare.cells import Sampler
 from peoplegrid.prepare.gather import Inputs, gather, gather_layers
+from peoplegrid.prepare.layers.categories import Categories
+from peoplegrid.prepare.layers.gaps import fill_codes
 from peoplegrid.prepare.pull import pull_all
 from peoplegrid.prepare.stage import GDAL_CACHE, settled_cells
 from peoplegrid.query.results import Results, open_results
@@ -51,6 +54,8 @@ class Known:
     earlier: Earlier | None
     results: Results | None
     people_per_exposure: float | None  # from the user's rough total, or else from the earlier clusters
+    regions: Categories | None
+    levels: list[str]  # of the regions
 
     @classmethod
     def of(cls, config: Config, population: float | None) -> "Known":
@@ -75,7 +80,8 @@ class Known:
             rate = population / float(land.exposure.sum(dtype=float))
         elif earlier and earlier.exposure.any():
             rate = float(earlier.weight @ earlier.count / (earlier.weight @ earlier.exposure))
-        return cls(land, earlier, results, rate)
+        levels = config.regions.levels if config.regions else []
+        return cls(land, earlier, results, rate, inputs.categories.get("regions"), levels)
 
     @property
     def knows_people(self) -> bool:
@@ -87,6 +93,24 @@ class Known:
             return units
         store = self.results.store
         return units.with_map(store.select(shapes), store.mean, store.cells)
+
+    def region_names(self, units: Units, level: str) -> np.ndarray:
+        """The region of this level at a point inside each unit, or else that of the nearest unit that has one."""
+        if not self.regions or not (found := matching(self.levels, level)):
+            raise InputError(
+                f"`strata` names `{level}`, which is neither a column of the frame nor a level of `regions`. "
+                f"Name a column, or one of the levels: {some(self.levels) or 'the config has none'}."
+            )
+        grid, depth = self.land.grid, self.levels.index(found[0]) + 1
+        cells = (units.row.astype(int), units.col.astype(int))
+        keys, cell = np.unique(np.ravel_multi_index(cells, grid.shape, mode="clip"), return_inverse=True)
+        coded = self.regions(keys, THREADS)
+        if (coded.codes < 0).all():
+            raise InputError("No unit of the frame lies in `regions`. Check that they are of one place.")
+        fill_codes(coded.codes, keys, grid.width)
+        paths = [path[:depth] for path in coded.paths]
+        has_namesakes = len({path[-1] for path in paths}) < len(set(paths))
+        return np.array(["/".join(path) if has_namesakes else path[-1] for path in paths], object)[coded.codes[cell]]
 
 
 def _has_survey(config: Config) -> bool:

@@ -12,9 +12,13 @@ class Options(Section):
     clusters: Number | None = Field(None, ge=1, le=1e7, multiple_of=1)
     """How many clusters to draw."""
     frame: Any = None
-    """The polygons to draw from. By default the map is cut into small areas."""
+    """The polygons to draw from. By default `survey.frame`, or else the map is cut into small areas."""
     id: str | list[str] | None = None
     """The frame's column of ids, or several."""
+    strata: str | None = None
+    """A column of the frame, or else a level of `regions`. Each of its values gets its own clusters and reserves."""
+    at_least: int = Field(2, ge=1)
+    """The fewest clusters in each of the `strata`. Two are needed to estimate a stratum's variance."""
     reserves: int | None = Field(None, ge=0)
     """How many substitutes to draw. By default, a tenth of the clusters."""
     seed: int | None = Field(None, ge=0)
@@ -38,8 +42,8 @@ class Options(Section):
     def _agree(self) -> Self:
         if (self.clusters is None) == (self.budget is None):
             raise ValueError("give the size of the survey once: as `clusters`, or as a `budget`")
-        if self.frame is None and (self.id or isinstance(self.cost_per_cluster, str)):
-            raise ValueError("a column in `id` or `cost_per_cluster` needs a `frame`")
+        if "at_least" in self.model_fields_set and not self.strata:
+            raise ValueError("`at_least` is the minimum for each stratum, so give `strata` too")
         if not isinstance(self.cost_per_cluster, str) and not (self.cost_per_cluster or 0) > 0:
             raise ValueError("`cost_per_cluster` must be above zero")
         if self.zone_id and self.zones is None:

@@ -34,6 +34,7 @@ class Sample:
     joined: gpd.GeoDataFrame | None  # the earlier rounds' rows and the new ones, with the weights of the combination
     forecast: pd.DataFrame  # a row for each zone and number of new clusters
     probabilities: pd.Series  # of every unit of the frame, by id
+    cost: float  # expected, of the clusters without the reserves
     basis: str  # what the chances were worked out from
 
     def widths(self, most: int) -> pd.DataFrame:
