@@ -101,13 +101,14 @@ def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
     python = aged.aggregate(ZONES, id="ward")
     run = pd.read_csv(copy / "zones" / "ward.csv", dtype={"id": str})
     for table in (
-        run,
-        gpd.read_file(copy / "zones" / "ward.gpkg", layer="ward"),
+        run[:-1],
+        gpd.read_file(copy / "zones" / "ward.gpkg", layer="ward")[:-1],
         pd.read_csv(tmp_path / "out.csv", dtype={"id": str}),
     ):
         assert table["id"].tolist() == ["01", "02"]
         np.testing.assert_allclose(table.loc[:, "mean":"q975"], python.loc[:, "mean":"q975"], rtol=1e-12)
-    assert run["under5_q975"].tolist() == aged.aggregate(ZONES, group="under5")["q975"].tolist()
+    assert run["id"].iloc[-1] == "in no zone"
+    assert run["under5_q975"][:-1].tolist() == aged.aggregate(ZONES, group="under5")["q975"].tolist()
 
 
 def test_the_command_prints_a_table(aged, tmp_path, capsys):

@@ -158,3 +158,12 @@ def test_a_report_that_shows_the_survey_is_linked_and_served_only_on_this_machin
     assert not (is_served(None) or is_served(["localhost", "example.org"]) or is_served(forwarded="for=someone"))
     write_json(folder / "stac.json", {"properties": {}, "assets": {"report.html": {}}})  # an export's
     assert is_served(None)
+
+
+@pytest.mark.parametrize("way", [{}, {"buffer": 500}, {"nearest": True, "boundaries": "ward"}])
+def test_a_set_whose_rows_are_all_removed_costs_the_others_nothing(client, way):
+    emptied = {"features": POINTS, "id": ["district", "name"], "without_members": [1, 2, 3], "apart": True, **way}
+    asked = {"parts": [emptied, {"features": POINTS, "id": "name"}], "whole": True}
+    table = rows(client.post("/api/collection", json=asked))
+    assert table["id"][table["reached"]].tolist() == list("abc")
+    assert client.post("/api/collection?format=xlsx", json=asked).status_code == 200

@@ -101,6 +101,7 @@ def test_removed_and_renamed_clinics_stay_so_however_the_rows_are_named(planner,
         CLINICS[:2].assign(code=["a1", "CSI Nord / Sud"]), ["ward", "code"], nearest=True, within=WARDS
     )
     assert planner.table == shown(wanted)
+    planner.sees("#answer-name", "West / CSI Nord / Sud")
     book = planner.book()
     assert names(book["Plan"])[:3] == [("West", "a1"), ("West", "CSI Nord / Sud"), ("West", "Subtotal")]
     assert dict(book["About"])["Removed"] == "West / c3"

@@ -146,7 +146,13 @@ def as_text(table: "pd.DataFrame") -> str:
         columns.append([align(cell, width) for cell in [name, *cells]])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     if len(table) > SHOWN:
-        lines.append(tr("... and {n:,} more rows. Write them all with -o FILE.", n=len(table) - SHOWN))
+        lines.append(
+            tr(
+                "... and {n:,} more row. Write them all with -o FILE.",
+                "... and {n:,} more rows. Write them all with -o FILE.",
+                n=len(table) - SHOWN,
+            )
+        )
     return "\n".join(lines)
 
 

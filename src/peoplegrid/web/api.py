@@ -147,7 +147,7 @@ def _sets(results: Results, parts: list[Part], for_map: bool) -> Iterator[ZoneSe
         named = _named(part)
         with _with_files(part.model_copy(update={"id": edits.id})) as zoning:
             if part.boundaries is not None:
-                zoning = zoning.model_copy(update={"within": collection.boundary_file(results, part.boundaries)})
+                zoning = zoning.model_copy(update={"within": collection.boundaries(results, part.boundaries)})
                 named = named.model_copy(update={"within": part.boundaries})
             zones = _zones(results, edits.features, zoning)
         if for_map:  # a file's own column, such as `date`, must not pass for one of ours

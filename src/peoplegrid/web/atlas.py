@@ -21,8 +21,8 @@ from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, later, retell, speaking, tr
 from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
+from peoplegrid.web import collection
 from peoplegrid.web.api import geojson
-from peoplegrid.web.collection import boundary_files, label_places
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.tiles import Layer, tile
 from peoplegrid.web.uploads import SUFFIXES
@@ -90,14 +90,13 @@ def _folded(name: str) -> str:
 def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
     router, grid = APIRouter(tags=["Map"]), results.store.grid
     layers, total = layers_of(results), results.total().drop(columns="geometry")
-    tables = boundary_files(results)
+    tables = collection.boundary_files(results)
 
     @functools.cache
     def outlines(key: str) -> gpd.GeoDataFrame:
         if key not in tables:
             raise HTTPException(404, f"This run has no such zones. It has {', '.join(tables) or 'none'}.")
-        zones = gpd.read_file(tables[key], layer=0, columns=["id"])
-        return to_grid(zones.dropna(subset="geometry").reset_index(drop=True), grid)
+        return to_grid(collection.boundaries(results, key)[["id", "geometry"]].reset_index(drop=True), grid)
 
     @router.get("/api/info")
     def info(language: LanguageCode = ENGLISH, year: Annotated[Year | None, Query()] = None) -> dict[str, Any]:
@@ -159,7 +158,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
         zones, tolerance = outlines(key), grid.cell_width / 4
         while zones.count_coordinates().sum() > OUTLINE_VERTICES and tolerance < 100 * grid.cell_width:
             zones, tolerance = zones.set_geometry(zones.simplify(tolerance)), tolerance * 3
-        return geojson(results, zones.join(label_places(outlines(key).geometry)))
+        return geojson(results, zones.join(collection.label_places(outlines(key).geometry)))
 
     @router.get("/api/boundaries/{key}/at")
     def boundary_at(key: str, lon: float, lat: float) -> Response:

@@ -13,7 +13,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT
-from peoplegrid.io.columns import free_names, labels, natural, origin
+from peoplegrid.io.columns import FEATURE, Origin, free_names, labels, natural, origin
 from peoplegrid.language import stored, tr
 from peoplegrid.query.ids import BETWEEN, zone_ids
 from peoplegrid.query.results import Results
@@ -30,10 +30,12 @@ def boundary_files(results: Results) -> dict[str, Path]:
     return {path.stem: path for path in sorted(results.layout.zones.glob("[!.]*.gpkg"))}
 
 
-def boundary_file(results: Results, key: str) -> Path:
+def boundaries(results: Results, key: str) -> gpd.GeoDataFrame:
     if key not in (files := boundary_files(results)):
         raise InputError(f"This run has no such `boundaries`. It has {', '.join(files) or 'none'}.")
-    return files[key]
+    zones = gpd.read_file(files[key], layer=0).dropna(subset="geometry")  # the row of people in no zone has none
+    zones.attrs["origin"] = Origin(key, FEATURE)
+    return zones.set_axis(zones.index + 1)
 
 
 def contents(features: gpd.GeoDataFrame) -> Contents:

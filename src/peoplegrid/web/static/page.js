@@ -33,7 +33,7 @@ import { canUndo, commit, put, remove, removeAll, restore, rows, undo, verdict, 
 let info;
 /** @type {ReturnType<typeof openSketch>} */
 let sketch;
-/** The selected row, by its question's key and its id. @type {{key?: string, id?: string}} */
+/** The selected row, by its question's key, and its id or its first feature. @type {{key?: string, id?: string, member?: number}} */
 let selection = {};
 /** A new or changed question that has no answer yet. The table keeps what it had. @type {Question | undefined} */
 let draft;
@@ -51,7 +51,8 @@ const showTable = openTable({
 function selectedRow() {
   const own = rowsOf(rowsOf(selection.key).length ? selection.key : rows.at(-1)?.question.key);
   const firstAnswered = own.find((row) => row.zone.properties.mean !== null);
-  return own.find((row) => row.id === selection.id) ?? firstAnswered ?? own[0];
+  const sameFeature = own.find((row) => row.zone.properties.members.includes(selection.member ?? -1));
+  return sameFeature ?? own.find((row) => row.id === selection.id) ?? firstAnswered ?? own[0];
 }
 
 function show() {
@@ -304,7 +305,7 @@ function rename() {
 /** @param {Row} row */
 async function select(row) {
   leaveCard();
-  selection = { key: row.question.key, id: row.id };
+  selection = { key: row.question.key, id: row.id, member: row.zone.properties.members[0] };
   reveal();
   zoomTo([row]);
   byId("answer-name").focus({ preventScroll: true });
