@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
+import rasterio
+import shapely
 
 from benchmarks.common import DATA
 
@@ -52,7 +55,16 @@ CENSUSES = {
         ("province", "district"),
         "population_2024",
     ),
+    "sumatra_villages": Census(
+        "sumatra_villages",
+        "villages.parquet",
+        "buildings",
+        {"log_buildings_1km": {"file": "buildings", "focal": {"radius": 1000, "statistic": "sum"}, "log": True}},
+        ("id", "subdistrict", "regency", "province"),
+        ("province", "regency"),
+    ),
 }
+VILLAGES = 300  # in a survey of a census that comes with none
 
 
 @cache
@@ -72,12 +84,36 @@ def truth(name):
     return {level: table[[level, "population", "geometry"]].dissolve(level, "sum") for level in CENSUSES[name].levels}
 
 
+@cache
+def frame(name):
+    """Every area that a survey of the census could draw, with its `id` and `population`."""
+    if CENSUSES[name].folder != "germany":
+        table = units(name)
+        return table.assign(id=table[CENSUSES[name].levels[0]].astype(str))
+    # Every block of 2 × 2 cells that has buildings, with the people of its cells that have some.
+    with (
+        rasterio.open(GERMANY.path("buildings.tif")) as buildings,
+        rasterio.open(GERMANY.path("population.tif")) as people,
+    ):
+        is_built, transform, crs = buildings.read(1) > 0, buildings.transform, buildings.crs
+        counted = np.nan_to_num(people.read(1)) * is_built
+    shape = (len(is_built) // 2, 2, -1, 2)
+    row, col = np.nonzero(is_built.reshape(shape).any(axis=(1, 3)))
+    boxes = shapely.box(*(transform * (2 * col, 2 * row + 2)), *(transform * (2 * col + 2, 2 * row)))
+    population = counted.reshape(shape).sum(axis=(1, 3))[row, col].round()
+    return gpd.GeoDataFrame(
+        {"id": np.arange(len(boxes)).astype(str), "population": population}, geometry=boxes, crs=crs
+    )
+
+
 def census_config(name, survey, folder):
     """The config of one of a census's ten surveys. A survey that is given as a list of ids is written to `folder`."""
     census = CENSUSES[name]
     clusters = {"path": str(census.path("surveys.gpkg")), "where": {"survey": survey}}
-    if census.path("surveys.csv").exists():
-        picked = pd.read_csv(census.path("surveys.csv"), dtype={"id": str}).query("survey == @survey").id
+    if not census.path("surveys.gpkg").exists():
+        picked = units(name).id.sample(VILLAGES, random_state=survey)
+        if census.path("surveys.csv").exists():
+            picked = pd.read_csv(census.path("surveys.csv"), dtype={"id": str}).query("survey == @survey").id
         clusters = {"path": str(folder / "survey.gpkg")}
         folder.mkdir(parents=True, exist_ok=True)
         units(name).loc[units(name).id.isin(picked), ["id", "population", "geometry"]].to_file(clusters["path"])

@@ -14,11 +14,10 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import rasterio
-import shapely
 
+from benchmarks import censuses
 from benchmarks.accuracy import scores
-from benchmarks.censuses import CENSUSES, census_config, truth, units
+from benchmarks.censuses import census_config, truth
 from benchmarks.common import command_line, opened, written
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.files import read_json, write_json
@@ -45,22 +44,6 @@ DRAWS = 400
 SECOND = 100  # clusters in a second round
 
 
-def german_blocks():
-    """Every block of 2 × 2 cells that has buildings, with the people of its cells that have some."""
-    census = CENSUSES["germany"]
-    with (
-        rasterio.open(census.path("buildings.tif")) as buildings,
-        rasterio.open(census.path("population.tif")) as people,
-    ):
-        is_built, transform, crs = buildings.read(1) > 0, buildings.transform, buildings.crs
-        counted = np.nan_to_num(people.read(1)) * is_built
-    shape = (len(is_built) // 2, 2, -1, 2)
-    row, col = np.nonzero(is_built.reshape(shape).any(axis=(1, 3)))
-    boxes = shapely.box(*(transform * (2 * col, 2 * row + 2)), *(transform * (2 * col + 2, 2 * row)))
-    population = counted.reshape(shape).sum(axis=(1, 3))[row, col].round()
-    return gpd.GeoDataFrame({"population": population}, geometry=boxes, crs=crs)
-
-
 class Case:
     def __init__(self, name, folder):
         level, self.n = CASES[name]
@@ -71,8 +54,8 @@ class Case:
         }
         self.config, layout = opened(written(folder, content))
         if not layout.prepared.exists():
-            frame = german_blocks() if name == "germany" else units(name)[["population", "geometry"]]
-            frame.assign(id=np.arange(len(frame))).to_file(folder / "frame.gpkg")
+            areas = censuses.frame(name)[["population", "geometry"]]
+            areas.assign(id=np.arange(len(areas))).to_file(folder / "frame.gpkg")
             prepare(self.config, layout)
         self.prepared = Prepared.load(layout.prepared)
         cells, grid, labels = self.prepared.cells, self.prepared.grid, self.prepared.labels
