@@ -18,6 +18,7 @@ import pandas as pd
 from benchmarks.censuses import CENSUSES, census_config, truth, units
 from benchmarks.common import CORES, DATA, command_line, mapped, nigeria_config, opened, written
 from benchmarks.peers import PEERS, people_in_cells
+from benchmarks.scenarios import clean, with_frame
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN
 from peoplegrid.geo.coverage import cover
@@ -71,9 +72,10 @@ def scored_peer(folder, peer, name, content):
     return row | {"bias": estimate.sum() / census.population.sum() - 1}
 
 
-def census(name):
+def census(name, has_frame=False):
     def case(folder, method, survey):
-        content = census_config(name, survey, folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        content = (with_frame(clean, name, folder, survey) if has_frame else clean(name, folder, survey)).config
         if method in PEERS:
             return scored_peer(folder, method, name, content)
         return scored(mapped(folder, content | {"model": {"preset": method}}, 1), truth(name))
@@ -136,6 +138,7 @@ def nigeria(folder, preset, _):
 CASES = {"nigeria": nigeria, "weighted": weighted, "every_radio": every_radio} | {
     name: census(name) for name in CENSUSES
 }
+CASES |= {f"{name}_with_frame": census(name, True) for name in CENSUSES if name != "germany_with_gaps"}
 
 
 def run(folder, case, method, survey):
@@ -156,7 +159,7 @@ def main():
         for case in args.only
         for method in args.methods
         for survey in range(1, 2 if case == "nigeria" else args.surveys + 1)
-        if method not in PEERS or case in (*CENSUSES, "nigeria")  # the other cases test weights and totals
+        if method not in PEERS or case not in ("weighted", "every_radio")  # the other cases test weights and totals
     ]
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         rows = pd.DataFrame(pool.map(run, *zip(*jobs, strict=True)))

@@ -39,7 +39,7 @@ def test_revisits_give_the_growth_rate_with_its_true_error_and_ignore_a_slip():
 def test_a_repeated_count_adds_nothing_to_the_design():
     once = panel(np.random.default_rng(0))[:60].assign(exposure=np.linspace(1, 9, 60), weight=np.linspace(1, 3, 60))
     twice = pd.concat([once, once[:20].assign(date=1.0)], ignore_index=True)
-    found, wanted = (ratio_estimate(table, table["count"].to_numpy(), 1000) for table in (twice, once))
+    found, wanted = (ratio_estimate(table, table["count"].to_numpy(), table.exposure, 1000) for table in (twice, once))
     assert found == pytest.approx(wanted, rel=1e-5)
     weights = bootstrap_weights(twice, 5, np.random.default_rng(0))
     np.testing.assert_array_equal(weights[:20], weights[60:])

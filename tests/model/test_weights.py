@@ -31,7 +31,7 @@ def test_the_jackknife_equals_leaving_each_cluster_out():
     for left in range(24):
         changed = np.where(CLUSTERS.stratum == CLUSTERS.stratum[left], weight * 8 / 7, weight) * (np.arange(24) != left)
         variance += 7 / 8 * (ratio(changed) - ratio(weight)) ** 2
-    found = ratio_estimate(CLUSTERS, CLUSTERS["count"].to_numpy(), 1000)
+    found = ratio_estimate(CLUSTERS, CLUSTERS["count"].to_numpy(), CLUSTERS.exposure, 1000)
     assert (found["estimate"], found["se"]) == pytest.approx((ratio(weight), np.sqrt(variance)))
     assert found["q975"] - found["estimate"] == pytest.approx(2.0796 * found["se"], rel=1e-4)  # t with 21 degrees
 

@@ -11,23 +11,13 @@ import rasterio
 import shapely
 import yaml
 
-from peoplegrid.age_sex.stage import fit_age_sex
-from peoplegrid.config.load import load_config
 from peoplegrid.core.files import read_json
-from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.demo.recipe import Recipe, generate
 from peoplegrid.demo.survey import BANDS
-from peoplegrid.model.fit import fit
 from peoplegrid.model.weights import survey_weights
-from peoplegrid.predict.assemble import assemble
-from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.prepare.stage import prepare
 from peoplegrid.publish.export import export
-from peoplegrid.report.page import write_report
-from peoplegrid.validate.folds import run_batch
-from peoplegrid.validate.stage import write_tables
-from tests.report.helpers import unpacked
+from tests.report.helpers import reported, unpacked
 
 CLOSE = 2e-6  # relative; the store's numbers have seven digits
 
@@ -60,15 +50,7 @@ def released(folder, name, survey, content):
     """Run the workflow's stages on a survey, and export the results."""
     survey.to_file(folder / f"{name}.gpkg")
     own = content | {"output": name, "survey": content["survey"] | {"path": f"{name}.gpkg"}}
-    (folder / f"{name}.yaml").write_text(yaml.safe_dump(own))
-    config, layout = load_config(folder / f"{name}.yaml"), Layout(folder / name)
-    for stage in (prepare, fit, *[fit_age_sex] * (config.age_sex is not None), plan, assemble):
-        stage(config, layout, 1)
-    run_batch(config, layout, MAIN, 0, 1, 1)
-    write_tables(config, layout)
-    manifest = f'{{"inputs": [], "seed": 1, "versions": {{}}, "config": {config.model_dump_json()}}}'
-    (layout.root / "manifest.json").write_text(manifest)
-    write_report(config, layout)
+    _, layout = reported(folder / f"{name}.yaml", own)
     export(layout.root, folder / f"{name}-public")
     return layout, folder / f"{name}-public"
 

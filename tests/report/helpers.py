@@ -1,10 +1,25 @@
 import base64
 import re
+from collections import defaultdict
+from pathlib import Path
 
+import yaml
+
+from peoplegrid.age_sex.stage import fit_age_sex
 from peoplegrid.config.load import load_config
-from peoplegrid.core.layout import Layout
+from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.model.fit import fit
+from peoplegrid.predict.assemble import assemble
+from peoplegrid.predict.plan import plan
+from peoplegrid.prepare.stage import prepare
+from peoplegrid.query.stage import write_zones
+from peoplegrid.report.checks import judge
 from peoplegrid.report.facts import Facts
+from peoplegrid.report.manifest import write_manifest
+from peoplegrid.report.page import write_report
 from peoplegrid.report.sites import Sites
+from peoplegrid.validate.folds import run_batch
+from peoplegrid.validate.stage import write_tables
 
 
 def facts_of(results):
@@ -17,3 +32,20 @@ def unpacked(page):
         r"data:image/svg\+xml;base64,([^\"]+)", lambda found: base64.b64decode(found[1]).decode(), page.read_text()
     )
     return re.sub(r"data:image/png;base64,[^\"]+", "", text)
+
+
+def reported(path, content):
+    """Write a config and run the workflow's stages in this process. Returns the config and the layout."""
+    path.write_text(yaml.safe_dump(content))
+    config = load_config(path)
+    layout = Layout(Path(config.output))
+    for stage in (prepare, fit, *[fit_age_sex] * (config.age_sex is not None), plan, assemble):
+        stage(config, layout, 1)
+    if config.validation.folds:
+        run_batch(config, layout, MAIN, 0, 1, 1)
+        write_tables(config, layout)
+    for key in config.zones:
+        write_zones(config, layout, key, 1, judge(Facts.of_run(config, layout)))
+    write_manifest(config, layout, defaultdict(list))
+    write_report(config, layout)
+    return config, layout

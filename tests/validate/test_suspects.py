@@ -27,5 +27,10 @@ def test_a_count_far_above_its_prediction_or_taken_for_a_slip_is_suspect(table):
 def test_the_verdict_names_suspects_that_matter_but_not_in_a_copy_for_publication(table):
     private, public = suspects(0.3, table), suspects(0.3, table).withheld()
     assert private.grade == public.grade == "caution" and suspects(0.005, table).grade == "pass"
+    assert (
+        suspects(0.04, table).grade == "note"
+        and "count them again" in private.answer
+        and "exclude" not in private.answer
+    )
     assert "c0" in private.answer and "30.0%" in private.answer
     assert "c0" not in public.answer and "30" not in public.answer

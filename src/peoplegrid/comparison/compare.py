@@ -187,7 +187,7 @@ def _comparison(
     def describe_chunk(drawn: Drawn) -> tuple[dict[str, np.ndarray], Side, Side]:
         one, other = _side(drawn), theirs(drawn.zones)
         in_both = ~np.isnan(one.mean + other.mean)
-        columns = describe(one, other) | {"mapped_share": drawn.mapped_share, "is_unsettled": drawn.is_unsettled}
+        columns = describe(one, other) | {"mapped_share": drawn.mapped_share, "remark": drawn.remark}
         return columns, one.total(in_both), other.total(in_both)
 
     asked = ours.drawer.divider.ask(zoning.groups, zoning.years)
@@ -197,7 +197,7 @@ def _comparison(
         raise InputError(
             f"No zone has figures from both {ours.name} and {other_name}. Check that they cover the zones."
         )
-    notes = ours.notes(zones, columns["mapped_share"], columns.pop("is_unsettled"))
+    notes = ours.notes(zones, columns["mapped_share"], columns.pop("remark"))
     add_note(notes, np.flatnonzero(np.isnan(columns["other"])), stored("the other source has no figure for it"))
     if other_share is not None:
         columns["other_share"] = other_share

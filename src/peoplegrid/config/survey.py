@@ -30,6 +30,13 @@ class Sample(Section):
     """The same seed picks the same clusters."""
 
 
+class Shapes(FileSource):
+    """Outlines for a table of counts."""
+
+    id: str | None = None
+    """The column that holds the table's ids. By default, the one of the same name."""
+
+
 class SurveyConfig(FileSource):
     id: str = "id"
     """The column of cluster ids. If it is not given and there is no `id` column, rows are numbered from 1."""
@@ -42,8 +49,12 @@ class SurveyConfig(FileSource):
     them, and is scaled up. If the survey has no counts of people, the map is of households alone."""
     coverage: str | None = None
     """The column of the share of each cluster's people that was counted, such as 0.8. Empty means all."""
+    frame: Shapes | None = None
+    """Every area that could have been drawn. A survey that has no outlines is joined to it by id."""
+    reached: str | None = None
+    """The column that is false where a cluster was drawn but not counted. Keep such rows: they adjust the weights."""
     exclude: dict[str, str] = Field(default={})
-    """Clusters to leave out, each with the reason: `{EA17: flooded}`."""
+    """Clusters to leave out, each with the reason: `{EA17: flooded}`. They count as not reached."""
     radius: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
     """For clusters given as points: their radius in metres, or the column that holds it."""
     displacement: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
@@ -67,13 +78,6 @@ class SurveyConfig(FileSource):
         if self.households and self.coverage and self.listing and self.listing.size:
             raise ValueError("give `households` or `coverage`, not both: each scales the listing to the whole cluster")
         return self
-
-
-class Shapes(FileSource):
-    """Outlines for a table of counts."""
-
-    id: str | None = None
-    """The column that holds the table's ids. By default, the one of the same name."""
 
 
 class KnownTotals(FileSource):

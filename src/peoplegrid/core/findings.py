@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from peoplegrid.core.errors import InputError, PeoplegridError
 
 SHOWN = 5  # examples in one message
+Doubt = Literal["sample", "outlines", "layers", "inputs"]
 
 
 def some(items: Iterable[object], shown: int = SHOWN) -> str:
@@ -21,6 +23,7 @@ class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     read: dict[str, str] = field(default_factory=dict)  # what the inputs hold, by topic
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # the kind and words of warnings for the verdict
 
     @contextmanager
     def collect(self) -> Iterator[None]:
@@ -33,6 +36,12 @@ class Findings:
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+
+    def doubt(self, kind: Doubt, message: str) -> None:
+        """Warn of something that puts the total in doubt."""
+        if message not in self.warnings:
+            self.doubts.append((kind, message))
+        self.warn(message)
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -273,13 +273,13 @@ def refuse_merged(frame: pd.DataFrame, name: str) -> None:
     refuse(frame, merged, f"the count `{name}` is merged with the cell above", "Give each row its own count")
 
 
-def counts(frame: pd.DataFrame, name: str) -> np.ndarray:
+def counts(frame: pd.DataFrame, name: str, if_missing: str = "Or else remove the row") -> np.ndarray:
     """A column of people: whole, not negative and never missing. Every kind of fault is reported at once."""
     refuse_merged(frame, name)
     found, shown = numbers(frame, name, strict=False, of_people=True), text(frame, name)
     empty = np.isin([value.lower() for value in shown], NO_NUMBER)
     faults = [
-        (empty, "is missing", "Enter the count, 0 if nobody lives there, or remove the row"),
+        (empty, "is missing", f"Enter the count, or 0 if nobody lives there. {if_missing}"),
         (np.isnan(found) & ~empty, "is not a number", "Enter the count in digits"),
         (found < 0, "is negative", "Enter the count, or remove the row if this is a code for missing"),
         (np.abs(found - np.round(found)) > 1e-6, "is fractional", "Enter the whole number of people counted"),

@@ -114,6 +114,11 @@ class Mosaic:
         self.spread(window, sums)
         return sums.result().astype(self.dtype)
 
+    @property
+    def pixels_per_cell(self) -> float:
+        """Along a cell's side, up to 16."""
+        return self._step(self.lattices[0]) / NODE_SPACING
+
     def spread(self, window: Window, sums: Sums) -> None:
         """Share out the pixels over a window among the wanted cells of `sums`."""
         for lattice in self.lattices:

@@ -26,7 +26,7 @@ from peoplegrid.model.screening import covariate_table, screening_table
 from peoplegrid.model.stan.laplace import scattered, standardise
 from peoplegrid.model.stan.sampling import Sampled, sample, summary_table, write_draws
 from peoplegrid.model.stan.toolchain import compiled, executable
-from peoplegrid.model.weights import ratio_estimate, unmapped_share
+from peoplegrid.model.weights import expansion_estimate, ratio_estimate, unmapped_share
 from peoplegrid.prepare.prepared import Prepared, Survey, refuse_too_few
 
 log = logging.getLogger(__name__)
@@ -164,6 +164,8 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
         "empty_clusters": int((count == 0).sum()),
         "unmapped_share": unmapped_share(clusters),
         "design_based": None,
+        "expansion": None,
+        "response": prepared.response,
     }
     if facts["unmapped_share"]:
         log.warning(
@@ -179,5 +181,9 @@ def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
         )
     if prepared.cells is not None:
         people = count / adjust.mean_counted(clusters, draws.source, draws.growth)
-        facts["design_based"] = ratio_estimate(clusters, people, float(prepared.cells.exposure.sum(dtype=float)))
+        facts["design_based"] = ratio_estimate(
+            clusters, people, clusters.exposure.to_numpy(), float(prepared.cells.exposure.sum(dtype=float))
+        )
+        if prepared.frame:
+            facts["expansion"] = expansion_estimate(clusters, people, prepared.frame.size)
     return facts

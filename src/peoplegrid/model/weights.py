@@ -123,11 +123,28 @@ def bootstrap_weights(clusters: pd.DataFrame, draws: int, rng: np.random.Generat
     return weights[cluster_codes(clusters)] * survey_weights(clusters)[:, None]
 
 
-def ratio_estimate(clusters: pd.DataFrame, people: np.ndarray, total_exposure: float) -> dict[str, float]:
+def expansion_estimate(clusters: pd.DataFrame, people: np.ndarray, n_areas: int) -> dict[str, float]:
+    """The people in a frame of so many areas, which needs no map.
+
+    It is the sum of weight × people if the weights add up to about the frame's size, and so are one over each chance.
+    Weights in any other unit, or none, give the weighted mean of the people, times the number of areas.
+    """
+    ones, n_clusters = np.ones(len(clusters)), cluster_codes(clusters).max() + 1
+    if "weight" in clusters:
+        chance = 1 / clusters.weight.to_numpy(float)
+        areas = ratio_estimate(clusters, ones, chance, n_clusters)
+        if abs(areas["estimate"] - n_areas) < 3 * areas["se"]:
+            return ratio_estimate(clusters, people, chance, n_clusters)
+    return ratio_estimate(clusters, people, ones, n_areas)
+
+
+def ratio_estimate(
+    clusters: pd.DataFrame, people: np.ndarray, exposure: np.ndarray, total_exposure: float
+) -> dict[str, float]:
     """Weighted people per unit of exposure, times all exposure, with a stratified jackknife's 95% interval."""
     stratum, code = strata(_first_visits(clusters)), cluster_codes(clusters)
     size = np.bincount(stratum)[stratum]
-    weighted = np.array([np.bincount(code, survey_weights(clusters) * part) for part in (people, clusters.exposure)])
+    weighted = np.array([np.bincount(code, survey_weights(clusters) * part) for part in (people, exposure)])
     total = weighted.sum(axis=1, keepdims=True)
     own_stratum = np.array([np.bincount(stratum, values)[stratum] for values in weighted])
     without = total - own_stratum + (own_stratum - weighted) * size / (size - 1)

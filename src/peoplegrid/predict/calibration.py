@@ -14,8 +14,18 @@ from peoplegrid.model.weights import bootstrap_weights, survey_weights, visits
 POWER_SD = 0.1  # prior sd of the power of expected people by which calibration corrects cells
 # The sd between the largest regions of what the fit misses: its typical value, and the sd of its log.
 REGION_SD, REGION_SD_SPREAD = 0.04, 0.7
+# Regions that a survey did not visit are seldom a random choice: they are remote, unsafe or poor. This is the sd of the
+# log of how far they differ from the others, beyond what the model expects. They share half of its variance.
+UNVISITED_SD = 0.2
 SIZE_CLASS = 30  # clusters of like size that share an estimate of their relative error
 BANDWIDTH = 0.2  # on the log scale: how near a simulated count must be to the real one to stand for it
+
+
+def unvisited_errors(region: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Log factors of mean one, (regions, draws). `region` numbers the unvisited area of each, and is -1 elsewhere."""
+    noise = rng.standard_normal((region.max() + 2, n_draws))
+    errors = UNVISITED_SD * (noise[region] + noise[-1]) / np.sqrt(2) - UNVISITED_SD**2 / 2
+    return np.asarray(errors * (region >= 0)[:, None])
 
 
 def off_map_share(count: np.ndarray, on_map: np.ndarray, off_map: np.ndarray) -> np.ndarray:
@@ -53,6 +63,7 @@ class Resampling:
             count_variance(clusters),
             visits(clusters),
         )
+        self.exposure_sd = np.broadcast_to(clusters.get("exposure_sd", 0.0), len(count))
         self.rng = secret_generator([seed, 3], count)
         self.weight, self.resampled = survey_weights(clusters), bootstrap_weights(clusters, n_draws, self.rng)
         self.counted = count[:, None] / np.where(self.rng.random(self.resampled.shape) < slip[:, None], SLIP_FACTOR, 1)
@@ -96,6 +107,11 @@ class Resampling:
         weight = between / (between + variance[:, None])
         noise = np.sqrt((1 - weight) * between) * self.rng.standard_normal(weight.shape)
         return np.asarray(weight * estimate[:, None] + noise)
+
+    def exposure_error(self, fitted: np.ndarray) -> np.ndarray:
+        """Draws of the log factor by which all densities are off, if the exposure inside the outlines is in doubt."""
+        sd = np.average(self.exposure_sd, weights=self.weight * fitted.mean(axis=1))
+        return np.asarray(sd * self.rng.standard_normal(fitted.shape[1]) - sd**2 / 2)
 
     def unseen_error(self, share: np.ndarray, fitted: np.ndarray, noisy: np.ndarray) -> np.ndarray:
         """Where a few clusters outweigh the rest, a bootstrap sees too little of the log ratio's error.

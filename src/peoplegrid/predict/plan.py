@@ -23,6 +23,7 @@ from peoplegrid.geo.z_order import z_order
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
+from peoplegrid.predict.calibration import unvisited_errors
 from peoplegrid.predict.dating import add_forecast, people_by_group
 from peoplegrid.predict.predictor import CHUNK, Predictor
 from peoplegrid.predict.quantiles import quantile_table
@@ -64,6 +65,9 @@ def _apply(
     squares = prepared.unsettled.squares if prepared.unsettled and posterior.off_map else None
     predictor = Predictor(posterior, adjust, [cells], config.seed, squares, threads)
     predictor.calibrate(prepared.survey, config.variants[variant])
+    if prepared.unvisited and config.variants[variant].preset == "default":
+        region, rng = prepared.labels.among(prepared.unvisited), np.random.default_rng([config.seed, 9])
+        predictor.shift(unvisited_errors(region, predictor.recipe.n_draws, rng))
     chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
     features = Features.concatenate(list(in_threads(predictor.features, chunks, threads)))
     if config.projection and config.projection.totals and not config.known_totals:
@@ -74,6 +78,10 @@ def _apply(
     if squares and posterior.off_map_regressors:
         features = Features.concatenate([features, predictor.off_map_features(squares)])
         extrapolated = np.append(extrapolated, posterior.off_map_regressors.outside(squares, n_covariates))
+    if prepared.frame and prepared.grid:
+        extrapolated |= np.concatenate(
+            [prepared.frame.lacks(one.row, one.col, prepared.grid.width) for one in (cells, squares) if one]
+        )
     return Applied(features, predictor.recipe, extrapolated, draws.source, draws.growth)
 
 
@@ -211,6 +219,8 @@ def write_plan(
         about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
         if prepared.coast:
             about["has_coast"] = True
+        if prepared.unvisited:
+            about["unvisited"] = prepared.unvisited
         if isinstance(features, SplitFeatures):
             about["square_bins"] = features.square_bin.shape[1]
         if isinstance(recipe, StackedRecipe):

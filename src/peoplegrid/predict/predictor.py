@@ -213,7 +213,7 @@ class Predictor:
             pieces = survey.pieces
             if len(astride := np.unique(pieces.cluster[largest[pieces.region] != region[pieces.cluster]])):
                 fitted[astride] = self._on_map(survey.subset(astride), False)
-        error = resampling.unseen_error(share, fitted, self._on_map(survey, True))
+        error = resampling.unseen_error(share, fitted, self._on_map(survey, True)) + resampling.exposure_error(fitted)
         self.shift(resampling.log_ratio(share, fitted) + error, on_map)
 
     def _calibrate_off_map(self, survey: Survey, resampling: Resampling, share: np.ndarray) -> None:

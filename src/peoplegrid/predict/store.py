@@ -107,6 +107,11 @@ class Store:
             )
         return load_array(self.folder / "groups.npy")
 
+    @property
+    def unvisited(self) -> list[list[str]]:
+        """The paths of the regions that the survey did not visit."""
+        return list(self.about.get("unvisited", []))
+
     @cached_property
     def unsettled(self) -> UnsettledLand | None:
         """The land on which the squares' people live."""

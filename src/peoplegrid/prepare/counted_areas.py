@@ -15,7 +15,7 @@ from peoplegrid.io.placing import overlapping, refuse_faults, remedy_for
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows, to_grid
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
-from peoplegrid.prepare.outlines import read_outlines, with_outlines
+from peoplegrid.prepare.outlines import read_outlines, with_counted_outlines
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 MISFIT = 0.2  # of the smaller area; small neighbours whose outlines were simplified one by one overlap by up to this
@@ -77,7 +77,7 @@ def counted_features(config: KnownTotals, regions: Regions | None = None) -> gpd
     features, ids, count = features[keep], ids[keep], count[keep]
     refuse_coded_counts(features, config.count, count)
     if _needs_outlines(features, regions):
-        features = with_outlines(features, config, regions)
+        features = with_counted_outlines(features, config, regions)
     se = numbers(features, config.se) if config.se else np.zeros(len(ids))
     dimensions = shapely.get_dimensions(features.geometry.to_numpy())
     faults = [

@@ -16,10 +16,12 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import Field, Window
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.locate import locate
+from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.counted_areas import area_ids, counted_features, read_known_totals
 from peoplegrid.prepare.further_maps import Maps, join_maps
 from peoplegrid.prepare.layers.categories import Categories, Polygons, open_categories
 from peoplegrid.prepare.layers.derive import Deriver, open_rasters
+from peoplegrid.prepare.layers.inside import Inside
 from peoplegrid.prepare.study_area import StudyArea, nominal_area, study_area
 from peoplegrid.prepare.survey.border import keep_mapped
 from peoplegrid.prepare.survey.clusters import Clusters, read_clusters
@@ -38,6 +40,7 @@ class Inputs:
     shapes: np.ndarray | None = None  # of the clusters in the grid's CRS; None for a cluster that has no place on it
     exposure: Field | None = None
     maps: Maps | None = None  # those that `exposure` joins, if there are several
+    inside: list[Inside] = field(default_factory=list)  # of those maps that know the inside of cells
     extent: Field | None = None  # NaN where no file of the exposure reaches
     covariates: dict[str, Field] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)  # settlement and regions
@@ -60,7 +63,9 @@ def gather(config: Config, findings: Findings, threads: int = 1, quick: bool = F
         inputs.study, area = _study_area(config, inputs.clusters, findings)
     if inputs.study:
         with findings.collect():
-            _open_layers(config, inputs, Deriver(inputs.study.grid, area, findings, _radius(config), threads, quick))
+            grid, clusters = inputs.study.grid, inputs.clusters
+            outlines = to_grid(clusters.rows, grid).geometry.to_numpy() if clusters and clusters.is_located else None
+            _open_layers(config, inputs, Deriver(grid, area, findings, _radius(config), threads, quick, outlines))
     else:
         _open_without_grid(config, findings)
     if not config.survey and config.known_totals:
@@ -116,6 +121,7 @@ def _open_layers(config: Config, inputs: Inputs, deriver: Deriver) -> None:
             if config.exposure.also and inputs.study:
                 inputs.maps = join_maps(config.exposure, exposure, deriver, inputs.study)
             inputs.exposure = inputs.maps.exposure if inputs.maps else exposure
+            inputs.inside = list(deriver.inside.values())
             inputs.extent = _extent([config.exposure, *config.exposure.also.values()], deriver)
     for name, covariate in config.covariates.items():
         if covariate.path:

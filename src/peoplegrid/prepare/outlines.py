@@ -15,16 +15,23 @@ from peoplegrid.io.placing import refuse_faults
 from peoplegrid.io.vectors import read_features
 
 
-def with_outlines(rows: pd.DataFrame, config: KnownTotals, regions: Regions | None) -> gpd.GeoDataFrame:
-    """The rows, each with the union of the outlines that have its id, in `known_totals.shapes` or else `regions`.
-
-    Areas that share a name are told apart by the larger `regions.levels` that both files have. Their ids are then
-    written as `North/Central`.
-    """
+def with_counted_outlines(rows: pd.DataFrame, config: KnownTotals, regions: Regions | None) -> gpd.GeoDataFrame:
+    """Known totals, with their outlines from `known_totals.shapes` or else `regions`."""
     levels = regions.levels if regions else []
     outlines = read_outlines(rows, config, regions)
     column = config.shapes.id if config.shapes and config.shapes.id else _id_column(rows, config.id, outlines, levels)
-    ids, names = text(rows, config.id), _keys(spelled_as(rows, config.id, outlines, column))
+    return with_outlines(rows, config.id, outlines, column, levels)
+
+
+def with_outlines(
+    rows: pd.DataFrame, id: str, outlines: gpd.GeoDataFrame, column: str, levels: list[str]
+) -> gpd.GeoDataFrame:
+    """The rows, each with the union of the outlines whose `column` is its `id`.
+
+    Areas that share a name are told apart by the larger `levels` that both files have. Their ids are then written as
+    `North/Central`.
+    """
+    ids, names = text(rows, id), _keys(spelled_as(rows, id, outlines, column))
     known = _keys(text(outlines, column))
     remedy = f"Spell it as there ({some(sorted(set(text(outlines, column))))}), or leave the row out with `where`"
     problem = f"no outline in {origin(outlines).name} has this `{column}`"
@@ -48,7 +55,7 @@ def with_outlines(rows: pd.DataFrame, config: KnownTotals, regions: Regions | No
     refuse_faults(outlines[used], text(outlines, column)[used])
     parts = pd.Series(outlines.geometry.to_numpy())[used].groupby(known[used])
     whole = {name: shapely.union_all(group.to_numpy()) for name, group in parts}
-    table = pd.DataFrame(rows).drop(columns="geometry", errors="ignore").assign(**{find_column(rows, config.id): ids})
+    table = pd.DataFrame(rows).drop(columns="geometry", errors="ignore").assign(**{find_column(rows, id): ids})
     joined = gpd.GeoDataFrame(table, geometry=[whole[name] for name in names], crs=outlines.crs)
     joined.attrs["origin"] = origin(rows)
     return joined

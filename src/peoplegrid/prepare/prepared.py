@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,13 @@ from peoplegrid.core.files import Arrays, atomic, load_array, read_json, save_ar
 from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
+from peoplegrid.geo.packed import Packed
+from peoplegrid.language.message import as_json, from_json
 
 FEWEST_CLUSTERS = 5  # with people and exposure, behind a map
 FEWEST_AREAS = 3  # the same without a survey; a small country may publish the totals of only a few provinces
 EMPTY_SHARE = 0.01  # of clusters with exposure but no people, from which empty land is modelled
+FRAME_LAYER = "log_exposure_of_frame_area"
 PLACES = 50  # cells that stand for all those where a displaced cluster may lie
 
 
@@ -47,6 +50,13 @@ class Labels:
         codes = {path: code for code, path in enumerate(self.paths(depth))}
         return np.array([codes[tuple(path[:depth])] for path in self.regions])
 
+    def among(self, larger: list[list[str]]) -> np.ndarray:
+        """For each smallest region, the one of these paths that holds it, or -1."""
+        found = np.full(len(self.regions), -1)
+        for number, path in enumerate(larger):
+            found[[region[: len(path)] == path for region in self.regions]] = number
+        return found
+
 
 @dataclass(frozen=True)
 class Cells(Arrays):
@@ -68,7 +78,7 @@ class Pieces(Cells):
     """
 
     cluster: np.ndarray  # int32 row of the cluster table
-    share: np.ndarray  # float64: the part of the cell that the cluster covers
+    share: np.ndarray  # float64: the part of the cell's exposure that lies in the cluster
 
     def of_clusters(self, chosen: np.ndarray) -> Self:
         """The pieces of the clusters with these numbers, which are numbered anew in that order."""
@@ -114,7 +124,9 @@ class Survey:
     people, households has them, and is NaN if unknown. Where exposure is both
     a column and a map, is_lump marks those that cover no settled cell, such as points: all of their
     exposure is in one piece. With displaced points, displacement is in metres, and place_variance is that of log
-    density between a cluster's places. An id repeats only for a revisit, on another date.
+    density between a cluster's places. Where outlines hold more than their share of the cells that they cut,
+    exposure_sd is the sd of log exposure, an error that all clusters share. An id repeats only for a revisit, on
+    another date.
     """
 
     clusters: pd.DataFrame
@@ -155,6 +167,21 @@ class Unsettled:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """The areas that the survey could have drawn."""
+
+    size: int  # of those on the map
+    land: Runs  # the cells that they touch
+    outlines: Packed
+
+    def lacks(self, row: np.ndarray, col: np.ndarray, width: int) -> np.ndarray:
+        """Which of these cells had no chance."""
+        line = self.land.row.astype(np.int64) * width
+        edges = np.column_stack([line + self.land.start, line + self.land.stop]).ravel()
+        return np.searchsorted(edges, row.astype(np.int64) * width + col, "right") % 2 == 0
+
+
+@dataclass(frozen=True)
 class Prepared:
     labels: Labels
     survey: Survey
@@ -166,6 +193,10 @@ class Prepared:
     # Where the regions are polygons: the settled cells that they cover in part, and the positions of those beyond them.
     coast: Coast | None = None
     in_no_region: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    frame: Frame | None = None
+    unvisited: list[list[str]] = field(default_factory=list)  # the paths of the regions that the survey did not visit
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
+    response: list[dict[str, Any]] = field(default_factory=list)  # the rows of `response_by_stratum`
 
     def save(self, folder: Path) -> None:
         with atomic(folder) as scratch:
@@ -177,7 +208,18 @@ class Prepared:
             if self.coast:
                 self.coast.save(scratch / "coast")
             save_array(scratch / "in_no_region.npy", self.in_no_region)
-            about = {"labels": asdict(self.labels), "grid": self.grid and asdict(self.grid), "notes": self.notes}
+            about: dict[str, Any] = {
+                "labels": asdict(self.labels),
+                "grid": self.grid and asdict(self.grid),
+                "notes": self.notes,
+                "doubts": [(kind, as_json(said)) for kind, said in self.doubts],
+                "response": self.response,
+                "unvisited": self.unvisited,
+            }
+            if self.frame:
+                self.frame.land.save(scratch / "frame" / "land")
+                self.frame.outlines.save(scratch / "frame")
+                about["frame_size"] = self.frame.size
             if self.unsettled and self.survey.unsettled:
                 self.unsettled.squares.save(scratch / "squares")
                 self.unsettled.land.save(scratch / "land")
@@ -194,6 +236,9 @@ class Prepared:
                 squares=Cells.load(folder / "squares"), land=Runs.load(folder / "land"), **about["unsettled"]
             )
             square_pieces = Pieces.load(folder / "square_pieces")
+        frame = None
+        if "frame_size" in about:
+            frame = Frame(about["frame_size"], Runs.load(folder / "frame" / "land"), Packed.load(folder / "frame"))
         clusters = pd.read_parquet(folder / "clusters.parquet")
         pieces = (DisplacedPieces if "place_variance" in clusters else Pieces).load(folder / "pieces")
         return cls(
@@ -206,6 +251,10 @@ class Prepared:
             unsettled=unsettled,
             coast=Coast.load(folder / "coast") if (folder / "coast").is_dir() else None,
             in_no_region=load_array(folder / "in_no_region.npy"),
+            frame=frame,
+            unvisited=about["unvisited"],
+            doubts=[(kind, from_json(said)) for kind, said in about["doubts"]],
+            response=about["response"],
         )
 
 

@@ -22,6 +22,9 @@ from peoplegrid.prepare.further_maps import with_map_shares
 from peoplegrid.prepare.gather import Inputs, gather
 from peoplegrid.prepare.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.prepare.survey import displacement, pieces
+from peoplegrid.prepare.survey.edges import note_poor_outlines, share_edges
+from peoplegrid.prepare.survey.frame import with_frame
+from peoplegrid.prepare.survey.representation import note_unrepresentative, unvisited_regions
 from peoplegrid.prepare.unsettled import with_unsettled_land
 
 log = logging.getLogger(__name__)
@@ -65,7 +68,14 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     width = grid.width if grid else 1
     row, col = (np.where(links.key >= 0, part, -1).astype(np.int32) for part in np.divmod(links.key, width))
     every = Pieces(row, col, links.exposure.astype(np.float32), **on_links, cluster=links.cluster, share=links.share)
-    survey = Survey(_cluster_table(inputs, every), every.take(every.exposure > 0))
+    count, exposure_sd = inputs.clusters.table["count"].to_numpy(), np.zeros(len(inputs.clusters.table))
+    has_outlines = bool(settled and config.survey) and inputs.columns.exposure is None
+    if has_outlines and inputs.shapes is not None:
+        every, exposure_sd = share_edges(every, count, inputs.shapes, width, inputs.inside, findings)
+        note_poor_outlines(every, count, findings)
+    survey = Survey(_cluster_table(inputs, every), every.take(every.exposure * every.share > 0))
+    if exposure_sd.any():
+        survey.clusters["exposure_sd"] = exposure_sd
     if settled and inputs.columns.exposure is not None:
         survey.clusters["is_lump"] = is_lump
     if is_displaced.any():
@@ -75,17 +85,24 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
         _note_unmapped(survey, links, settled, width, findings)
     findings.raise_errors()
+    response = [] if inputs.clusters.response is None else inputs.clusters.response.reset_index().to_dict("records")
+    prepared = Prepared(labels, survey, grid, None, None, findings.warnings, doubts=findings.doubts, response=response)
     if not settled or unmapped_layers(config):
-        return Prepared(labels, survey, grid if inputs.shapes is not None else None, None, None, findings.warnings)
+        return replace(prepared, grid=grid if inputs.shapes is not None else None)
     row, col = (part.astype(np.int32) for part in np.divmod(keys, width))
     cells = Cells(row, col, exposure, **on_cells)
     cells = cells.take(exposure > 0) if is_new.any() else cells
-    prepared = Prepared(labels, survey, grid, cells, settled.mapped, findings.warnings)
+    prepared = replace(prepared, cells=cells, mapped=settled.mapped)
     if regions:
         in_no_region = np.delete(np.arange(len(settled.keys)), under(regions.runs, settled.keys, width)[1])
         prepared = replace(prepared, coast=coast, in_no_region=in_no_region)
-    prepared = with_context(with_map_shares(prepared, inputs.maps, threads))
-    return with_unsettled_land(prepared, inputs, threads)
+    prepared = with_map_shares(prepared, inputs.maps, threads)
+    if config.survey and inputs.clusters.frame is not None:
+        prepared = with_frame(prepared, inputs.clusters.frame, config.survey)
+    if config.survey:
+        prepared = replace(prepared, unvisited=unvisited_regions(prepared))
+        note_unrepresentative(prepared, findings)
+    return with_unsettled_land(with_context(prepared), inputs, threads)
 
 
 def _with_exposure_column(
@@ -208,7 +225,9 @@ def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:
             f"{labels.counted}, {people / clusters['count'].sum():.1%} of those counted."
         )
     if len(clusters) >= FEWEST_CLUSTERS and clusters["count"].min() == clusters["count"].max() > 0:
-        findings.warn(f"Every count is {clusters['count'].max():,}. Check that `count` names the column of people.")
+        findings.doubt(
+            "inputs", f"Every count is {clusters['count'].max():,}. Check that `count` names the column of people."
+        )
     for name, values in zip(labels.covariates, survey.pieces.covariates.T, strict=True):
         if len(values) and np.ptp(values) <= 1e-6 * np.abs(values).max():
             findings.warn(
@@ -231,7 +250,8 @@ def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width:
     order = np.argsort(bare.key)
     unknown = np.delete(bare.cluster[order], under(settled.mapped, bare.key[order], width)[1])
     if len(unknown):
-        findings.warn(
+        findings.doubt(
+            "inputs",
             f"Clusters {some(survey.clusters['id'][np.sort(unknown)])} lie where `exposure` is unknown, and their "
-            "people raise the totals. If they are outside the study area, set `grid.mastergrid` to the exposure."
+            "people raise the totals. If they are outside the study area, set `grid.mastergrid` to the exposure.",
         )

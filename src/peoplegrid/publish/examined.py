@@ -41,6 +41,7 @@ ABOUT = {
     "square_bins",
     "members",
     "has_coast",
+    "unvisited",
 }
 
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.config.predict import Predict
@@ -95,6 +96,11 @@ def _write_map(config: Config, prepared: Prepared, plan: Store, public: Layout) 
             f"Some of `regions` are clusters of the survey ({some(np.array(regions))}), and the map would give away "
             "their places and counts. Drop the smallest of `regions.levels`, or merge those regions, and run again."
         )
+    if prepared.frame and _shows_clusters(prepared, prepared.frame.outlines.shapes()):
+        raise ResultsError(
+            "The areas of `survey.frame` show which places are clusters of the survey, and the map follows their "
+            "outlines. Give the whole frame as it was before the draw, or remove `survey.frame`, and run again."
+        )
     if known := Known.open(plan):
         _refuse_counted_clusters(config, prepared, known)
         log.warning("The copy holds the outline and the count of every area of `known_totals`.")
@@ -102,6 +108,11 @@ def _write_map(config: Config, prepared: Prepared, plan: Store, public: Layout) 
     here = Predict(draws=config.predict.draws, coarser=config.predict.coarser)  # never on the run's batch system
     assemble(config.model_copy(update={"predict": here}), public, THREADS)
     remove(public.work)
+
+
+def _shows_clusters(prepared: Prepared, frame: np.ndarray) -> bool:
+    """The frame's ids are not published, so only its outlines count."""
+    return Outlines(prepared, frame).single_out_clusters(pd.Series([""] * len(frame)))
 
 
 def _refuse_counted_clusters(config: Config, prepared: Prepared, known: Known) -> None:

@@ -11,13 +11,16 @@ import shapely
 from tqdm import tqdm
 
 from peoplegrid.core.errors import ResultsError
+from peoplegrid.core.findings import some
 from peoplegrid.core.seeds import hashed
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
+from peoplegrid.language import stored
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.known import Known
 from peoplegrid.predict.totals.overlay import SMALL
+from peoplegrid.prepare.prepared import Labels
 from peoplegrid.query.classes import Crossed, PerPerson
 from peoplegrid.query.division import Asked, Divider, Zone
 from peoplegrid.query.options import Counting
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
 CHUNK_DRAWS = 1_000_000  # zones × rows × draws
+UNSETTLED = stored("no mapped settlement")
+UNVISITED = stored("{share:.0%} of its people live where the survey did not go ({regions})")
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Drawn:
     extrapolated_share: np.ndarray  # of each zone's expected people
     off_map: np.ndarray  # (zones, rows): mean people off the settlement map
     expected_off_map: np.ndarray  # (zones, draws), of all ages, at the map's date
-    is_unsettled: np.ndarray  # the zone is mapped, and holds no settled cell
+    remark: np.ndarray  # text, most often empty: on a zone with no settled cell, or with people in unvisited regions
     per_person: PerPerson | None  # if people are weighted
 
 
@@ -163,7 +168,30 @@ class Drawer:
         settled = np.bincount(zone_of_part, _sums(parts.weight, parts) * ~is_off_map, len(areas))
         cells = np.bincount(runs.owner, runs.share * (runs.stop - runs.start), len(areas))
         is_unsettled = (mapped > 0) & (settled <= SMALL * np.minimum(1, cells))
-        return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, is_unsettled, per_person)
+        remark = self._on_unvisited(selection)
+        remark[is_unsettled] = UNSETTLED
+        return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, remark, per_person)
+
+    def _on_unvisited(self, selection: Selection) -> np.ndarray:
+        """For each zone, a remark if a hundredth of its people or more live where the survey did not go."""
+        store, remarks = self.store, np.full(len(selection), "", object)
+        if not store.unvisited:
+            return remarks
+        region = self._unvisited_of_group[store.cells.group[selection.cell]]
+        shape = (len(selection), len(store.unvisited) + 1)  # the first column is for all other regions
+        people = np.bincount(
+            selection.owner * shape[1] + region + 1, selection.weight * store.mean[selection.cell], np.prod(shape)
+        ).reshape(shape)
+        shares = people[:, 1:] / np.maximum(people.sum(axis=1, keepdims=True), 1e-300)
+        for zone in np.flatnonzero(shares.sum(axis=1) >= 0.01).tolist():
+            named = np.flatnonzero(shares[zone] >= 0.01 * shares[zone].max())
+            regions = some("/".join(store.unvisited[number]) for number in named)
+            remarks[zone] = UNVISITED.format(share=shares[zone].sum(), regions=regions)
+        return remarks
+
+    @cached_property
+    def _unvisited_of_group(self) -> np.ndarray:
+        return Labels(**self.store.about["labels"]).among(self.store.unvisited)[self.store.groups[:, 1]]
 
     def _expected_times(
         self, areas: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: list[list[int]], times: np.ndarray

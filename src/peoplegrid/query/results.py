@@ -28,7 +28,7 @@ from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import Campaign
 from peoplegrid.query.division import Asked
-from peoplegrid.query.draws import Drawer, Drawn
+from peoplegrid.query.draws import UNSETTLED, Drawer, Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import id_columns
@@ -51,7 +51,6 @@ T = TypeVar("T")
 Place = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 OUTSIDE = stored("outside the mapped area")
-UNSETTLED = stored("no mapped settlement")
 PARTLY_MAPPED = stored("{share:.1%} of its area is mapped")
 HARDLY_MAPPED = stored("under 0.1% of its area is mapped")
 NAME_IT = "Name the results folder of a run"
@@ -241,12 +240,12 @@ class Results:
 
         def keep(drawn: Drawn) -> tuple[np.ndarray, np.ndarray]:
             values[drawn.zones] = (drawn.expected if expected else drawn.people).reshape(-1, *values.shape[1:])
-            return drawn.mapped_share, drawn.is_unsettled
+            return drawn.mapped_share, drawn.remark
 
         chunks = self._each_chunk(made, asked, crossing, keep)
-        mapped, is_unsettled = (np.concatenate(column) for column in zip(*chunks, strict=True))
+        mapped, remarks = (np.concatenate(column) for column in zip(*chunks, strict=True))
         array = xarray.DataArray(values, coords, list(coords), name="expected" if expected else self.counted)
-        notes = all_retold(self.notes(made, mapped, is_unsettled))
+        notes = all_retold(self.notes(made, mapped, remarks))
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
         if made.is_subtotal.any():
             array = array.assign_coords(subtotal=("zone", made.is_subtotal))
@@ -307,7 +306,7 @@ class Results:
         asked = self.drawer.divider.ask(question.groups, question.years)
         chunks = self._each_chunk(zones, asked, crossing, lambda drawn: describe(drawn, question, thresholds))
         figures = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        notes = self.notes(zones, figures["mapped_share"][::n_rows], figures.pop("is_unsettled"))
+        notes = self.notes(zones, figures["mapped_share"][::n_rows], figures.pop("remark"))
         zone = np.arange(len(zones.ids)).repeat(n_rows)
         columns: dict[str, Any] = {"id": zones.ids[zone]}
         if zones.is_subtotal.any():
@@ -354,17 +353,17 @@ class Results:
             labels["date"] = np.tile(np.array([date.isoformat() for date in dates], object), len(zoning.groups))
         return labels
 
-    def notes(self, zones: Zones, mapped: np.ndarray, is_unsettled: np.ndarray) -> np.ndarray:
-        """The zones' own notes, and a word on those that the map does not cover or shows no settlement in."""
+    def notes(self, zones: Zones, mapped: np.ndarray, remarks: np.ndarray) -> np.ndarray:
+        """The zones' own notes, and a word on those that the map does not cover or that have a `Drawn.remark`."""
         notes = zones.notes.copy()
         # Nearest-facility catchments and the land in none of them share out the grid, with its sea, so their mapped
         # share says nothing about missing people.
         mapped = np.where(zones.or_its_subtotals(zones.is_rest | (zones.is_shared & (mapped > 0))), 1, mapped)
-        is_unsettled = is_unsettled & ~zones.is_rest
         verdict = self.verdict  # every answer comes here once it is drawn, and so is refused if the fit has changed
         if verdict.grade == "fail" or verdict is MISSING:  # a table is passed on without the report
             add_note(notes, np.flatnonzero(mapped > 0), NO_VERDICT if verdict is MISSING else FAILED)
-        add_note(notes, np.flatnonzero(is_unsettled), UNSETTLED)
+        for zone in np.flatnonzero((remarks != "") & ~(zones.is_rest & (remarks == UNSETTLED))):
+            add_note(notes, [zone], remarks[zone])
         for zone in np.flatnonzero(mapped < 0.999):
             said = PARTLY_MAPPED.format(share=mapped[zone]) if mapped[zone] >= 0.001 else HARDLY_MAPPED
             add_note(notes, [zone], said if mapped[zone] else OUTSIDE)

@@ -16,6 +16,7 @@ from peoplegrid.query.formats import write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Question, split_options
 from peoplegrid.query.results import Results
+from peoplegrid.query.sets import ZoneSet
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.query.zones import Zones, make_zones
 
@@ -23,14 +24,25 @@ IN_NO_ZONE = stored("in no zone")  # the id of the row of people whom the zones 
 
 
 def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verdict: Verdict | None = None) -> None:
-    zones = config.zones[key]
-    write_zone_tables(Results(layout, threads, verdict), zones, zones.id, key, config.language)
+    zones, places = config.zones[key], None
+    if config.survey:
+        clusters = pd.read_parquet(layout.prepared / "clusters.parquet", columns=["id", "x", "y"])
+        places = shapely.points(clusters.drop_duplicates("id")[["x", "y"]].dropna().to_numpy(float))
+    write_zone_tables(Results(layout, threads, verdict), zones, zones.id, key, config.language, places)
 
 
-def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, key: str, language: str) -> None:
+def write_zone_tables(
+    results: Results,
+    zones: Any,
+    id: str | list[str] | None,
+    key: str,
+    language: str,
+    clusters: np.ndarray | None = None,
+) -> None:
     """Write zones/{key}.csv and .gpkg: what `peoplegrid zones` gives, and three columns for each group.
 
-    A last row holds the people who are in none of the zones, if there are any.
+    A last row holds the people who are in none of the zones, if there are any. `clusters` are the survey's
+    centres, which are counted in each zone. An export gives none.
     """
     groups = list(dict.fromkeys(["all", *results.groups]))
     question, source = split_options(
@@ -46,17 +58,22 @@ def write_zone_tables(results: Results, zones: Any, id: str | list[str] | None, 
                 np.array([None]),
                 is_rest=True,
             )
-    table = rows = results.summarise(made, question, None)
+    table = rows = results.answer([ZoneSet(made, None, {}, question)], question, for_workbook=False)[0]
+    added = {}
+    if clusters is not None and len(clusters):
+        added["clusters"] = np.bincount(
+            shapely.STRtree(clusters).query(made.areas, "contains")[0], minlength=len(made.ids)
+        )
     if results.groups:
         table = rows[rows["group"] == "all"].drop(columns=["group", "counted"]).reset_index(drop=True)
-        added = {
+        added |= {
             f"{group}_{column}": rows.loc[rows["group"] == group, column].to_numpy()
             for group in groups[1:]
             for column in ("mean", "q025", "q975")
         }
-        table.columns = free_names(table.columns, added)
-        for position, (name, values) in enumerate(added.items(), table.columns.get_loc("note") + 1):
-            table.insert(position, name, values)
+    table.columns = free_names(table.columns, added)
+    for position, (name, values) in enumerate(added.items(), table.columns.get_loc("note") + 1):
+        table.insert(position, name, values)
     for suffix in ("gpkg", "csv"):
         write_table(table, results.layout.zones / f"{key}.{suffix}")
 

@@ -8,7 +8,7 @@ from peoplegrid.query.options import Question
 
 
 def describe(drawn: Drawn, question: Question, thresholds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A chunk's columns, and `is_unsettled` for each of its zones. `thresholds` has a value for every zone."""
+    """A chunk's columns, and `remark` for each of its zones. `thresholds` has a value for every zone."""
     (n_zones, n_rows, n_draws), level = drawn.people.shape, question.level or 0.95
     own = {side: values[drawn.zones].repeat(n_rows) for side, values in thresholds.items()}
     columns = statistics(drawn.expected.reshape(-1, n_draws), drawn.people.reshape(-1, n_draws), question, own)
@@ -23,7 +23,7 @@ def describe(drawn: Drawn, question: Question, thresholds: dict[str, np.ndarray]
         "mapped_share": drawn.mapped_share.repeat(n_rows),
         "extrapolated_share": drawn.extrapolated_share.repeat(n_rows),
         "off_map": drawn.off_map.ravel(),
-        "is_unsettled": drawn.is_unsettled,
+        "remark": drawn.remark,
     }
 
 

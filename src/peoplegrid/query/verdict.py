@@ -14,7 +14,7 @@ STAC_KEY = "peoplegrid:checks"
 MESSAGES_KEY = "peoplegrid:messages"  # the answer of each check, in a form that can be translated
 IN_STORE = "verdict.json"
 SAME_TIME = 0.5  # years from the counts, within which an estimate is no forecast
-Grade = Literal["fail", "untested", "caution", "pass"]
+Grade = Literal["fail", "untested", "caution", "note", "pass"]  # a note is worth reading, and leaves the verdict alone
 HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
     "fail": (
         stored("Do not plan from these numbers"),

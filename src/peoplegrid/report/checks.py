@@ -1,7 +1,7 @@
 """How far to trust a run. The verdict follows from these rules alone, and the report prints each beside its result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,19 +10,10 @@ from peoplegrid.core.findings import some
 from peoplegrid.language import stored
 from peoplegrid.language.message import Message
 from peoplegrid.query.verdict import Finding, Grade, Verdict
+from peoplegrid.report import fieldwork
 from peoplegrid.report.facts import Facts
+from peoplegrid.report.grading import SurveyFinding, graded
 from peoplegrid.report.sites import Errors
-
-
-@dataclass(frozen=True)
-class SurveyFinding(Finding):
-    """A finding whose answer holds statistics of the survey."""
-
-    concern: str  # what is wrong unless it passes, with no figure
-
-    def withheld(self) -> Finding:
-        passed = stored("The check passed. Its figures are statistics of the survey, which this copy leaves out.")
-        return Finding(self.question, self.grade, passed if self.grade == "pass" else self.concern, self.rule)
 
 
 def judge(run: Facts, copy: Facts | None = None) -> Verdict:
@@ -31,7 +22,11 @@ def judge(run: Facts, copy: Facts | None = None) -> Verdict:
     counted = run.sites.counted
     findings = [
         Finding(_worded(found.question, counted), found.grade, _worded(found.answer, counted), found.rule)
-        for found in (size(run.survey["clusters"], run.units), *of_survey, *_map_findings(copy or run))
+        for found in (
+            size(run.survey["clusters"], run.units),
+            *of_survey,
+            *_map_findings(copy or run, run.outside_frame),
+        )
     ]
     if run.surveyed and run.config.projection:
         return Verdict(findings).for_dates([run.config.projection.target], run.surveyed)
@@ -50,16 +45,25 @@ def _survey_findings(facts: Facts) -> list[SurveyFinding]:
     if config.survey:
         is_placed = facts.sites.has_unsettled_land and not facts.is_textbook
         findings.append(unmapped(facts.survey["unmapped_share"], is_placed=is_placed))
+        findings += fieldwork.doubts(facts.sites.doubts)
+    if facts.survey["response"]:
+        findings.append(fieldwork.response(facts.survey["response"]))
     # Given totals rightly pull the map's away from the survey's.
     is_fixed = config.known_totals or (config.projection and config.projection.totals)
     if facts.design_based and not is_fixed and facts.total_when_surveyed is not None:
         findings.append(agreement(facts.total_when_surveyed, facts.design_based))
+        if facts.expansion:
+            findings.append(agreement(facts.total_in_frame, facts.expansion, is_expansion=True))
     return findings
 
 
-def _map_findings(facts: Facts) -> Iterator[Finding]:
-    if facts.total is not None:
-        yield extrapolation(facts.total.extrapolated_share)
+def _map_findings(facts: Facts, outside_frame: float | None) -> Iterator[Finding]:
+    if facts.results and facts.total is not None:
+        if facts.config.survey and facts.config.regions:
+            yield fieldwork.unvisited(facts.results.store.unvisited)
+        if outside_frame is not None:
+            yield fieldwork.outside_frame(outside_frame)
+        yield extrapolation(max(facts.total.extrapolated_share - (outside_frame or 0), 0))
         yield precision(facts.total)
         if facts.is_textbook:
             yield TEXTBOOK
@@ -71,21 +75,17 @@ def _worded(text: str, counted: str) -> str:
     return Message.of(worded(text, counted), text.template, text.values)
 
 
-def _graded(*, fails: bool, warns: bool) -> Grade:
-    return "fail" if fails else "caution" if warns else "pass"
-
-
 def _at_most(value: float, warns: float, fails: float) -> tuple[Grade, str]:
     """The grade of a share, and its rule. A share that could not be worked out fails."""
     rule = stored("Caution above {warns:.0%}; fails above {fails:.0%}.").format(warns=warns, fails=fails)
-    return _graded(fails=not value <= fails, warns=value > warns), rule
+    return graded(fails=not value <= fails, warns=value > warns), rule
 
 
 def size(n: int, units: str) -> Finding:
     few, enough = stored("The model learned from only {n:,} {units}."), stored("The model learned from {n:,} {units}.")
     return Finding(
         stored("Is there enough to learn from?"),
-        _graded(fails=n < 30 and units == "clusters", warns=n < 100),
+        graded(fails=n < 30 and units == "clusters", warns=n < 100),
         (few if n < 100 else enough).format(n=n, units=units),
         stored("Caution below 100; a survey fails below 30."),
     )
@@ -115,10 +115,12 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[SurveyFinding]
         )
         yield SurveyFinding(
             stored("Are predictions for {where} right on average?").format(where=where),
-            _graded(fails=not off - margin <= 0.1, warns=off > max(margin, 0.02) or margin > 0.2),
+            graded(
+                fails=not off - margin <= 0.1, warns=off - margin > 0.02 or margin > 0.2, notes=off > max(margin, 0.02)
+            ),
             (more if found.bias > 0 else fewer).format(where=where, off=off, margin=margin),
             stored(
-                "Chance is two standard errors. Caution if the gap exceeds both chance and 2%, or chance exceeds 20%; "
+                "Chance is two standard errors. Caution if the gap exceeds chance by 2 points, or chance exceeds 20%; "
                 "fails if the gap exceeds chance by 10 points."
             ),
             stored("For {where}, predictions were not shown to be right on average.").format(where=where),
@@ -126,12 +128,12 @@ def validation(errors: dict[str, Errors], units: str) -> Iterator[SurveyFinding]
         best = found.coverage + 2 * found.coverage_se
         yield SurveyFinding(
             stored("Do the intervals hold for {where}?").format(where=where),
-            _graded(fails=best < 0.85, warns=best < 0.95 and found.coverage < 0.93),
+            graded(fails=best < 0.85, warns=best < 0.93, notes=best < 0.95 and found.coverage < 0.93),
             stored(
                 "For {where}, {share:.1%} of counts fell inside their 95% interval; chance alone moves that "
                 "by up to {points:.1f} points."
             ).format(where=where, share=found.coverage, points=200 * found.coverage_se),
-            stored("Caution if below 93%, and below 95% by more than chance; fails if below 85% by more than chance."),
+            stored("Caution if below 93% by more than chance; fails if below 85% by more than chance."),
             stored("For {where}, too few counts fell inside their 95% interval.").format(where=where),
         )
 
@@ -143,7 +145,7 @@ def neighbours(sums: pd.DataFrame, units: str) -> SurveyFinding:
     worst = sums.loc[(excess[is_large] if is_large.any() else excess).idxmax()]
     return SurveyFinding(
         stored("Do the intervals hold for sums of neighbouring {units}?").format(units=units),
-        _graded(fails=excess.max() > 1.35, warns=is_large.any()),
+        graded(fails=excess.max() > 1.35, warns=excess.max() > 1.15, notes=is_large.any()),
         stored(
             "In {groups:,.0f} sums of about {size:.0f} neighbouring {units} that were held back, errors "
             "were {error_ratio:.2f} times as large as the model expected; chance alone gives up to "
@@ -151,24 +153,27 @@ def neighbours(sums: pd.DataFrame, units: str) -> SurveyFinding:
         ).format(**worst, units=units),
         stored(
             "Chance is what 99% of the model's own draws stay below. Caution if, for any size of group, the ratio "
-            "exceeds both chance and 1.2; fails above 1.35 times chance."
+            "is above 1.15 times chance; fails above 1.35 times chance."
         ),
         stored("Sums of neighbouring {units} erred more than the model expected.").format(units=units),
     )
 
 
 def suspects(influence: float, worst: pd.DataFrame) -> SurveyFinding:
-    matters = influence > 0.01
-    answer = stored("No count that looks like a gross error could move the total by more than 1%.")
-    if matters:
+    """Most such counts are true, and to leave those out would lower the total. So a recount is all that is advised."""
+    answer = stored("No count that is far above its prediction could move the total by more than 1%.")
+    if influence > 0.01:
         answer = stored(
-            "The counts of {ids} look like gross errors. Whether they are right makes a "
-            "difference of {influence:.1%} to the total. Check them, and correct them or use `survey.exclude`."
+            "The counts of {ids} are far above their predictions, and make a difference of {influence:.1%} to the "
+            "total. Check their forms, or count them again. Keep those that are right, or the total will be too low."
         ).format(ids=some(worst.id[worst.suspect]), influence=influence)
-    rule = stored("Caution if the suspect counts together could move the total by more than 1%.")
-    concern = stored("Some counts look like gross errors, and together they could move the total by more than 1%.")
-    question = stored("Are the counts free of gross errors?")
-    return SurveyFinding(question, _graded(fails=False, warns=matters), answer, rule, concern)
+    return SurveyFinding(
+        stored("Should any count be checked?"),
+        graded(warns=influence > 0.15, notes=influence > 0.01),
+        answer,
+        stored("Caution if such counts together could move the total by more than 15%."),
+        stored("Some counts are far above their predictions, and could move the total."),
+    )
 
 
 def unmapped(share: float, *, is_placed: bool = False) -> SurveyFinding:
@@ -176,7 +181,7 @@ def unmapped(share: float, *, is_placed: bool = False) -> SurveyFinding:
     answer = stored("{share:.1%} of surveyed people were in clusters where the settlement map shows nothing.")
     rule: str
     if is_placed:
-        grade = _graded(fails=False, warns=not share <= 0.1)
+        grade = graded(warns=not share <= 0.1)
         rule = stored("Caution above 10%, since their places are known only roughly.")
         answer = stored(
             "{share:.1%} of surveyed people were in clusters where the settlement map shows nothing. "
@@ -207,14 +212,16 @@ def precision(total: pd.Series) -> Finding:
     return Finding(stored("Is the total precise?"), grade, answer, rule)
 
 
-def agreement(total: pd.Series, design: dict[str, float]) -> SurveyFinding:
+def agreement(total: pd.Series, design: dict[str, float], *, is_expansion: bool = False) -> SurveyFinding:
     gap, inside = total["mean"] / design["estimate"] - 1, design["q025"] <= total["mean"] <= design["q975"]
     above = stored("The model's total is {gap:.1%} above the survey's own estimate, and {where}.")
     below = stored("The model's total is {gap:.1%} below the survey's own estimate, and {where}.")
     where = stored("inside that estimate's interval") if inside else stored("outside that estimate's interval")
     return SurveyFinding(
-        stored("Does the survey alone give a similar total?"),
-        _graded(fails=total.q025 > design["q975"] or total.q975 < design["q025"], warns=not inside),
+        stored("Do the counts and the frame alone give a similar total?")
+        if is_expansion
+        else stored("Does the survey alone give a similar total?"),
+        graded(fails=total.q025 > design["q975"] or total.q975 < design["q025"], warns=not inside),
         (above if gap > 0 else below).format(gap=abs(gap), where=where),
         stored("Caution if outside; fails if the two intervals do not overlap."),
         stored("The model's total lies outside the interval of the survey's own estimate."),

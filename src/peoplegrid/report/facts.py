@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyogrio
 
@@ -19,6 +20,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.language import stored
+from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.query.results import Results
 from peoplegrid.report.sites import Sites
 
@@ -121,6 +123,26 @@ class Facts:
     def design_based(self) -> dict[str, float] | None:
         """The survey's own estimate, for its own date. Counted areas are no sample, so they give none."""
         return self.survey.get("design_based") if self.config.survey else None
+
+    @property
+    def expansion(self) -> dict[str, float] | None:
+        """The people in the sampling frame, from the counts and their weights alone."""
+        return self.survey.get("expansion")
+
+    @cached_property
+    def outside_frame(self) -> float | None:
+        """The share of the map's people who live outside the sampling frame, if there is one."""
+        if not (self.expansion and self.results):
+            return None
+        store, frame = self.results.store, Prepared.load(self.layout.prepared).frame
+        assert frame is not None
+        return float(np.average(frame.lacks(store.cells.row, store.cells.col, store.grid.width), weights=store.mean))
+
+    @property
+    def total_in_frame(self) -> pd.Series:
+        """The model's people there, at the survey's date."""
+        assert self.total_when_surveyed is not None and self.outside_frame is not None
+        return self.total_when_surveyed[["mean", "q025", "q975"]] * (1 - self.outside_frame)
 
     @cached_property
     def surveyed(self) -> float | None:

@@ -1,6 +1,6 @@
 """All that the report knows of single clusters. A public report gets only `Sites.withheld()`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyogrio
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
+from peoplegrid.language.message import from_json
 from peoplegrid.model.weights import survey_weights, visits
 
 FEWEST = 10  # clusters in a survey or a source that is published, and in a group of the report's chart
@@ -43,6 +44,7 @@ class Sites:
     predictions: pd.DataFrame | None
     worst: pd.DataFrame | None = None  # rows of validation/clusters.gpkg: suspects first, then by influence
     suspect_influence: float | None = None  # the summed size of the suspects' influence on the total
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
     counted: str = PEOPLE  # what the counts are numbers of
 
     @classmethod
@@ -61,6 +63,7 @@ class Sites:
             found["region"] = found["region"].at_least(**pd.read_csv(path).iloc[0])
         return cls(
             counted=about["labels"].get("counted", PEOPLE),
+            doubts=[(kind, from_json(said)) for kind, said in about["doubts"]],
             worst=worst,
             suspect_influence=influence,
             errors=found,

@@ -24,7 +24,7 @@ from peoplegrid.model.presets.vacancy import Vacancy
 from peoplegrid.model.regressors import EXPOSURE, Regressors
 from peoplegrid.model.terms import Loadings, Table, Term
 from peoplegrid.prepare.context import nearby
-from peoplegrid.prepare.prepared import Cells
+from peoplegrid.prepare.prepared import FRAME_LAYER, Cells
 
 # Priors. Scales are typical values on the log of density, and docs/model.md has them all in one table.
 INTERCEPT_SD = 2  # wide, and centred on the survey, so that it suits any unit of exposure
@@ -105,6 +105,11 @@ class Default(Design):
             columns += [self.labels.columns.index(name) for name in self.labels.context]
         self.regressors = Regressors.bounded(self.quantiles, columns)
         pilot, scores = fit()
+        if self.in_cells and FRAME_LAYER in self.labels.context:  # it is kept only if it predicts clusters left out
+            number = columns.index(self.labels.columns.index(FRAME_LAYER))
+            if not pilot.ridge.gain_beside_others(np.array([number])).is_sure:
+                self.regressors = Regressors.bounded(self.quantiles, columns[:number] + columns[number + 1 :])
+                pilot, scores = fit()
         pairs = effects.interacting_pairs(self.regressors, scores, pilot)
         self.regressors = self.regressors.with_products(pairs, self.quantiles)
         return fit()
@@ -173,7 +178,7 @@ class Default(Design):
         if not self.survey.shows_empty_land and np.mean(self.count < THIN_RATIO * average.total) < THIN_SHARE:
             return None
         if self.in_cells and self.labels.vacancy_context:
-            unused = {nearby(name) for j, name in enumerate(self.labels.covariates) if j not in self.covariates}
+            unused = {nearby(name) for j, name in enumerate(self.labels.columns) if j not in self.regressors.column}
             columns = [self.labels.columns.index(name) for name in self.labels.vacancy_context if name not in unused]
             self.vacancy_regressors = Regressors.bounded(self.quantiles, columns)
             scores = np.vstack([scores, self.vacancy_regressors.scores(self.pieces)])

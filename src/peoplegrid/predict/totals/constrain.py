@@ -15,6 +15,7 @@ from peoplegrid.core.findings import some
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import IS_OFF_MAP, PATCH_SHIFT
 from peoplegrid.geo.coverage import cover
+from peoplegrid.geo.packed import Packed
 from peoplegrid.predict.dated_cells import drifted
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.balance import balance, factors, steps
@@ -95,13 +96,15 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, covera
         outside = np.flatnonzero(rest > ROUNDING)
         uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
         log.info("The model adds %s people outside the areas of the known totals", f"{uncounted.mean():,.0f}")
+    outlines = Packed.of(shapes)
+    outlines.save(plan.folder / "known")
     Given(count, dates).save(plan.folder / "known" / "given")
     if plan.coast:  # a cell in a counted area is divided by that area's outline alone
         cell = inside.cell[inside.cell < plan.n_settled]
         counted_keys = plan.cells.row[cell].astype(np.int64) * plan.grid.width + plan.cells.col[cell]
         plan.coast.take(~np.isin(plan.coast.key, counted_keys)).save(plan.folder / "coast")
     fingerprint = hashlib.sha256(plan.about["fingerprint"].encode())
-    for array in (*areas.arrays().values(), dates):
+    for array in (*areas.arrays().values(), dates, outlines.outline):
         fingerprint.update(array.data)
     write_json(plan.folder / "store.json", plan.about | {"fingerprint": fingerprint.hexdigest(), "known_areas": n})
 
@@ -147,9 +150,7 @@ def _scale(
         factor[own] = factors(total[own], raw, balanced.is_empty[own])
     factor[n] = has_uncounted
 
-    outlines = shapely.to_wkb(shapes)
-    first = np.cumsum([0, *map(len, outlines)])
-    areas = Areas(factor, total, capacity(plan, inside), np.frombuffer(b"".join(outlines), np.uint8), first)
+    areas = Areas(factor, total, capacity(plan, inside))
     areas.save(plan.folder / "known")
     _membership(plan, areas, inside, outside, rest[outside]).save(plan.folder / "membership")
     return areas, balanced.error

@@ -11,6 +11,7 @@ import shapely
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.geo.packed import Packed
 from peoplegrid.geo.windows import ranges
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.totals.overlay import Overlay, cut, some_sets
@@ -27,8 +28,6 @@ class Areas(Arrays):
     factor: np.ndarray  # float32 (areas + 1, draws); 0 where the generator leaves the area empty
     total: np.ndarray  # float64 (areas, draws), or (areas, 1) if all are exact
     capacity: np.ndarray  # float64 (areas,): see `capacity`
-    outline: np.ndarray  # uint8: the polygons as WKB in the grid's CRS, end to end
-    outline_first: np.ndarray  # int64 (areas + 1,)
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Known:
 
     def __init__(self, store: Store) -> None:
         self.store, self.areas = store, Areas.load(store.folder / "known")
-        self.counted_after = self._years_after_survey()
+        self._packed, self.counted_after = Packed.load(store.folder / "known"), self._years_after_survey()
 
     @classmethod
     def open(cls, store: Store) -> Self | None:
@@ -97,8 +96,7 @@ class Known:
 
     @functools.cached_property
     def outlines(self) -> shapely.STRtree:
-        wkb, first = self.areas.outline.tobytes(), self.areas.outline_first.tolist()
-        return shapely.STRtree(shapely.from_wkb([wkb[start:stop] for start, stop in itertools.pairwise(first)]))
+        return shapely.STRtree(self._packed.shapes())
 
     @functools.cached_property
     def given(self) -> Given:

@@ -1,6 +1,7 @@
 """From a layer of the config to its values on the grid."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from peoplegrid.config.layers import Quantity
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
+from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.crs import cells_in, unit_area
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import Field, Window
+from peoplegrid.geo.windows import Field, Window, ranges
 from peoplegrid.io.batches import Batches
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.locate import File
@@ -20,6 +22,7 @@ from peoplegrid.io.tiles import check_tiles
 from peoplegrid.prepare.layers.distance import Distance
 from peoplegrid.prepare.layers.focal import focal
 from peoplegrid.prepare.layers.footprints import Footprints
+from peoplegrid.prepare.layers.inside import Inside, inside_raster
 
 MAX_REACH = 2000  # cells in a focal radius
 
@@ -43,6 +46,8 @@ class Deriver:
     radius: float = 0  # the largest focal one
     threads: int = 1
     quick: bool = False
+    outlines: np.ndarray | None = None  # of the clusters, in the grid's CRS
+    inside: dict[str, Inside] = field(default_factory=dict)  # for each map of exposure that knows the inside of cells
     is_partial: bool = False  # whether some features were left unread, to be quick
     _footprints: dict[str, Footprints] = field(default_factory=dict)
 
@@ -52,6 +57,14 @@ class Deriver:
             raise InputError(
                 f"A focal radius of {self.radius:,.0f} m is past the limit of {MAX_REACH} cells. Lower it."
             )
+
+    @cached_property
+    def _cut_cells(self) -> np.ndarray:
+        """The sorted keys of the cells that an outline covers in part."""
+        runs = cover(self.grid, np.empty(0, object) if self.outlines is None else self.outlines)
+        runs = runs.take(runs.share < 1)
+        line = runs.row.astype(np.int64) * self.grid.width
+        return np.unique(ranges(line + runs.start, line + runs.stop)[1])
 
     def derive(self, layer: Quantity, is_exposure: bool = False) -> Field:
         files = locate_over(layer, self.area)
@@ -75,6 +88,8 @@ class Deriver:
         screen = refuse_fills if is_exposure and not has_classes else drop_fills(self.findings)
         method: Method = "sum" if measure == "sum" else "mean"
         mosaic = Mosaic(rasters, self.grid, method, screen, self.reach, layer.missing == "zero", layer.classes)
+        if is_exposure and not layer.focal and (inside := inside_raster(mosaic)):
+            self.inside.setdefault(str(layer.path), inside)
         return _times_area(mosaic, self.grid) if measure == "area" else mosaic
 
     def _features(self, layer: Quantity, files: list[File], is_exposure: bool) -> Field:
@@ -92,10 +107,12 @@ class Deriver:
             return Distance(batches, self.grid, self.reach)
         key = layer.model_dump_json(include={*Source.model_fields, "attribute", "nodata"})
         if key not in self._footprints:
-            self._footprints[key] = Footprints(batches, self.grid, self.reach, layer.nodata)
+            self._footprints[key] = Footprints(batches, self.grid, self.reach, layer.nodata, self._cut_cells)
         footprints = self._footprints[key]
         if is_exposure:
             _refuse_as_exposure(footprints, f"{name}: `{layer.attribute}`")
+        if is_exposure and not layer.focal and measure != "mean" and str(layer.path) not in self.inside:
+            self.inside[str(layer.path)] = footprints.inside(measure)
         for fill in footprints.fills:
             self.findings.warn(
                 f"{batches.name}: `{layer.attribute}` holds {fill:.10g}, which is read as unknown. If it is a real "

@@ -5,6 +5,7 @@ its area and its attribute are shared among the cells that it covers. A repeated
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import geopandas as gpd
 import numpy as np
@@ -15,12 +16,13 @@ from peoplegrid.core.files import Arrays
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.crs import cell_metres, project_to_grid, unit_area
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import Field, Window, by_row, padded, ranges, within
+from peoplegrid.geo.windows import Field, Window, by_row, padded, ranges, sample, within
 from peoplegrid.io.batches import Batches
 from peoplegrid.io.columns import numbers, origin
 from peoplegrid.io.fills import ATTRIBUTE_FILLS, ENORMOUS, Tally, is_nodata
 from peoplegrid.io.placing import misplaced
 from peoplegrid.io.vectors import to_grid
+from peoplegrid.prepare.layers.inside import Inside, Points, inside_features
 from peoplegrid.prepare.layers.repeats import Repeats
 
 COUNT, WHOLE_AREA, AREA, TOTAL, VALUE, WEIGHT = range(6)
@@ -67,7 +69,9 @@ class Measured:
 class Footprints:
     """Reads the features for all measures at once. Memory follows the cells that hold any, and a key for each."""
 
-    def __init__(self, batches: Batches, grid: Grid, reach: int, nodata: float | None = None) -> None:
+    def __init__(self, batches: Batches, grid: Grid, reach: int, nodata: float | None, cut_cells: np.ndarray) -> None:
+        """The places of single features are kept in the cells with the sorted keys `cut_cells`."""
+        self.unpadded, self.cut_cells = grid, cut_cells
         self.batches, self.reach, self.grid, self.nodata = batches, reach, padded(grid, reach), nodata
         self.attribute = batches.columns[0] if batches.columns else None
         # Only the whole layer shows whether a value such as -1 is a fill. It usually is, and one reading is enough.
@@ -87,10 +91,15 @@ class Footprints:
     def _read(self) -> Tally:
         self.n_unknown, self.n_repeated, self.lowest, self.has_area = 0, 0, np.inf, False
         bins, runs, per_cell, tally, elsewhere, repeats = [], [], [], Tally.of(np.empty(0)), None, Repeats()
+        self.in_cut_cells: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
         width, height = cell_metres(self.grid, np.array([self.grid.height / 2]))
         for part in self.batches.map(self._measure):
             is_new = ~repeats.find(part.file, part.row * height, part.col * width, part.area, part.value)
             bins.append(part.bins.take(is_new & (part.bins.key >= 0)).merged())
+            row, col = part.row - self.reach, part.col - self.reach
+            key = np.where((col >= 0) & (col < self.unpadded.width), row // 1 * self.unpadded.width + col // 1, -1)
+            kept = is_new & np.isin(key.astype(np.int64), self.cut_cells)
+            self.in_cut_cells.append((key[kept].astype(np.int64), row[kept], col[kept], part.bins.sums[kept]))
             if sum(len(other.key) for other in bins[1:]) > max(len(bins[0].key) // 2, 10**6):
                 bins = [Bins.concatenate(bins).merged()]
             runs.append(part.runs.take(is_new[part.runs.owner]))
@@ -164,6 +173,11 @@ class Footprints:
         run, position = within(self.runs, window)
         np.add.at(found, position, self.per_cell[self.runs.owner[run], column])
         return found
+
+    def inside(self, measure: str) -> Inside:
+        key, row, col, sums = (np.concatenate(parts) for parts in zip(*self.in_cut_cells, strict=True))
+        points = Points(key, *self.unpadded.centre(row - 0.5, col - 0.5), sums[:, MEASURES[measure][0]].astype(float))
+        return inside_features(points.take(np.argsort(key)), partial(sample, self.field(measure, True), self.unpadded))
 
     def field(self, measure: str, missing_is_zero: bool) -> Field:
         """A cell without features has a count, area and sum of zero, and no mean."""

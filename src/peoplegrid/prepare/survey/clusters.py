@@ -11,11 +11,12 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import counts, has_column, label_key, labels, numbers, origin, refuse, text, years
+from peoplegrid.io.columns import counts, has_column, label_key, labels, numbers, origin, refuse, text, years, yes_or_no
 from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
 from peoplegrid.prepare.survey.displacement import read_displacement
+from peoplegrid.prepare.survey.frame import joined_to_frame, read_frame
 from peoplegrid.prepare.survey.households import (
     count_column,
     has_only_households,
@@ -24,10 +25,12 @@ from peoplegrid.prepare.survey.households import (
 )
 from peoplegrid.prepare.survey.listing import listed_sizes
 from peoplegrid.prepare.survey.partial import counted_shares, coverage_variance, refuse_capped, scaling_to_households
+from peoplegrid.prepare.survey.response import response_by_stratum
 from peoplegrid.prepare.survey.visits import Visits, refuse_different_places
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 MAX_RADIUS = 100_000  # metres
+UNREACHED = "If it was not reached, keep its row, and mark it false in a column that `survey.reached` names"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Clusters:
     rows: pd.DataFrame  # as read; a GeoDataFrame if they have coordinates, with points grown to their radius
     table: pd.DataFrame  # id, count and the design columns, in the same order
     counted: str = PEOPLE  # what the counts are numbers of
+    frame: gpd.GeoDataFrame | None = None
+    response: pd.DataFrame | None = None  # by stratum, if the config names clusters that may not have been counted
 
     @property
     def ids(self) -> np.ndarray:
@@ -64,21 +69,40 @@ def _sampled(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
     return rows.iloc[np.sort(np.argsort(lots)[: survey.sample.size])]
 
 
-def survey_rows(survey: SurveyConfig) -> pd.DataFrame:
-    """The rows of the survey's clusters with all their columns. Match them to prepared clusters by id."""
+def _drawn_rows(survey: SurveyConfig) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The rows of all clusters that were drawn, which of them were not reached, and which are excluded."""
     rows = _all_rows(survey)
-    if not survey.exclude:
-        return _sampled(rows, survey)
-    known = set(map(label_key, text(rows, survey.id)))
+    known = set(map(label_key, text(rows, survey.id))) if survey.exclude else set()
     if unknown := [name for name in survey.exclude if label_key(name) not in known]:
         raise InputError(f"`survey.exclude` names {some(unknown)}, which {origin(rows).name} lacks. Check the ids.")
     rows, excluded = _sampled(rows, survey), set(map(label_key, survey.exclude))
-    return rows[[label_key(name) not in excluded for name in text(rows, survey.id)]]
+    is_excluded, is_unreached = np.zeros((2, len(rows)), bool)
+    if excluded:
+        is_excluded[:] = [label_key(name) in excluded for name in text(rows, survey.id)]
+    if survey.reached:
+        is_unreached[~is_excluded] = ~yes_or_no(rows[~is_excluded], survey.reached)
+    if (is_unreached | is_excluded).all():
+        raise InputError(f"{origin(rows).name}: no cluster was counted. Check `survey.reached` and `survey.exclude`.")
+    return rows, is_unreached, is_excluded
+
+
+def survey_rows(survey: SurveyConfig) -> pd.DataFrame:
+    """The rows of the survey's counted clusters with all their columns. Match them to prepared clusters by id."""
+    rows, is_unreached, is_excluded = _drawn_rows(survey)
+    return rows[~is_unreached & ~is_excluded]
 
 
 def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
     """Faults of single columns go into `findings`, and leave that column out or zero."""
-    rows = survey_rows(survey)
+    drawn, is_unreached, is_excluded = _drawn_rows(survey)
+    frame = read_frame(survey, findings) if survey.frame else None
+    if frame is not None:
+        drawn = joined_to_frame(drawn, survey, frame)
+    is_counted = ~is_unreached & ~is_excluded
+    rows, response = drawn[is_counted], None
+    if is_unreached.any():
+        ids = text(drawn[is_unreached], survey.id)
+        findings.warn(f"{origin(rows).name}: {len(ids):,} clusters were not reached ({some(ids)}), and are not fitted.")
     table = pd.DataFrame({"id": rows.index.astype(str), "count": 0})
     visits = None
     with findings.collect():
@@ -94,9 +118,10 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
             "column of people, name that as `survey.count`."
         )
     if not survey.weight and has_column(rows, "weight") and has_column(rows, "stratum"):  # as a design writes them
-        findings.warn(
+        findings.doubt(
+            "inputs",
             f"{origin(rows).name} has the columns `weight` and `stratum`, but its clusters are taken to have had equal "
-            "chances. If they had not, set `survey.weight` and `survey.stratum`."
+            "chances. If they had not, set `survey.weight` and `survey.stratum`.",
         )
     for name, reason in survey.exclude.items():
         findings.warn(f"The cluster {name} is left out: {reason}")
@@ -107,6 +132,11 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         if name := getattr(survey, column):
             with findings.collect():
                 table[column] = reader(rows, name)
+    if (survey.reached or survey.exclude) and not findings.errors:
+        response = response_by_stratum(drawn, is_counted, survey)
+        factor = table.get("stratum", pd.Series("all", table.index)).map(response.factor).fillna(1)
+        if "weight" in table or factor.nunique() > 1:
+            table["weight"] = table.get("weight", 1) * factor
     if isinstance(rows, gpd.GeoDataFrame):
         note_repairs(rows, findings)
     if survey.displacement:
@@ -115,7 +145,7 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         rows = buffer_metres(rows, _radii(rows, survey.radius))
     with findings.collect():
         refuse_different_places(rows, table)
-    return Clusters(rows, table, counted)
+    return Clusters(rows, table, counted, frame, response)
 
 
 def _read_counts(
@@ -126,7 +156,7 @@ def _read_counts(
         assert visits is not None
         found = _count_listing(survey, rows, visits, findings)
     else:
-        found = {"count": counts(rows, count_column(survey, rows))}
+        found = {"count": counts(rows, count_column(survey, rows), if_missing=UNREACHED)}
         refuse_coded_counts(rows, count_column(survey, rows), found["count"])
     if survey.coverage:
         share = counted_shares(rows, survey.coverage)

@@ -105,9 +105,10 @@ def check_units(mapped: np.ndarray, column: np.ndarray, ids: np.ndarray, name: s
             f"Most clusters have far more exposure in `{name}` than the map shows in all the land where they may lie. "
             "Give the column in the map's unit, and check `survey.displacement` and the coordinates."
         )
-    findings.warn(
+    findings.doubt(
+        "inputs",
         f"The points are displaced, so `{name}` cannot be compared with the map under them. Each unit of the exposure "
-        f"layer is taken for one unit of `{name}`: a count of households needs a map of households or of dwellings."
+        f"layer is taken for one unit of `{name}`: a count of households needs a map of households or of dwellings.",
     )
     if (is_remote := (mapped == 0) & (column > 0)).any():
         findings.warn(f"Clusters {some(ids[is_remote])} have no settled cell within reach, and are put at their point.")

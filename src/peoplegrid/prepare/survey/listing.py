@@ -63,7 +63,7 @@ def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tu
     if len(absent) and listing.absent == "refuse":
         raise InputError(
             f"{origin(rows).name} has no row for cluster {some(absent)}. If nobody lives there, set "
-            "`listing.absent: zero`; if it was not visited, remove it from the survey."
+            "`listing.absent: zero`; if it was not reached, mark it false in a column that `survey.reached` names."
         )
     return people[people.index.isin(ids)], origin(rows).name
 

@@ -72,7 +72,9 @@ def compare_exposure(links: Links, column: np.ndarray, findings: Findings) -> No
                 f"{message}, so the map would be wrong by that factor. Use one unit, or remove `column`. {DISPLACED}"
             )
         if not 0.9 < ratio < 1.1:
-            findings.warn(f"{message}. If the two measure different things, totals are off by that factor. {DISPLACED}")
+            findings.doubt(
+                "inputs", f"{message}. If the two measure different things, totals are off by that factor. {DISPLACED}"
+            )
 
 
 def piece_numbers(
@@ -86,9 +88,10 @@ def piece_numbers(
         weights = (1 / np.bincount(links.cluster))[links.cluster][both]
         here, there = (np.average(values[both], weights=weights) for values in (given, mapped))
         if abs(here - there) > min(given[both].std(), mapped[both].std()):
-            findings.warn(
+            findings.doubt(
+                "inputs",
                 f"`{name}` averages {here:.3g} in its survey column but {there:.3g} on the map at the same clusters. "
-                "The map is wrong unless both have the same units and transformation."
+                "The map is wrong unless both have the same units and transformation.",
             )
     if n := np.isnan(column).sum():
         findings.warn(f"`{name}` is missing for {n:,} clusters: each takes the map's value, or else the median.")

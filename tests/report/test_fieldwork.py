@@ -1,0 +1,104 @@
+"""A survey of enumeration areas that leaves out one region, from its files to its verdict, tables and export."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+
+import peoplegrid
+from peoplegrid.core.errors import ResultsError
+from peoplegrid.predict import calibration
+from peoplegrid.predict.assemble import assemble
+from peoplegrid.predict.plan import plan
+from peoplegrid.prepare.prepared import FRAME_LAYER
+from peoplegrid.publish.export import export
+from tests.input_files import box, write_features, write_raster
+from tests.report.helpers import reported
+
+# Areas of 1, 4 or 16 cells that all hold about 300 people, so that small ones are dense. No layer shows that.
+RNG = np.random.default_rng(0)
+AREAS = [
+    (row + down, col + across, side)
+    for row in range(0, 60, 4)
+    for col in range(0, 60, 4)
+    for side in [RNG.choice([1, 2, 4], p=[0.1, 0.4, 0.5])]
+    for down in range(0, 4, side)
+    for across in range(0, 4, side)
+]
+TABLE = pd.DataFrame(AREAS, columns=["row", "col", "side"]).assign(
+    population=RNG.poisson(300 * RNG.lognormal(0, 0.15, len(AREAS)))
+)
+TABLE["id"] = [f"EA{number}" for number in TABLE.index]
+SHAPES = np.array([box(row, col, side, side) for row, col, side in AREAS])
+DRAWN = TABLE[TABLE.col < 40].sample(130, random_state=0)
+
+
+def fielded(folder, frame=TABLE.index):
+    DRAWN.assign(done=np.arange(130) >= 10)[["id", "population", "done"]].to_csv(folder / "counts.csv", index=False)
+    regions = write_features(folder / "r.gpkg", [box(0, col, 66, 20) for col in (0, 20, 40)], name=["a", "b", "far"])
+    areas = write_features(folder / "f.gpkg", SHAPES[frame], id=TABLE.id[frame].to_numpy())
+    return {
+        "survey": {"path": "counts.csv", "frame": {"path": areas}, "reached": "done"},
+        "exposure": {
+            "path": write_raster(folder / "e.tif", np.random.default_rng(1).integers(8, 13, (66, 60)).astype("f4"))
+        },
+        "regions": {"path": regions, "levels": ["name"]},
+        "zones": {"region": {"path": regions, "id": "name"}},
+        "model": {"method": "approximate"},
+        "predict": {"draws": 400},
+        "validation": {"folds": 0},
+    }
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fielded")
+    return reported(folder / "config.yaml", fielded(folder))
+
+
+def test_the_model_learns_from_the_frame_and_marks_the_land_outside_it(run):
+    results = peoplegrid.open(run[1].root)
+    assert pd.read_csv(run[1].model / "screening.csv", index_col="layer").gain[FRAME_LAYER] > 0.5
+    table = results.aggregate(gpd.GeoSeries([*SHAPES[TABLE.col < 40], box(60, 0, 6, 60)], crs=results.store.grid.crs))
+    assert np.median(np.abs(table["mean"][:-1] / TABLE.population[TABLE.col < 40].to_numpy() - 1)) < 0.2
+    assert table.extrapolated_share.iloc[-1] == 1 and table.extrapolated_share[:-1].mean() < 0.05
+
+
+def test_the_verdict_and_the_report_give_the_frame_the_response_and_the_unvisited_region(run):
+    findings = {one.question: one for one in peoplegrid.open(run[1].root).verdict.findings}
+    assert "counted in far." in findings["Was every region visited?"].answer
+    assert "Of 130 clusters that were drawn, 120" in findings["Were the clusters that were drawn counted?"].answer
+    assert findings["Does the frame cover the map?"].grade == "caution"
+    assert f"<td>{len(TABLE) * DRAWN.population[10:].mean():,.0f}</td>" in (run[1].root / "report.html").read_text()
+
+
+def test_zone_tables_count_clusters_and_name_unvisited_regions_but_an_export_only_names_them(run, tmp_path):
+    export(run[1].root, tmp_path / "public")
+    own, public = (
+        pd.read_csv(root / "zones/region.csv", index_col="id") for root in (run[1].root, tmp_path / "public")
+    )
+    assert own.clusters.tolist() == [(DRAWN.col[10:] // 20 == number).sum() for number in range(3)]
+    assert "clusters" not in public
+    for table in (own, public):
+        assert table.note.fillna("").tolist() == ["", "", "100% of its people live where the survey did not go (far)"]
+
+
+def test_only_the_unvisited_regions_interval_widens(run, tmp_path, monkeypatch):
+    config, layout = run
+    zones = gpd.read_file(layout.zones / "region.gpkg", layer="region")[["geometry"]]
+    wide = np.log(peoplegrid.open(layout.root).draws(zones, expected=True))
+    monkeypatch.setattr(calibration, "UNVISITED_SD", 0.0)
+    other = type(layout)(tmp_path, tmp_path / "work")
+    for name in ("model", "work/prepared"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).symlink_to(layout.root / name)
+    plan(config, other)
+    assemble(config, other, 1)
+    added = (wide - np.log(peoplegrid.open(tmp_path).draws(zones, expected=True))).std("draw")
+    np.testing.assert_allclose(added, [0, 0, 0.2], atol=0.02)
+
+
+def test_a_frame_that_is_only_the_sample_is_not_exported(tmp_path):
+    _, layout = reported(tmp_path / "config.yaml", fielded(tmp_path, DRAWN.index))
+    with pytest.raises(ResultsError, match=r"`survey\.frame` show which places are clusters"):
+        export(layout.root, tmp_path / "public")
