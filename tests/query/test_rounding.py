@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.query.rounding import summed, whole_numbers
@@ -11,6 +11,7 @@ MEMBERS = np.array([list(map(int, row)) for row in ROWS], bool)
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(1, 4), st.sampled_from([0.05, 1, 500]))
+@example(19, 28, 4, 1)  # a subtotal asks for a person in a class that its parts cannot give one
 def test_whole_numbers_add_up_every_way_and_stay_near_the_means(seed, n_wards, n_classes, size):
     rng = np.random.default_rng(seed)
     district = np.unique(rng.integers(6, size=n_wards), return_inverse=True)[1]
@@ -20,9 +21,7 @@ def test_whole_numbers_add_up_every_way_and_stay_near_the_means(seed, n_wards, n
     mean = summed(parts @ MEMBERS.T, parent)
     whole = whole_numbers(mean, parent, MEMBERS)
 
-    assert (whole % 1 == 0).all() and (whole >= 0).all()
-    # An empty zone stays empty. An empty class can get a person, so that a subtotal that is rounded first is met.
-    assert not whole.sum(axis=1)[mean.sum(axis=1) == 0].any() and (whole[mean == 0] <= 1).all()
+    assert (whole % 1 == 0).all() and (whole >= 0).all() and not whole[mean == 0].any()
     assert np.array_equal(whole, summed(whole, parent))
     everyone, f, m, children, adults, girls, women, _ = np.moveaxis(whole, 2, 0)
     assert np.array_equal(f + m, everyone) and np.array_equal(girls + women, f)

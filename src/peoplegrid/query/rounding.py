@@ -78,7 +78,7 @@ def _split(values: np.ndarray, totals: np.ndarray, parent: np.ndarray) -> np.nda
         else:
             columns = _apportion(values[parts].sum(axis=0, keepdims=True), totals[parts].sum(keepdims=True))[0]
             whole[parts] = _meet_columns(whole[parts], values[parts], columns)
-    return whole
+    return summed(whole, parent)
 
 
 def _apportion(values: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -93,13 +93,19 @@ def _apportion(values: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 
 def _meet_columns(whole: np.ndarray, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Move people between the columns of a row, where that costs the least squared error, until the sums are met."""
+    """Move people between the columns of a row, where that costs the least squared error, until the sums are met.
+
+    Nobody is moved into a column where the row has no people. A sum that could only be met that way is left unmet.
+    """
     surplus = whole.sum(axis=0) - columns
-    while surplus.any():
+    while (surplus > 0).any():
         giver, takers = surplus.argmax(), np.flatnonzero(surplus < 0)
         error = whole - values
-        cost = error[:, takers] - error[:, [giver]] + 1e6 * (values[:, takers] == 0)
-        cost[whole[:, giver] == 0] = np.inf
+        is_open = (whole[:, [giver]] > 0) & (values[:, takers] > 0)
+        if not is_open.any():
+            surplus[giver] = 0
+            continue
+        cost = np.where(is_open, error[:, takers] - error[:, [giver]], np.inf)
         row, taker = np.unravel_index(cost.argmin(), cost.shape)
         for column, change in ((giver, -1), (takers[taker], 1)):
             whole[row, column] += change
