@@ -139,9 +139,8 @@ def second_round(case, repeat):
     targets = Targets(case.zones.index.to_numpy(), is_aimed, members, draws.mean(axis=1), before, noise)
     aimed = allocate(mapped, mapped.people, np.ones(n_units), targets.aimed_zone(), targets.doubt)
     rows = gpd.GeoDataFrame({"id": first.astype(str)}, geometry=case.shapes[first], crs=case.land.grid.crs)
-    earlier = Earlier(
-        rows, rows.id.to_numpy(object), case.shapes[first], case.people[first], weight, mapped.exposure[first]
-    )
+    as_drawn = pd.DataFrame({"id": rows.id, "stratum": "all", "weight": weight, "is_reserve": False})
+    earlier = Earlier(rows, as_drawn, case.shapes[first], case.people[first], mapped.exposure[first])
     rounds = Rounds.of(earlier, case.shapes)
     field_sd = fitted_field_sd(predictor.recipe, max(case.land.grid.shape))
     found = {"before": before[is_aimed].tolist(), "truth": case.zones.population[is_aimed].tolist()}
@@ -149,9 +148,9 @@ def second_round(case, repeat):
         ("aimed", aimed.draw(SECOND, rng), aimed.probabilities(SECOND), aimed.stratum),
         ("random", case.random(SECOND, rng), np.full(n_units, SECOND / n_units), np.zeros(n_units)),
     ):
-        columns = {"id": np.arange(n_units).astype(str), "weight": 1 / probability, "stratum": stratum}
+        columns = {"id": np.arange(n_units).astype(str), "weight": 1 / probability, "stratum": stratum, "reserve": 0}
         frame = gpd.GeoDataFrame(columns, geometry=case.shapes, crs=rows.crs)
-        joined = rounds.joined(frame, drawn, mapped, case.land, case.config.survey)
+        joined = rounds.joined(frame, drawn, mapped, case.land, case.config.survey)[0]
         both = joined.id.to_numpy(int)
         sizes = np.array([len(first), len(both)])
         variance = relative_variances(

@@ -41,7 +41,7 @@ def test_a_first_round_with_counts_added_is_a_survey(demo_results, tmp_path):
     config, path = config_like(demo_results, tmp_path, survey={"path": "counted.gpkg"} | WEIGHTED), tmp_path / "s.gpkg"
     assert main(["design", str(config), "--clusters", "100", "-o", str(path)]) == 0
     sample, reserves = gpd.read_file(path), gpd.read_file(tmp_path / "s_reserves.gpkg")
-    assert list(sample) == ["id", "weight", "stratum", "geometry"]
+    assert list(sample) == ["id", "weight", "stratum", "reserve", "geometry"]
     assert (len(sample), len(set(reserves["id"]) - set(sample["id"]))) == (100, 10)
     assert (sample.stratum == "unsettled").sum() >= 5
     widths = pd.read_csv(tmp_path / "s_forecast.csv").pivot(index="clusters", columns="zone", values="relative_width")
@@ -97,6 +97,52 @@ def test_a_unit_that_is_drawn_again_is_counted_once(demo_results, frame, tmp_pat
     assert (sample.clusters.counted_before == sample.clusters["id"].isin(frame["id"][::2])).all()
     assert sorted(sample.joined["id"]) == sorted({*frame["id"][::2], *sample.clusters["id"]})
     assert sample.joined.weight.sum() == pytest.approx(len(frame), rel=0.1)
+
+
+def test_a_field_table_with_unreached_and_excluded_areas_is_joined(demo_results, frame, tmp_path):
+    frame.rename(columns={"id": "ea"}).to_file(tmp_path / "frame.gpkg")
+    survey = {"id": "ea", "frame": {"path": "frame.gpkg"}, "reached": "reached"} | WEIGHTED
+    config = config_like(demo_results, tmp_path, survey=survey | {"path": "first.csv"})
+    first = peoplegrid.design(config, 150, strata="province")
+    assert set(first.probabilities.index) == set(frame["id"])
+    rows = pd.concat([first.clusters, first.reserves], ignore_index=True).rename(columns={"id": "ea"})
+    rows["reached"] = (rows.index % 2 == 0) | (rows.stratum != rows.stratum[0])
+    rows["population"] = (300 + rows.index).where(rows.reached)
+    rows.drop(columns="geometry").to_csv(tmp_path / "first.csv", sep=";", decimal=",", index=False)
+    survey["exclude"] = {rows.ea[0]: "flooded"}
+    missed = {rows.ea[0], *rows.ea[~rows.reached]}
+
+    config = config_like(demo_results, tmp_path, survey=survey | {"path": "first.csv"})
+    second = peoplegrid.design(config, 100, reserves=1000, output=tmp_path / "s.gpkg")
+    assert set(second.probabilities.index[second.probabilities == 0]) == missed
+    assert not missed & set(second.clusters["id"]) and not set(rows.ea) & set(second.reserves["id"])
+    joined, reserves = (gpd.read_file(tmp_path / f"s_joined{ending}.gpkg") for ending in ("", "_reserves"))
+    assert set(joined.ea[~joined.is_new]) == set(rows.ea)
+    assert set(joined.stratum[joined.ea.isin(missed)]) == {rows.stratum[0]}
+    assert joined.weight[joined.reserve == 0].sum() == pytest.approx(len(frame), rel=0.03)
+
+    joined = pd.concat([joined, reserves[:5]], ignore_index=True)
+    joined.loc[joined.is_new, ["reached", "population"]] = ["yes", "400"]  # the columns of a CSV are text
+    joined.to_file(tmp_path / "both.gpkg")
+    config = config_like(demo_results, tmp_path, survey=survey | {"path": "both.gpkg"})
+    clusters = prepared_survey(config).survey.clusters
+    assert len(clusters) == len(joined) - len(missed)
+    assert clusters.weight.sum() == pytest.approx(len(frame), rel=0.03)
+
+
+def test_unreached_areas_are_avoided_in_another_frame(demo_results, frame, tmp_path):
+    first = frame[::6].assign(population=400, reached=np.arange(len(frame[::6])) % 4 > 0)
+    first.to_file(tmp_path / "first.gpkg")
+    config = config_like(demo_results, tmp_path, survey={"path": "first.gpkg", "reached": "reached"})
+    sample = peoplegrid.design(config, 150)
+    drawn = pd.concat([sample.clusters, sample.reserves]).geometry.to_numpy()
+    missed = first.geometry[~first.reached].to_numpy()[:, None]
+    shared = shapely.area(shapely.intersection(missed, drawn))
+    assert (shared < 0.5 * np.minimum(shapely.area(missed), shapely.area(drawn))).all()
+
+    first.set_geometry(first.geometry.where(first.reached)).to_file(tmp_path / "first.gpkg")
+    with pytest.raises(InputError, match=r"first\.gpkg, feature 1 .* not counted and has no place"):
+        peoplegrid.design(config, 5)
 
 
 @pytest.mark.parametrize("is_frame_of_the_rest", [False, True])

@@ -2,16 +2,23 @@
 
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 from scipy import sparse
 
+from peoplegrid.config.survey import SurveyConfig
+from peoplegrid.geo.coverage import cover
+from peoplegrid.geo.grid import Grid
+from peoplegrid.prepare.survey.response import as_drawn, response_by_stratum
 from peoplegrid.survey_design import widths
 from peoplegrid.survey_design.allocation import UNSETTLED, allocate, size_from_exposure
+from peoplegrid.survey_design.known import Earlier
 from peoplegrid.survey_design.pivotal import inclusion_probabilities, local_pivotal
-from peoplegrid.survey_design.rounds import joined_weights
+from peoplegrid.survey_design.rounds import Rounds, joined_weights
 from peoplegrid.survey_design.targets import Targets
-from peoplegrid.survey_design.units import Units
+from peoplegrid.survey_design.units import Land, Units
 
 
 def frame(n, seed=0):
@@ -122,6 +129,37 @@ def test_joined_weights_give_every_part_of_the_frame_its_people():
         both = np.append(old, new)
         totals.append(np.bincount(part[both], people[both] * np.append(weights[0], weights[1][new]), 5))
     np.testing.assert_allclose(np.mean(totals, axis=0), np.bincount(part, people), rtol=0.04)
+
+
+def test_rounds_with_reserves_and_areas_that_are_never_reached_have_unbiased_weights():
+    """A row of 200 cells in two strata. In one, a third of the units cannot be reached."""
+    rng, cells, grid = np.random.default_rng(5), np.arange(200), Grid("EPSG:32633", 0, 100, 100, 100, 1, 200)
+    shapes, exposure = shapely.box(100 * cells, 0, 100 * cells + 100, 100), rng.uniform(5, 15, 200)
+    land = Land(grid, cover(grid, shapes), cells, exposure, np.empty((200, 0)), np.zeros((200, 1), int))
+    units, stratum, survey = (
+        Units.of(shapes, land),
+        cells % 2,
+        SurveyConfig(path="-", weight="weight", stratum="stratum"),
+    )
+    people, is_reached = exposure * (2 + 6 * stratum), (stratum == 0) | (cells % 3 > 0)
+    table = gpd.GeoDataFrame({"id": cells.astype(str), "stratum": stratum, "reserve": 0}, geometry=shapes, crs=grid.crs)
+    first, second = inclusion_probabilities(exposure, 80), np.full(200, 0.3)
+    as_drawn_sums, totals = [], []
+    for _ in range(40):
+        order = rng.permutation(200)
+        drawn = local_pivotal(first, cells[:, None], rng)
+        both = np.append(drawn, order[~np.isin(order, drawn)][:20])
+        rows = table.assign(weight=1 / first, reserve=1 * ~np.isin(cells, drawn)).iloc[both]
+        count = np.where(is_reached, people, np.nan)[both]
+        rounds = Rounds.of(Earlier(rows, as_drawn(rows, survey), shapes[both], count, exposure[both]), shapes)
+        drawn = local_pivotal(second * ~rounds.was_missed, cells[:, None], rng)
+        joined = rounds.joined(table.assign(weight=1 / second), drawn, units, land, survey)[0]
+        unit = joined["id"].to_numpy(int)
+        as_drawn_sums.append(np.bincount(is_reached[unit], joined.weight * (joined.reserve == 0) * people[unit]))
+        factor = response_by_stratum(joined, is_reached[unit], survey).factor
+        totals.append((joined.weight * joined.stratum.astype(str).map(factor) * is_reached[unit]) @ people[unit])
+    np.testing.assert_allclose(np.mean(as_drawn_sums, axis=0), np.bincount(is_reached, people), rtol=0.05)
+    assert np.mean(totals) == pytest.approx(people.sum(), rel=0.02)
 
 
 def test_variances_are_those_of_conditioning_on_each_number_of_clusters():

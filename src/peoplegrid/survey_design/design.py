@@ -43,7 +43,7 @@ def _draw(config: Config, asked: Options) -> Sample:
     known = Known.of(config, asked.population)
     if asked.cost_per_person and not known.knows_people:
         raise InputError("`cost_per_person` needs some idea of the people. Give a rough total as `population`.")
-    frame, shapes = read_frame(asked, known)
+    frame, shapes = read_frame(asked, config.survey, known)
     units = known.units(shapes)
     cost = frame["cost"].to_numpy(float) + asked.cost_per_person * units.people
     targets = Targets.read(asked, config, known, units)
@@ -54,6 +54,9 @@ def _draw(config: Config, asked: Options) -> Sample:
         allocation = replace(allocation, stratum=pd.factorize(strata)[0], at_least=asked.at_least)
     else:  # UNSETTLED and ELSEWHERE count from the end
         strata = np.append(targets.ids, ["unsettled", "settled"])[allocation.stratum]
+    rounds = Rounds.of(known.earlier, shapes) if known.earlier else None
+    was_counted, was_missed = (rounds.was_counted, rounds.was_missed) if rounds else np.zeros((2, len(units)), bool)
+    unrestricted, allocation = allocation, replace(allocation, share=allocation.share * ~was_missed)
     n = _sample_size(asked, allocation, cost)
     # Each round has random numbers of its own. With the same ones, it would tend to draw the same units.
     n_earlier = len(known.earlier.ids) if known.earlier else 0
@@ -62,22 +65,27 @@ def _draw(config: Config, asked: Options) -> Sample:
     is_free = ~np.isin(np.arange(len(units)), drawn)
     # The forecast takes smaller and larger samples from the start of this order.
     order = np.append(rng.permutation(drawn), allocation.reserves(n, is_free, allocation.sizes(n), rng))
+    is_free &= ~was_counted
     reserves = allocation.reserves(n, is_free, allocation.reserve_sizes(n, is_free, asked.reserves), rng)
 
-    table = frame[["id", "geometry"]].assign(weight=1 / probability, stratum=strata)
+    weight = 1 / np.where(was_missed, unrestricted.probabilities(n), probability)
+    # Clusters have the column `reserve` too, since a GIS drops what a layer lacks from a row that is pasted into it.
+    table = frame[["id", "geometry"]].assign(weight=weight, stratum=strata, reserve=0)
+    table.loc[reserves, "reserve"] = np.arange(1, len(reserves) + 1)
     if known.knows_people:
         table["expected"] = units.people.round()
-    joined, is_new = None, np.ones(len(units), bool)
-    if known.earlier and config.survey:
-        rounds = Rounds.of(known.earlier, shapes)
-        table["counted_before"], is_new = rounds.was_counted, ~rounds.was_counted
-        joined = rounds.joined(table, drawn, units, known.land, config.survey)
-    forecast = forecast_table(known, units, targets, order, is_new, n)
+    joined = joined_reserves = None
+    if rounds and config.survey:
+        table["counted_before"] = was_counted
+        joined, added = rounds.joined(table, drawn, units, known.land, config.survey)
+        joined_reserves = added.iloc[reserves].reset_index(drop=True)
+    forecast = forecast_table(known, units, targets, order, ~was_counted, n)
     costs = {size: allocation.probabilities(size) @ cost for size in forecast["clusters"].unique()}
     return Sample(
         clusters=table.iloc[drawn].reset_index(drop=True),
-        reserves=table.iloc[reserves].reset_index(drop=True).assign(reserve=np.arange(1, len(reserves) + 1)),
+        reserves=table.iloc[reserves].reset_index(drop=True),
         joined=joined,
+        joined_reserves=joined_reserves,
         forecast=forecast.assign(cost=forecast["clusters"].map(costs)),
         probabilities=pd.Series(probability, frame["id"], name="probability"),
         cost=float(probability @ cost),
@@ -87,8 +95,8 @@ def _draw(config: Config, asked: Options) -> Sample:
 
 def _sample_size(asked: Options, allocation: Allocation, cost: np.ndarray) -> int:
     n = allocation.affordable(cost, asked.budget) if asked.budget else int(asked.clusters or 0)
-    if n > len(cost):
-        raise InputError(f"The frame has only {len(cost):,} units on the map. Ask for fewer `clusters`.")
+    if n > (most := np.count_nonzero(allocation.share)):
+        raise InputError(f"The frame has only {most:,} units that can be drawn. Ask for fewer `clusters`.")
     if n < (fewest := allocation.fewest):
         raise InputError(
             f"To give each of {len(allocation.parts):,} strata its minimum of {asked.at_least:,} takes {fewest:,} "

@@ -48,7 +48,7 @@ def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, si
     if not known.knows_people:
         units = replace(units, people=units.people * TYPICAL_COUNT / units.people.mean())
     if known.earlier:
-        earlier = known.units(known.earlier.areas(known.land.grid))
+        earlier = known.units(known.earlier.areas(known.land.grid)[known.earlier.has_count])
         new, sizes = np.append(len(units) + np.arange(len(earlier)), new), len(earlier) + sizes
         in_no_zone = sparse.csr_array((len(targets.ids), len(earlier)))
         targets = replace(targets, members=sparse.hstack([targets.members, in_no_zone], "csr"))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.coverage import cover
@@ -16,7 +17,8 @@ from peoplegrid.io.placing import misplaced, overlapping, refuse_faults
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.partition.areas import map_cutter, numbered
 from peoplegrid.partition.cutting import Cutter
-from peoplegrid.query.ids import zone_ids
+from peoplegrid.query.features import as_features
+from peoplegrid.query.ids import id_columns, zone_ids
 from peoplegrid.query.inputs import open_features
 from peoplegrid.survey_design.known import Known
 from peoplegrid.survey_design.options import Options
@@ -29,23 +31,27 @@ MOST_UNITS = 2_000_000
 LEFT_OUT = 0.01  # of the exposure; a frame that misses more is worth a warning
 
 
-def read_frame(asked: Options, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarray]:
+def read_frame(asked: Options, survey: SurveyConfig | None, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarray]:
     """The units that lie on the map, in the user's CRS; and their shapes in the grid's.
 
     They have `id` and `cost`, and `stratum` if the strata are a column of the frame.
     """
-    if asked.frame is None:
-        if asked.id or isinstance(asked.cost_per_cluster, str):
-            raise InputError("A column in `id` or `cost_per_cluster` needs a `frame`.")
+    if asked.frame is not None:
+        features, id = open_features("frame", asked.frame), asked.id
+    elif survey and survey.frame:
+        features = as_features(survey.frame, id_columns(survey.frame.id), survey.frame)
+        id = asked.id or survey.frame.id or (survey.id if has_column(features, survey.id) else None)
+    elif asked.id or isinstance(asked.cost_per_cluster, str):
+        raise InputError("A column in `id` or `cost_per_cluster` needs a frame. Give `frame`, or set `survey.frame`.")
+    else:
         shapes = _cut(known)
         columns = {"id": numbered(len(shapes)), "cost": asked.cost_per_cluster}
         return gpd.GeoDataFrame(columns, geometry=shapes, crs=known.land.grid.crs), shapes
-    features = open_features("frame", asked.frame)
     if features.empty:
         raise InputError(f"{origin(features).name} has no units. Check the file.")
     if len(features) > MOST_UNITS:
         raise InputError(f"{origin(features).name} has over {MOST_UNITS:,} units. Design each province by itself.")
-    ids = zone_ids(features, asked.id)[0]
+    ids = zone_ids(features, id)[0]
     refuse_faults(features, ids)
     refuse(features, shapely.area(features.geometry.to_numpy()) == 0, "it is not a polygon", "Give outlines", ids)
     remedy = "Give each unit its own id, add the column of a larger area to `id`, or dissolve the unit's parts"

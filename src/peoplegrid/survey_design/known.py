@@ -6,25 +6,28 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.config.sources import is_url
+from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import ConfigError, InputError, ResultsError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import matching
+from peoplegrid.io.columns import matching, refuse, text
 from peoplegrid.io.locate import local_matches, split
-from peoplegrid.model.weights import visits
+from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.cells import Sampler
 from peoplegrid.prepare.gather import Inputs, gather, gather_layers
 from peoplegrid.prepare.layers.categories import Categories
 from peoplegrid.prepare.layers.gaps import fill_codes
 from peoplegrid.prepare.pull import pull_all
 from peoplegrid.prepare.stage import GDAL_CACHE, settled_cells
+from peoplegrid.prepare.survey.response import as_drawn
 from peoplegrid.query.results import Results, open_results
 from peoplegrid.survey_design.units import Land, Units
 
@@ -34,14 +37,31 @@ THREADS = 2
 
 @dataclass(frozen=True)
 class Earlier:
-    """The clusters of the config's survey."""
+    """The clusters that were drawn for the config's survey, whether or not they were counted."""
 
     rows: gpd.GeoDataFrame  # as read, with all their columns
-    ids: np.ndarray
+    drawn: pd.DataFrame  # `as_drawn` of those rows
     shapes: np.ndarray  # in the grid's CRS
-    count: np.ndarray
-    weight: np.ndarray
+    count: np.ndarray  # NaN in a row that was not reached, or is excluded
     exposure: np.ndarray
+
+    @property
+    def has_count(self) -> np.ndarray:
+        return ~np.isnan(self.count)
+
+    @property
+    def weight(self) -> np.ndarray:
+        """As drawn, with no adjustment for non-response. The visits to a cluster share it."""
+        return np.asarray(self.drawn["weight"] / self.drawn.groupby("id")["id"].transform("size"))
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.drawn["id"].to_numpy(object)
+
+    @property
+    def is_counted(self) -> np.ndarray:
+        """Whether each row's cluster was counted, on that visit or another."""
+        return pd.Index(self.ids).isin(self.ids[self.has_count])
 
     def areas(self, grid: Grid) -> np.ndarray:
         """The shapes, with each point grown to about one cell."""
@@ -75,11 +95,12 @@ class Known:
             raise ResultsError(
                 f"{layout.root} is on another grid than the config's. Bring it up to date with `peoplegrid run`."
             )
-        earlier, rate = _earlier(inputs, land), None
+        earlier, rate = _earlier(config, inputs, land), None
         if population:
             rate = population / float(land.exposure.sum(dtype=float))
-        elif earlier and earlier.exposure.any():
-            rate = float(earlier.weight @ earlier.count / (earlier.weight @ earlier.exposure))
+        elif earlier and earlier.exposure[earlier.has_count].any():
+            weight = earlier.weight * earlier.has_count
+            rate = float(np.nansum(weight * earlier.count) / (weight @ earlier.exposure))
         levels = config.regions.levels if config.regions else []
         return cls(land, earlier, results, rate, inputs.categories.get("regions"), levels)
 
@@ -139,17 +160,40 @@ def _land(config: Config, inputs: Inputs, findings: Findings) -> Land:
     return Land(inputs.study.grid, settled.mapped, settled.keys, settled.exposure, covariates, np.column_stack(groups))
 
 
-def _earlier(inputs: Inputs, land: Land) -> Earlier | None:
-    if not (clusters := inputs.clusters):
+def _earlier(config: Config, inputs: Inputs, land: Land) -> Earlier | None:
+    if not (clusters := inputs.clusters) or not config.survey:
         return None
     if inputs.shapes is None or shapely.is_missing(inputs.shapes).any():
         log.warning("Some clusters of the survey have no place on the map, so the new round is not joined to it.")
         return None
     table = clusters.table
-    weight = np.asarray(table.get("weight", np.ones(len(table))), float) / visits(table)
     exposure = Units.of(inputs.shapes, land).exposure if inputs.columns.exposure is None else inputs.columns.exposure
     # A displaced point was read as the disc in which it may lie. Written out as one, it would pass for an outline.
     rows, is_displaced = clusters.rows, np.asarray(table.get("displacement", 0)) > 0
     shapes = rows.geometry.to_numpy()
     rows = rows.set_geometry(np.where(is_displaced, shapely.centroid(shapes), shapes), crs=rows.crs)
-    return Earlier(rows, clusters.ids, inputs.shapes, table["count"].to_numpy(float), weight, exposure)
+
+    shapes, count = inputs.shapes, table["count"].to_numpy(float)
+    missed = _missed(inputs, config.survey)
+    if missed.empty:  # any reserve has then taken the place of a row, and so is a cluster like the others
+        return Earlier(rows, as_drawn(rows, config.survey).assign(is_reserve=False), shapes, count, exposure)
+    outlines = to_grid(missed, land.grid).geometry.to_numpy()
+    missed_exposure = np.where(shapely.area(outlines) > 0, Units.of(outlines, land).exposure, exposure.mean())
+    rows = pd.concat([rows, missed])
+    return Earlier(
+        rows=rows,
+        drawn=as_drawn(rows, config.survey),
+        shapes=np.append(shapes, outlines),
+        count=np.append(count, np.full(len(missed), np.nan)),
+        exposure=np.append(exposure, missed_exposure),
+    )
+
+
+def _missed(inputs: Inputs, survey: SurveyConfig) -> gpd.GeoDataFrame:
+    """The rows that were not reached or are excluded. Those off the map are left out, as counted ones are."""
+    assert inputs.clusters and inputs.clusters.uncounted is not None and inputs.study
+    rows = inputs.clusters.uncounted
+    problem = "the cluster was not counted and has no place, so a design cannot avoid it"
+    is_unplaced = shapely.get_num_coordinates(rows.geometry.to_numpy()) == 0
+    refuse(rows, is_unplaced, problem, "Give its outline or its coordinates", text(rows, survey.id))
+    return rows[inputs.study.touches(to_grid(rows, inputs.study.grid).geometry.to_numpy())] if len(rows) else rows

@@ -5,6 +5,10 @@ place from the earlier rounds and the rest from the new one, whatever those shar
 rounds' part of the place's summed chances. Their chances are known only where they drew, so elsewhere they are
 estimated from the exposure. An error in that estimate costs some precision, and adds no bias. Land that only one of the
 two could have drawn is taken wholly from that one.
+
+An area that was drawn before and not counted is not drawn again. The new round takes it as certain to be drawn and to
+go uncounted, which keeps every place's expected weight at one. The blend is of the weights as they were drawn, since a
+run adjusts them for non-response.
 """
 
 from dataclasses import dataclass
@@ -17,11 +21,13 @@ import shapely
 
 from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.io.columns import find_column, has_column, matching
+from peoplegrid.prepare.survey.response import RESERVE
 from peoplegrid.survey_design.known import Earlier
 from peoplegrid.survey_design.reach import Reach
 from peoplegrid.survey_design.units import Land, Units
 
 SAME_PLACE = 0.9  # of their joint area, which an earlier cluster and a unit share if they are one
+MOSTLY = 0.5  # of the smaller one's area, which a unit shares with an uncounted cluster if it is not to be drawn
 OUTSIDE = "outside the frame"  # the stratum of earlier clusters that lie in no unit
 
 
@@ -31,50 +37,79 @@ class Rounds:
 
     earlier: Earlier
     host: np.ndarray  # the unit that each lies in, or -1
-    is_unit: np.ndarray  # whether it is that unit
-    n_units: int
+    row_of: np.ndarray  # for each unit, the earlier row that stands for it, or -1
 
     @classmethod
     def of(cls, earlier: Earlier, units: np.ndarray) -> Self:
-        shapes, host, is_unit = earlier.shapes, np.full(len(earlier.ids), -1), np.zeros(len(earlier.ids), bool)
-        cluster, unit = shapely.STRtree(units).query(shapely.point_on_surface(shapes), "intersects")
-        host[cluster] = unit
-        own, hosts = shapes[host >= 0], units[host[host >= 0]]
-        shared = shapely.area(shapely.intersection(own, hosts))
-        is_unit[host >= 0] = shared > SAME_PLACE * (shapely.area(own) + shapely.area(hosts) - shared)
-        return cls(earlier, host, is_unit, len(units))
+        shapes, tree = earlier.shapes, shapely.STRtree(units)
+        host, row_of = np.full(len(shapes), -1), np.full(len(units), -1)
+        row, unit = tree.query(shapely.point_on_surface(shapes), "intersects")
+        host[row] = unit
+        row, unit = tree.query(shapes, "intersects")
+        own, theirs = shapely.area(shapes[row]), shapely.area(units[unit])
+        shared, is_counted = shapely.area(shapely.intersection(shapes[row], units[unit])), earlier.is_counted[row]
+        is_missed = ~is_counted & (shared >= MOSTLY * np.minimum(own, theirs))
+        is_same = is_counted & (shared > SAME_PLACE * (own + theirs - shared))
+        row_of[unit[is_missed]] = row[is_missed]
+        row_of[unit[is_same]] = row[is_same]
+        return cls(earlier, host, row_of)
 
     @property
     def was_counted(self) -> np.ndarray:
         """For each unit of the frame."""
-        return np.isin(np.arange(self.n_units), self.host[self.is_unit])
+        return (self.row_of >= 0) & self.earlier.is_counted[self.row_of]
+
+    @property
+    def was_missed(self) -> np.ndarray:
+        """Whether each unit lies where a cluster was not reached, or is excluded."""
+        return (self.row_of >= 0) & ~self.was_counted
 
     def joined(
         self, frame: gpd.GeoDataFrame, drawn: np.ndarray, units: Units, land: Land, survey: SurveyConfig
-    ) -> gpd.GeoDataFrame:
-        """The earlier rows and then the new ones. A unit that is drawn again keeps its row, and has both weights."""
+    ) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
+        """The earlier rows and then the new ones; and the row that each unit of the frame has if it is added to them.
+
+        A unit that is drawn again keeps its row, and has both weights. In `frame`, a missed unit has the weight that it
+        would have had if it could be drawn.
+        """
         earlier, probability = self.earlier, 1 / frame["weight"].to_numpy()
-        visit, first_visit = pd.factorize(earlier.ids)[0], ~pd.Index(earlier.ids).duplicated()
-        represented = np.bincount(visit, earlier.weight * earlier.exposure)
-        old, new = earlier.weight, 1 / probability
-        if represented.any():
-            reach = Reach.of(land, Units.of(earlier.areas(land.grid)[first_visit], land), represented, units)
-            scaled = earlier.weight * reach.exposure / represented.sum()
-            old, new = joined_weights(scaled, self.host, units.exposure, probability, reach.holds)
-        old = np.bincount(visit, old)[visit]  # each visit's row holds the weight of its whole cluster
-        old += np.where(self.is_unit & np.isin(self.host, drawn), new[self.host], 0)
-        fresh = drawn[~self.was_counted[drawn]]
+        cluster = pd.factorize(earlier.ids)[0]
+        old, new = self._weights(probability, units, land)
+        new = np.where(self.was_missed, new * probability, new)
+        again = np.append(drawn[self.was_counted[drawn]], np.flatnonzero(self.was_missed))
+        gained = np.bincount(cluster[self.row_of[again]], new[again], cluster.max() + 1)[cluster]
+        # A reserve's weight adds nothing to its stratum's. One that is now drawn becomes a cluster of this round alone.
+        is_reserve = earlier.drawn["is_reserve"].to_numpy()
+        weight = gained + np.where(is_reserve & (gained > 0), 0, old)
+        reserve = (is_reserve & (gained == 0)).astype(int)
 
         id_column = find_column(earlier.rows, survey.id) if has_column(earlier.rows, survey.id) else "id"
-        replaced = [column for name in ("weight", "stratum", "is_new") for column in matching(earlier.rows, name)]
-        stratum = np.where(self.host >= 0, frame["stratum"].to_numpy(object)[self.host], OUTSIDE)
-        rows = earlier.rows.drop(columns=replaced).to_crs(frame.crs)
-        rows = rows.assign(**{id_column: earlier.ids}, weight=old, stratum=stratum, is_new=False)
-        ids = frame["id"].to_numpy(object)[fresh]
+        columns = {"weight": weight, "stratum": self._strata(frame, survey), RESERVE: reserve, "is_new": False}
+        replaced = [column for name in columns for column in matching(earlier.rows, name)]
+        rows = earlier.rows.drop(columns=replaced).to_crs(frame.crs).assign(**{id_column: earlier.ids}, **columns)
+        ids = frame["id"].to_numpy(object)
         while (is_taken := pd.Index(ids).isin(earlier.ids)).any():  # the same name for another place
             ids = np.where(is_taken, ids + "_new", ids)
-        added = frame.iloc[fresh][["stratum", "geometry"]].assign(**{id_column: ids}, weight=new[fresh], is_new=True)
-        return pd.concat([rows, added], ignore_index=True)
+        added = frame[["stratum", RESERVE, "geometry"]].assign(**{id_column: ids}, weight=new, is_new=True)
+        return pd.concat([rows, added.iloc[drawn[~self.was_counted[drawn]]]], ignore_index=True), added
+
+    def _weights(self, probability: np.ndarray, units: Units, land: Land) -> tuple[np.ndarray, np.ndarray]:
+        """`joined_weights`, once the earlier ones are scaled to the land that they stand for."""
+        earlier = self.earlier
+        cluster, is_first_visit = pd.factorize(earlier.ids)[0], ~pd.Index(earlier.ids).duplicated()
+        old, new = earlier.weight, 1 / probability
+        represented = np.bincount(cluster, old * earlier.exposure * ~earlier.drawn["is_reserve"].to_numpy())
+        if represented.any():
+            reach = Reach.of(land, Units.of(earlier.areas(land.grid)[is_first_visit], land), represented, units)
+            scaled = old * reach.exposure / represented.sum()
+            old, new = joined_weights(scaled, self.host, units.exposure, probability, reach.holds)
+        return np.bincount(cluster, old)[cluster], new  # each visit's row holds the weight of its whole cluster
+
+    def _strata(self, frame: gpd.GeoDataFrame, survey: SurveyConfig) -> np.ndarray:
+        """The new round's, but a stratum with non-response is kept, so that its own clusters make up for that."""
+        own = self.earlier.drawn["stratum"]
+        is_kept = own.isin(own[~self.earlier.is_counted]) & bool(survey.stratum)
+        return np.where(is_kept, own, np.where(self.host >= 0, frame["stratum"].to_numpy(object)[self.host], OUTSIDE))
 
 
 def joined_weights(

@@ -22,9 +22,11 @@ ENDINGS = {
     "kml": ".kml",
     "reserves": "_reserves.gpkg",
     "joined": "_joined.gpkg",
+    "joined_reserves": "_joined_reserves.gpkg",
     "forecast": "_forecast.csv",
     "plot": "_forecast.svg",
 }
+LAYERS = ("clusters", "reserves", "joined", "joined_reserves")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Sample:
     clusters: gpd.GeoDataFrame  # with the weights of this round alone
     reserves: gpd.GeoDataFrame  # in the order in which to use them
     joined: gpd.GeoDataFrame | None  # the earlier rounds' rows and the new ones, with the weights of the combination
+    joined_reserves: gpd.GeoDataFrame | None  # the reserves as rows to add to `joined`
     forecast: pd.DataFrame  # a row for each zone and number of new clusters
     probabilities: pd.Series  # of every unit of the frame, by id
     cost: float  # expected, of the clusters without the reserves
@@ -46,8 +49,8 @@ class Sample:
         return widths.quantile([0.25, 0.5, 0.75]).set_axis(["lower quartile", "median zone", "upper quartile"])
 
     def files(self, path: Path) -> dict[str, Path]:
-        absent = {"reserves": self.reserves.empty, "joined": self.joined is None}
-        return {name: file for name, file in all_files(path).items() if not absent.get(name)}
+        absent = [name for name in LAYERS if (table := getattr(self, name)) is None or table.empty]
+        return {name: file for name, file in all_files(path).items() if name not in absent}
 
     def write(self, path: Path) -> None:
         """Write the clusters to a GeoPackage, and the other files beside it. Those of an earlier draw are removed."""
@@ -55,7 +58,7 @@ class Sample:
         for file in all_files(path).values():
             remove(file)
         files = self.files(path)
-        for name in files.keys() & {"clusters", "reserves", "joined"}:
+        for name in files.keys() & LAYERS:
             write_table(getattr(self, name), files[name])
         folders = {"Clusters": self.clusters, "Reserves": self.reserves}
         # A team that is told what to expect may count towards it.
@@ -89,8 +92,8 @@ def all_files(path: Path) -> dict[str, Path]:
 def refuse_to_lose_counts(path: Path) -> None:
     """Counts are typed into these files, so one is replaced only if it is as a design left it."""
     files = all_files(path)
-    for name in ("clusters", "reserves", "joined"):
-        if files[name].exists() and not _is_untouched(files[name], name == "joined"):
+    for name in LAYERS:
+        if files[name].exists() and not _is_untouched(files[name], name.startswith("joined")):
             raise InputError(
                 f"{files[name]} exists, and may hold counts or other data. Choose another name, or delete it."
             )
@@ -103,6 +106,7 @@ def _is_untouched(path: Path, is_joined: bool) -> bool:
         table = pyogrio.read_dataframe(path, read_geometry=False)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
         return False
-    if is_joined:  # new rows hold only their id, weight, stratum and this mark
+    if is_joined:  # new rows hold only their id, weight, stratum, reserve and this mark
+        table = table.drop(columns="reserve", errors="ignore")
         return "is_new" in table and bool((table[table.is_new == 1].notna().sum(axis=1) <= 4).all())
     return {"id", "weight", "stratum"} <= set(table.columns) <= set(COLUMNS)

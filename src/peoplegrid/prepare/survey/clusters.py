@@ -40,6 +40,7 @@ class Clusters:
     counted: str = PEOPLE  # what the counts are numbers of
     frame: gpd.GeoDataFrame | None = None
     response: pd.DataFrame | None = None  # by stratum, if the config names clusters that may not have been counted
+    uncounted: pd.DataFrame | None = None  # the rows of those that were not reached, or are excluded
 
     @property
     def ids(self) -> np.ndarray:
@@ -145,7 +146,7 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         rows = buffer_metres(rows, _radii(rows, survey.radius))
     with findings.collect():
         refuse_different_places(rows, table)
-    return Clusters(rows, table, counted, frame, response)
+    return Clusters(rows, table, counted, frame, response, drawn[~is_counted])
 
 
 def _read_counts(

@@ -13,24 +13,30 @@ from peoplegrid.io.columns import has_column, labels, numbers, text
 RESERVE = "reserve"  # the column in which a design numbers its reserves
 
 
+def as_drawn(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
+    """Each row's `id`, `stratum`, `is_reserve`, and unadjusted `weight`, which is its stratum's mean if missing."""
+    n = len(rows)
+    table = pd.DataFrame(
+        {
+            "id": text(rows, survey.id),
+            "stratum": labels(rows, survey.stratum) if survey.stratum else np.full(n, "all"),
+            "weight": numbers(rows, survey.weight, strict=False) if survey.weight else np.ones(n),
+            "is_reserve": numbers(rows, RESERVE, strict=False) > 0 if has_column(rows, RESERVE) else False,
+        }
+    )
+    typical = table.groupby("stratum").weight.transform("mean").fillna(table.weight.mean())
+    return table.assign(weight=table.weight.fillna(typical))
+
+
 def response_by_stratum(drawn: pd.DataFrame, is_counted: np.ndarray, survey: SurveyConfig) -> pd.DataFrame:
     """For each stratum: the clusters `drawn` and `counted`, its `share` of all weight, and the weighted `rate`.
 
     `factor` multiplies the weights of its counted clusters. A reserve stands in for a cluster that was drawn, so it
     takes a share of the stratum's weight, but adds nothing to that weight or to the rate.
     """
-    n = len(drawn)
-    rows = pd.DataFrame(
-        {
-            "id": text(drawn, survey.id),
-            "stratum": labels(drawn, survey.stratum) if survey.stratum else np.full(n, "all"),
-            "weight": numbers(drawn, survey.weight, strict=False) if survey.weight else np.ones(n),
-            "is_counted": is_counted,
-            "is_reserve": numbers(drawn, RESERVE, strict=False) > 0 if has_column(drawn, RESERVE) else False,
-        }
-    )
+    rows = as_drawn(drawn, survey).assign(is_counted=is_counted)
     clusters = rows.sort_values("is_counted", ascending=False).drop_duplicates("id")  # any visit is a response
-    weight = clusters.weight.fillna(clusters.groupby("stratum").weight.transform("mean")).fillna(clusters.weight.mean())
+    weight = clusters.weight
     is_drawn, responded = ~clusters.is_reserve, clusters.is_counted & ~clusters.is_reserve
     parts = {
         "drawn": is_drawn,
