@@ -1,4 +1,4 @@
-"""The commands and snippets of the README and the tutorial, run as they are written."""
+"""The commands and snippets of the README, the tutorial and the page on fieldwork, run as they are written."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import geopandas as gpd
 import pandas as pd
 import pytest
 
@@ -43,6 +44,20 @@ def test_the_tutorial(tmp_path):
     assert pd.read_excel(folder / "wards.xlsx")["mean"].sum() == pytest.approx(total["mean"], rel=0.01)
     assert "Chance that the first" in printed
     assert (folder / "results/rasters/island_v1_gridded.tif").exists() and (folder / "island_v1.zip").exists()
+
+
+@pytest.mark.slow
+def test_the_walk_through_two_rounds_of_fieldwork(tmp_path):
+    printed = run("".join(as_shell(*block) for block in blocks("docs/fieldwork.md")), tmp_path)
+    assert "Expected cost of the clusters: 25,000" in printed
+    folder = tmp_path / "practice"
+    first, both = (gpd.read_file(folder / name) for name in ("round1_counted.gpkg", "survey.gpkg"))
+    missed = set(first["id"][~first.reached])
+    assert missed and missed <= set(both["id"]) and not missed & set(gpd.read_file(folder / "round2.gpkg")["id"])
+    truth = pd.read_csv(folder / "inputs/truth/district.csv", index_col="id").population
+    districts = pd.read_csv(folder / "results/zones/district.csv", index_col="id").loc[truth.index]
+    assert districts["mean"].sum() == pytest.approx(truth.sum(), rel=0.1)
+    assert truth.between(districts.q025, districts.q975).sum() >= len(truth) - 1
 
 
 def test_the_readmes_queries(demo_results, tmp_path):

@@ -44,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         sizes = sample.clusters["stratum"].value_counts()
         print(f"The {len(sizes):,} strata have from {sizes.min():,} to {sizes.max():,} clusters each.")
     print(f"Expected cost of the clusters: {sample.cost:,.2f}")
+    if sample.joined is not None and (again := sample.clusters["counted_before"].sum()):
+        print(f"That includes {again:,} that were counted before, and need no second visit.")
     print("Expected width of 95% intervals, as a share of the estimate, by the number of new clusters:")
     print(widths.rename_axis(index=None, columns=None).to_string(float_format="{:.0%}".format))
     if args.output:
