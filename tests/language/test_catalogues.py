@@ -76,7 +76,7 @@ def test_a_verdict_in_french():
 
 
 def test_a_saved_verdict_is_translated_and_holds_no_more_digits_than_its_text(tmp_path):
-    found = checks.validation({"fold": Errors(0.0321987, 0.01, 0.95, 0.01)}, stored("clusters"))
+    found = checks.validation({"fold": Errors(0.0321987, 0.005, 0.95, 0.01)}, stored("clusters"))
     verdict = Verdict([Finding(one.question, one.grade, one.answer, one.rule) for one in found])
     write_json(tmp_path / "stac.json", {"properties": verdict.as_properties()})
     assert "321987" not in (tmp_path / "stac.json").read_text()

@@ -93,7 +93,10 @@ def test_the_total_is_written_as_it_is_returned(results, tmp_path):
 
 def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
     ZONES.to_file(path := str(tmp_path / "wards.gpkg"))
-    unused = {"path": "unused"}
+    unused, inside = {"path": "unused"}, ZONES.representative_point().iloc[0]
+    Layout(copy).prepared.mkdir(parents=True)
+    visits = pd.DataFrame({"id": ["a", "a", "b", "unplaced"], "x": [inside.x] * 3 + [np.nan], "y": inside.y})
+    visits.to_parquet(Layout(copy).prepared / "clusters.parquet")
     write_zones(
         Config(survey=unused, exposure=unused, zones={"ward": {"path": path, "id": "ward"}}), Layout(copy), "ward"
     )
@@ -107,7 +110,7 @@ def test_the_workflow_the_command_and_python_agree(aged, copy, tmp_path):
     ):
         assert table["id"].tolist() == ["01", "02"]
         np.testing.assert_allclose(table.loc[:, "mean":"q975"], python.loc[:, "mean":"q975"], rtol=1e-12)
-    assert run["id"].iloc[-1] == "in no zone"
+    assert run["id"].iloc[-1] == "in no zone" and run["clusters"].tolist() == [2, 0, 0]
     assert run["under5_q975"][:-1].tolist() == aged.aggregate(ZONES, group="under5")["q975"].tolist()
 
 

@@ -203,7 +203,7 @@ def test_a_download_is_asked_for_in_every_run_and_reruns_only_when_it_changed(pr
     server.files = {"wards.geojson": (content := wards.head(2).to_json(to_wgs84=True).encode())}
     project.run()
     assert {name for name in remade(before, project.results) if "." not in name} == {"zones"}
-    assert len(pd.read_csv(project.results / "zones/ward.csv")) == 2
+    assert pd.read_csv(project.results / "zones/ward.csv")["id"].tolist() == [*wards.ward[:2], "in no zone"]
     hashes = {entry["key"]: entry["sha256"] for entry in read_json(project.results / "manifest.json")["inputs"]}
     assert hashes["zones.ward"] == hashlib.sha256(content).hexdigest()
 

@@ -43,7 +43,7 @@ def run(tmp_path_factory):
 
 def test_the_valley_gets_its_people_and_a_note(run):
     results, truth = run
-    valley, moor, town = pd.read_csv(results / "zones/part.csv", keep_default_na=False).itertuples()
+    valley, moor, town, _in_no_zone = pd.read_csv(results / "zones/part.csv", keep_default_na=False).itertuples()
     assert valley.q025 < truth < valley.q975 and valley.off_map == pytest.approx(valley.mean)
     assert moor.mean < 0.25 * valley.mean and town.off_map < 0.05 * town.mean
     assert ["no mapped settlement" in zone.note for zone in (valley, moor, town)] == [True, True, False]
@@ -52,11 +52,11 @@ def test_the_valley_gets_its_people_and_a_note(run):
 def test_the_report_and_its_copy_for_publication_show_them(run, tmp_path):
     export(run[0], tmp_path / "copy")
     for folder in (run[0], tmp_path / "copy"):
-        zones = gpd.read_file(folder / "zones/part.gpkg", layer=0)
+        zones = gpd.read_file(folder / "zones/part.gpkg", layer=0).dropna(subset="geometry")
         sums = exact_extract(str(folder / RASTER), zones, "sum", output="pandas")["sum"]
         np.testing.assert_allclose(sums, zones["off_map"], rtol=1e-4)
         page = (folder / "report.html").read_text()
-        assert "Map: Off the settlement map" in page and "people off the settlement map (95% interval" in page
+        assert "Map: Outside mapped settlements" in page and "people outside mapped settlements (95% interval" in page
         assert RASTER in (folder / "README.md").read_text() and RASTER in read_json(folder / "stac.json")["assets"]
     private, public = (peoplegrid.open(folder).total_off_map() for folder in (run[0], tmp_path / "copy"))
     np.testing.assert_allclose(public["mean"], private["mean"], rtol=1e-3)

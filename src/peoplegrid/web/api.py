@@ -161,9 +161,11 @@ def _as_on_the_map(results: Results, table: gpd.GeoDataFrame, context: Context) 
     zones, question = context.zones, context.question
     zone = np.arange(len(zones.ids)).repeat(question.n_rows)
     notes, all_mapped = notes_to_read(table, question), np.ones(len(zones.ids))
-    has_fault = (results.notes(zones, all_mapped, all_mapped == 0) != "") & ~zones.is_rest
+    has_fault = (results.notes(zones, all_mapped, np.full(len(zones.ids), "")) != "") & ~zones.is_rest
+    unvisited = ["(" + "/".join(path) for path in results.store.unvisited]  # as a note names them in every language
+    is_unvisited = np.array([any(region in note for region in unvisited) for note in table["note"]], bool)
     is_hardly_mapped = (table["mapped_share"] < COASTAL) & (table["note"] != "") & ~zones.is_rest[zone]
-    warns = has_fault[zone] | (notes != table["note"]) | is_hardly_mapped
+    warns = has_fault[zone] | (notes != table["note"]) | is_hardly_mapped | is_unvisited
     table = table.drop(columns=table.columns[1 : 1 + zones.keys.shape[1]])
     return table.assign(reached=~zones.is_rest[zone], remarks=notes, warns=warns)
 
