@@ -52,7 +52,7 @@ def test_the_walk_through_two_rounds_of_fieldwork(tmp_path):
     assert "Expected cost of the clusters: 25,000" in printed
     folder = tmp_path / "practice"
     first, both = (gpd.read_file(folder / name) for name in ("round1_counted.gpkg", "survey.gpkg"))
-    missed = set(first["id"][~first.reached])
+    missed = set(first["id"][first.population.isna()])
     assert missed and missed <= set(both["id"]) and not missed & set(gpd.read_file(folder / "round2.gpkg")["id"])
     truth = pd.read_csv(folder / "inputs/truth/district.csv", index_col="id").population
     districts = pd.read_csv(folder / "results/zones/district.csv", index_col="id").loc[truth.index]
