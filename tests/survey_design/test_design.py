@@ -134,7 +134,8 @@ def test_unreached_areas_are_avoided_in_another_frame(demo_results, frame, tmp_p
     first = frame[::6].assign(population=400, reached=np.arange(len(frame[::6])) % 4 > 0)
     first.to_file(tmp_path / "first.gpkg")
     config = config_like(demo_results, tmp_path, survey={"path": "first.gpkg", "reached": "reached"})
-    sample = peoplegrid.design(config, 150)
+    sample = peoplegrid.design(config, 150, output=tmp_path / "s.gpkg")
+    assert (gpd.read_file(tmp_path / "s_joined.gpkg").reached == 0).sum() == (~first.reached).sum()
     drawn = pd.concat([sample.clusters, sample.reserves]).geometry.to_numpy()
     missed = first.geometry[~first.reached].to_numpy()[:, None]
     shared = shapely.area(shapely.intersection(missed, drawn))

@@ -86,7 +86,9 @@ class Rounds:
         id_column = find_column(earlier.rows, survey.id) if has_column(earlier.rows, survey.id) else "id"
         columns = {"weight": weight, "stratum": self._strata(frame, survey), RESERVE: reserve, "is_new": False}
         replaced = [column for name in columns for column in matching(earlier.rows, name)]
-        rows = earlier.rows.drop(columns=replaced).to_crs(frame.crs).assign(**{id_column: earlier.ids}, **columns)
+        rows = earlier.rows.drop(columns=replaced).to_crs(frame.crs)
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes(bool), "boolean"))  # empty new rows would make these text
+        rows = rows.assign(**{id_column: earlier.ids}, **columns)
         ids = frame["id"].to_numpy(object)
         while (is_taken := pd.Index(ids).isin(earlier.ids)).any():  # the same name for another place
             ids = np.where(is_taken, ids + "_new", ids)
