@@ -87,7 +87,10 @@ def unvisited(name, folder, survey):
     left_out = regions[regions.index.astype(int).isin(codes)]
     land = left_out.to_crs(areas.crs).make_valid().union_all()
     shapely.prepare(land)
-    reachable = areas[~shapely.contains(land, areas.representative_point().to_numpy())]
+    # An area whose centre is in the sea or abroad belongs to the nearest region.
+    tree = shapely.STRtree(regions.to_crs(areas.crs).make_valid().to_numpy())
+    nearest = tree.query_nearest(areas.representative_point().to_numpy(), all_matches=False)[1]
+    reachable = areas[~regions.index[nearest].isin(left_out.index)]
     found = with_clusters(name, folder, reachable.sample(CLUSTERS[name], random_state=survey))
     is_unvisited = shapely.contains(land, zones.to_crs(areas.crs).representative_point().to_numpy())
     return Fielded(found.config, zones, tuple(map(str, left_out.index)), is_unvisited)

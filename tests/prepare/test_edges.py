@@ -90,3 +90,15 @@ def test_outlines_in_the_wrong_place_put_the_total_in_doubt(tmp_path, moved, kin
         town(tmp_path, survey=survey, exposure={"path": write_raster(tmp_path / "e.tif", exposure)}), tmp_path
     )
     assert [kind for kind, _ in result.doubts] == kinds
+
+
+@pytest.mark.parametrize(("n_missed", "people", "kinds"), [(3, 200, []), (5, 200, ["outlines"]), (5, 8, [])])
+def test_a_few_outlines_with_people_but_hardly_a_building_are_named(tmp_path, n_missed, people, kinds):
+    corners = 2 * np.indices((14, 14)).reshape(2, -1).T
+    exposure, counts = np.full((28, 28), 12, "f4"), np.random.default_rng(0).poisson(200, len(corners))
+    exposure[:2, : 2 * n_missed], counts[:n_missed] = 0.5, people
+    survey = {"path": write_features(tmp_path / "s.gpkg", [box(*at, 2, 2) for at in corners], population=counts)}
+    result = prepared(
+        town(tmp_path, survey=survey, exposure={"path": write_raster(tmp_path / "e.tif", exposure)}), tmp_path
+    )
+    assert [kind for kind, _ in result.doubts] == kinds

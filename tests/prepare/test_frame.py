@@ -67,6 +67,12 @@ def test_the_weight_of_unreached_and_excluded_clusters_is_shared_within_their_st
     assert not any(character.isdigit() for character in found.withheld().answer)
 
 
+def test_the_large_weight_of_an_empty_area_that_was_missed_does_not_pass_to_the_others(tmp_path):
+    rows = table(",w,done", lambda n: ",500,no" if n == 0 else ",4,yes")
+    weights = framed(tmp_path, rows, weight="w", reached="done").survey.clusters.weight
+    assert weights.sum() == pytest.approx(4 * 20)
+
+
 def test_a_stratum_with_no_count_gives_its_weight_to_the_others_and_fails(tmp_path):
     rows = table(",w,done", lambda n: f",{7 if n < 50 else 3},{int(n >= 50)}")
     result = framed(tmp_path, rows, weight="w", stratum="half", reached="done")

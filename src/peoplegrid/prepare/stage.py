@@ -22,7 +22,7 @@ from peoplegrid.prepare.further_maps import with_map_shares
 from peoplegrid.prepare.gather import Inputs, gather
 from peoplegrid.prepare.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.prepare.survey import displacement, pieces
-from peoplegrid.prepare.survey.edges import note_poor_outlines, share_edges
+from peoplegrid.prepare.survey.edges import note_missed_buildings, note_poor_outlines, share_edges
 from peoplegrid.prepare.survey.frame import with_frame
 from peoplegrid.prepare.survey.representation import note_unrepresentative, unvisited_regions
 from peoplegrid.prepare.unsettled import with_unsettled_land
@@ -74,6 +74,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
         every, exposure_sd = share_edges(every, count, inputs.shapes, width, inputs.inside, findings)
         note_poor_outlines(every, count, findings)
     survey = Survey(_cluster_table(inputs, every), every.take(every.exposure * every.share > 0))
+    if has_outlines:
+        note_missed_buildings(survey.clusters, findings)
     if exposure_sd.any():
         survey.clusters["exposure_sd"] = exposure_sd
     if settled and inputs.columns.exposure is not None:

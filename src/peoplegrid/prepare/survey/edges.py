@@ -8,9 +8,10 @@ estimates: 1 if outlines cut through settlements as they would at random, and 0 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
-from peoplegrid.core.findings import Findings
+from peoplegrid.core.findings import Findings, some
 from peoplegrid.language import stored
 from peoplegrid.prepare.layers.inside import Cut, Inside, Parts, whole_cells
 from peoplegrid.prepare.prepared import Pieces
@@ -26,6 +27,9 @@ HUGGING_SLOPE, HUGGING_Z = 0.5, 3
 # it is wrong, since a lower power also smooths the errors of the settlement map.
 UNLIKELY = -20
 POOR_SLOPE, POOR_SD, FEWEST_CELLS = 0.7, 0.45, 10  # see `note_poor_outlines`
+# An outline has missed its buildings if it holds under a tenth of the median exposure, and five times the median people
+# for each unit. In five censuses under 0.4% of clusters are such, and 2% where outlines are of another source.
+LITTLE_EXPOSURE, CROWDED, MOST_MISSED, FEWEST_MISSED = 0.1, 5, 0.01, 4
 
 
 def share_edges(
@@ -107,6 +111,19 @@ def _posterior(log_count: np.ndarray, log_exposure: np.ndarray, layers: np.ndarr
     log_prior = np.where(POWERS == 0, np.log(1 / 2), -np.log(2 * (len(POWERS) - 2))) + log_odds
     log_prior[-1] = 0
     return np.asarray(softmax(log_prior - (len(layers) - layers.shape[1]) * np.log(error + 1e-9)))
+
+
+def note_missed_buildings(clusters: pd.DataFrame, findings: Findings) -> None:
+    clusters = clusters.query("count > 0 and exposure > 0").drop_duplicates("id")
+    density = clusters["count"] / clusters.exposure
+    is_bare = clusters.exposure < LITTLE_EXPOSURE * clusters.exposure.median()
+    missed = clusters["id"][is_bare & (density > CROWDED * density.median())]
+    if len(missed) >= FEWEST_MISSED and len(missed) > MOST_MISSED * len(clusters):
+        said = stored(
+            "The outlines of the clusters {ids} fit the settlement map badly: they hold many people and next to no "
+            "exposure. Lay them over the buildings. If they are misplaced, use the outlines of the fieldwork."
+        )
+        findings.doubt("outlines", said.format(ids=some(missed)))
 
 
 def note_poor_outlines(pieces: Pieces, count: np.ndarray, findings: Findings) -> None:

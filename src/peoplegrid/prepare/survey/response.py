@@ -1,7 +1,10 @@
 """Non-response: clusters that were drawn, and were then not reached or were excluded.
 
-The weight of such a cluster is shared among the counted ones of its stratum. That is right if it is like them, and no
-survey can show that it is, so the verdict judges how many there are.
+The weights of a stratum's counted clusters are divided by its response rate. That is right if the missed clusters are
+like them, and no survey can show that they are, so the verdict judges how many there are.
+
+The rate counts clusters, and not their weights. Where areas are drawn by size, each stands for about as many people,
+but an empty one has a huge weight, which would pass to the populous ones.
 """
 
 import numpy as np
@@ -29,24 +32,23 @@ def as_drawn(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
 
 
 def response_by_stratum(drawn: pd.DataFrame, is_counted: np.ndarray, survey: SurveyConfig) -> pd.DataFrame:
-    """For each stratum: the clusters `drawn` and `counted`, its `share` of all weight, and the weighted `rate`.
+    """For each stratum: the clusters `drawn` and `counted`, their ratio `rate`, and its `share` of all weight.
 
     `factor` multiplies the weights of its counted clusters. A reserve stands in for a cluster that was drawn, so it
-    takes a share of the stratum's weight, but adds nothing to that weight or to the rate.
+    lowers the factor, but adds nothing to the rate.
     """
     rows = as_drawn(drawn, survey).assign(is_counted=is_counted)
     clusters = rows.sort_values("is_counted", ascending=False).drop_duplicates("id")  # any visit is a response
-    weight = clusters.weight
-    is_drawn, responded = ~clusters.is_reserve, clusters.is_counted & ~clusters.is_reserve
+    is_drawn = ~clusters.is_reserve
     parts = {
         "drawn": is_drawn,
-        "counted": responded,
-        "wanted": weight * is_drawn,
-        "responded": weight * responded,
-        "held": weight * clusters.is_counted,
+        "counted": clusters.is_counted & is_drawn,
+        "fitted": clusters.is_counted,
+        "weight": clusters.weight * is_drawn,
     }
     sums = pd.DataFrame(parts).groupby(clusters.stratum).sum().query("drawn > 0")
+    share = sums.weight / sums.weight.sum()
     # The weight of a stratum in which nothing was counted is shared among all the others.
-    factor = sums.wanted / sums.held * sums.wanted.sum() / sums.wanted[sums.held > 0].sum()
-    table = sums[["drawn", "counted"]].assign(share=sums.wanted / sums.wanted.sum(), rate=sums.responded / sums.wanted)
-    return table.assign(factor=factor.where(sums.held > 0, 0))
+    factor = sums.drawn / sums.fitted / share[sums.fitted > 0].sum()
+    table = sums[["drawn", "counted"]].assign(share=share, rate=sums.counted / sums.drawn)
+    return table.assign(factor=factor.where(sums.fitted > 0, 0))
