@@ -57,7 +57,7 @@ def run(root, name, survey):
     row, facts = read_json(folder / "scores.json"), Facts.of_run(*opened(folder / "benchmark.yaml"))
     verdict = judge(facts)
     if unvisited := row.pop("unvisited"):
-        named = {path[0].lstrip("0") for path in facts.results.store.about.get("unvisited", [])}
+        named = {path[0].lstrip("0") for path in facts.results.store.unvisited}
         row["named"] = named >= {region.lstrip("0") for region in unvisited}
     row["bad"] = row["coverage"] < 0.85 or (abs(row["total"]) > 0.05 and not row["total held"])
     row["passed"] = verdict.grade == "pass"

@@ -28,8 +28,9 @@ from peoplegrid.age_sex.stage import fit_age_sex
 from peoplegrid.config.model import Projection
 from peoplegrid.draws.noise import make_bank
 from peoplegrid.draws.summaries import quantile
-from peoplegrid.forecast.drift import LEARNED, RATE_ONLY, TYPICAL, TYPICAL_YEARS, USUAL_SD, Drift, Scales, mean_one
+from peoplegrid.forecast.drift import LEARNED, TYPICAL, TYPICAL_YEARS, USUAL_SD, Drift, Scales, mean_one
 from peoplegrid.model.fit import fit
+from peoplegrid.predict.earlier_formats import RATE_ONLY
 from peoplegrid.prepare.stage import prepare
 
 DATES = {

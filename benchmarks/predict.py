@@ -28,14 +28,13 @@ def cells(folder, per_cell):
     import numpy as np
 
     from peoplegrid.demo.recipe import Recipe, generate
-    from peoplegrid.draws.recipe import THIN_FOLLOWS_VACANCY
     from peoplegrid.predict.blocks import predict_blocks
-    from peoplegrid.predict.store import Store
+    from peoplegrid.predict.store import read_plan
 
     content = yaml.safe_load(generate(folder, Recipe(size=1600, clusters=300, covariates=7)).read_text())
     path = written(folder, content | {"age_sex": None, "validation": {"folds": 0}})
     timed_run(path, afresh=False)
-    plan = Store(opened(path)[1].build.plan)
+    plan = read_plan(opened(path)[1].build.plan)
 
     def measure(what, n_cells):
         runs = []
@@ -51,8 +50,9 @@ def cells(folder, per_cell):
     measure("with vacancy and people off the map", len(plan.cells.row))
     # The generated country has both. The same settled cells without them take the work of a sound settlement map.
     settings = plan.recipe.settings.copy()
-    settings[THIN_FOLLOWS_VACANCY] = 0
-    plan.recipe = replace(plan.recipe, group_emptiness=plan.recipe.group_emptiness[:0], settings=settings)
+    settings["thin_follows_vacancy"] = 0
+    recipe = replace(plan.recipe, group_emptiness=plan.recipe.group_emptiness[:0], settings=settings)
+    plan = replace(plan, recipe=recipe)
     measure("with neither", plan.n_settled)
 
 

@@ -10,15 +10,16 @@ from scipy.ndimage import gaussian_filter
 from peoplegrid.config import Config
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.noise import make_bank
-from peoplegrid.draws.recipe import Features, Recipe
+from peoplegrid.draws.recipe import SETTINGS, Features, Recipe
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.model import lattice
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.posterior import NEVER
-from peoplegrid.predict.plan import write_plan
+from peoplegrid.predict.arrange import arranged
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
+from peoplegrid.predict.store import read_plan, write_plan
 from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Survey, Unsettled
 
 LABELS = Labels(["rural", "urban"], ["state"], [["east"], ["west"]], ["light"])
@@ -102,7 +103,7 @@ def make_recipe(cells, draws=200, seed=0, regressors=2, empty=False):
         field_sd=normal(0.1, 0.01, 2, 3, draws),
         thin=np.array([normal(-1.8, 0.1, draws), normal(-1, 0.1, draws), normal(1, 0.05, draws)]),
         bank=make_bank(seed, draws),
-        settings=np.array([seed, 2, 1, 0, 0], np.int64),
+        settings=np.array((seed, 2, 1, 0, 0), SETTINGS),
     )
     return features, recipe
 
@@ -137,7 +138,7 @@ def with_people_off_the_map(prepared, features, recipe, side):
         effect=np.concatenate([np.pad(recipe.effect, [(0, 0), (0, 3), (0, 0), (0, 0)]), other.effect[:1]]),
         noise_sd_ratio=np.vstack([recipe.noise_sd_ratio, other.noise_sd_ratio[:1]]),
         field_sd=rng.normal(0.1, 0.01, (5, 3, draws)).astype("f4"),
-        settings=np.append(recipe.settings[:3], [1, 1]),
+        settings=np.array((*recipe.settings.item()[:3], 1, 1), SETTINGS),
     )
     prepared = replace(prepared, unsettled=Unsettled(side, squares, ["light"], prepared.mapped))
     return prepared, Features.concatenate([features, own]), recipe
@@ -165,17 +166,8 @@ def make_plan(
     if square_side:
         prepared, features, recipe = with_people_off_the_map(prepared, features, recipe, square_side)
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
-    write_plan(
-        folder,
-        name,
-        prepared,
-        features,
-        recipe,
-        extrapolated,
-        shares,
-        households and households(prepared),
-        is_dated=is_dated,
-    )
+    rates = households and households(prepared)
+    write_plan(arranged(name, prepared, features, recipe, extrapolated, shares, rates, is_dated=is_dated), folder)
     return prepared
 
 
@@ -194,7 +186,7 @@ def make_members(draws, **country):
         field_sd=plain.field_sd[:, :0],
         thin=np.tile(np.float32([[NEVER], [0], [0]]), draws),
         bank=full.bank,
-        settings=np.zeros(5, np.int64),
+        settings=np.zeros((), SETTINGS),
     )
     plain_features = replace(plain_features, offset=plain_features.offset - 0.3 * cells.covariates[:, 0])
     return prepared, {"plain": (plain_features, plain), "full": (features, full)}
@@ -203,7 +195,13 @@ def make_members(draws, **country):
 def make_stacked_plan(folder, draws, shares=None, is_dated=False, **country):
     prepared, members = make_members(draws, **country)
     features, recipe = Mixture.of({"plain": 0.3, "full": 0.7}, draws).stack(members)
-    write_plan(folder, "test", prepared, features, recipe, features.density_index > 1.5, shares, is_dated=is_dated)
+    plan = arranged("test", prepared, features, recipe, features.density_index > 1.5, shares, is_dated=is_dated)
+    write_plan(plan, folder)
+
+
+def change_plan(layout, step, *arguments):
+    """Put a results folder's plan through one more step of prediction."""
+    write_plan(step(read_plan(layout.plan), *arguments), layout.plan)
 
 
 def configured(**keys):

@@ -17,6 +17,7 @@ ORDER = [
     "households",
     "forecast",
     "draws",
+    "population",
     "predict",
     "validate",
     "query",

@@ -20,7 +20,7 @@ def brute_force(features, recipe, repeats, rng):
     """Rates, (cells, repeats × draws), from the model's equations with NumPy's own noise."""
     f, r, draw = features, recipe, np.tile(np.arange(recipe.n_draws), repeats)
     kind, variance_group, is_off_map, _ = r.group_rows[f.group].T
-    follows = r.settings[3] * (1 - is_off_map[:, None])
+    follows = r.settings["thin_follows_vacancy"] * (1 - is_off_map[:, None])
 
     def normal(keys):
         distinct, which = np.unique(keys, return_inverse=True)
@@ -37,7 +37,7 @@ def brute_force(features, recipe, repeats, rng):
         values = normal(keys) * r.field_sd[field, scale, draw]
         fitted = np.isin(keys, r.node_key)
         values[fitted] = r.node_value[np.searchsorted(r.node_key, keys[fitted])][:, draw]
-        off_map = is_off_map * (scale >= r.settings[4])
+        off_map = is_off_map * (scale >= r.settings["off_map_lattice"])
         times = [on_map, on_map * f.density_index, follows[:, 0], off_map, off_map][field]
         surface = np.einsum("kc,kcd->cd", (weights * times).astype("f4"), values)
         if field in (lattice.VACANCY, lattice.OFF_EMPTY):
@@ -58,7 +58,7 @@ def with_vacancy_and_people_off_the_map(features, recipe):
     rows = recipe.group_rows.copy()
     rows[2:, 2] = 1
     sds = np.float32([0.7, 0.2, 0.6])[:, None, None] * np.ones_like(recipe.field_sd[0])
-    settings = recipe.settings + np.array([0, 0, 0, 1, 1])
+    settings = np.array((*recipe.settings.item()[:3], 1, 1), recipe.settings.dtype)
     return features, replace(recipe, group_rows=rows, field_sd=np.vstack([recipe.field_sd, sds]), settings=settings)
 
 

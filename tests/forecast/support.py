@@ -9,11 +9,10 @@ import peoplegrid
 from peoplegrid.config.model import Projection
 from peoplegrid.forecast.setup import Setup
 from peoplegrid.model.adjustments import adjustments
-from peoplegrid.predict.dating import add_forecast
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.dating import with_forecast
 from peoplegrid.prepare.prepared import Survey
 from tests.predict.helpers import add_counts, mapped, planned
-from tests.support import configured, make_country
+from tests.support import change_plan, configured, make_country
 
 SURVEYED, DRAWS = 2020.0, 200
 AGE_STARTS = np.array([0, 1, *range(5, 101, 5)])
@@ -50,7 +49,7 @@ def dated(folder, counted=(), date=2025, plan=None, is_floor=False, **keys):
     """Results with a projection. `counted` areas were counted at `date`."""
     layout, (setup, adjust) = planned(folder / "results", is_dated=True, **plan or {"ages": True}), set_up(**keys)
     yearly = adjust.mean[:, None] + adjust.sd[:, None] * np.random.default_rng(0).normal(size=(len(adjust.sd), DRAWS))
-    add_forecast(Store(layout.plan), setup, yearly)
+    change_plan(layout, with_forecast, setup, yearly)
     if counted:
         add_counts(layout, counted, is_floor, date=date)
     return peoplegrid.open(mapped(layout, coarser=[10]).root)

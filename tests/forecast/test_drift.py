@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-import peoplegrid
-from peoplegrid.core.files import remove
 from peoplegrid.draws.noise import make_bank
-from peoplegrid.forecast.drift import RATE_ONLY, Drift, Mix, Scales
+from peoplegrid.forecast.drift import Drift, Mix, Scales
+from peoplegrid.predict.earlier_formats import RATE_ONLY
 from tests.forecast.support import dated
 from tests.predict.helpers import at_cells
 from tests.query.support import box, frame
@@ -74,16 +73,11 @@ def test_a_rate_alone_gives_the_draws_of_the_release_whose_stores_hold_no_scales
     assert not shift.any()
 
 
-def test_a_store_without_scales_drifts_by_a_rate_alone(tmp_path):
-    def growth_of_spread(results):
-        then, *later = np.log(results.draws(frame(VILLAGE), year=[2020, 2025, 2030]).values[0])
-        five, ten = (later - then).std(axis=1)
-        return ten / five
-
+def test_the_spread_of_a_villages_growth_rises_more_slowly_than_time(tmp_path):
     results = dated(tmp_path, growth=STEADY)
-    assert 1 < growth_of_spread(results) < 1.4
-    remove(results.layout.store / "forecast" / "drift")
-    assert growth_of_spread(peoplegrid.open(results.layout.root)) == pytest.approx(2, rel=0.05)
+    then, *later = np.log(results.draws(frame(VILLAGE), year=[2020, 2025, 2030]).values[0])
+    five, ten = (later - then).std(axis=1)
+    assert 1 < ten / five < 1.4
 
 
 def test_a_cell_has_the_same_interval_in_the_rasters_as_in_a_query(tmp_path):

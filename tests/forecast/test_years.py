@@ -7,13 +7,13 @@ import peoplegrid
 from peoplegrid.cli import main
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.layout import Layout
-from peoplegrid.predict.dating import add_forecast, people_by_group
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.dating import people_by_group, with_forecast
+from peoplegrid.predict.store import read_plan
 from tests.forecast.support import DRAWS, GROWTH, dated, saved, set_up, with_rates
 from tests.households.test_results import make_households
 from tests.predict.helpers import mapped
 from tests.query.support import box, frame, make_results, make_shares
-from tests.support import make_stacked_plan
+from tests.support import change_plan, make_stacked_plan
 
 ZONES = frame(box(0, 0, 60, 50), box(20, 60, 130, 110), name=["a", "b"])
 WHOLE, WEST, EAST = box(-5, -5, 200, 200), box(0, 0, 75, 120), box(75, 0, 150, 120)
@@ -164,8 +164,8 @@ def test_households_and_people_off_the_map_grow_with_everyone(tmp_path):
 def test_a_stack_is_projected_like_one_model(tmp_path):
     layout = Layout(tmp_path / "results")
     make_stacked_plan(layout.plan, DRAWS, make_shares(), is_dated=True)
-    fitted = people_by_group(Store(layout.plan)).sum(axis=0)
-    add_forecast(Store(layout.plan), set_up(growth=GROWTH, **with_rates(tmp_path))[0], np.full((1, DRAWS), 0.02))
+    fitted = people_by_group(read_plan(layout.plan)).sum(axis=0)
+    change_plan(layout, with_forecast, set_up(growth=GROWTH, **with_rates(tmp_path))[0], np.full((1, DRAWS), 0.02))
     found = peoplegrid.open(mapped(layout).root).draws(frame(WHOLE), year=[2020, 2025, 2030], expected=True)[0]
     np.testing.assert_allclose(found, np.outer(np.exp([0, 0.1, 0.2]), fitted), rtol=1e-4)
 

@@ -14,10 +14,10 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.store import Store
 from peoplegrid.predict.tiles import predict_batch
-from peoplegrid.predict.totals.constrain import constrain
+from peoplegrid.predict.totals.constrain import constrained
 from peoplegrid.query.verdict import keep_with_store
 from tests.query.support import make_shares, verdict_of
-from tests.support import make_plan
+from tests.support import change_plan, make_plan
 
 
 def settings(**predict):
@@ -47,7 +47,7 @@ def add_counts(layout, counted, is_floor=False, coverage=None, **columns):
     shapes, count, se = zip(*counted, strict=True)
     ids = [f"area{number}" for number in range(len(shapes))]
     areas = gpd.GeoDataFrame({"id": ids, "count": count, "se": se}, geometry=list(shapes))
-    constrain(Store(layout.plan), areas.assign(is_floor=is_floor, **columns), np.array(shapes), coverage)
+    change_plan(layout, constrained, areas.assign(is_floor=is_floor, **columns), np.array(shapes), coverage)
 
 
 def mapped(layout, batches=1, threads=1, **predict):

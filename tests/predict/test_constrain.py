@@ -10,12 +10,13 @@ import yaml
 import peoplegrid
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
-from peoplegrid.predict.dating import add_forecast
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.dating import with_forecast
+from peoplegrid.predict.store import fingerprint, read_plan
 from peoplegrid.predict.totals import constrain, refusals
 from tests.forecast.support import set_up
 from tests.predict.helpers import add_counts, mapped, planned, read, settings
 from tests.query.support import box, frame, point
+from tests.support import change_plan
 
 NORTH, SOUTH = box(0, 0, 140, 60), box(0, 60, 140, 120)
 
@@ -58,7 +59,7 @@ def test_a_censuss_counts_take_its_undercount_and_their_regions_growth(tmp_path)
     rng, layout = np.random.default_rng(0), planned(tmp_path, is_dated=True)
     coverage, growth = rng.normal(0.9, 0.02, 200), np.log(rng.normal([[1.5], [1.1]], 0.03, (2, 200)))
     rates = {name: {"mean": 0.02, "sd": 0.01} for name in ("east", "west")}
-    add_forecast(Store(layout.plan), set_up(regions=rates, local_sd=0)[0], growth / 5)
+    change_plan(layout, with_forecast, set_up(regions=rates, local_sd=0)[0], growth / 5)
     east, village, floor = box(75, 0, 150, 120), box(0, 0, 20, 30), box(0, 60, 75, 120)
     add_counts(layout, [(east, 30_000, 0), (village, 4000, 0), (floor, 90_000, 0)], [False, False, True], coverage)
     drawn = peoplegrid.open(mapped(layout).root).draws(frame(east, village, floor)).to_numpy()
@@ -85,7 +86,7 @@ def test_a_whole_census_puts_nobody_over_the_border(tmp_path):
 
 def test_an_uncounted_hole_smaller_than_a_cell_keeps_its_people(tmp_path):
     layout = planned(tmp_path)
-    cells = Store(layout.plan).cells
+    cells = read_plan(layout.plan).cells
     hole = point(cells.col[900] + 0.5, cells.row[900] + 0.5).buffer(40)
     add_counts(layout, [((NORTH | SOUTH) - hole, 85_000, 0)])
     assert peoplegrid.open(mapped(layout).root).aggregate(frame(hole))["mean"][0] > 0.1
@@ -99,7 +100,7 @@ def test_an_uncounted_coastal_ward_within_shared_cells_is_not_sea(tmp_path, join
     (table := tmp_path / "counts.csv").write_text("id,population\ninland,85000\n")
     source = {"path": str(table), "shapes": {"path": path}} if joined else {"path": path}
     known = KnownTotals(**source, id="id", count="population")
-    constrain.add_known_totals(layout.plan, settings().model_copy(update={"known_totals": known}))
+    change_plan(layout, constrain.with_known_totals, settings().model_copy(update={"known_totals": known}))
     found, model = (r.aggregate(wards) for r in (peoplegrid.open(mapped(layout).root), opened(tmp_path / "plain")))
     assert model["mean"][0] > 50 and found["mean"][0] == pytest.approx(model["mean"][0], rel=0.1)
     assert found["mean"][1] == pytest.approx(85_000)
@@ -123,7 +124,7 @@ def test_too_many_factors_are_refused(tmp_path, monkeypatch):
 
 def test_other_totals_give_another_fingerprint(tmp_path):
     plans = [planned(tmp_path / str(count), [(NORTH, count, 0)]).plan for count in (40_000, 40_001)]
-    assert len({Store(plan).about["fingerprint"] for plan in plans}) == 2
+    assert len({fingerprint(plan) for plan in plans}) == 2
 
 
 def test_the_manuals_example(project):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import peoplegrid
-from peoplegrid.predict.totals.known import Membership
+from peoplegrid.population.known import Membership
 from tests.predict.helpers import assert_intervals_hold, at_cells, mapped, planned, read
 from tests.query.support import box, cell_draws, cell_shares, frame, point
 
@@ -25,7 +25,7 @@ def results(tmp_path_factory):
 
 def brute_force(results, zone):
     """Expected people, from every cell's draws."""
-    raw, areas = cell_draws(results), results.drawer.known.areas
+    raw, areas = cell_draws(results), results.store.known
     within, rest = [], zone
     for (shape, _, _), total in zip(COUNTED, areas.total, strict=True):
         within.append(cell_shares(results, zone & shape) @ raw / (cell_shares(results, shape) @ raw) * total)

@@ -8,8 +8,8 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.stacking import Mixture
-from peoplegrid.predict.store import Store
-from peoplegrid.publish.conceal import conceal
+from peoplegrid.predict.store import Store, read_plan, write_plan
+from peoplegrid.publish.conceal import concealed
 from tests.predict.helpers import add_counts, assert_intervals_hold, at_cells, mapped
 from tests.predict.helpers import settings as configured
 from tests.query.support import box, cell_draws, frame
@@ -51,7 +51,7 @@ def test_rasters_queries_known_totals_and_the_public_copy_of_a_stack_agree(tmp_p
 
     counted = frame(box(10.5, 5, 33, 41))
     add_counts(layout, [(counted.geometry[0], 3000, 0)])
-    conceal(Store(layout.plan), public.plan)
+    write_plan(concealed(read_plan(layout.plan)), public.plan)
     assemble(configured(), public, 1)
     for folder in (mapped(layout).root, public.root):
         assert (peoplegrid.open(folder).draws(counted) == 3000).all()

@@ -7,8 +7,8 @@ from exactextract import exact_extract
 import peoplegrid
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.lattice import corners
-from peoplegrid.predict.store import Store
-from peoplegrid.publish.conceal import conceal, is_fine
+from peoplegrid.predict.store import Store, read_plan, write_plan
+from peoplegrid.publish.conceal import concealed, is_fine
 from tests.predict.helpers import add_counts, at_cells, mapped, planned
 from tests.query.support import box, frame
 
@@ -16,7 +16,7 @@ from tests.query.support import box, frame
 def both(folder, counted=(), square_side=None):
     """A map with strong fitted nodes around a few clusters, and its public twin."""
     private, public = planned(folder / "private", empty=True, square_side=square_side), Layout(folder / "public")
-    plan, rng = Store(private.plan), np.random.default_rng(0)
+    plan, rng = read_plan(private.plan), np.random.default_rng(0)
     sites, scales = plan.cells.take(rng.choice(len(plan.cells.row), 30)), range(plan.recipe.field_sd.shape[1])
     fields = range(len(plan.recipe.field_sd))
     keys = np.unique([corners(field, scale, sites.row, sites.col)[0] for field in fields for scale in scales])
@@ -25,8 +25,8 @@ def both(folder, counted=(), square_side=None):
     replace(recipe, **{name: array.copy() for name, array in recipe.arrays().items()}).save(private.plan / "recipe")
     if counted:
         add_counts(private, counted)
-    plan = Store(private.plan)
-    conceal(plan, public.plan)
+    plan = read_plan(private.plan)
+    write_plan(concealed(plan), public.plan)
     return mapped(private), mapped(public)
 
 
@@ -62,7 +62,7 @@ def test_known_totals_still_hold_in_every_draw_and_in_the_raster(tmp_path, squar
 
 
 def test_what_is_fine_is_measured_in_metres(tmp_path):
-    grid, one = Store(planned(tmp_path).plan).grid, np.array([5])
+    grid, one = read_plan(planned(tmp_path).plan).grid, np.array([5])
     keys = np.array([corners(1, scale, one, one)[0][0, 0] for scale in range(3)])
     assert is_fine(keys, grid).tolist() == [True, True, False]
     assert is_fine(keys, replace(grid, cell_width=1000, cell_height=1000)).tolist() == [True, False, False]

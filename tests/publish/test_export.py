@@ -14,8 +14,8 @@ from peoplegrid.cli import main
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import read_json, save_array, write_json
 from peoplegrid.core.layout import Layout
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.constrain import constrain
+from peoplegrid.predict.store import Store, read_plan
+from peoplegrid.predict.totals.constrain import constrained
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.publish.examined import ABOUT, ARRAYS
 from peoplegrid.publish.export import export
@@ -23,6 +23,7 @@ from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import write_report
 from tests.conftest import ROOT
 from tests.report.helpers import facts_of, unpacked
+from tests.support import change_plan
 
 SECRET, COUNT = "secret-site", 7_654_321
 
@@ -145,7 +146,7 @@ def test_the_metrics_are_those_of_all_clusters_rounded(private, public):
 
 def test_the_manual_accounts_for_every_file(public):
     page = (ROOT / "docs/publishing.md").read_text()
-    arrays = [name for names in ARRAYS.values() for name in names.split()] + [*ABOUT]
+    arrays = [name for names in ARRAYS.values() for name in names.split()] + ABOUT.split()
     files = [path for path in public.root.rglob("*") if path.is_file() and path.parent.name not in ("rasters", "zones")]
     names = arrays + [path.stem if path.suffix == ".npy" else path.name for path in files]
     assert [name for name in names if not re.search(rf"[`/]{re.escape(name)}`", page)] == []
@@ -179,18 +180,20 @@ def test_the_copy_answers_as_its_rasters_and_tables_do_and_as_the_run_did(privat
 
 
 def test_known_totals_that_are_clusters_are_refused(project, tmp_path):
-    plan = Store(Layout(project.results).plan)
+    plan = read_plan(Layout(project.results).plan)
     clusters = gpd.read_file(project.folder / "inputs/clusters.gpkg").to_crs(plan.grid.crs).nlargest(1, "population")
-    constrain(plan, clusters.assign(count=clusters.population, se=0, is_floor=False), clusters.geometry.to_numpy())
+    counted = clusters.assign(count=clusters.population, se=0, is_floor=False)
+    change_plan(Layout(project.results), constrained, counted, clusters.geometry.to_numpy())
     with pytest.raises(ResultsError, match="are clusters of the survey"):
         export(project.results, tmp_path / "public")
     assert not list(tmp_path.glob("*public*"))
 
 
 def test_clusters_that_are_given_only_as_known_totals_are_refused(project, tmp_path):
-    plan = Store(Layout(project.results).plan)
+    plan = read_plan(Layout(project.results).plan)
     clusters = gpd.read_file(project.folder / "inputs/clusters.gpkg").to_crs(plan.grid.crs).nlargest(20, "population")
-    constrain(plan, clusters.assign(count=clusters.population, se=0, is_floor=False), clusters.geometry.to_numpy())
+    counted = clusters.assign(count=clusters.population, se=0, is_floor=False)
+    change_plan(Layout(project.results), constrained, counted, clusters.geometry.to_numpy())
     manifest = read_json(path := project.results / "manifest.json")
     manifest["config"] |= {"survey": None, "known_totals": {"path": "clusters.gpkg"}}
     write_json(path, manifest)

@@ -11,10 +11,10 @@ from peoplegrid.draws.generator import Selection, draw_sums_and_moments
 from peoplegrid.model.ladder import Ladder, SurveyQuantiles
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.model.regressors import Regressors, raw_values
-from peoplegrid.predict.plan import write_plan
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.arrange import arranged
+from peoplegrid.predict.store import Store, write_plan
 from peoplegrid.prepare.prepared import Labels, Prepared
-from peoplegrid.publish.conceal import conceal
+from peoplegrid.publish.conceal import concealed
 from tests.predict.helpers import mapped, read
 from tests.support import block_of, fitted, make_country, make_survey
 
@@ -56,8 +56,8 @@ def search(layer, folder):
     _, predictor = fitted(country, make_survey(cells, block, chosen, people), draws=100, model={"spatial": False})
 
     public = Layout(folder / "public")
-    write_plan(folder / "plan", "test", country, predictor.features(cells), predictor.recipe, zeros > 0, None)
-    conceal(Store(folder / "plan"), public.plan)
+    plan = arranged("test", country, predictor.features(cells), predictor.recipe, zeros > 0, None)
+    write_plan(concealed(plan), public.plan)
     store = Store(mapped(public).store)
     stored = store.cells.take(store.index.by_row)  # in the order of `cells`
     arrays = {name: getattr(stored, name) for name in ("emptiness", "offset", "density_index", "noise_sd", "thinness")}

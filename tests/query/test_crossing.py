@@ -8,7 +8,7 @@ from scipy import stats
 
 import peoplegrid
 from peoplegrid.core.errors import InputError
-from peoplegrid.query.classes import meet
+from peoplegrid.population.classes import meet
 from tests.input_files import write_raster
 from tests.predict.helpers import mapped, planned
 from tests.query.support import CRS, box, cell_draws, cell_shares, frame, mean_in, point, raster

@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.core.errors import InputError
-from peoplegrid.query import draws as module
+from peoplegrid.population import zones as module
 from tests.query.support import DRAWS, box, cell_draws, cell_shares, frame, make_results, make_shares, point
 
 places = st.tuples(st.floats(-10, 160), st.floats(-10, 130)).map(lambda place: point(*np.round(place, 3)))
@@ -81,7 +81,7 @@ def test_groups_sum_to_the_total_in_every_draw_even_when_asked_apart(aged, group
 
 
 def test_a_group_takes_the_shares_of_each_cells_unit(aged):
-    shares, group = aged.drawer.shares, aged.store.cells.group
+    shares, group = aged.store.shares, aged.store.cells.group
     by_cell = cell_draws(aged) * shares.values[:, [0, 4]].sum(axis=1)[make_shares().unit(*aged.store.groups[group].T)]
     found = aged.draws(frame(RING), group="under5", expected=True)[0]
     np.testing.assert_allclose(found, cell_shares(aged, RING) @ by_cell, rtol=1e-5)

@@ -1,4 +1,4 @@
-"""Each file of stores/ holds a small demo's store, as a release wrote it, and that release's answers about some zones.
+"""Each file of stores/ holds small stores as a release wrote them, and that release's answers about some zones.
 
 They must never be written again: a store that no longer passes needs a migration.
 """
@@ -12,12 +12,11 @@ import pytest
 
 import peoplegrid
 from peoplegrid.draws.recipe import IS_OFF_MAP
-from peoplegrid.predict.store import FORMAT
 
 GROUPS = ["all", "under5", "f15_49"]
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", [1, 4])
 def test_a_released_store_gives_the_answers_of_its_release(tmp_path, number):
     shutil.unpack_archive(Path(__file__).parent / "stores" / f"format-{number}.zip", tmp_path)
     results, zones = peoplegrid.open(tmp_path), tmp_path / "zones.geojson"
@@ -32,3 +31,15 @@ def test_a_released_store_gives_the_answers_of_its_release(tmp_path, number):
     then = then.reindex(columns=[*exact, *drawn], fill_value=0)  # format 1 has nobody off the map
     np.testing.assert_allclose(now[exact], then[exact], rtol=1e-4)
     np.testing.assert_allclose(now[drawn], then[drawn], rtol=0.02)  # NumPy may change how it draws counts
+
+
+DATED = {"group": ["all", "under5", "births", "households"], "year": [2020, 2031]}
+
+
+@pytest.mark.parametrize(("name", "question"), [("dated", DATED), ("stack", {})])
+def test_released_known_totals_forecasts_households_and_stacks_keep_their_answers(tmp_path, name, question):
+    shutil.unpack_archive(Path(__file__).parent / "stores" / "format-4-extras.zip", tmp_path)
+    results, then = peoplegrid.open(tmp_path / name), np.load(tmp_path / name / "answers.npz")
+    expected, people = (results.draws(tmp_path / "zones.geojson", expected=it, **question) for it in (True, False))
+    np.testing.assert_allclose(expected, then["expected"], rtol=1e-4)
+    np.testing.assert_allclose(people.std("draw"), then["people"].std(axis=-1), rtol=0.1)  # with drift and count noise

@@ -15,13 +15,13 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.forecast.setup import Setup
 from peoplegrid.model.adjustments import adjustments
 from peoplegrid.predict.assemble import assemble
-from peoplegrid.predict.dating import add_forecast
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.dating import with_forecast
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.publish.export import export
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import MOST_ROWS, rounded, write_report
 from tests.report.helpers import facts_of, unpacked
+from tests.support import change_plan
 
 HOSTILE = "<img src=x>$\\x$ 北京 & '"
 
@@ -155,7 +155,7 @@ def test_the_survey_alone_is_given_for_its_own_date(demo_results, tmp_path):
     projection = Projection(surveyed=2012, target=2024, totals={"path": str(tmp_path / "totals.csv")})
     config = facts.config.model_copy(update={"projection": projection})
     prepared = Prepared.load(layout.prepared)
-    add_forecast(Store(layout.plan), Setup.read(projection, adjustments(config, prepared)), np.zeros((1, 400)))
+    change_plan(layout, with_forecast, Setup.read(projection, adjustments(config, prepared)), np.zeros((1, 400)))
     assemble(config, layout, 1)
     write_report(config, layout)
     page = (layout.root / "report.html").read_text()

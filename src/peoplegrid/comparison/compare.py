@@ -25,7 +25,7 @@ from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, speaking, stored
-from peoplegrid.query.draws import Drawn
+from peoplegrid.population.zones import Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Zoning, explain, parse_where, split_options
@@ -110,10 +110,10 @@ def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataF
             "Compare their households, with `--group households`."
         )
     there = to_grid(areas, other.store.grid).geometry.to_numpy()
-    share, asked = np.zeros(len(there)), other.drawer.divider.ask(zoning.groups, zoning.years)
+    share, asked = np.zeros(len(there)), other.population.ask(zoning.groups, zoning.years)
 
     def theirs(part: slice) -> Side:
-        chunks = other.drawer.each_chunk(there[part], asked, lambda drawn: drawn, 1)
+        chunks = other.population.each_chunk(there[part], asked, lambda drawn: drawn, 1)
         share[part] = np.concatenate([drawn.mapped_share for drawn in chunks])
         return Side.concatenate([_side(drawn) for drawn in chunks])
 
@@ -160,8 +160,8 @@ def _refuse_everyone(ours: Results, zones: Zones, zoning: Zoning, made: Comparis
     group, other = made.total["mean"], made.total["other"]
     if other <= SURELY_MORE * group:
         return
-    asked, areas = ours.drawer.divider.ask(["all"], zoning.years), zones.areas[made.compared.index]
-    everyone = sum(ours.drawer.each_chunk(areas, asked, lambda drawn: _side(drawn).mean.sum(), ours.threads))
+    asked, areas = ours.population.ask(["all"], zoning.years), zones.areas[made.compared.index]
+    everyone = sum(ours.population.each_chunk(areas, asked, lambda drawn: _side(drawn).mean.sum(), ours.threads))
     if everyone > SURELY_MORE * group and other / group > everyone / other:
         raise InputError(
             f"{made.other_name} holds {other:,.0f}, which is nearer to the run's {everyone:,.0f} of all ages than to "
@@ -190,8 +190,8 @@ def _comparison(
         columns = describe(one, other) | {"mapped_share": drawn.mapped_share, "remark": drawn.remark}
         return columns, one.total(in_both), other.total(in_both)
 
-    asked = ours.drawer.divider.ask(zoning.groups, zoning.years)
-    chunks, *totals = zip(*ours.drawer.each_chunk(zones.areas, asked, describe_chunk, ours.threads), strict=True)
+    asked = ours.population.ask(zoning.groups, zoning.years)
+    chunks, *totals = zip(*ours.population.each_chunk(zones.areas, asked, describe_chunk, ours.threads), strict=True)
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     if np.isnan(columns["difference"]).all():
         raise InputError(
@@ -213,7 +213,7 @@ def _comparison(
         name=ours.name,
         other_name=other_name,
         kind=kind,
-        counted=EVERYONE[ours.counted] if group == "all" else ours.drawer.divider.describe(group),
+        counted=EVERYONE[ours.counted] if group == "all" else ours.population.describe(group),
         table=gpd.GeoDataFrame(table, geometry=zones.geometry.array),
         total=pd.DataFrame(describe(*summed)).iloc[0],
         settings=None,

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,8 +102,6 @@ def load_array(path: Path) -> np.ndarray:
 class Arrays:
     """Base of dataclasses whose fields are all arrays; stored as a folder of .npy files, and mapped when read."""
 
-    STORED_AS: ClassVar[dict[str, str]] = {}  # the fields whose files have another name
-
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
@@ -115,15 +113,11 @@ class Arrays:
     def concatenate(cls, parts: list[Self]) -> Self:
         return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays()})
 
-    @classmethod
-    def file_of(cls, field: str, folder: Path) -> Path:
-        return folder / f"{cls.STORED_AS.get(field, field)}.npy"
-
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, array in self.arrays().items():
-            save_array(self.file_of(name, folder), array)
+            save_array(folder / f"{name}.npy", array)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**{field.name: load_array(cls.file_of(field.name, folder)) for field in dataclasses.fields(cls)})
+        return cls(**{field.name: load_array(folder / f"{field.name}.npy") for field in dataclasses.fields(cls)})

@@ -16,17 +16,7 @@ from numba import float32, uint64
 
 from peoplegrid.core.code import named_by_imports
 from peoplegrid.draws.noise import CELL, EMPTY, NODE, THIN, THIN_SIZE, noise_of
-from peoplegrid.draws.recipe import (
-    EFFECT_BITS,
-    EFFECT_ROW,
-    IS_OFF_MAP,
-    MEAN_ONE,
-    OFF_MAP_LATTICE,
-    PATCH_SHIFT,
-    SEED,
-    THIN_FOLLOWS_VACANCY,
-    VARIANCE_ROW,
-)
+from peoplegrid.draws.recipe import EFFECT_BITS, EFFECT_ROW, IS_OFF_MAP, VARIANCE_ROW
 from peoplegrid.model.lattice import FINEST, GROWTH, LEVEL, OFF_EMPTY, OFF_LEVEL, SLOPE, VACANCY, bilinear, node_key
 
 # Neighbouring squares share nodes, so each lattice keeps the fields at a window of KEPT × KEPT nodes. A node's slot
@@ -188,14 +178,14 @@ def generate(
     `square_bin` is that of `SplitFeatures`, or has no rows.
     """
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
-    sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings
-    seed, patch_shift, half = settings[SEED], settings[PATCH_SHIFT], float32(0.5 * settings[MEAN_ONE])
+    sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings[0]
+    seed, patch_shift, half = settings.seed, settings.patch_shift, float32(0.5 * settings.mean_one)
     _, width, n_bins, length = recipe.effect.shape
     n_regressors = _regressors_in_use(recipe.effect, first_draw, last_draw)
     effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
     bins, first_square, has_emptiness = features.bin, len(features.row) - len(square_bin), len(group_emptiness) > 0
     node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
-    on_map_fields = (LEVEL, SLOPE, VACANCY if settings[THIN_FOLLOWS_VACANCY] else NO_FIELD)
+    on_map_fields = (LEVEL, SLOPE, VACANCY if settings.thin_follows_vacancy else NO_FIELD)
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
     span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
@@ -220,7 +210,7 @@ def generate(
             apart = np.int64(is_off_map) << 62  # people off the map have patches and squares of their own
 
             fields = off_map_fields if is_off_map else on_map_fields
-            finest = settings[OFF_MAP_LATTICE] if is_off_map else 0
+            finest = settings.off_map_lattice if is_off_map else 0
             spacing, has_fields = FINEST * GROWTH**finest, n_lattices > 0
             (i, down), (j, across) = divmod(row, spacing), divmod(col, spacing)
             if has_fields and in_square[finest] != apart + (i << 32) + j:
@@ -266,7 +256,7 @@ def generate(
                 for d in range(span[0], span[1]):
                     vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
-            follows = float32(settings[THIN_FOLLOWS_VACANCY] and not is_off_map)
+            follows = float32(settings.thin_follows_vacancy and not is_off_map)
             pivot, log_sum, log_squares = log_rate_in(first_draw), float32(0), float32(0)
             rate_sum, n_empty = float32(0), float32(0)
             place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)

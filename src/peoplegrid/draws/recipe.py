@@ -12,16 +12,20 @@ import numpy as np
 from peoplegrid.core.files import Arrays
 
 EFFECT_ROW, VARIANCE_ROW, IS_OFF_MAP, EFFECT_BITS = range(4)  # the columns of `Recipe.group_rows`
-# The entries of `Recipe.settings`: the seed; log2 of a patch's side in cells; 1 if cell noise has mean one; 1 if the
-# vacancy probit applies to thin patches too, and has a field; the finest lattice of the fields off the map.
-SEED, PATCH_SHIFT, MEAN_ONE, THIN_FOLLOWS_VACANCY, OFF_MAP_LATTICE = range(5)
+SETTINGS = np.dtype(  # of `Recipe.settings`, which is a record so that the kernel and the store have it by name
+    [
+        ("seed", np.int64),
+        ("patch_shift", np.int64),  # log2 of a patch's side in cells
+        ("mean_one", np.int64),  # 1 if cell noise has mean one
+        ("thin_follows_vacancy", np.int64),  # 1 if the vacancy probit applies to thin patches too, and has a field
+        ("off_map_lattice", np.int64),  # the finest lattice of the fields off the map
+    ]
+)
 
 
 @dataclass(frozen=True)
 class Features(Arrays):
     """One row for each settled cell, each square of unsettled land, or each piece of a cluster."""
-
-    STORED_AS: ClassVar[dict[str, str]] = {"density_index": "contrast", "noise_sd": "spread", "thinness": "oddness"}
 
     row: np.ndarray  # int32; with `col` it keys the noise
     col: np.ndarray  # int32
@@ -38,12 +42,6 @@ class Features(Arrays):
 class Recipe(Arrays):
     """Float32 tables whose last axis is the draw, unless stated."""
 
-    STORED_AS: ClassVar[dict[str, str]] = {
-        "group_slope": "group_contrast",
-        "group_rows": "group_index",
-        "noise_sd_ratio": "spread_ratio",
-        "thin": "unusual",
-    }
     WITHOUT_DRAWS: ClassVar[set[str]] = {"group_rows", "node_key", "bank", "settings"}  # the others end in the draw
 
     group_level: np.ndarray  # (groups, draws): log density
@@ -58,7 +56,7 @@ class Recipe(Arrays):
     field_sd: np.ndarray  # (fields, lattices, draws): for drawing every other node
     thin: np.ndarray  # (3, draws): the probit of a patch being thin; the mean and sd of its log factor then
     bank: np.ndarray  # (rows, 2 × draws): standard normal noise, see `noise.make_bank`
-    settings: np.ndarray  # int64 (5,), see above
+    settings: np.ndarray  # one record of SETTINGS
 
     @property
     def n_draws(self) -> int:
@@ -110,7 +108,8 @@ class SplitFeatures(Features):
         width = len(np.trim_zeros(recipe.effect[types].any(axis=(0, 2, 3)), "b"))
         if n_settled == len(features.row) or width >= features.bin.shape[1]:
             return features
-        return cls(**features.arrays() | {"bin": features.bin[:, :width]}, square_bin=features.bin[n_settled:, width:])
+        shared, further = features.bin[:, :width].copy(), features.bin[n_settled:, width:].copy()  # to be contiguous
+        return cls(**features.arrays() | {"bin": shared}, square_bin=further)
 
     def take(self, index: np.ndarray | slice) -> Features:  # type: ignore[override]
         """Plain features, with all the columns of `bin`."""
@@ -148,7 +147,7 @@ class StackedRecipe(Recipe):
     """Each member of a stack has a range of the draws in every table."""
 
     member_first: np.ndarray  # int64 (members + 1,): the first draw of each
-    member_settings: np.ndarray  # int64 (members, 5): its own `settings`
+    member_settings: np.ndarray  # (members,): its own `settings`
 
 
 # Numba takes named tuples, but not dataclasses.

@@ -47,7 +47,6 @@ class Mix(NamedTuple):
 
 
 LEARNED = Mix(rate=0.0027, shift=0.029, own=4)  # from three pairs of censuses, by `benchmarks.forecasts`
-RATE_ONLY = Mix(rate=1, shift=0, own=0)  # that of stores which hold no `Scales`
 
 
 def heavy_tailed(normal: np.ndarray) -> np.ndarray:

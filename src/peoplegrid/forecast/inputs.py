@@ -1,8 +1,6 @@
 """What the store keeps so that a query can ask for any date."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -41,13 +39,6 @@ class Forecast(Arrays):
     knots: np.ndarray  # (knots,): two or more dates, rising
     log_growth: np.ndarray  # (control regions, knots, draws): from the fitted people to those at each knot
     to_target: np.ndarray  # float32 (groups, draws): the people on the map for each fitted person
-    local_sd: np.ndarray  # (): `projection.local_sd`
-    people: np.ndarray  # (): roughly, those of the whole map; no larger place can drift
-    counted_at_target: np.ndarray  # bool (): in a store whose known totals have no dates, they are for the map's
-
-    @classmethod
-    def open(cls, folder: Path) -> Self | None:
-        return cls.load(folder) if folder.is_dir() else None
 
     def growth(self, control: int, year: float) -> np.ndarray:
         """A control region's people at a date for each fitted person, (draws,). Its log is linear between knots."""

@@ -36,13 +36,17 @@ class Households(Arrays):
         tables = {name: getattr(self, name)[group] for name in ("per_person", "per_exposure", "place_people")}
         return replace(self, **tables)
 
-    def rescaled_exposure(self, log_multiplier: np.ndarray) -> np.ndarray:
-        """`exposure` after known totals have multiplied each cell's people.
+    def grown(self, factor: np.ndarray) -> Self:
+        """After the people of each group have grown by a (groups, draws) factor. Households keep their size."""
+        return replace(self, per_exposure=(self.per_exposure * factor).astype(np.float32))
+
+    def rescaled(self, log_multiplier: np.ndarray) -> Self:
+        """With `exposure` scaled, after known totals have multiplied each cell's people.
 
         Left as it is, it would give a camp that the exposure does not show a few enormous households.
         """
         by_size = log_multiplier.clip(-np.log(MOST_SIZE_CHANGE), np.log(MOST_SIZE_CHANGE))
-        return np.asarray(self.exposure * np.exp(log_multiplier - by_size), np.float32)
+        return replace(self, exposure=(self.exposure * np.exp(log_multiplier - by_size)).astype(np.float32))
 
     def usable_exposure(self, cell: np.ndarray, mean_people: np.ndarray) -> np.ndarray:
         return np.asarray(np.minimum(self.exposure[cell], MOST_EXPOSURE * mean_people))

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from peoplegrid.config import Config
-from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import atomic, remove, save_array
@@ -17,24 +17,24 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.core.threads import on_threads
 from peoplegrid.io import styles
 from peoplegrid.io.cog import Band, Canvas, Pyramid
+from peoplegrid.population.derived import mapped_quantities
+from peoplegrid.population.plan import Plan
 from peoplegrid.predict.coarse import coarsen
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.store import PLAN_ONLY, Store, read_plan
 from peoplegrid.predict.tiles import Tile, predict_batch, tiles_of
-from peoplegrid.predict.totals.known import Known
 
-PLAN_ONLY = ("quantile_table.npy", "membership")
 TOLERANCE = 1e-5  # between the total of the mean raster and that of the store's draws
 Layers = dict[str, tuple[Band, styles.Scale]]
 
 
 def assemble(config: Config, layout: Layout, threads: int) -> None:
     """The old store goes first and the new one comes last, so a store always matches the rasters beside it."""
-    plan, tiles = Store(layout.plan), tiles_of(layout, config.predict.tile)
+    plan, tiles = read_plan(layout.plan), tiles_of(layout, config.predict.tile)
     if not all(tile.path.exists() for tile in tiles):
         predict_batch(config, layout, 0, 1, threads)
     people = _join(tiles, "people")
     with atomic(layout.store) as store, atomic(layout.rasters) as rasters, ThreadPoolExecutor(1) as beside:
-        stored = beside.submit(_write_store, plan, tiles, people[:, 0], store)
+        stored = beside.submit(_write_store, layout.plan, tiles, people[:, 0], store)
         rasters.mkdir()
         by_row, shares = plan.index.by_row, plan.shares
         land = plan.unsettled.stretches() if plan.unsettled else None
@@ -44,15 +44,16 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
 
         def write(pyramid: Pyramid, layers: Layers) -> None:
             def one(layer: str) -> None:
-                path, (band, scale) = rasters / layout.raster(plan.about["name"], layer).name, layers[layer]
+                path, (band, scale) = rasters / layout.raster(plan.name, layer).name, layers[layer]
                 pyramid.write(path, band, tags, max(1, threads // len(layers)))
                 path.with_suffix(".qml").write_text(styles.raster_style(scale), encoding="utf-8")
                 progress.update()
 
             on_threads(one, list(layers), threads)
 
-        groups, sides = shares.groups if shares else [], sorted(set(config.predict.coarser))
-        n_rasters = 5 + (land is not None) + 3 * (len(groups) + bool(plan.households)) + 4 * len(sides)
+        groups, quantities = shares.groups if shares else [], mapped_quantities(plan)
+        sides = sorted(set(config.predict.coarser))
+        n_rasters = 5 + (land is not None) + 3 * (len(groups) + len(quantities)) + 4 * len(sides)
         with tqdm(total=n_rasters, unit="raster", delay=2, disable=None, leave=False) as progress:
             counts = _cell_counts(plan, "", plan.counted, people)
             layers = counts | _off_map(plan, people) | _uncertainty("", people[by_row]) | _extrapolation(plan)
@@ -60,8 +61,8 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
             write(fine, layers)
             for group in groups:
                 write(fine, _cell_counts(plan, group, PEOPLE, _join(tiles, f"group_{group}"), f" in the group {group}"))
-            if plan.households:
-                write(fine, _cell_counts(plan, HOUSEHOLDS, HOUSEHOLDS, _join(tiles, HOUSEHOLDS)))
+            for name in quantities:
+                write(fine, _cell_counts(plan, name, name, _join(tiles, f"group_{name}")))
             for side in sides:
                 canvas, summaries, is_settled = coarsen(plan, fine.canvas, land, side, threads)
                 scale = styles.people_scale(summaries[is_settled, 0], has_off_map=land is not None)
@@ -75,9 +76,9 @@ def _join(tiles: list[Tile], name: str) -> np.ndarray:
     return np.concatenate([tile.read(name) for tile in tiles])
 
 
-def _write_store(plan: Store, tiles: list[Tile], mean: np.ndarray, folder: Path) -> None:
-    for path in plan.folder.rglob("*"):
-        name = path.relative_to(plan.folder)
+def _write_store(plan: Path, tiles: list[Tile], mean: np.ndarray, folder: Path) -> None:
+    for path in plan.rglob("*"):
+        name = path.relative_to(plan)
         if path.is_file() and name.parts[0] not in PLAN_ONLY:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
@@ -90,9 +91,9 @@ def _check_total(store: Store) -> None:
     """Cells against blocks, or against known totals. Each raster is then checked against the cells."""
     mapped, drawn = store.mean.sum(dtype=np.float64), store.block_sums.sum(dtype=np.float64) / store.recipe.n_draws
     least = most = drawn
-    if known := Known.open(store):
-        least = known.areas.total.mean(axis=1).sum()
-        most = least + drawn * known.areas.factor[-1].max()
+    if known := store.known:
+        least = known.total.mean(axis=1).sum()
+        most = least + drawn * known.factor[-1].max()
     if not least * (1 - TOLERANCE) <= mapped <= most * (1 + TOLERANCE):
         raise ResultsError(
             f"The map holds {mapped:,.0f} people but its draws hold {least:,.0f}, so it was not written. "
@@ -104,7 +105,7 @@ def _named(prefix: str, layer: str) -> str:
     return f"{prefix}_{layer}".strip("_")
 
 
-def _cell_counts(plan: Store, prefix: str, counted: str, summaries: np.ndarray, which: str = "") -> Layers:
+def _cell_counts(plan: Plan, prefix: str, counted: str, summaries: np.ndarray, which: str = "") -> Layers:
     """`summaries` are in the order of the store."""
     settled, on_land = summaries[plan.index.by_row], None
     if plan.squares:
@@ -136,7 +137,7 @@ def _counts(
     return layers
 
 
-def _off_map(plan: Store, summaries: np.ndarray) -> Layers:
+def _off_map(plan: Plan, summaries: np.ndarray) -> Layers:
     if plan.squares is None:
         return {}
     nobody, on_land = np.zeros(plan.n_settled, np.float32), plan.per_unsettled_cell(summaries[:, 0])
@@ -152,7 +153,7 @@ def _uncertainty(prefix: str, summaries: np.ndarray) -> Layers:
     return {_named(prefix, "uncertainty"): (band, styles.uncertainty_scale(ratio))}
 
 
-def _extrapolation(plan: Store) -> Layers:
+def _extrapolation(plan: Plan) -> Layers:
     flags = plan.extrapolated[plan.index.by_row].astype(np.uint8)
     band = Band(flags, "Extrapolation: 1 where a settled cell is unlike any that was surveyed", "flag", is_count=False)
     return {"extrapolation": (band, styles.EXTRAPOLATION)}

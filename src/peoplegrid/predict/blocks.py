@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from peoplegrid.core.counted import HOUSEHOLDS
-from peoplegrid.core.files import load_array
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.forecast.drift import noise_of_places
-from peoplegrid.predict.dated_cells import cell_drift_variance, drifted, group_shares
+from peoplegrid.population.cells import cell_drift_variance, drifted, group_shares
+from peoplegrid.population.counts import Places
+from peoplegrid.population.derived import mapped_quantities
+from peoplegrid.population.known import UnderKnownTotals
+from peoplegrid.population.plan import Plan
 from peoplegrid.predict.quantiles import TAIL, cell_summaries, intervals_of_rates
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.known import Known
 
 STEP = 2_000_000  # cells × draws that known totals may hold in memory at once
 NO_CELLS = np.empty(0, int)
@@ -25,12 +25,12 @@ def draw_summaries(expected: np.ndarray, people: np.ndarray) -> np.ndarray:
     return np.column_stack([expected.mean(axis=1), quantile(ordered, TAIL), quantile(ordered, 1 - TAIL)])
 
 
-def predict_blocks(plan: Store, start: int, stop: int) -> dict[str, np.ndarray]:
+def predict_blocks(plan: Plan, start: int, stop: int) -> dict[str, np.ndarray]:
     """`block_sums`, which known totals do not touch; and (cells, 3) mean, lower and upper as `people` and by group.
 
     A square's mean is that of all its people, and its interval is that of one of its cells.
     """
-    first, known = plan.index.block_first[start : stop + 1], Known.open(plan)
+    first, known = plan.index.block_first[start : stop + 1], UnderKnownTotals(plan) if plan.known else None
     if known is None:
         return _summarise(plan, first, None)
     step = max(1, STEP // plan.recipe.n_draws // int(np.diff(first).max()))
@@ -39,10 +39,11 @@ def predict_blocks(plan: Store, start: int, stop: int) -> dict[str, np.ndarray]:
     return made | {"block_sums": draw_sums(plan.cells, plan.recipe, Selection.consecutive(first)).astype(np.float32)}
 
 
-def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str, np.ndarray]:
+def _summarise(plan: Plan, first: np.ndarray, known: UnderKnownTotals | None) -> dict[str, np.ndarray]:
     """A factor, or an age-sex share, goes through the generator as part of the level of a cell's group."""
     features, blocks = plan.cells.take(slice(first[0], first[-1])), Selection.consecutive(first - first[0])
-    table = load_array(plan.folder / "quantile_table.npy")
+    table = plan.quantile_table
+    assert table is not None
     mix = known.members.mixes(first[0], first[-1]) if known else 0
     key = mix * len(plan.recipe.group_level) + features.group
     _, example, kind = np.unique(key, return_index=True, return_inverse=True)
@@ -54,8 +55,8 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
     ) -> tuple[np.ndarray, np.ndarray]:
         """`of_kind` is the variance of the log of more noise, of mean one, in each cell. Drift is added to it.
 
-        The cells `small` take their intervals from draws of their rates, and the others from moments. An age group or
-        households drift as `everyone` does, which is the mean people of each cell.
+        The cells `small` take their intervals from draws of their rates, and the others from moments. A group
+        drifts as `everyone` does, which is the mean people of each cell.
         """
         level = recipe.group_level + np.log(np.maximum(factor, np.float32(1e-30)))
         own = replace(recipe, group_level=level)
@@ -89,22 +90,21 @@ def _summarise(plan: Store, first: np.ndarray, known: Known | None) -> dict[str,
                 (share, variance),
                 scaled(factor * share, variance, small, people[:, 0])[1],
             )
-    if plan.households is not None:
-        share = plan.households.per_person[group]
-        groups[HOUSEHOLDS] = share, no_variance
-        made[HOUSEHOLDS] = scaled(factor * share, no_variance, small, people[:, 0])[1]
+    quantities = mapped_quantities(plan)
+    for name, quantity in quantities.items():
+        share = quantity.per_person(group)
+        groups[f"group_{name}"] = share, no_variance
+        made[f"group_{name}"] = scaled(factor * share, no_variance, small, people[:, 0])[1]
     if known is not None and len(large):
         _draw_cells(known, first[0], large, kind, groups, made)
-    if plan.households is not None:
-        cell = np.arange(first[0], first[-1])
-        made[HOUSEHOLDS] = plan.households.cell_summaries(
-            cell, group[kind], plan.area(cell), made["people"], made[HOUSEHOLDS][:, 0]
-        )
+    for name, quantity in quantities.items():
+        cell, following = np.arange(first[0], first[-1]), made[f"group_{name}"]
+        made[f"group_{name}"] = quantity.in_cells(plan, cell, made["people"], following)
     return made
 
 
 def _draw_cells(
-    known: Known,
+    known: UnderKnownTotals,
     start: int,
     own: np.ndarray,
     kind: np.ndarray,
@@ -112,11 +112,11 @@ def _draw_cells(
     made: dict[str, np.ndarray],
 ) -> None:
     """Summarise the cells `start + own` from draws of their people."""
-    seeds = [[known.store.about["seed"], 6, cell] for cell in (start + own).tolist()]
-    drawn = known.draw_cells(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds)
+    seeds = [[known.plan.seed, 6, cell] for cell in (start + own).tolist()]
+    drawn = known.draw(Places.of(Selection(start + own, np.ones(len(own)), np.arange(len(own) + 1)), seeds))
     expected = drawn.expected
-    people = drifted(known.store, drawn.people, start + own, drawn.pinned, drawn.counted_after)
-    area = known.store.area(start + own)
+    people = drifted(known.plan, drawn.people, start + own, drawn.pinned, drawn.counted_after)
+    area = known.plan.area(start + own)
     for row in np.flatnonzero(area > 1).tolist():
         people[row] = np.random.default_rng([*seeds[row], 2]).binomial(people[row], 1 / area[row])
     made["people"][own] = draw_summaries(expected, people)

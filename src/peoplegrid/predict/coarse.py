@@ -8,27 +8,28 @@ import numpy as np
 from scipy import sparse
 
 from peoplegrid.core.threads import on_threads
-from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.windows import ranges
 from peoplegrid.io.cog import Canvas
+from peoplegrid.population.cells import drifted
+from peoplegrid.population.counts import Places
+from peoplegrid.population.known import counts_of
+from peoplegrid.population.plan import Plan
 from peoplegrid.predict.blocks import draw_summaries
-from peoplegrid.predict.dated_cells import drifted
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.known import Known
 
 STEP = 1_000_000  # large cells × draws
 ROWS = 64  # of large cells, whose unsettled land is measured at once
 
 
 def coarsen(
-    plan: Store, canvas: Canvas, land: Runs | None, side: int, threads: int
+    plan: Plan, canvas: Canvas, land: Runs | None, side: int, threads: int
 ) -> tuple[Canvas, np.ndarray, np.ndarray]:
     """The canvas of cells `side` times as wide, from the same north-west corner, that may hold people.
 
     Also their mean, lower and upper, and whether each holds a settled cell. `land` is that of the plan's squares.
     """
-    fine, known, seed = plan.grid, Known.open(plan), plan.about["seed"]
+    fine, counts = plan.grid, counts_of(plan)
     grid = replace(
         fine,
         cell_width=fine.cell_width * side,
@@ -52,19 +53,14 @@ def coarsen(
         numbers = distinct[start : start + step]
         own = held[numbers]
         zones = Selection(own.indices.astype(np.int64), own.data / plan.area(own.indices), own.indptr)
-        if known is not None:
-            drawn = known.draw_cells(zones, [[seed, 7, side, number] for number in numbers.tolist()])
-            people = drifted(plan, drawn.people, numbers, drawn.pinned, drawn.counted_after)
-            return draw_summaries(drawn.expected, people)
-        expected = draw_sums(plan.cells, plan.recipe, zones)
-        people = np.random.default_rng([seed, 7, side, start]).poisson(expected)
-        return draw_summaries(expected, drifted(plan, people, numbers))
+        drawn = counts.draw(Places.of(zones, [[plan.seed, 7, side, number] for number in numbers.tolist()]))
+        return draw_summaries(drawn.expected, drifted(plan, drawn.people, numbers, drawn.pinned, drawn.counted_after))
 
     summaries = np.concatenate(on_threads(summarise, range(0, len(distinct), step), threads)).astype(np.float32)
     return replace(coarse, row=keys // grid.width, col=keys % grid.width), summaries[like], np.isin(keys, settled)
 
 
-def _land_in_large_cells(plan: Store, land: Runs, side: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _land_in_large_cells(plan: Plan, land: Runs, side: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each large cell and square that share land: the cell's key, the square's row in the store, and the area."""
     assert plan.squares is not None
     n_squares, pairs, areas = len(plan.squares.key), [], []

@@ -1,11 +1,6 @@
-"""The first step of prediction: order the settled cells and squares, cut them into blocks, and write their recipe."""
+"""The first step of prediction: apply the fit to the cells, carry it to the map's date, and meet any known totals."""
 
-import itertools
-import shutil
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,26 +8,22 @@ import pandas as pd
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
-from peoplegrid.core.files import atomic, save_array, sha256_of, write_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.core.threads import in_threads
-from peoplegrid.draws.recipe import IS_OFF_MAP, SEED, Features, Recipe, SplitFeatures, StackedRecipe
+from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe
 from peoplegrid.forecast.setup import Setup
-from peoplegrid.geo.squares import square_keys
-from peoplegrid.geo.z_order import z_order
 from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
+from peoplegrid.population.plan import Plan
+from peoplegrid.predict.arrange import arranged
 from peoplegrid.predict.calibration import unvisited_errors
-from peoplegrid.predict.dating import add_forecast, people_by_group
+from peoplegrid.predict.dating import people_by_group, with_forecast
 from peoplegrid.predict.predictor import CHUNK, Predictor
-from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.predict.stacking import Mixture
-from peoplegrid.predict.store import FORMAT, Index, Squares, Store, block_units
+from peoplegrid.predict.store import write_plan
 from peoplegrid.predict.totals.land import NO_LAND
-from peoplegrid.prepare.prepared import Cells, Prepared
-
-BLOCK = 128  # cells; at 1,000 draws a block's sums take 31 bytes a cell
+from peoplegrid.prepare.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -108,18 +99,16 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
     shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
     households = _households(config, prepared, adjust, fitted) if "households" in prepared.survey.clusters else None
     gradients = Gradients.open(layout.age_sex / "tracts") if shares else None
-    with atomic(layout.plan) as scratch:
-        mapped = fitted.features, fitted.recipe, fitted.extrapolated
-        write_plan(
-            scratch, config.name, prepared, *mapped, shares, households, gradients, is_dated=bool(config.projection)
-        )
-        coverage = np.exp(fitted.source.sum(axis=0, dtype=float))
-        if config.projection:
-            setup = Setup.read(config.projection, adjust)
-            people = _census_by_group(scratch, config, coverage) if setup.totals and config.known_totals else None
-            add_forecast(Store(scratch), setup, fitted.growth, people)
-        if config.known_totals:
-            _add_known_totals(scratch, config, coverage)
+    mapped = fitted.features, fitted.recipe, fitted.extrapolated
+    made = arranged(config.name, prepared, *mapped, shares, households, gradients, is_dated=bool(config.projection))
+    coverage, growth = np.exp(fitted.source.sum(axis=0, dtype=float)), fitted.growth
+    del fitted, mapped  # the plan has its own copy of the cells
+    if config.projection:
+        setup, people = Setup.read(config.projection, adjust), None
+        if setup.totals and config.known_totals:  # official totals must be reached from the census, not from the model
+            people = people_by_group(_with_known_totals(made, config, coverage))
+        made = with_forecast(made, setup, growth, people)
+    write_plan(_with_known_totals(made, config, coverage) if config.known_totals else made, layout.plan)
 
 
 def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Households:
@@ -133,115 +122,8 @@ def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted:
     return fit_households(prepared, by_cluster, by_draw, uses_exposure=not config.exposure.column, seed=config.seed)
 
 
-def _add_known_totals(folder: Path, config: Config, coverage: np.ndarray) -> None:
+def _with_known_totals(made: Plan, config: Config, coverage: np.ndarray) -> Plan:
     """Beside a survey, `sources` describes the survey, and known totals are taken as true."""
-    from peoplegrid.predict.totals.constrain import add_known_totals  # it needs geopandas, which is slow to import
+    from peoplegrid.predict.totals.constrain import with_known_totals  # it needs geopandas, which is slow to import
 
-    add_known_totals(folder, config, coverage if config.sources and not config.survey else None)
-
-
-def _census_by_group(folder: Path, config: Config, coverage: np.ndarray) -> np.ndarray:
-    """The people at the census's date. Official totals must be reached from its counts, and not from the model's."""
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        copy = shutil.copytree(folder, Path(scratch, "plan"))
-        _add_known_totals(copy, config, coverage)
-        return people_by_group(Store(copy))
-
-
-def write_plan(
-    folder: Path,
-    name: str,
-    prepared: Prepared,
-    features: Features,
-    recipe: Recipe,
-    extrapolated: np.ndarray,
-    shares: Shares | None,
-    households: Households | None = None,
-    gradients: Gradients | None = None,
-    *,
-    is_dated: bool = False,
-) -> None:
-    """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares.
-
-    A plan that `is_dated` is arranged for `add_forecast`.
-    """
-    cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
-    assert cells is not None and grid is not None and mapped is not None
-    unsettled, lattice = prepared.unsettled, {}
-    places = [cells, unsettled.squares] if unsettled else [cells]
-    tract = np.zeros(len(features.group), int)
-    if gradients:  # squares take the first node's number, and no tilt
-        tract[: len(cells.row)] = gradients.tracts.of(cells.type, cells.region, cells.row, cells.col)
-    group, example = _occupied_groups(features.group, tract)
-    occupied = features.group[example]
-    groups = np.column_stack(
-        [np.concatenate([getattr(one, name) for one in places])[example] for name in ("type", "region")]
-    )
-    features, recipe = replace(features, group=group), recipe.of_groups(occupied)
-    households = households and households.of_groups(occupied)
-    if shares is not None:
-        types, regions = groups.T
-        # People off the map have the ages of the settlement type with most cells.
-        types = np.where(types < len(prepared.labels.types), types, np.bincount(cells.type).argmax())
-        shares = shares.with_units(shares.unit(types, regions))
-        if gradients:
-            is_settled = example[:, None] < len(cells.row)
-            shares = replace(shares, tilt=np.where(is_settled, gradients.tilt[tract[example]], np.float32(1)))
-    units = block_units(len(groups), shares, by_group=is_dated or households is not None)
-    unit = np.zeros_like(group) if units is None else units[group]
-    order, block_first = _arrange(cells, unit[: len(cells.row)])
-    by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
-    row_first = np.concatenate([[0], np.cumsum(np.bincount(cells.row, minlength=grid.height))])
-    with atomic(folder) as scratch, ThreadPoolExecutor(1) as beside:
-        quantiles = beside.submit(quantile_table, recipe)
-        if unsettled:
-            squares, lattice = unsettled.squares, {"square_side": unsettled.side}
-            square_order, square_blocks = _arrange(squares, unit[len(cells.row) :])
-            key, area = square_keys(squares.row, squares.col, unsettled.side), squares.exposure[square_order]
-            Squares(key, np.argsort(square_order).astype(np.uint32), area.astype(np.int32)).save(scratch / "squares")
-            unsettled.land.save(scratch / "squares" / "land")
-            block_first = np.append(block_first[:-1], len(order) + square_blocks)
-            order = np.append(order, len(order) + square_order)
-        features = SplitFeatures.of(features.take(order), recipe, len(cells.row))
-        features.save(scratch / "cells")
-        recipe.save(scratch / "recipe")
-        save_array(scratch / "groups.npy", groups)
-        Index(block_first, by_row, row_first).save(scratch / "index")
-        mapped.save(scratch / "mapped")
-        if prepared.coast:
-            prepared.coast.save(scratch / "coast")
-        save_array(scratch / "extrapolated.npy", extrapolated[order])
-        save_array(scratch / "quantile_table.npy", quantiles.result())
-        if shares is not None:
-            shares.save(scratch / "age_sex")
-        if households is not None:
-            replace(households, exposure=households.exposure[order]).save(scratch / "households")
-        about = {"format": FORMAT, "name": name, "seed": int(recipe.settings[SEED]), "fingerprint": sha256_of(scratch)}
-        if prepared.coast:
-            about["has_coast"] = True
-        if prepared.unvisited:
-            about["unvisited"] = prepared.unvisited
-        if isinstance(features, SplitFeatures):
-            about["square_bins"] = features.square_bin.shape[1]
-        if isinstance(recipe, StackedRecipe):
-            about["members"] = len(recipe.member_settings)
-        write_json(scratch / "store.json", about | lattice | {"grid": asdict(grid), "labels": asdict(prepared.labels)})
-
-
-def _occupied_groups(group: np.ndarray, tract: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The store's groups are the fit's, cut by any tracts. Returns each cell's, and one cell of each."""
-    number = pd.factorize(group.astype(np.int64) << 32 | tract, sort=True)[0].astype(np.int32)
-    example = np.empty(number.max() + 1, int)
-    example[number] = np.arange(len(number))
-    return number, example
-
-
-def _arrange(cells: Cells, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order in which cells are stored, and the edges of their blocks. No block crosses a `unit`."""
-    order = z_order(cells.row, cells.col)
-    unit_first = np.array([0, len(order)])
-    if unit.any():
-        order = order[np.argsort(unit[order], kind="stable")]
-        unit_first = np.concatenate([[0], np.cumsum(np.bincount(unit))])
-    starts = [np.arange(first, last, BLOCK) for first, last in itertools.pairwise(unit_first)]
-    return order, np.concatenate([*starts, [len(order)]])
+    return with_known_totals(made, config, coverage if config.sources and not config.survey else None)

@@ -10,7 +10,7 @@ from peoplegrid.config.model import Model
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.noise import make_bank
-from peoplegrid.draws.recipe import Features, Recipe
+from peoplegrid.draws.recipe import SETTINGS, Features, Recipe
 from peoplegrid.model.adjustments import Adjustments
 from peoplegrid.model.fields import placed
 from peoplegrid.model.groups import Groups
@@ -68,7 +68,7 @@ class Predictor:
             field_sd=draws.field_sd.astype(np.float32),
             thin=draws.thin.astype(np.float32),
             bank=make_bank(seed, draws.level.shape[1]),
-            settings=np.array([seed, constants.patch_shift, constants.mean_one, self.has_vacancy, finest], np.int64),
+            settings=np.array((seed, constants.patch_shift, constants.mean_one, self.has_vacancy, finest), SETTINGS),
         )
         if off_map:
             assert posterior.off_map_regressors is not None and squares is not None

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from peoplegrid.draws.recipe import SEED, VARIANCE_ROW, Features, Recipe, StackedFeatures, StackedRecipe
+from peoplegrid.draws.recipe import VARIANCE_ROW, Features, Recipe, StackedFeatures, StackedRecipe
 from peoplegrid.model.lattice import field_and_lattice
 from peoplegrid.model.posterior import NEVER
 
@@ -87,7 +87,7 @@ def _aligned_recipes(recipes: dict[str, Recipe], base: Recipe) -> dict[str, Reci
             emptiness = np.full_like(recipe.group_level, NEVER)
         if (thin[0] <= NEVER).all():  # the cells' intervals take the factor of thin patches from all draws
             thin = np.vstack([thin[:1], thinnest.thin[1:]])
-        rng = np.random.default_rng([recipe.settings[SEED], 9, number])
+        rng = np.random.default_rng([int(recipe.settings["seed"]), 9, number])
         nodes = field_sd[field_and_lattice(keys)] * rng.standard_normal((len(keys), recipe.n_draws), np.float32)
         nodes[np.searchsorted(keys, recipe.node_key)] = recipe.node_value
         aligned[name] = replace(

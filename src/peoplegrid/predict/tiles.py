@@ -16,7 +16,7 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.core.threads import on_threads
 from peoplegrid.predict import workers
 from peoplegrid.predict.blocks import predict_blocks
-from peoplegrid.predict.store import Store
+from peoplegrid.predict.store import fingerprint, read_plan
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,9 @@ class Tile:
 
     def predict(self) -> dict[str, np.ndarray]:
         """Runs on a worker, which only reads."""
-        if not self.plan.is_dir() or (plan := Store(self.plan)).about["fingerprint"] != self.fingerprint:
+        if not self.plan.is_dir() or fingerprint(self.plan) != self.fingerprint:
             raise ResultsError(f"A worker does not see this run's {self.plan}. Keep the results on a shared disk.")
-        return predict_blocks(plan, self.start, self.stop)
+        return predict_blocks(read_plan(self.plan), self.start, self.stop)
 
     def keep(self, arrays: dict[str, np.ndarray]) -> None:
         with atomic(self.path) as scratch:
@@ -54,10 +54,9 @@ class Tile:
 
 def tiles_of(layout: Layout, size: int) -> list[Tile]:
     """The tiles of about `size` settled cells, in the order of the store."""
-    plan = Store(layout.plan)
-    first = plan.index.block_first
+    first = read_plan(layout.plan).index.block_first
     edges = [*np.flatnonzero(np.diff(first[:-1] // size, prepend=-1)).tolist(), len(first) - 1]
-    place = layout.work.absolute(), layout.plan.absolute(), plan.about["fingerprint"]
+    place = layout.work.absolute(), layout.plan.absolute(), fingerprint(layout.plan)
     return [Tile(*place, start, stop) for start, stop in itertools.pairwise(edges)]
 
 

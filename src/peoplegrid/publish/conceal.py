@@ -6,41 +6,28 @@ from the prior. What they said is put back in two places: each cell's mean, whic
 total of each settlement type in each region, draw by draw.
 """
 
-import hashlib
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from peoplegrid.core.files import write_json
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
 from peoplegrid.model.lattice import FINEST, GROWTH, field_and_lattice
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.constrain import constrain_again
-from peoplegrid.predict.totals.known import Known
-from peoplegrid.publish.examined import examined_files
+from peoplegrid.population.plan import Plan
+from peoplegrid.predict.totals.constrain import constrained_again
 
 NEAREST = 5000  # metres; lattices with nodes closer together than this are dropped
 NOBODY = 1e-9  # people
 
 
-def conceal(plan: Store, folder: Path, *, has_survey: bool = True) -> None:
-    """Write the public plan. Nodes of counted areas are no secret."""
-    for name in examined_files(plan):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(plan.folder / name, folder / name)
-    fingerprint = hashlib.sha256(f"public {plan.about['fingerprint']}".encode()).hexdigest()
-    write_json(folder / "store.json", plan.about | {"fingerprint": fingerprint})
-    if has_survey and is_fine(plan.recipe.node_key, plan.grid).any():
-        cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid, _type_and_region(plan))
-        cells.save(folder / "cells")
-        recipe.save(folder / "recipe")
-        if known := Known.open(plan):
-            constrain_again(Store(folder), known)
+def concealed(plan: Plan) -> Plan:
+    if not is_fine(plan.recipe.node_key, plan.grid).any():
+        return plan
+    cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid, _type_and_region(plan))
+    plan = replace(plan, cells=cells, recipe=recipe)
+    return constrained_again(plan) if plan.known else plan
 
 
 def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
@@ -48,7 +35,7 @@ def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
     return np.asarray(FINEST * GROWTH**scale * np.min(cell_metres(grid, np.array([grid.height / 2]))) < NEAREST)
 
 
-def _type_and_region(plan: Store) -> np.ndarray:
+def _type_and_region(plan: Plan) -> np.ndarray:
     """A code for each group. Groups that are tracts are too small for their totals to be kept."""
     return np.unique(plan.groups, axis=0, return_inverse=True)[1].ravel()
 

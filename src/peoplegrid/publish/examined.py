@@ -6,52 +6,38 @@ To add an array to the store, establish that for it, give it a row on that page,
 from pathlib import Path
 
 from peoplegrid.core.errors import ResultsError
-from peoplegrid.predict.store import Store
+from peoplegrid.core.files import read_json
 
 ARRAYS = {  # by folder
     ".": "extrapolated groups quantile_table",
-    "cells": "row col group offset contrast spread oddness emptiness bin square_bin member_values member_bin",
-    "recipe": "group_level group_contrast group_emptiness group_index effect spread_ratio node_key node_value "
-    "field_sd unusual bank settings member_first member_settings",
+    "cells": "row col group offset density_index noise_sd thinness emptiness bin square_bin member_values member_bin",
+    "recipe": "group_level group_slope group_emptiness group_rows effect noise_sd_ratio node_key node_value "
+    "field_sd thin bank settings member_first member_settings",
     "index": "block_first by_row row_first",
     "mapped": "owner row start stop share",
     "coast": "key is_land shift",
     "squares": "key by_key area",
-    "squares/land": "owner row start stop share",
+    "land": "owner row start stop share",
     "age_sex": "units values tilt crowding",
     "age_sex/local": "patterns variance size people",
     "households": "per_person per_exposure exposure place_people place_variance count_variance",
-    "forecast": "surveyed target span area control knots log_growth to_target local_sd people counted_at_target",
-    "forecast/drift": "size rate shift ages own shift_years",
+    "forecast": "surveyed target span area control knots log_growth to_target",
+    "drift": "size rate shift ages own shift_years",
     "rates": "mortality fertility boys table pyramid",
-    "known": "factor total capacity outline outline_first",
-    "known/given": "count date",
+    "known": "factor total capacity outline outline_first count date",
     "membership": "first area share drawn",
 }
 # The keys of store.json.
-ABOUT = {
-    "format",
-    "name",
-    "seed",
-    "fingerprint",
-    "grid",
-    "labels",
-    "known_areas",
-    "square_side",
-    "square_bins",
-    "members",
-    "has_coast",
-    "unvisited",
-}
+ABOUT = "format name seed fingerprint grid labels parts unvisited known_areas square_side square_bins members"
 
 
-def examined_files(plan: Store) -> list[Path]:
-    """The files to copy, relative to the plan's folder. An array or key that is not named above stops the export."""
+def refuse_unexamined(plan: Path) -> None:
+    """An array or key that is not named above stops the export."""
     named = {Path(folder, f"{name}.npy") for folder, names in ARRAYS.items() for name in names.split()}
-    arrays = {path.relative_to(plan.folder) for path in plan.folder.rglob("*.npy")}
-    if unknown := sorted([*(path.as_posix() for path in arrays - named), *(plan.about.keys() - ABOUT)]):
+    arrays = {path.relative_to(plan) for path in plan.rglob("*.npy")}
+    keys = read_json(plan / "store.json").keys() - ABOUT.split()
+    if unknown := sorted([*(path.as_posix() for path in arrays - named), *keys]):
         raise ResultsError(
-            f"{plan.folder} holds {', '.join(unknown)}, which this version of peoplegrid does not know to be safe to "
+            f"{plan} holds {', '.join(unknown)}, which this version of peoplegrid does not know to be safe to "
             "publish. Export with the version that made the results, or remove what you added."
         )
-    return sorted(arrays) + ([Path("age_sex/shares.json")] if plan.shares else [])

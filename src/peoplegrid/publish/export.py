@@ -16,11 +16,12 @@ from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import retell, speaking
+from peoplegrid.population.plan import CountedAreas, Plan
 from peoplegrid.predict.assemble import assemble
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.known import Known
+from peoplegrid.predict.store import read_plan, write_plan
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.conceal import conceal
+from peoplegrid.publish.conceal import concealed
+from peoplegrid.publish.examined import refuse_unexamined
 from peoplegrid.publish.recognise import Outlines, regions_that_are_clusters
 from peoplegrid.publish.tables import write_tables
 from peoplegrid.query.results import Results
@@ -80,7 +81,8 @@ def _write_copy(source: Layout, public: Layout) -> None:
     if config.survey and len(prepared.survey.clusters) < FEWEST:
         raise ResultsError(f"A survey of fewer than {FEWEST} clusters cannot be hidden in its results. Count more.")
     if prepared.cells is not None:
-        _write_map(config, prepared, Store(source.plan), public)
+        refuse_unexamined(source.plan)
+        _write_map(config, prepared, read_plan(source.plan), public)
     write_tables(config, prepared, source, public)
     sites = run.sites.withheld()
     verdict = judge(run, Facts(config, public, sites, is_public=True))
@@ -89,7 +91,7 @@ def _write_copy(source: Layout, public: Layout) -> None:
     write_pages(Facts(config, public, sites, is_public=True), verdict)
 
 
-def _write_map(config: Config, prepared: Prepared, plan: Store, public: Layout) -> None:
+def _write_map(config: Config, prepared: Prepared, plan: Plan, public: Layout) -> None:
     """Predict again from the concealed plan, so that store, rasters and zone tables agree with each other."""
     if config.survey and (regions := regions_that_are_clusters(prepared)):
         raise ResultsError(
@@ -101,10 +103,10 @@ def _write_map(config: Config, prepared: Prepared, plan: Store, public: Layout) 
             "The areas of `survey.frame` show which places are clusters of the survey, and the map follows their "
             "outlines. Give the whole frame as it was before the draw, or remove `survey.frame`, and run again."
         )
-    if known := Known.open(plan):
-        _refuse_counted_clusters(config, prepared, known)
+    if plan.known:
+        _refuse_counted_clusters(config, prepared, plan.known)
         log.warning("The copy holds the outline and the count of every area of `known_totals`.")
-    conceal(plan, public.plan, has_survey=config.survey is not None)
+    write_plan(concealed(plan) if config.survey else plan, public.plan)  # the nodes of counted areas are no secret
     here = Predict(draws=config.predict.draws, coarser=config.predict.coarser)  # never on the run's batch system
     assemble(config.model_copy(update={"predict": here}), public, THREADS)
     remove(public.work)
@@ -115,8 +117,8 @@ def _shows_clusters(prepared: Prepared, frame: np.ndarray) -> bool:
     return Outlines(prepared, frame).single_out_clusters(pd.Series([""] * len(frame)))
 
 
-def _refuse_counted_clusters(config: Config, prepared: Prepared, known: Known) -> None:
-    areas, counts = Outlines(prepared, known.outlines.geometries), known.given.count
+def _refuse_counted_clusters(config: Config, prepared: Prepared, known: CountedAreas) -> None:
+    areas, counts = Outlines(prepared, known.shapes()), known.count
     if not config.survey:
         if areas.are_a_sample(counts):
             raise ResultsError(

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from peoplegrid.query.division import Asked
+from peoplegrid.population.asked import Asked
 from peoplegrid.query.options import Question
 from peoplegrid.query.rounding import summed, whole_numbers
 from peoplegrid.query.zones import Zones
@@ -49,12 +49,14 @@ class Campaign:
 
 
 def _members(asked: Asked) -> np.ndarray:
-    """Which disjoint parts make up each group: bands, slices of bands, households and births."""
-    is_everyone = ~asked.is_households & ~asked.is_births
+    """Which disjoint parts make up each group: bands, slices of bands, each derived quantity, and births."""
+    derived = [asked.derived.get(number) for number in range(asked.n_groups)]
+    of_quantity = [[one is quantity for one in derived] for quantity in dict.fromkeys(asked.derived.values())]
+    is_people = np.array([one is None for one in derived])
     ages = np.ones((0, 1), bool)
     if slices := asked.slices:
         is_sliced = np.isin(np.arange(slices.whole.shape[1]), slices.band)
         ages = np.hstack([slices.whole[:, ~is_sliced], slices.whole[:, slices.band] | slices.chosen])
-    people = np.repeat(is_everyone[:, None], ages.shape[1], axis=1)
+    people = np.repeat(~asked.is_births[:, None], ages.shape[1], axis=1)
     people[asked.by_age] = ages
-    return np.column_stack([people, asked.is_households, asked.is_births])
+    return np.column_stack([people & is_people[:, None], *of_quantity, asked.is_births & is_people])

@@ -14,39 +14,18 @@ from scipy import sparse
 
 from peoplegrid.core.findings import Findings
 from peoplegrid.core.threads import in_threads
-from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.geo.windows import Window, by_row, ranges
+from peoplegrid.population.classes import AREA, Crossing
 from peoplegrid.predict.store import Store
 from peoplegrid.query.cell_values import MOST_CLASSES, NO_DATA, Classes, Weights
-from peoplegrid.query.classes import AREA
 from peoplegrid.query.inputs import open_rasters
 from peoplegrid.query.options import Counting
 
 log = logging.getLogger(__name__)
 BAND_CELLS = 4_000_000  # read at a time
 Entries = tuple[np.ndarray, np.ndarray]  # keys, and their (quantities, keys) values
-
-
-@dataclass(frozen=True)
-class Crossing:
-    classes: list[str]  # their labels; without `by`, one class holds everyone
-    is_weighted: bool
-    n_settled: int
-    n_cells: int  # with the squares
-    pairs: np.ndarray  # sorted: zone × n_cells + square, for each square that a zone has land in
-    table: sparse.csr_array  # (settled cells and then pairs, classes × quantities)
-
-    def under(self, selection: Selection, zone: np.ndarray) -> np.ndarray:
-        """(classes, quantities, entries) for a selection whose sets lie in these zones."""
-        row, is_square = selection.cell.copy(), selection.cell >= self.n_settled
-        if is_square.any():
-            pair = zone[selection.owner[is_square]] * self.n_cells + row[is_square]
-            row[is_square] = self.n_settled + np.searchsorted(self.pairs, pair)
-        return np.asarray(self.table[row].T.toarray(order="C")).reshape(
-            len(self.classes), 4 if self.is_weighted else 1, len(row)
-        )
 
 
 def read_crossing(store: Store, runs: Runs, counting: Counting, threads: int) -> Crossing:

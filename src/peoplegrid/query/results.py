@@ -16,7 +16,7 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.sources import Source
-from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import read_json
@@ -24,11 +24,12 @@ from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.io.columns import free_names, numbers
 from peoplegrid.language import speaking, stored
+from peoplegrid.population.asked import Asked
+from peoplegrid.population.classes import Crossing
+from peoplegrid.population.zones import UNSETTLED, Drawn, Population
 from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
 from peoplegrid.query.campaign import Campaign
-from peoplegrid.query.division import Asked
-from peoplegrid.query.draws import UNSETTLED, Drawer, Drawn
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import id_columns
@@ -44,8 +45,6 @@ from peoplegrid.query.zones import Zones, add_note, make_zones
 
 if TYPE_CHECKING:
     import xarray
-
-    from peoplegrid.query.crossing import Crossing
 
 T = TypeVar("T")
 Place = str | os.PathLike[str]
@@ -93,9 +92,9 @@ class Results:
     def __init__(self, layout: Layout, threads: int | None = None, verdict: Verdict | None = None) -> None:
         """`verdict` is for a folder that is still being written, and so does not hold it yet."""
         self.layout, self.store, self._verdict = layout, Store(layout.store), verdict
-        self.name: str = self.store.about["name"]
+        self.name: str = self.store.name
         self.threads = threads or min(4, os.cpu_count() or 1)
-        self.drawer = Drawer(self.store)
+        self.population = Population(self.store)
 
     def __repr__(self) -> str:
         return f"<peoplegrid results {self.name} in {self.layout.root}>"
@@ -117,18 +116,17 @@ class Results:
         """The verdict of an answer for these dates, or else for the map's."""
         verdict, forecast = self._verdict or read_verdict(self.layout), self.store.forecast
         self.check_current()
-        return verdict.for_dates(self.drawer.divider.dates(years), float(forecast.surveyed)) if forecast else verdict
+        return verdict.for_dates(self.population.dates(years), float(forecast.surveyed)) if forecast else verdict
 
     @property
     def bands(self) -> list[str]:
         """The age-sex bands, if the run has any. As `group`, they give a pyramid."""
-        return [band.name for band in self.drawer.shares.bands] if self.drawer.shares else []
+        return [band.name for band in self.store.shares.bands] if self.store.shares else []
 
     @property
     def groups(self) -> list[str]:
         """The groups that have rasters. Any other group of whole age-sex bands can be asked for too."""
-        by_age = self.drawer.shares.groups if self.drawer.shares else []
-        return [*by_age, HOUSEHOLDS] if self.drawer.households else by_age
+        return self.population.groups
 
     @property
     def counted(self) -> str:
@@ -185,7 +183,7 @@ class Results:
         question: Question,
         *,
         for_workbook: bool,
-        cross: "Callable[[Zones], Crossing | None] | None" = None,
+        cross: Callable[[Zones], Crossing | None] | None = None,
     ) -> tuple[gpd.GeoDataFrame, Context]:
         """The table that the command, the HTTP API and the map all write, and what its workbook says of it.
 
@@ -193,10 +191,18 @@ class Results:
         """
         has_subtotals = needs_subtotals(question, for_workbook=for_workbook)
         zones = joined([with_subtotals(one.zones) if has_subtotals else one.zones for one in sets])
-        crossing = cross(zones) if cross else self.drawer.cross(zones.areas, question, self.threads)
+        crossing = cross(zones) if cross else self.cross(zones.areas, question)
         table = self.summarise(zones, question, crossing)
         verdict = self.verdict_for(question.years)
         return table, Context(self.name, self.counted, self.date, verdict, sets, zones, question)
+
+    def cross(self, areas: np.ndarray, counting: Counting) -> Crossing | None:
+        """What the rasters of a question, if it has any, hold under these zones."""
+        if counting.by is None and counting.weight is None:
+            return None
+        from peoplegrid.query.crossing import read_crossing  # other queries start faster without SciPy
+
+        return read_crossing(self.store, self.population.cover(areas, self.threads), counting, self.threads)
 
     def total(self, **options: Any) -> gpd.GeoDataFrame:
         """The same summaries of the whole mapped area."""
@@ -206,10 +212,10 @@ class Results:
 
     def total_off_map(self) -> pd.Series:
         """The mean, sd and quantiles of all the people off the settlement map."""
-        whole, everyone = np.array([shapely.box(*self.store.grid.bounds)]), self.drawer.divider.ask(["all"], [])
-        (expected,) = self.drawer.each_chunk(whole, everyone, lambda drawn: drawn.expected_off_map, 1)
+        whole, everyone = np.array([shapely.box(*self.store.grid.bounds)]), self.population.ask()
+        (expected,) = self.population.each_chunk(whole, everyone, lambda drawn: drawn.expected_off_map, 1)
         self.check_current()
-        people = np.random.default_rng([self.store.about["seed"], 8]).poisson(expected).astype(float)
+        people = np.random.default_rng([self.store.seed, 8]).poisson(expected).astype(float)
         return pd.DataFrame(statistics(expected, people, Question(), {})).iloc[0]
 
     def draws(
@@ -222,13 +228,13 @@ class Results:
         counting, source = split_options(Counting, options | {"id": id})
         made = self._zones(zones, counting, source)
         made = with_subtotals(made) if counting.subtotals else made
-        return self.draw(made, counting, self.drawer.cross(made.areas, counting, self.threads), expected)
+        return self.draw(made, counting, self.cross(made.areas, counting), expected)
 
-    def draw(self, made: Zones, counting: Counting, crossing: "Crossing | None", expected: bool) -> "xarray.DataArray":
+    def draw(self, made: Zones, counting: Counting, crossing: Crossing | None, expected: bool) -> "xarray.DataArray":
         """`draws`, for zones that are already made."""
         import xarray
 
-        asked = self.drawer.divider.ask(counting.groups, counting.years)
+        asked = self.population.ask(counting.groups, counting.years)
         coords: dict[str, Any] = {
             "zone": made.ids,
             "class": list(map(str, crossing.classes)) if crossing else [""],
@@ -281,9 +287,7 @@ class Results:
     def _zones(self, zones: Any, zoning: Zoning, source: Source) -> Zones:
         return make_zones(as_features(zones, id_columns(zoning.id), source), self.store.grid, zoning)
 
-    def _each_chunk(
-        self, zones: Zones, asked: Asked, crossing: "Crossing | None", use: Callable[[Drawn], T]
-    ) -> list[T]:
+    def _each_chunk(self, zones: Zones, asked: Asked, crossing: Crossing | None, use: Callable[[Drawn], T]) -> list[T]:
         def use_with_rest(drawn: Drawn) -> T:
             is_empty = zones.is_rest[drawn.zones] & np.isnan(drawn.extrapolated_share)  # everyone is reached
             for column in (drawn.expected, drawn.people, drawn.off_map, drawn.extrapolated_share):
@@ -292,9 +296,9 @@ class Results:
                 drawn.mapped_share[:] = 1
             return use(drawn)
 
-        return self.drawer.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
+        return self.population.each_chunk(zones.areas, asked, use_with_rest, self.threads, crossing)
 
-    def summarise(self, zones: Zones, question: Question, crossing: "Crossing | None") -> gpd.GeoDataFrame:
+    def summarise(self, zones: Zones, question: Question, crossing: Crossing | None) -> gpd.GeoDataFrame:
         """The table of zones that are already made, with any subtotals."""
         classes = crossing.classes if crossing else [""]
         n_rows = len(classes) * question.n_rows
@@ -303,7 +307,7 @@ class Results:
             for side, value in (("above", question.above), ("below", question.below))
             if value is not None
         }
-        asked = self.drawer.divider.ask(question.groups, question.years)
+        asked = self.population.ask(question.groups, question.years)
         chunks = self._each_chunk(zones, asked, crossing, lambda drawn: describe(drawn, question, thresholds))
         figures = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         notes = self.notes(zones, figures["mapped_share"][::n_rows], figures.pop("remark"))
@@ -341,13 +345,16 @@ class Results:
 
     def _row_labels(self, zoning: Zoning) -> dict[str, np.ndarray]:
         """Whom each of a zone's rows counts, and when. A table is passed on without the report, so it says both."""
-        divider, labels = self.drawer.divider, {}
-        dates = [as_date(year) for year in divider.dates(zoning.years)]
+        population, labels = self.population, {}
+        dates = [as_date(year) for year in population.dates(zoning.years)]
         groups = np.repeat(np.array(zoning.groups, object), max(1, len(dates)))
         if self.counted != PEOPLE:
             labels["group"] = np.full(len(groups), self.counted, object)
         elif zoning.group is not None:
-            labels["group"], labels["counted"] = groups, np.array([divider.describe(group) for group in groups], object)
+            labels["group"], labels["counted"] = (
+                groups,
+                np.array([population.describe(group) for group in groups], object),
+            )
         if dates:
             labels["year"] = np.tile([date.year for date in dates], len(zoning.groups))
             labels["date"] = np.tile(np.array([date.isoformat() for date in dates], object), len(zoning.groups))

@@ -86,6 +86,6 @@ def _left_out(results: Results, zones: Zones) -> shapely.Geometry | None:
     if outside @ (store.mean * (outside > 1 - WHOLE)) < 0.5:
         return None
     rest = shapely.difference(shapely.box(*store.grid.bounds), shapely.union_all(zones.areas))
-    everyone = results.drawer.divider.ask(["all"], [])
-    (people,) = results.drawer.each_chunk(np.array([rest]), everyone, lambda drawn: drawn.expected.mean(), 1)
+    everyone = results.population.ask()
+    (people,) = results.population.each_chunk(np.array([rest]), everyone, lambda drawn: drawn.expected.mean(), 1)
     return rest if people >= 0.5 else None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from peoplegrid.draws.summaries import draws_needed, quantile, summary_columns
-from peoplegrid.query.draws import Drawn
+from peoplegrid.population.zones import Drawn
 from peoplegrid.query.options import Question
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import geopandas as gpd
 import numpy as np
@@ -27,6 +27,7 @@ from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
 from peoplegrid.language import speaking, tr
+from peoplegrid.population.classes import Crossing
 from peoplegrid.query import wording
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
@@ -53,9 +54,6 @@ from peoplegrid.web.requests import (
 )
 from peoplegrid.web.schemas import FILE, ZONES, Contents, Draws
 from peoplegrid.web.uploads import read_rows, read_upload, receive_raster
-
-if TYPE_CHECKING:
-    from peoplegrid.query.crossing import Crossing
 
 AT_ONCE = 4  # questions being worked on; others wait, so that memory stays bounded
 COASTAL = 0.25  # the mapped share of a circle around a headland
@@ -170,10 +168,10 @@ def _as_on_the_map(results: Results, table: gpd.GeoDataFrame, context: Context) 
     return table.assign(reached=~zones.is_rest[zone], remarks=notes, warns=warns)
 
 
-def _cross_within_limits(results: Results, asked: Counting, zones: Zones) -> "Crossing | None":
-    cells = results.drawer.most_cells(zones.areas).sum()
+def _cross_within_limits(results: Results, asked: Counting, zones: Zones) -> Crossing | None:
+    cells = results.population.most_cells(zones.areas).sum()
     limit("cells", cells)
-    crossing = results.drawer.cross(zones.areas, asked, results.threads)
+    crossing = results.cross(zones.areas, asked)
     n_classes = len(crossing.classes) if crossing else 1
     limit("rows", len(zones.ids) * n_classes * asked.n_rows)
     limit("cells", cells * n_classes)

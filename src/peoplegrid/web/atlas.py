@@ -77,8 +77,8 @@ def offered_groups(results: Results) -> dict[str, str]:
     by_words: dict[str, str] = {}
     for group in [*results.groups, *((*USUAL_GROUPS, "births") if results.bands else ())]:
         with contextlib.suppress(InputError):
-            results.drawer.divider.ask([group], [])
-            by_words.setdefault(retell(results.drawer.divider.describe(group)), group)
+            results.population.ask([group])
+            by_words.setdefault(retell(results.population.describe(group)), group)
     return {group: words for words, group in by_words.items()}
 
 

@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from peoplegrid.draws.generator import Selection, draw_sums
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.known import capacity, room
-from peoplegrid.predict.totals.overlay import some_sets
+from peoplegrid.population.known import capacity, room
+from peoplegrid.population.overlay import some_sets
+from peoplegrid.population.plan import Plan
 
 STEP = 2_000_000  # areas or cells × draws, in float64 at once
 EMPTY = 1e-12  # expected people; a draw with fewer says nothing about where an area's people live
@@ -39,7 +39,7 @@ def steps(n: int, draws: int) -> list[slice]:
     return [slice(at, min(at + step, n)) for at in range(0, n, step)]
 
 
-def balance(plan: Store, inside: Selection, uncounted: np.ndarray, mean: np.ndarray, total: np.ndarray) -> Balanced:
+def balance(plan: Plan, inside: Selection, uncounted: np.ndarray, mean: np.ndarray, total: np.ndarray) -> Balanced:
     """`uncounted` is the share of each cell that keeps the model's people, and `mean` is the model's mean there.
 
     An area's factor is low in the draws in which its cells are high, so even after fitting, the two sides of a cell
@@ -80,7 +80,7 @@ class _Cells:
     """
 
     def __init__(
-        self, plan: Store, inside: Selection, uncounted: np.ndarray, mean: np.ndarray, total: np.ndarray
+        self, plan: Plan, inside: Selection, uncounted: np.ndarray, mean: np.ndarray, total: np.ndarray
     ) -> None:
         self.plan, self.total, self.n, self.n_cells = plan, total, len(inside), len(mean)
         inside = _subset(inside, total.max(axis=1)[inside.owner] > 0)
@@ -140,7 +140,7 @@ class _Cells:
         return np.asarray((self.own_draws == 0) & ((own > shared) & (shared > 0))[:, None])
 
     def measure(self, scale: np.ndarray, is_empty: np.ndarray) -> np.ndarray:
-        """Each entry's mean people once the factors are applied, as `Known` applies them."""
+        """Each entry's mean people once the factors are applied, as `UnderKnownTotals` applies them."""
         features, recipe = self.plan.cells, self.plan.recipe
         weight = self.shared.weight * np.exp(self._shared_log_multiplier(scale))[self.cell]
         shared = Selection(self.shared.cell, weight, self.shared.first)

@@ -4,10 +4,10 @@ import numpy as np
 
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.forecast.outlook import Outlook
-from peoplegrid.predict.store import Store
+from peoplegrid.population.plan import Plan
 
 
-def growth_to_map(plan: Store, areas: Selection, dates: np.ndarray) -> np.ndarray:
+def growth_to_map(plan: Plan, areas: Selection, dates: np.ndarray) -> np.ndarray:
     """The (areas, draws) factor by which each area grows from its date. Its groups of cells may grow differently."""
     assert plan.forecast is not None
     to_target, distinct = plan.forecast.to_target, np.unique(dates[dates != plan.forecast.target])
@@ -15,7 +15,7 @@ def growth_to_map(plan: Store, areas: Selection, dates: np.ndarray) -> np.ndarra
     (area, group), order = np.divmod(pairs, len(to_target)), np.argsort(part, kind="stable")
     parts = Selection.by_owner(part[order], areas.cell[order], areas.weight[order], len(pairs))
     on_map = draw_sums(plan.cells, plan.recipe, parts) + 1e-12  # an area that a draw leaves empty still grows
-    outlook = Outlook(plan.shares, plan.forecast, plan.rates, plan.about["seed"], distinct.tolist())
+    outlook = Outlook(plan.shares, plan.forecast, plan.rates, plan.seed, distinct.tolist())
     when_counted = on_map.copy()
     for number, date in enumerate(distinct):
         own = dates[area] == date

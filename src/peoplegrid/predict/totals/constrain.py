@@ -1,8 +1,7 @@
 """Adding known totals to a plan: each counted area's total and factor in every draw."""
 
-import hashlib
 import logging
-from pathlib import Path
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -10,19 +9,18 @@ import shapely
 from scipy.special import log_ndtr, ndtri_exp
 
 from peoplegrid.config import Config
-from peoplegrid.core.files import atomic, save_array, write_json
 from peoplegrid.core.findings import some
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
-from peoplegrid.draws.recipe import IS_OFF_MAP, PATCH_SHIFT
+from peoplegrid.draws.recipe import IS_OFF_MAP
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.packed import Packed
-from peoplegrid.predict.dated_cells import drifted
-from peoplegrid.predict.store import Store
+from peoplegrid.population.cells import drifted
+from peoplegrid.population.known import capacity, room
+from peoplegrid.population.overlay import ROUNDING, THIN, some_sets
+from peoplegrid.population.plan import CountedAreas, Membership, Plan
 from peoplegrid.predict.totals.balance import balance, factors, steps
 from peoplegrid.predict.totals.carry import growth_to_map
-from peoplegrid.predict.totals.known import Areas, Given, Known, Membership, capacity, room
 from peoplegrid.predict.totals.land import without_empty_land
-from peoplegrid.predict.totals.overlay import ROUNDING, THIN, some_sets
 from peoplegrid.predict.totals.refusals import refuse_dates_outside, refuse_too_many_factors, refuse_unsettled
 from peoplegrid.prepare.counted_areas import listed_shapes, read_known_totals
 
@@ -31,20 +29,19 @@ NOTICEABLE = 0.01  # of a total, by which the mean raster may miss it without a 
 DOMINANT = 0.15  # of an area in one patch; above it, scaling takes out much of the patch's own noise
 
 
-def add_known_totals(folder: Path, config: Config, coverage: np.ndarray | None = None) -> None:
+def with_known_totals(plan: Plan, config: Config, coverage: np.ndarray | None = None) -> Plan:
     assert config.known_totals is not None
-    plan = Store(folder)
     inputs = config.known_totals, plan.grid, config.regions
-    constrain(plan, read_known_totals(*inputs), listed_shapes(*inputs), coverage)
+    return constrained(plan, read_known_totals(*inputs), listed_shapes(*inputs), coverage)
 
 
-def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, coverage: np.ndarray | None = None) -> None:
+def constrained(plan: Plan, counted: gpd.GeoDataFrame, listed: np.ndarray, coverage: np.ndarray | None = None) -> Plan:
     """`counted` has id, count, se, is_floor and polygons in the grid's CRS. `listed` has all the file's shapes.
 
     Counts with no `date` are for that of the fit. They found the share `coverage` of the people in each draw, but a
     floor is not raised for undercount.
     """
-    n, draws, rng = len(counted), plan.recipe.n_draws, np.random.default_rng([plan.about["seed"], 5])
+    n, draws, rng = len(counted), plan.recipe.n_draws, np.random.default_rng([plan.seed, 5])
     refuse_too_many_factors(n, draws)
     shapes, ids = counted.geometry.to_numpy(), counted["id"].to_numpy()
     count, se = counted["count"].to_numpy(float), counted["se"].to_numpy(float)
@@ -86,7 +83,9 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, covera
     if surprising.any():
         log.warning("These known totals are far from every draw of the model; check them: %s.", some(ids[surprising]))
 
-    areas, error = _scale(plan, shapes, inside, rest, has_uncounted, mean, total)
+    unscaled = {"factor": np.empty(0), "capacity": np.empty(0)}
+    areas = CountedAreas(**Packed.of(shapes).arrays(), count=count, date=dates, total=total, **unscaled)
+    plan, error = _scaled(plan, areas, inside, rest, has_uncounted, mean)
     if (missed := np.abs(error) > NOTICEABLE * total.mean(axis=1) + 1).any():
         log.warning(
             "The cells are too large for the mean raster to show the totals of %s; `peoplegrid zones` gives them.",
@@ -96,64 +95,47 @@ def constrain(plan: Store, counted: gpd.GeoDataFrame, listed: np.ndarray, covera
         outside = np.flatnonzero(rest > ROUNDING)
         uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
         log.info("The model adds %s people outside the areas of the known totals", f"{uncounted.mean():,.0f}")
-    outlines = Packed.of(shapes)
-    outlines.save(plan.folder / "known")
-    Given(count, dates).save(plan.folder / "known" / "given")
     if plan.coast:  # a cell in a counted area is divided by that area's outline alone
         cell = inside.cell[inside.cell < plan.n_settled]
         counted_keys = plan.cells.row[cell].astype(np.int64) * plan.grid.width + plan.cells.col[cell]
-        plan.coast.take(~np.isin(plan.coast.key, counted_keys)).save(plan.folder / "coast")
-    fingerprint = hashlib.sha256(plan.about["fingerprint"].encode())
-    for array in (*areas.arrays().values(), dates, outlines.outline):
-        fingerprint.update(array.data)
-    write_json(plan.folder / "store.json", plan.about | {"fingerprint": fingerprint.hexdigest(), "known_areas": n})
+        plan = replace(plan, coast=plan.coast.take(~np.isin(plan.coast.key, counted_keys)))
+    return plan
 
 
-def constrain_again(plan: Store, known: Known) -> None:
+def constrained_again(plan: Plan) -> Plan:
     """Make a plan whose recipe has changed meet the totals that it met before, in its draws and in its mean raster."""
-    shapes = known.outlines.geometries
-    inside, rest = _divide(plan, shapes)
+    assert plan.known is not None
+    inside, rest = _divide(plan, plan.known.shapes())
     mean = np.zeros(len(rest))
-    for own in steps(len(shapes), plan.recipe.n_draws):
+    for own in steps(len(inside), plan.recipe.n_draws):
         sets = some_sets(inside, own.start, own.stop)
         mean[sets.cell] = draw_sums_and_moments(plan.cells, plan.recipe, sets)[1][:, 0]
-    _scale(plan, shapes, inside, rest, bool(known.areas.factor[-1].any()), mean, known.areas.total)
+    return _scaled(plan, plan.known, inside, rest, bool(plan.known.factor[-1].any()), mean)[0]
 
 
-def _divide(plan: Store, shapes: np.ndarray) -> tuple[Selection, np.ndarray]:
+def _divide(plan: Plan, shapes: np.ndarray) -> tuple[Selection, np.ndarray]:
     """The cells of each area, and the share of every cell that lies in none."""
     inside = _in_stored_order(plan.locate(cover(plan.grid, shapes), len(shapes)))
     return inside, 1 - np.bincount(inside.cell, inside.weight, len(plan.cells.row))
 
 
-def _scale(
-    plan: Store,
-    shapes: np.ndarray,
-    inside: Selection,
-    rest: np.ndarray,
-    has_uncounted: bool,
-    mean: np.ndarray,
-    total: np.ndarray,
-) -> tuple[Areas, np.ndarray]:
-    """Write the balanced offsets, the factors and the cells' areas. Also return `Balanced.error`."""
-    n, draws, outside = len(shapes), plan.recipe.n_draws, np.flatnonzero(rest > ROUNDING)
+def _scaled(
+    plan: Plan, areas: CountedAreas, inside: Selection, rest: np.ndarray, has_uncounted: bool, mean: np.ndarray
+) -> tuple[Plan, np.ndarray]:
+    """The plan with balanced offsets, the areas' factors and the cells' areas; and `Balanced.error`."""
+    total, n, draws, outside = areas.total, len(inside), plan.recipe.n_draws, np.flatnonzero(rest > ROUNDING)
     balanced = balance(plan, inside, np.where(has_uncounted & (rest > ROUNDING), rest, 0), mean, total)
-    plan.cells.offset[:] += balanced.log_multiplier.astype(np.float32)
-    with atomic(plan.folder / "cells" / "offset.npy") as scratch:
-        save_array(scratch, plan.cells.offset)
-    if plan.households:
-        with atomic(plan.folder / "households" / "exposure.npy") as scratch:
-            save_array(scratch, plan.households.rescaled_exposure(balanced.log_multiplier))
+    cells = replace(plan.cells, offset=plan.cells.offset + balanced.log_multiplier.astype(np.float32))
+    plan = replace(plan, cells=cells, households=plan.households and plan.households.rescaled(balanced.log_multiplier))
     factor = np.zeros((n + 1, draws), np.float32)
     for own in steps(n, draws):
         raw = draw_sums(plan.cells, plan.recipe, some_sets(inside, own.start, own.stop))
         factor[own] = factors(total[own], raw, balanced.is_empty[own])
     factor[n] = has_uncounted
 
-    areas = Areas(factor, total, capacity(plan, inside))
-    areas.save(plan.folder / "known")
-    _membership(plan, areas, inside, outside, rest[outside]).save(plan.folder / "membership")
-    return areas, balanced.error
+    areas = replace(areas, factor=factor, capacity=capacity(plan, inside))
+    membership = _membership(plan, areas, inside, outside, rest[outside])
+    return replace(plan, known=areas, membership=membership), balanced.error
 
 
 def combine(people: np.ndarray, count: np.ndarray, se: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -186,7 +168,7 @@ def _in_stored_order(sets: Selection) -> Selection:
     return Selection(sets.cell[order], sets.weight[order], sets.first)
 
 
-def _is_only_margin(plan: Store, shapes: np.ndarray, listed: np.ndarray, rest: np.ndarray) -> bool:
+def _is_only_margin(plan: Plan, shapes: np.ndarray, listed: np.ndarray, rest: np.ndarray) -> bool:
     """Is everywhere counted, but for the parts of cells that reach over the outer border, such as into the sea?
 
     Unsettled land outside the areas, or in their holes, is taken for water unless it is listed as an uncounted area.
@@ -204,8 +186,10 @@ def _is_only_margin(plan: Store, shapes: np.ndarray, listed: np.ndarray, rest: n
     return not (plan.locate_settled(cover(plan.grid, np.array([holes])), 1).weight > THIN).any()
 
 
-def _membership(plan: Store, areas: Areas, inside: Selection, outside: np.ndarray, rest: np.ndarray) -> Membership:
-    n, cells, area, shift = len(inside), plan.cells, inside.owner, int(plan.recipe.settings[PATCH_SHIFT])
+def _membership(
+    plan: Plan, areas: CountedAreas, inside: Selection, outside: np.ndarray, rest: np.ndarray
+) -> Membership:
+    n, cells, area, shift = len(inside), plan.cells, inside.owner, int(plan.recipe.settings["patch_shift"])
     recipe = plan.recipe
     level = np.where(recipe.group_rows[:, IS_OFF_MAP], plan.settled_level, recipe.group_level.mean(axis=1))
     people = inside.weight * room(plan, inside.cell) * np.exp(level[cells.group[inside.cell]])

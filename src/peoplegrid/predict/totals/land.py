@@ -9,16 +9,15 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from peoplegrid.core.files import atomic, save_array
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import in_both
-from peoplegrid.predict.store import Store
+from peoplegrid.population.plan import Plan
 
 NO_LAND = 1e-30  # the share of its people that a square with no land left keeps, so that its log is finite
 
 
-def without_empty_land(plan: Store, shapes: np.ndarray, is_empty: np.ndarray, has_uncounted: bool) -> Store:
-    """Rewrite the plan's squares, which keep their density, and open it again."""
+def without_empty_land(plan: Plan, shapes: np.ndarray, is_empty: np.ndarray, has_uncounted: bool) -> Plan:
+    """The squares keep their density."""
     assert plan.unsettled and plan.squares
     if has_uncounted:
         inhabited = shapely.difference(shapely.box(*plan.grid.bounds), shapely.union_all(shapes[is_empty]))
@@ -28,10 +27,6 @@ def without_empty_land(plan: Store, shapes: np.ndarray, is_empty: np.ndarray, ha
     _, position, cells = replace(plan.unsettled, mapped=land).under(land)
     area = np.zeros_like(plan.squares.area)
     area[plan.squares.by_key[position]] = cells
-    plan.cells.offset[plan.n_settled :] += np.log(np.maximum(area / plan.squares.area, NO_LAND))
-    with atomic(plan.folder / "cells" / "offset.npy") as scratch:
-        save_array(scratch, plan.cells.offset)
-    with atomic(plan.folder / "squares") as scratch:
-        replace(plan.squares, area=area).save(scratch)
-        land.save(scratch / "land")
-    return Store(plan.folder)
+    offset = plan.cells.offset.copy()
+    offset[plan.n_settled :] += np.log(np.maximum(area / plan.squares.area, NO_LAND))
+    return replace(plan, cells=replace(plan.cells, offset=offset), squares=replace(plan.squares, area=area), land=land)

@@ -9,7 +9,7 @@ from peoplegrid.core.findings import some
 from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import origin
-from peoplegrid.predict.totals.overlay import SMALL
+from peoplegrid.population.overlay import SMALL
 
 MOST_FACTORS = 100_000_000  # areas × draws
 

@@ -8,7 +8,7 @@ import shapely
 
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import cover
-from peoplegrid.predict.store import Store
+from peoplegrid.population.plan import Plan
 
 # Outlines that were reprojected or rounded differ by slivers. A sliver is both thin and small.
 THIN = 0.02  # of any one cell
@@ -58,7 +58,7 @@ def _changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def cut(
-    store: Store,
+    plan: Plan,
     outlines: shapely.STRtree,
     shapes: np.ndarray,
     parts: Selection,
@@ -69,9 +69,9 @@ def cut(
 
     `times` multiplies the share of each entry of `parts`. A zone then holds no area whole.
     """
-    n_zones, n_cells, n_areas = len(shapes), len(store.cells.row), len(outlines.geometries)
-    zone, area, common, whole = _intersect(store, outlines, np.where(np.diff(first_part) > 0, shapes, np.array(None)))
-    inside = store.locate(cover(store.grid, common), len(common))
+    n_zones, n_cells, n_areas = len(shapes), len(plan.cells.row), len(outlines.geometries)
+    zone, area, common, whole = _intersect(plan, outlines, np.where(np.diff(first_part) > 0, shapes, np.array(None)))
+    inside = plan.locate(cover(plan.grid, common), len(common))
 
     part = parts.owner
     zone_of_entry = np.repeat(np.arange(n_zones), np.diff(first_part))[part]
@@ -103,7 +103,7 @@ def cut(
 
 
 def _intersect(
-    store: Store, outlines: shapely.STRtree, shapes: np.ndarray
+    plan: Plan, outlines: shapely.STRtree, shapes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The pairs of a zone and an area that meet, the shape that they share, and whether that is all of the area."""
     areas = outlines.geometries
@@ -126,6 +126,6 @@ def _intersect(
 
     missing = 1 - shapely.area(common) / shapely.area(areas[area])
     whole, nearly = missing < ROUNDING, np.flatnonzero((missing >= ROUNDING) & (missing < SMALL))
-    gaps = cover(store.grid, shapely.difference(areas[area[nearly]], shapes[zone[nearly]]))
+    gaps = cover(plan.grid, shapely.difference(areas[area[nearly]], shapes[zone[nearly]]))
     whole[nearly] = np.bincount(gaps.owner, gaps.share > THIN, len(nearly)) == 0
     return zone, area, common, whole

@@ -1,32 +1,36 @@
-"""Joint draws of the people in zones, a bounded chunk at a time."""
+"""The population of a finished run: joint draws for any zones, groups and dates, a bounded chunk of zones at a time.
+
+A zone's cells are drawn by the model (`counts.py`) or under known totals (`known.py`). `division.py` makes rows of them
+for dates, ages and derived quantities, and `classes.py` divides those among the classes of a raster.
+"""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import shapely
 from tqdm import tqdm
 
-from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.findings import some
 from peoplegrid.core.seeds import hashed
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.language import stored
-from peoplegrid.predict.store import Store
-from peoplegrid.predict.totals.known import Known
-from peoplegrid.predict.totals.overlay import SMALL
+from peoplegrid.population.asked import Asked, ask, dates_of, describe
+from peoplegrid.population.classes import Crossed, Crossing, PerPerson
+from peoplegrid.population.counts import Places
+from peoplegrid.population.dates import Drifts
+from peoplegrid.population.derived import mapped_quantities
+from peoplegrid.population.division import divide
+from peoplegrid.population.known import counts_of
+from peoplegrid.population.overlay import SMALL
+from peoplegrid.population.predicted import Predicted
+from peoplegrid.population.zone import Zone
 from peoplegrid.prepare.prepared import Labels
-from peoplegrid.query.classes import Crossed, PerPerson
-from peoplegrid.query.division import Asked, Divider, Zone
-from peoplegrid.query.options import Counting
-
-if TYPE_CHECKING:
-    from peoplegrid.query.crossing import Crossing
 
 T = TypeVar("T")
 CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
@@ -53,15 +57,29 @@ class Drawn:
     per_person: PerPerson | None  # if people are weighted
 
 
-class Drawer:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        try:  # every file is mapped now, so that a later run in the folder cannot mix its own in
-            self.shares, self.households, self.known = store.shares, store.households, Known.open(store)
-            self.divider = Divider(store)
-            _ = store.block_sums, store.mean
-        except (OSError, ValueError, EOFError) as error:
-            raise ResultsError(f"{store.folder} is incomplete ({error}). Copy it again, or repeat the run.") from error
+class Population:
+    """Threads may share it."""
+
+    def __init__(self, store: Predicted) -> None:
+        self.store, self._counts = store, counts_of(store)
+        self._drifts = Drifts(store) if store.forecast else None
+
+    @property
+    def groups(self) -> list[str]:
+        """The age-sex groups and the derived quantities that have rasters."""
+        return [*(self.store.shares.groups if self.store.shares else []), *mapped_quantities(self.store)]
+
+    def ask(self, groups: Sequence[str] = ("all",), years: Sequence[float] = ()) -> Asked:
+        """The rows to draw for each zone. Groups and dates that these results cannot give are refused."""
+        return ask(self.store, list(groups), years)
+
+    def dates(self, years: Sequence[float]) -> list[float]:
+        """The dates of an answer for these years."""
+        return dates_of(self.store, years)
+
+    def describe(self, group: str) -> str:
+        """Whom a group counts, in words."""
+        return describe(self.store, group)
 
     def each_chunk(
         self,
@@ -69,7 +87,7 @@ class Drawer:
         asked: Asked,
         use: Callable[[Drawn], T],
         threads: int,
-        crossing: "Crossing | None" = None,
+        crossing: Crossing | None = None,
     ) -> list[T]:
         """What `use` makes of each chunk, in order. A zone's draws do not depend on the other zones."""
         chunks = self._chunks(areas, asked.n_rows, len(crossing.classes) if crossing else 0)
@@ -84,18 +102,14 @@ class Drawer:
 
             return list(in_threads(work, chunks, threads, ahead=len(chunks)))
 
-    def cross(self, areas: np.ndarray, counting: Counting, threads: int) -> "Crossing | None":
-        """What the rasters of a question, if it has any, hold under these zones."""
-        if counting.by is None and counting.weight is None:
-            return None
-        from peoplegrid.query.crossing import read_crossing  # other queries start faster without SciPy
+    def cover(self, areas: np.ndarray, threads: int) -> Runs:
+        """The cells under these zones."""
 
         def covered(chunk: slice) -> Runs:
             runs = cover(self.store.grid, areas[chunk])
             return replace(runs, owner=runs.owner + chunk.start)
 
-        runs = Runs.concatenate(list(in_threads(covered, self._chunks(areas, 1), threads)))
-        return read_crossing(self.store, runs, counting, threads)
+        return Runs.concatenate(list(in_threads(covered, self._chunks(areas, 1), threads)))
 
     def most_cells(self, areas: np.ndarray) -> np.ndarray:
         """A quick upper bound on the settled cells of each zone."""
@@ -112,7 +126,7 @@ class Drawer:
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
-    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked, crossing: "Crossing | None") -> Drawn:
+    def _draw(self, all_areas: np.ndarray, chunk: slice, asked: Asked, crossing: Crossing | None) -> Drawn:
         store, areas = self.store, all_areas[chunk]
         runs = cover(store.grid, areas)
         selection = store.select(areas, runs)
@@ -120,16 +134,16 @@ class Drawer:
         parts, first_part = self._split(selection)
         cell_group = store.cells.group[parts.cell[parts.first[:-1]]]  # of each part's first cell
         is_off_map = parts.cell[parts.first[:-1]] >= store.n_settled
-        seeds = self._seeds(areas, selection)
-        known = self.known.draw(areas, parts, first_part, seeds) if self.known else None
-        by_part = known.expected if known else store.expected(parts)
+        places = Places(parts, first_part, self._seeds(areas, selection), areas)
+        counted = self._counts.draw(places)
+        by_part = counted.expected
         zone_of_part = np.repeat(np.arange(len(areas)), np.diff(first_part))
-        divide, crossed, per_person = partial(self.divider.divide, asked=asked), None, None
+        rows_of, crossed, per_person = partial(divide, store, self._drifts, asked), None, None
         shape = (len(areas), asked.n_rows * (len(crossing.classes) if crossing else 1), store.recipe.n_draws)
         if crossing:
             quantities = crossing.under(parts, chunk.start + zone_of_part)
-            expected_times = partial(self._expected_times, areas, parts, first_part, seeds)
-            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_part, expected_times, divide)
+            expected_times = partial(self._expected_times, places)
+            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_part, expected_times, rows_of)
             if crossing.is_weighted:
                 per_person = PerPerson(np.full(shape, np.nan), np.zeros(shape[:2]), np.zeros(shape[:2]))
         expected, people, off_map = np.zeros(shape), np.zeros(shape), np.zeros(shape[:2])
@@ -140,20 +154,19 @@ class Drawer:
         for zone in np.flatnonzero(np.diff(first_part)).tolist():
             own = slice(first_part[zone], first_part[zone + 1])
             cells_of = slice(parts.first[own.start], parts.first[own.stop])
-            total = by_part[own].sum(axis=0)
             one = Zone(
                 group=cell_group[own],
                 is_off_map=is_off_map[own],
                 expected=by_part[own],
-                people=known.people[zone] if known else np.random.default_rng(seeds[zone]).poisson(total),
+                people=counted.people[zone],
                 cell=parts.cell[cells_of],
                 weight=parts.weight[cells_of],
                 first=parts.first[own] - cells_of.start,
-                seed=seeds[zone],
-                pinned=known.pinned[zone] if known else 0,
-                counted_after=known.counted_after[zone] if known else 0,
+                seed=places.seeds[zone],
+                pinned=counted.pinned[zone],
+                counted_after=counted.counted_after[zone],
             )
-            rows = whole = divide(one)
+            rows = whole = rows_of(one)
             if crossed:
                 rows = crossed.split(one, own, whole)
             if crossed and per_person:
@@ -191,19 +204,12 @@ class Drawer:
 
     @cached_property
     def _unvisited_of_group(self) -> np.ndarray:
-        return Labels(**self.store.about["labels"]).among(self.store.unvisited)[self.store.groups[:, 1]]
+        return Labels(**self.store.labels).among(self.store.unvisited)[self.store.groups[:, 1]]
 
-    def _expected_times(
-        self, areas: np.ndarray, parts: Selection, first_part: np.ndarray, seeds: list[list[int]], times: np.ndarray
-    ) -> np.ndarray:
-        """The expected people of the parts, if those of each entry count so many times."""
-        kept = np.flatnonzero(times)
-        if not len(kept):
-            return np.zeros((len(parts), self.store.recipe.n_draws))
-        if self.known:
-            return self.known.draw(areas, parts, first_part, seeds, times).expected
-        first = np.searchsorted(kept, parts.first)
-        return self.store.expected(Selection(parts.cell[kept], parts.weight[kept] * times[kept], first))
+    def _expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
+        if not times.any():
+            return np.zeros((len(places.parts), self.store.recipe.n_draws))
+        return self._counts.expected_times(places, times)
 
     def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
         """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
@@ -228,7 +234,7 @@ class Drawer:
         place = np.nan_to_num(self.store.grid.position(centres[:, 0], centres[:, 1])).clip(-1e9, 1e9)
         covered = _sums(hashed(selection.cell) * np.rint(selection.weight * 1024).astype(np.int64), selection)
         keys = np.column_stack([covered, *np.rint(place * 1024).astype(np.int64)]).view(np.uint64)
-        return [[self.store.about["seed"], *key] for key in keys.tolist()]
+        return [[self.store.seed, *key] for key in keys.tolist()]
 
     def _extrapolated_share(self, selection: Selection) -> np.ndarray:
         people = selection.weight * self.store.mean[selection.cell]

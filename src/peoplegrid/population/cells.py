@@ -3,18 +3,18 @@
 import numpy as np
 
 from peoplegrid.forecast.drift import AgeDrift, Values, heavy_tailed, mean_one, noise_of_places
-from peoplegrid.predict.store import Store
+from peoplegrid.population.plan import Plan
 
 
-def cell_drift_variance(plan: Store, people: np.ndarray) -> np.ndarray:
+def cell_drift_variance(plan: Plan, people: np.ndarray) -> np.ndarray:
     """That of the log people of cells with these means. Count noise is drawn after it."""
-    if plan.forecast is None:
+    if plan.forecast is None or plan.drift is None:
         return np.zeros((), np.float32)
-    return np.square(plan.drift_scales.sd(people, plan.forecast.target - plan.forecast.surveyed), dtype=np.float32)
+    return np.square(plan.drift.sd(people, plan.forecast.target - plan.forecast.surveyed), dtype=np.float32)
 
 
 def drifted(
-    plan: Store,
+    plan: Plan,
     people: np.ndarray,
     keys: np.ndarray,
     pinned: Values = 0,
@@ -23,26 +23,26 @@ def drifted(
 ) -> np.ndarray:
     """(places, draws) counts, with the drift of places of their size until `dates`, or else until the map's date.
 
-    `pinned` and `counted_after` are as in `KnownDraws`.
+    `pinned` and `counted_after` are as in `Headcount`.
     """
-    if plan.forecast is None:
+    if plan.forecast is None or plan.drift is None:
         return people
     years = (plan.forecast.target if dates is None else dates) - plan.forecast.surveyed
-    sd = plan.drift_scales.sd(people.mean(axis=1), years, pinned, counted_after)
+    sd = plan.drift.sd(people.mean(axis=1), years, pinned, counted_after)
     factor = mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
     return np.asarray(np.rint(people * factor), np.int64)
 
 
-def group_shares(plan: Store, groups: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def group_shares(plan: Plan, groups: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each age-sex group that has rasters: its share in groups of cells, (groups, draws); and the variance of the
     log of that share between their cells, (groups,)."""
     shares, forecast, outlook = plan.shares, plan.forecast, plan.outlook
     if shares is None or outlook.slices is None:
         return {}
     slices, ageing = outlook.slices, None
-    if forecast:
+    if forecast and plan.drift:
         drift = AgeDrift.over(shares.bands, float(forecast.target - forecast.surveyed), has_cohorts=bool(plan.rates))
-        ageing = drift.loadings(float(plan.drift_scales.ages_sd(0)))
+        ageing = drift.loadings(float(plan.drift.ages_sd(0)))
     area = forecast.area[groups] if forecast else np.zeros(len(groups), int)
     in_band = slices.band == np.arange(len(shares.bands))[:, None]
     found = {}

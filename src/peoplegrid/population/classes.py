@@ -6,18 +6,43 @@ cells, and the zone's counts are dealt among the classes, so that they add up to
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from peoplegrid.draws.generator import Selection
-from peoplegrid.query.division import Zone
+from peoplegrid.population.zone import Rows, Zone
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 STREAM = 0xC1A5  # ends every seed here, so that no draw of people shares its random numbers
 TINY = 1e-300
 # The quantities of a class in a cell: its share of the area; and that times the weight, the weight's square, and the
 # share that has no weight.
 AREA, WEIGHT, SQUARED_WEIGHT, UNWEIGHTED = range(4)
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # expected people and people, (rows, draws); mean people off the map
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """What rasters hold under the people of some zones. `query/crossing.py` reads it."""
+
+    classes: list[str]  # their labels; without `by`, one class holds everyone
+    is_weighted: bool
+    n_settled: int
+    n_cells: int  # with the squares
+    pairs: np.ndarray  # sorted: zone × n_cells + square, for each square that a zone has land in
+    table: "csr_array"  # (settled cells and then pairs, classes × quantities)
+
+    def under(self, selection: Selection, zone: np.ndarray) -> np.ndarray:
+        """(classes, quantities, entries) for a selection whose sets lie in these zones."""
+        row, is_square = selection.cell.copy(), selection.cell >= self.n_settled
+        if is_square.any():
+            pair = zone[selection.owner[is_square]] * self.n_cells + row[is_square]
+            row[is_square] = self.n_settled + np.searchsorted(self.pairs, pair)
+        return np.asarray(self.table[row].T.toarray(order="C")).reshape(
+            len(self.classes), 4 if self.is_weighted else 1, len(row)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,245 @@
+"""A plan: all that is needed to make any draw of any cell. docs/store.md describes each part.
+
+Where people live off the settlement map, squares of unsettled land follow the settled cells, in blocks of their own.
+A square is generated and added up like a cell, and a zone's weight on it is the zone's share of its unsettled land.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+
+from peoplegrid.age_sex.bands import Shares
+from peoplegrid.age_sex.groups import Slices
+from peoplegrid.core.counted import PEOPLE
+from peoplegrid.core.files import Arrays
+from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe
+from peoplegrid.forecast.drift import Scales
+from peoplegrid.forecast.inputs import Forecast, Rates
+from peoplegrid.forecast.outlook import Outlook
+from peoplegrid.geo.coast import Coast
+from peoplegrid.geo.coverage import Runs, cover
+from peoplegrid.geo.grid import Grid
+from peoplegrid.geo.packed import Packed
+from peoplegrid.geo.squares import UnsettledLand
+from peoplegrid.households.rates import Households
+
+
+@dataclass(frozen=True)
+class Index(Arrays):
+    """Cells are stored along a Z-order curve, cut into blocks. See `block_units`."""
+
+    block_first: np.ndarray  # int64 (blocks + 1,): the first cell of each block
+    by_row: np.ndarray  # uint32 (settled cells,): those cells in order of row and column
+    row_first: np.ndarray  # int64 (grid rows + 1,): where each row starts in `by_row`
+
+
+@dataclass(frozen=True)
+class Squares(Arrays):
+    """The squares of unsettled land, which are numbered from 0 in the order of the store."""
+
+    key: np.ndarray  # int64, sorted: their places in the lattice
+    by_key: np.ndarray  # uint32: the square that has each key
+    area: np.ndarray  # int32: each square's unsettled cells, over which its people are spread evenly
+
+
+@dataclass(frozen=True)
+class CountedAreas(Packed):
+    """The areas of known totals. Everything outside them is one more area, the last, whose factor is 1 or 0."""
+
+    count: np.ndarray  # (areas,): as the user gave it
+    date: np.ndarray  # (areas,): of the count; NaN in a run with no projection
+    total: np.ndarray  # float64 (areas, draws), or (areas, 1) if all are exact: the people at the map's date
+    factor: np.ndarray  # float32 (areas + 1, draws); 0 where the generator leaves the area empty
+    capacity: np.ndarray  # float64 (areas,): see `known.capacity`
+
+
+@dataclass(frozen=True)
+class Membership(Arrays):
+    """The areas of each cell: entries `first[cell]` to `first[cell + 1] - 1`. Rasters need it, and queries do not."""
+
+    first: np.ndarray  # int64 (cells + 1,)
+    area: np.ndarray  # int32
+    share: np.ndarray  # float64, of the cell
+    drawn: np.ndarray  # bool (cells,): its interval must come from draws
+
+    def mixes(self, start: int, stop: int) -> np.ndarray:
+        """For a range of cells, numbers that are equal where the cells lie wholly in the same area."""
+        entry = self.first[start : stop + 1]
+        is_shared = (np.diff(entry) > 1) | (self.share[entry[:-1]] != 1)
+        return np.where(is_shared, -1 - np.arange(stop - start), self.area[entry[:-1]])
+
+
+def block_units(n_groups: int, shares: Shares | None, *, by_group: bool) -> np.ndarray | None:
+    """For each group of cells, a code that is the same where people divide and grow alike.
+
+    No block crosses such a unit. Households and forecasts differ `by_group`, and so do shares that are tilted.
+    """
+    if by_group or (shares is not None and shares.tilt is not None):
+        return np.arange(n_groups)
+    return None if shares is None else shares.units.ravel()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """Each step of prediction returns a new plan, and `predict/store.py` writes and reads them."""
+
+    name: str
+    grid: Grid
+    labels: dict[str, Any]  # the fields of `Labels`
+    cells: Features
+    recipe: Recipe
+    groups: np.ndarray  # (groups, 2): the settlement type and the smallest region of each group of cells
+    index: Index
+    mapped: Runs
+    extrapolated: np.ndarray  # bool (cells,)
+    unvisited: list[list[str]]  # the paths of the regions that the survey did not visit
+    coast: Coast | None = None
+    squares: Squares | None = None
+    square_side: int = 0  # in cells
+    land: Runs | None = None  # where the people of the squares may live
+    shares: Shares | None = None  # of age and sex
+    households: Households | None = None  # if the survey counted both people and households
+    forecast: Forecast | None = None  # this and `drift` carry the map to other dates
+    drift: Scales | None = None
+    rates: Rates | None = None  # mortality and fertility, if the projection is by cohorts
+    known: CountedAreas | None = None
+    # Only rasters need these two, and a store leaves them out.
+    membership: Membership | None = None
+    quantile_table: np.ndarray | None = None
+
+    @property
+    def seed(self) -> int:
+        return int(self.recipe.settings["seed"])
+
+    @property
+    def n_settled(self) -> int:
+        """The rows of `cells` that come before the squares."""
+        return len(self.index.by_row)
+
+    @cached_property
+    def unsettled(self) -> UnsettledLand | None:
+        """The land on which the squares' people live."""
+        if self.squares is None or self.land is None:
+            return None
+        cols = self.cells.col[self.index.by_row]
+        return UnsettledLand(self.square_side, self.squares.key, self.land, self.index.row_first, cols)
+
+    def area(self, cell: np.ndarray) -> np.ndarray:
+        """The cells of the grid that these rows of `cells` stand for: 1, or the unsettled cells of a square."""
+        area = np.ones(len(cell), np.int32)
+        if self.squares:
+            is_square = cell >= self.n_settled
+            area[is_square] = np.maximum(self.squares.area[cell[is_square] - self.n_settled], 1)
+        return area
+
+    @cached_property
+    def settled_level(self) -> float:
+        """The mean log density of the groups on the settlement map."""
+        return float(self.recipe.group_level[self.recipe.group_rows[:, IS_OFF_MAP] == 0].mean())
+
+    def per_unsettled_cell(self, people: np.ndarray) -> np.ndarray:
+        """From people in each row of `cells`, those in one cell of each square, in order of key."""
+        assert self.squares is not None
+        square = self.n_settled + self.squares.by_key.astype(np.int64)
+        return np.asarray(people[square] / self.area(square), np.float32)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        """For the map's date, and the age-sex groups that have rasters."""
+        slices = Slices.of(self.shares.bands, self.shares.groups) if self.shares and self.shares.groups else None
+        years = [float(self.forecast.target)] if self.forecast else []
+        return Outlook(self.shares, self.forecast, self.rates, self.seed, years, slices)
+
+    @property
+    def block_units(self) -> np.ndarray | None:
+        by_group = self.households is not None or self.forecast is not None
+        return block_units(len(self.recipe.group_level), self.shares, by_group=by_group)
+
+    @property
+    def counted(self) -> str:
+        """What the draws are numbers of: people, or households if the survey counted only those."""
+        return str(self.labels.get("counted", PEOPLE))
+
+    def select(self, shapes: np.ndarray, runs: Runs | None = None) -> Selection:
+        """The cells and squares in each shape, weighted by its share of their people. `runs` is its cover, if known."""
+        found = self.locate(cover(self.grid, shapes) if runs is None else runs, len(shapes))
+        if self.coast is None:
+            return found
+        cut = np.flatnonzero((found.weight < 1) & (found.cell < self.n_settled))
+        key = self.cells.row[found.cell[cut]].astype(np.int64) * self.grid.width + self.cells.col[found.cell[cut]]
+        owner = np.searchsorted(found.first, cut, "right") - 1
+        found.weight[cut] = self.coast.shares(self.grid, shapes, owner, key, found.weight[cut])
+        kept = np.flatnonzero(found.weight)
+        return Selection(found.cell[kept], found.weight[kept], np.searchsorted(kept, found.first))
+
+    def locate(self, runs: Runs, n_sets: int) -> Selection:
+        """The settled cells and then the squares in each owner's runs, weighted by its share of their area."""
+        settled = self.locate_settled(runs, n_sets)
+        if self.unsettled is None or self.squares is None:
+            return settled
+        owner, position, area = self.unsettled.under(runs)
+        square = self.squares.by_key[position].astype(np.int64)
+        squares = Selection.by_owner(owner, self.n_settled + square, area / self.squares.area[square], n_sets)
+        first = settled.first + squares.first
+        cell = _interleave(settled.cell, settled.first, squares.cell, squares.first)
+        return Selection(cell, _interleave(settled.weight, settled.first, squares.weight, squares.first), first)
+
+    def locate_settled(self, runs: Runs, n_sets: int) -> Selection:
+        stretches = runs.owner, runs.row, runs.start, runs.stop, runs.share
+        return Selection(*_locate(*stretches, n_sets, self.index.row_first, self.index.by_row, self.cells.col))
+
+    def expected(self, selection: Selection) -> np.ndarray:
+        """The model's expected people, (sets, draws), before any known totals."""
+        return draw_sums(self.cells, self.recipe, selection)
+
+
+@numba.njit(cache=True, nogil=True)
+def _locate(
+    owner: np.ndarray,
+    row: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    share: np.ndarray,
+    n_sets: int,
+    row_first: np.ndarray,
+    by_row: np.ndarray,
+    cols: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    spans, first = np.empty((len(row), 2), np.int64), np.zeros(n_sets + 1, np.int64)
+    for run in range(len(row)):
+        low = row_first[row[run]]
+        for end, col in enumerate((start[run], stop[run])):
+            high = row_first[row[run] + 1]
+            if end:
+                high = min(high, low + stop[run] - start[run])
+            while low < high:
+                middle = (low + high) // 2
+                if cols[by_row[middle]] < col:
+                    low = middle + 1
+                else:
+                    high = middle
+            spans[run, end] = low
+        first[owner[run] + 1] += spans[run, 1] - spans[run, 0]
+    first = np.cumsum(first)
+    cell, weight, n = np.empty(first[-1], np.int64), np.empty(first[-1]), 0
+    for run in range(len(row)):
+        for position in range(spans[run, 0], spans[run, 1]):
+            cell[n], weight[n] = by_row[position], share[run]
+            n += 1
+    return cell, weight, first
+
+
+@numba.njit(cache=True, nogil=True)
+def _interleave(one: np.ndarray, one_first: np.ndarray, other: np.ndarray, other_first: np.ndarray) -> np.ndarray:
+    """Each set's entries in `one`, followed by its entries in `other`."""
+    both = np.empty(len(one) + len(other), one.dtype)
+    for s in range(len(one_first) - 1):
+        for position in range(one_first[s], one_first[s + 1]):
+            both[other_first[s] + position] = one[position]
+        for position in range(other_first[s], other_first[s + 1]):
+            both[one_first[s + 1] + position] = other[position]
+    return both
