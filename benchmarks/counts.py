@@ -23,7 +23,7 @@ from benchmarks.common import command_line, mapped, opened, written
 from peoplegrid.config.model import Model
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.layout import MAIN
-from peoplegrid.demo.recipe import Recipe, generate
+from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.io.placing import overlapping
 from peoplegrid.model import observations
 from peoplegrid.model.fit import fit
@@ -144,7 +144,7 @@ def sri_lanka_listings(trial):
 
 def island(trial):
     """The demo with the trial's number as its seed: its layers, its clusters and its districts."""
-    path = generate(trial.folder.parents[1] / "islands" / str(trial.survey), Recipe(seed=trial.survey))
+    path = generate(trial.folder.parents[1] / "islands" / str(trial.survey), Island(seed=trial.survey))
     inputs, layers = path.parent / "inputs", {"exposure", "covariates", "settlement", "regions"}
     content = opened(path)[0].model_dump(include=layers, exclude_defaults=True)
     districts = gpd.read_file(inputs / "wards.gpkg").dissolve("district")

@@ -16,7 +16,7 @@ import peoplegrid
 from benchmarks.common import command_line
 from peoplegrid.core.layout import Layout
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 
 NEAR = 4  # cells
 

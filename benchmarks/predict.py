@@ -27,11 +27,11 @@ def yardstick():
 def cells(folder, per_cell):
     import numpy as np
 
-    from peoplegrid.demo.recipe import Recipe, generate
+    from peoplegrid.demo.recipe import Island, generate
     from peoplegrid.predict.blocks import predict_blocks
     from peoplegrid.predict.store import read_plan
 
-    content = yaml.safe_load(generate(folder, Recipe(size=1600, clusters=300, covariates=7)).read_text())
+    content = yaml.safe_load(generate(folder, Island(size=1600, clusters=300, covariates=7)).read_text())
     path = written(folder, content | {"age_sex": None, "validation": {"folds": 0}})
     timed_run(path, afresh=False)
     plan = read_plan(opened(path)[1].build.plan)

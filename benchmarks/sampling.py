@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.censuses import CENSUSES, census_config
 from benchmarks.common import BASELINE, CORES, command_line, nigeria_config, opened, written
 from peoplegrid.core.files import read_json
-from peoplegrid.demo.recipe import Recipe, generate
+from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.model.fit import fit
 from peoplegrid.model.stan.toolchain import build_environment, executable, find_cmdstan
 from peoplegrid.prepare.stage import prepare
@@ -54,7 +54,7 @@ def censuses(folder):
 
 
 def large(folder):
-    report("20,000 clusters", *timed(generate(folder, Recipe(size=4000, clusters=20_000, covariates=10))))
+    report("20,000 clusters", *timed(generate(folder, Island(size=4000, clusters=20_000, covariates=10))))
 
 
 def main():

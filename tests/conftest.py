@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from peoplegrid.demo.recipe import Recipe, generate
+from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.geo import windows
 from peoplegrid.io.fetch import transfers
 
@@ -71,7 +71,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def demo_results(tmp_path_factory):
     """The results folder of a small demo with everything on. Its config and inputs lie beside it. Only read it."""
-    project = Project(generate(tmp_path_factory.mktemp("demo"), Recipe(size=250, clusters=120, covariates=2)).parent)
+    project = Project(generate(tmp_path_factory.mktemp("demo"), Island(size=250, clusters=120, covariates=2)).parent)
     project.set(validation={"folds": 2}, predict={"draws": 400})
     project.run()
     return project.results
@@ -81,7 +81,7 @@ def demo_results(tmp_path_factory):
 def quick_project(tmp_path_factory):
     """A finished run of the cheapest kind, in a folder whose name is hard to quote. Only read it."""
     folder = tmp_path_factory.mktemp("quick") / 'Côte d\'Or {v1} "$x" [a]'
-    project = Project(generate(folder, Recipe(size=120, clusters=60, covariates=1)).parent)
+    project = Project(generate(folder, Island(size=120, clusters=60, covariates=1)).parent)
     project.set(model={"preset": "textbook"}, validation={"folds": 0}, predict={"draws": 100})
     project.set(
         age_sex=None, regions=None, settlement=None, zones={"ward": {"path": "inputs/wards.gpkg", "id": "ward"}}

@@ -1,5 +1,6 @@
 import ast
 import graphlib
+from collections import Counter
 
 import pytest
 
@@ -25,12 +26,13 @@ ORDER = [
     "report",
     "survey_design",
     "comparison",
-    "publish",
+    "public_copy",
     "web",
     "demo",
     "runner",
     "cli",
 ]
+APPLICATIONS = {"partition", "survey_design", "comparison", "public_copy", "web"}
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")
 
 
@@ -62,6 +64,21 @@ def test_imports_flow_one_way(imports):
     assert set(package.values()) == set(ORDER)
     assert ("predict", "model") in edges
     assert not {(owner, part) for owner, part in edges if ORDER.index(part) > ORDER.index(owner)}
+
+
+def test_applications_stand_apart_and_use_only_the_face_of_the_population(imports):
+    package = {name: name.split(".")[1] for name in imports if name not in ENTRIES}
+    edges = {(package[name], other) for name in package for other in imports[name] if other in package}
+    users = {(user, package[other]) for user, other in edges if package[other] in APPLICATIONS - {user}}
+    assert {pair for pair in users if pair[0] != "cli"} == {("survey_design", "partition")}
+    used = {other for user, other in edges if user in APPLICATIONS and package[other] == "population"}
+    assert used == {f"peoplegrid.population.{name}" for name in ("zones", "plan", "classes")}
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert not [name for name, n in names.items() if n > 1]
 
 
 def test_no_modules_import_each_other(imports):

@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.age_sex import simulate, survey
-from peoplegrid.age_sex.places import Places
+from peoplegrid.age_sex.places import NestedPlaces
 
 
 def test_stated_noise_is_that_of_simulated_surveys():
@@ -10,7 +10,7 @@ def test_stated_noise_is_that_of_simulated_surveys():
     country = simulate(rng)
     prepared, counts = survey(country, 200, rng)
     clusters, aged, cells = prepared.survey.clusters, counts.sum(axis=1), country.cells
-    places = Places.find(prepared, clusters.assign(aged=aged), depth=1)
+    places = NestedPlaces.find(prepared, clusters.assign(aged=aged), depth=1)
     assert places.names == ["cluster", "blocks of 4 cells", "district"]
     variances = np.array([0.01, 0, 0.02, 1])
     district = rng.normal(0, np.sqrt(0.02), (36, 4000))

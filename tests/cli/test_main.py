@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from peoplegrid.cli import COMMANDS, main
-from peoplegrid.demo.recipe import Recipe, generate
+from peoplegrid.demo.recipe import Island, generate
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -18,7 +18,7 @@ def test_every_command_has_help(command, capsys):
 
 
 def test_check_lists_every_problem_at_once(tmp_path, capsys):
-    config = generate(tmp_path, Recipe(size=120, clusters=40))
+    config = generate(tmp_path, Island(size=120, clusters=40))
     assert main(["check", str(config)]) == 0
     for name in ("elevation.tif", "settlement.tif"):
         (tmp_path / "inputs" / name).unlink()

@@ -10,10 +10,10 @@ from scipy.ndimage import uniform_filter
 
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.demo import country
-from peoplegrid.demo.recipe import Recipe, generate, true_total
+from peoplegrid.demo.recipe import Island, generate, true_total
 from peoplegrid.demo.survey import BANDS
 
-RECIPE = Recipe(size=300, clusters=200, covariates=10)
+RECIPE = Island(size=300, clusters=200, covariates=10)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def read(inputs, name):
 
 
 def test_the_survey_meets_a_lit_valley_that_the_map_misses_and_an_empty_estate(tmp_path):
-    inputs = generate(tmp_path, Recipe()).parent / "inputs"
+    inputs = generate(tmp_path, Island()).parent / "inputs"
     people, buildings = read(inputs, "truth/population").filled(0), read(inputs, "buildings").filled(0)
     missed, lights = (people > 0) & (buildings == 0), read(inputs, "night_lights")
     assert 0.02 < people[missed].sum() / people.sum() < 0.05
@@ -79,9 +79,9 @@ def test_no_config_is_overwritten(inputs, tmp_path):
     (inputs.parent / "config.yaml").write_text("edited")
     assert generate(inputs.parent, RECIPE).read_text() == "edited"
     with pytest.raises(ConfigError, match="--size 300"):
-        generate(inputs.parent, Recipe())
+        generate(inputs.parent, Island())
 
 
 def test_the_checkouts_config_is_the_demos():
     text = (Path(__file__).parents[2] / "config" / "config.yaml").read_text()
-    assert text == Recipe().config("../demo/inputs", "../demo/results")
+    assert text == Island().config("../demo/inputs", "../demo/results")

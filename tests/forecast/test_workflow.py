@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 
 import peoplegrid
-from peoplegrid.demo.recipe import Recipe, generate
-from peoplegrid.publish.export import export
+from peoplegrid.demo.recipe import Island, generate
+from peoplegrid.public_copy.export import export
 from tests.conftest import Project
 from tests.forecast.support import GROWTH, with_rates
 
 
 @pytest.mark.slow
 def test_a_forecast_states_its_date_moves_without_a_refit_and_is_exported(tmp_path):
-    project = Project(generate(tmp_path / "demo", Recipe(size=250, clusters=120, covariates=2)).parent)
+    project = Project(generate(tmp_path / "demo", Island(size=250, clusters=120, covariates=2)).parent)
     projection = {"surveyed": "2024-03-01", "target": "2032-07-01", "growth": GROWTH} | with_rates(tmp_path)
     project.set(model={"method": "approximate"}, validation={"folds": 0}, predict={"draws": 200})
     project.set(projection=projection, age_sex={"groups": ["under5", "6_59m"]})

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 import peoplegrid
 from peoplegrid.core.errors import InputError
 from peoplegrid.households.rates import Households
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 from peoplegrid.web.app import create_app
 from tests.predict.helpers import at_cells, mapped, planned, read
 from tests.query.support import DRAWS, box, cell_draws, frame

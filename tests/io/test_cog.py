@@ -29,7 +29,7 @@ def painted(height, width, seed=0):
 def test_a_valid_cog_with_its_values_statistics_and_overviews(tmp_path_factory, height, width):
     pyramid, values, whole = painted(height, width)
     path = tmp_path_factory.mktemp("cog") / "a & b.tif"
-    pyramid.write(path, cog.Band(values, "People <all>", "people per cell", is_count=True))
+    pyramid.write(path, cog.RasterBand(values, "People <all>", "people per cell", is_count=True))
     assert list(path.parent.iterdir()) == [path]
     assert cog_validate(path, strict=True, quiet=True) == (True, [], [])
     with rasterio.open(path) as raster:
@@ -47,7 +47,7 @@ def test_a_valid_cog_with_its_values_statistics_and_overviews(tmp_path_factory, 
 
 def test_empty_land_does_not_dilute_the_overviews_of_a_ratio(tmp_path):
     pyramid, values, whole = painted(600, 600)
-    pyramid.write(tmp_path / "a.tif", cog.Band(0 * values + 3, "ratio", "", is_count=False))
+    pyramid.write(tmp_path / "a.tif", cog.RasterBand(0 * values + 3, "ratio", "", is_count=False))
     with rasterio.open(tmp_path / "a.tif", overview_level=0) as overview:
         most = whole.reshape(300, 2, 300, 2).max(axis=(1, 3))
         np.testing.assert_array_equal(overview.read(1), np.where(most > 0, 3, most))
@@ -56,7 +56,7 @@ def test_empty_land_does_not_dilute_the_overviews_of_a_ratio(tmp_path):
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.9, 0.999])
 def test_a_file_that_is_cut_short_is_an_error(tmp_path, share):
     pyramid, values, _ = painted(600, 600)
-    band = cog.Band(values, "people", "", is_count=True)
+    band = cog.RasterBand(values, "people", "", is_count=True)
     pyramid.write(tmp_path / "whole.tif", band)
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * (tmp_path / "whole.tif").stat().st_size), before[1]))

@@ -13,7 +13,7 @@ from peoplegrid.language.catalogue import translations
 from peoplegrid.language.update import marked_messages
 from peoplegrid.query.verdict import MESSAGES_KEY, Finding, Verdict, read_verdict
 from peoplegrid.report import checks
-from peoplegrid.report.sites import Errors
+from peoplegrid.report.sites import HeldOutErrors
 
 MESSAGES = [one.id if one.pluralizable else (one.id,) for one in marked_messages() if one.id]  # with any plural
 
@@ -63,7 +63,7 @@ def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
 
 
 def test_a_verdict_in_french():
-    bias, _ = checks.validation({"fold": Errors(0.032, 0.02, 0.95, 0.01)}, stored("clusters"))
+    bias, _ = checks.validation({"fold": HeldOutErrors(0.032, 0.02, 0.95, 0.01)}, stored("clusters"))
     size = checks.size(1200, stored("counted areas"))
     worst = pd.DataFrame({"id": ["1,234.5"], "suspect": [True]})
     with speaking("fr"):
@@ -76,7 +76,7 @@ def test_a_verdict_in_french():
 
 
 def test_a_saved_verdict_is_translated_and_holds_no_more_digits_than_its_text(tmp_path):
-    found = checks.validation({"fold": Errors(0.0321987, 0.005, 0.95, 0.01)}, stored("clusters"))
+    found = checks.validation({"fold": HeldOutErrors(0.0321987, 0.005, 0.95, 0.01)}, stored("clusters"))
     verdict = Verdict([Finding(one.question, one.grade, one.answer, one.rule) for one in found])
     write_json(tmp_path / "stac.json", {"properties": verdict.as_properties()})
     assert "321987" not in (tmp_path / "stac.json").read_text()

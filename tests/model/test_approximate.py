@@ -9,7 +9,7 @@ from scipy import sparse
 from peoplegrid.core.errors import FitError
 from peoplegrid.model import fit
 from peoplegrid.model.approximate import fronts, parts, propagation
-from peoplegrid.model.approximate.latent import Latent, Normal
+from peoplegrid.model.approximate.latent import Latent, NormalPosterior
 from peoplegrid.model.approximate.likelihood import Likelihood
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.stan.toolchain import executable
@@ -50,7 +50,7 @@ def test_a_cavity_is_the_posterior_without_its_row_and_obeys_the_tie():
     latent = Latent(
         sparse.csr_array(x), np.zeros(n), np.ones(2), np.zeros(p - 2, int), np.ones(n), places, y, precision, tie=tie
     )
-    normal = Normal(latent)
+    normal = NormalPosterior(latent)
     normal.refresh(np.ones(2))
     x = x - np.outer(x @ tie, tie) / (tie @ tie)  # under a standard normal prior, the tie is this projection
     for row in (0, 41):
@@ -120,7 +120,7 @@ def test_an_approximation_that_fails_a_check_is_never_mapped(monkeypatch, caplog
 
 
 def starting_normals(problem):
-    normals = [Normal(latent) for latent in problem.latents]
+    normals = [NormalPosterior(latent) for latent in problem.latents]
     for normal in normals:
         normal.refresh(np.append(problem.scales(problem.start), 1))
     return normals

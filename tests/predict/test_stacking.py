@@ -9,7 +9,7 @@ from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import Store, read_plan, write_plan
-from peoplegrid.publish.conceal import concealed
+from peoplegrid.public_copy.conceal import concealed
 from tests.predict.helpers import add_counts, assert_intervals_hold, at_cells, mapped
 from tests.predict.helpers import settings as configured
 from tests.query.support import box, cell_draws, frame

@@ -6,7 +6,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.load import load_config
 from peoplegrid.config.sources import sources
 from peoplegrid.core.errors import InputError
-from peoplegrid.publish.tables import public_manifest
+from peoplegrid.public_copy.tables import public_manifest
 from peoplegrid.runner.check import check
 from tests.input_files import box, on_grid, point, prepared, town, write_features, write_raster, write_text
 from tests.support import configured, fitted, totals

@@ -3,19 +3,19 @@ import pandas as pd
 import pytest
 
 from peoplegrid.report import checks
-from peoplegrid.report.sites import Errors, worst_first
+from peoplegrid.report.sites import HeldOutErrors, worst_first
 
 
 @pytest.mark.parametrize(
     ("errors", "grades"),
     [
-        (Errors(0.01, 0.002, 0.95, 0.01), ["pass", "pass"]),  # measurable, but too small to matter
-        (Errors(0.09, 0.05, 0.88, 0.04), ["pass", "pass"]),  # within chance
-        (Errors(0.05, 0.02, 0.92, 0.01), ["note", "note"]),  # as in many sound surveys
-        (Errors(0.09, 0.02, 0.88, 0.01), ["caution", "caution"]),
-        (Errors(0.0, 0.15, 1.0, 0.01), ["caution", "pass"]),  # too noisy to show a bias
-        (Errors(-0.2, 0.02, 0.7, 0.02), ["fail", "fail"]),
-        (Errors(float("nan"), float("nan"), 0.95, 0.01), ["fail", "pass"]),
+        (HeldOutErrors(0.01, 0.002, 0.95, 0.01), ["pass", "pass"]),  # measurable, but too small to matter
+        (HeldOutErrors(0.09, 0.05, 0.88, 0.04), ["pass", "pass"]),  # within chance
+        (HeldOutErrors(0.05, 0.02, 0.92, 0.01), ["note", "note"]),  # as in many sound surveys
+        (HeldOutErrors(0.09, 0.02, 0.88, 0.01), ["caution", "caution"]),
+        (HeldOutErrors(0.0, 0.15, 1.0, 0.01), ["caution", "pass"]),  # too noisy to show a bias
+        (HeldOutErrors(-0.2, 0.02, 0.7, 0.02), ["fail", "fail"]),
+        (HeldOutErrors(float("nan"), float("nan"), 0.95, 0.01), ["fail", "pass"]),
     ],
 )
 def test_bias_and_coverage_are_judged_beside_their_sampling_error(errors, grades):

@@ -11,7 +11,7 @@ from peoplegrid.predict import calibration
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import FRAME_LAYER
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 from tests.input_files import box, write_features, write_raster
 from tests.report.helpers import reported
 

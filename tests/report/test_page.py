@@ -17,7 +17,7 @@ from peoplegrid.model.adjustments import adjustments
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.dating import with_forecast
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import MOST_ROWS, rounded, write_report
 from tests.report.helpers import facts_of, unpacked

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import peoplegrid
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 
 pytestmark = pytest.mark.slow
 

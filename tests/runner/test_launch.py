@@ -28,7 +28,7 @@ from peoplegrid.cli import main
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.shipped import WORKFLOW
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 
 PRIOR = {"preset": "textbook", "priors": {"slope": 2}}
 STAND_IN_FOR_CONDA = """#!/bin/sh

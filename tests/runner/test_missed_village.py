@@ -9,7 +9,7 @@ from exactextract import exact_extract
 
 import peoplegrid
 from peoplegrid.core.files import read_json
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 from tests.conftest import Project
 from tests.input_files import box, write_features, write_raster
 

@@ -13,7 +13,15 @@ import numpy as np
 from peoplegrid.age_sex.bands import STREAM, Band, Local
 from peoplegrid.age_sex.gradients import Gradients, fit_gradients
 from peoplegrid.age_sex.patterns import PRIOR_PEOPLE, Patterns
-from peoplegrid.age_sex.places import Places, fullest_visits, occupied_units, parents, represented, totals, unit_people
+from peoplegrid.age_sex.places import (
+    NestedPlaces,
+    fullest_visits,
+    occupied_units,
+    parents,
+    represented,
+    totals,
+    unit_people,
+)
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.core.errors import InputError
 from peoplegrid.model.stan.sampling import sample
@@ -83,7 +91,7 @@ def fit_shares(
     shares = counts / aged[:, None]
     effective = weight.sum() ** 2 / (weight**2 / aged).sum()
     patterns = Patterns.around(bands, effective * np.average(shares, axis=0, weights=weight))
-    places = Places.find(prepared, clusters, depth)
+    places = NestedPlaces.find(prepared, clusters, depth)
     patterns = patterns.turned(*places.covariance(patterns.scores(shares), aged))
     scores, edges = patterns.scores(shares), patterns.edges
     clumping = places.clumping(scores, aged)

@@ -99,7 +99,7 @@ def _pairs(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Places:
+class NestedPlaces:
     """Nested places within units, from small to large: clusters, square blocks, the smaller levels of regions."""
 
     names: list[str]

@@ -32,7 +32,7 @@ NEARLY_ALL = 85  # a last band that reaches this age is taken to be open
 
 
 @dataclass(frozen=True)
-class Counts:
+class BandCounts:
     bands: list[Band]
     visits: Visits
     people: np.ndarray  # (clusters, bands); all 0 for a cluster without ages
@@ -141,7 +141,7 @@ def _counted_areas(known: KnownTotals, regions: Regions | None) -> _Counted:
     return _Counted(rows, known.id, Visits(ids), area, np.bincount(area, columns.numbers(rows, known.count)), False)
 
 
-def read_counts(config: Config, settings: AgeSex) -> Counts:
+def read_counts(config: Config, settings: AgeSex) -> BandCounts:
     """The people of each survey cluster by band, or of each counted area if there is no survey."""
     if config.survey:
         counted = _survey_clusters(config.survey)
@@ -187,7 +187,7 @@ def read_counts(config: Config, settings: AgeSex) -> Counts:
             f"{origin(frame).name} gives ages in fewer than two of the clusters or counted areas. "
             "Check the ids, or give a table of shares, with `kind: shares`."
         )
-    return Counts(bands, counted.visits, people, notes + _disagreements(ids, counted.people, aged))
+    return BandCounts(bands, counted.visits, people, notes + _disagreements(ids, counted.people, aged))
 
 
 def _read_by_cluster(settings: AgeSex, id_column: str) -> pd.DataFrame:

@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from peoplegrid.partition.areas import Options, areas
+    from peoplegrid.partition.areas import AreaOptions, areas
 
-    options = {name: value for name, value in vars(args).items() if name in Options.model_fields}
+    options = {name: value for name, value in vars(args).items() if name in AreaOptions.model_fields}
     table = areas(args.results, args.output, **options)
     for kind, means in table.groupby("kind", sort=False)["mean"]:
         print(f"{kind}: {len(means):,}, holding {means.sum():,.0f}; median {means.median():,.0f}")

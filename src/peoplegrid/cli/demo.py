@@ -5,7 +5,7 @@ import shlex
 from dataclasses import asdict
 from pathlib import Path
 
-from peoplegrid.demo.recipe import Recipe, generate, true_total
+from peoplegrid.demo.recipe import Island, generate, true_total
 
 _HELP = {
     "size": "cells along each side of the grid",
@@ -17,7 +17,7 @@ _HELP = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("demo"), metavar="DIR", help="by default, demo")
-    for name, default in asdict(Recipe()).items():
+    for name, default in asdict(Island()).items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{_HELP[name]} ({default})")
     parser.add_argument("--inputs-only", action="store_true", help="generate the country and its config; map nothing")
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from peoplegrid.runner.launch import run_workflow
 
-    path = generate(args.folder, Recipe(**{name: getattr(args, name) for name in _HELP}))
+    path = generate(args.folder, Island(**{name: getattr(args, name) for name in _HELP}))
     if args.inputs_only:
         print(f"Wrote {args.folder / 'inputs'} and {path}.")
         return 0

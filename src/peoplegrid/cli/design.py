@@ -34,9 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from peoplegrid.survey_design.design import design
-    from peoplegrid.survey_design.options import Options
+    from peoplegrid.survey_design.options import DesignOptions
 
-    options = {name: value for name, value in vars(args).items() if name in Options.model_fields}
+    options = {name: value for name, value in vars(args).items() if name in DesignOptions.model_fields}
     sample = design(args.config, args.output, **options)
     widths = sample.widths(SHOWN).rename(index=lambda name: "".join(filter(str.isprintable, name)))
     print(f"Drew {len(sample.clusters):,} clusters and {len(sample.reserves):,} reserves, by {sample.basis}.")

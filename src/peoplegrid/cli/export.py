@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from peoplegrid.publish.export import export
+    from peoplegrid.public_copy.export import export
 
     export(args.results, args.copy)
     print(

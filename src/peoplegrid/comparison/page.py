@@ -34,7 +34,7 @@ MOST_LISTED, NAME_SIZE = 20, 46  # disagreements; and the pixels of their names 
 
 
 @dataclass(frozen=True)
-class Outlines:
+class ZonePaths:
     """The zones as SVG paths."""
 
     paths: list[str]
@@ -84,7 +84,7 @@ def _page(comparison: Comparison) -> str:
     )
 
 
-def _outlines(comparison: Comparison) -> Outlines:
+def _outlines(comparison: Comparison) -> ZonePaths:
     """In an equirectangular projection that is true at the middle of the zones that were compared."""
     start = in_lonlat(comparison.compared[["geometry"]].iloc[:1]).total_bounds[0]
     zones = in_lonlat(comparison.table[["geometry"]], start)
@@ -101,7 +101,7 @@ def _outlines(comparison: Comparison) -> Outlines:
     for owner, own in zip(zone[part], corners, strict=True):
         paths[owner] += f"M{' '.join(map(str, own[:-1].ravel().tolist()))}Z"
     places = shapely.bounds(shapely.point_on_surface(shapes))[:, :2]
-    return Outlines(paths, places, math.ceil((east - west) * stretch * scale), math.ceil((north - south) * scale))
+    return ZonePaths(paths, places, math.ceil((east - west) * stretch * scale), math.ceil((north - south) * scale))
 
 
 def _chart(comparison: Comparison) -> str:

@@ -11,7 +11,7 @@ from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.nested import merged
 from peoplegrid.config.predict import Predict
 from peoplegrid.config.survey import KnownTotals, SurveyConfig
-from peoplegrid.config.zones import Zones
+from peoplegrid.config.zones import ZoneSource
 from peoplegrid.core.layout import MAIN, STACK
 
 FileName = Annotated[
@@ -58,7 +58,7 @@ class Config(Section):
     `known_totals` if there is no survey."""
     projection: Projection | None = None
     """Map another date than that of the survey, or of `known_totals` if there is no survey."""
-    zones: dict[ZonesName, Zones] = {}
+    zones: dict[ZonesName, ZoneSource] = {}
     """Sets of zones to total, by name."""
 
     @property

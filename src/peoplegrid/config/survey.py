@@ -23,7 +23,7 @@ class Listing(FileSource):
     """What to do with a cluster that has no row: `zero` if it was visited and nobody lives there."""
 
 
-class Sample(Section):
+class Subsample(Section):
     size: PositiveInt
     """How many clusters to keep."""
     seed: int = Field(1, ge=0)
@@ -60,7 +60,7 @@ class SurveyConfig(FileSource):
     displacement: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
     """For points that were moved at random, as DHS and MICS publish them: the most metres, or the column that holds
     them. It needs `exposure.column`."""
-    sample: Sample | None = None
+    sample: Subsample | None = None
     """Keep a simple random sample of the clusters, as when trying the method on a census."""
     weight: str | None = None
     """The column of survey weights: 1 / the probability that the cluster was picked."""

@@ -3,6 +3,6 @@
 from peoplegrid.config.sources import FileSource
 
 
-class Zones(FileSource):
+class ZoneSource(FileSource):
     id: str | list[str] | None = None
     """The column of zone ids, or several such as `[province, district]`. Features that share an id form one zone."""

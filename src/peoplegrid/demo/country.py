@@ -15,7 +15,7 @@ from tqdm import tqdm
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.demo.covariates import COVARIATES
 from peoplegrid.demo.geography import draw_geography
-from peoplegrid.demo.landscape import Landscape, Tile
+from peoplegrid.demo.landscape import Landscape, LandscapeTile
 from peoplegrid.demo.survey import census_areas, count_bands, draw_under5
 
 CRS = "EPSG:4326"
@@ -91,7 +91,7 @@ def _write_rasters(
     return totals, clusters
 
 
-def _on_grid(tile: Tile, values: np.ndarray, dtype: str, unsettled: int) -> np.ndarray:
+def _on_grid(tile: LandscapeTile, values: np.ndarray, dtype: str, unsettled: int) -> np.ndarray:
     if values.ndim == 1:
         grid = np.full(tile.land.shape, unsettled, dtype)
         grid[tile.settled] = values

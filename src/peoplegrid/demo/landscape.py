@@ -20,7 +20,7 @@ _HALO = 8  # cells that a village reaches past its centre
 
 
 @dataclass(frozen=True)
-class Tile:
+class LandscapeTile:
     land: np.ndarray  # bool (height, width)
     settled: tuple[np.ndarray, ...]  # rows and columns in the tile; the vectors below follow them
     covariates: dict[str, np.ndarray]  # (height, width), or a vector
@@ -41,7 +41,7 @@ class Landscape:
         provinces = geography.wards.province.factorize()[0]
         self.province_effects = np.random.default_rng([seed, 1]).uniform(-1, 1, (provinces.max() + 1, 2))[provinces]
 
-    def tile(self, row: int, col: int, height: int, width: int, n_covariates: int) -> Tile:
+    def tile(self, row: int, col: int, height: int, width: int, n_covariates: int) -> LandscapeTile:
         rng = np.random.default_rng([self.seed, 2, row, col])
         rows, cols = np.arange(row, row + height), np.arange(col, col + width)
         box = shapely.box(col, row, col + width, row + height)
@@ -106,7 +106,7 @@ class Landscape:
             "tree_cover": lambda: 1 / (1 + np.exp(-relief - field(10, 30, 6))),
         }
         covariates = {name: observed[name]() for name in COVARIATES[:n_covariates]}
-        return Tile(land, settled, covariates, buildings, is_missed, kind, ward, np.clip(youth, 0, 1), people)
+        return LandscapeTile(land, settled, covariates, buildings, is_missed, kind, ward, np.clip(youth, 0, 1), people)
 
     def _field(self, key: int, spacings: tuple[int, ...], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """Smooth noise with a variance near one. A node's value is a hash of its place, so tiles have no seams."""

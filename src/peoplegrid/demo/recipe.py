@@ -31,7 +31,7 @@ zones:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Island:
     size: int = 700  # cells along each side of the grid; about one cell in twenty is settled
     clusters: int = 300
     covariates: int = 4
@@ -47,7 +47,7 @@ class Recipe:
         return _CONFIG.format(inputs=inputs, output=output, covariates=lines or " {}")
 
 
-def generate(folder: Path, recipe: Recipe) -> Path:
+def generate(folder: Path, recipe: Island) -> Path:
     """Make `folder`/inputs and a config, and return its path. What is already there is kept, edits included."""
     inputs, config = folder / "inputs", folder / "config.yaml"
     if (inputs / MARKER).exists():

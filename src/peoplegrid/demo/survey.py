@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from peoplegrid.demo.landscape import Tile
+from peoplegrid.demo.landscape import LandscapeTile
 
 AGES = np.array([0, 1, *range(5, 81, 5)])
 BANDS = [f"{sex}{age}" for sex in "fm" for age in AGES]
@@ -23,14 +23,14 @@ def pyramids(youth: np.ndarray, kind: np.ndarray) -> np.ndarray:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def draw_under5(tile: Tile, rng: np.random.Generator) -> np.ndarray:
+def draw_under5(tile: LandscapeTile, rng: np.random.Generator) -> np.ndarray:
     """The true children under five in each settled cell."""
     steps = np.linspace(0, 1, 101)
     table = np.array([pyramids(steps, np.full(len(steps), kind))[:, UNDER5].sum(axis=1) for kind in range(4)])
     return rng.binomial(tile.people, table[tile.type, np.rint(100 * tile.youth).astype(int)])
 
 
-def census_areas(tile: Tile, under5: np.ndarray, row: int, col: int, rng: np.random.Generator) -> pd.DataFrame:
+def census_areas(tile: LandscapeTile, under5: np.ndarray, row: int, col: int, rng: np.random.Generator) -> pd.DataFrame:
     """Every area of a tile that has a building. Those with the lowest `lot` form a simple random sample."""
     cells = pd.DataFrame({"population": tile.people, "under5": under5, "youth": tile.youth, "type": tile.type})
     rows, cols = tile.settled[0] + row, tile.settled[1] + col

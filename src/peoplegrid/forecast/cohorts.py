@@ -64,7 +64,7 @@ def migrate(people: np.ndarray, total: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Errors:
+class RateErrors:
     """Draws of the errors of one table. Each lasts from year to year, and is shared by neighbouring ages."""
 
     mortality: np.ndarray  # (AGES, draws): log factors at the survey's date
@@ -96,7 +96,7 @@ class Cohorts:
         self.bands, self.pyramid = bands, rates.pyramid[area]
         self.mortality, self.fertility = rates.mortality[of_mortality], rates.fertility[of_fertility]
         self.boys, self.is_child = float(rates.boys[of_fertility]), np.array([band.start < CHILD_AGE for band in bands])
-        self.errors = Errors.draw(seed, (of_mortality, of_fertility), self.pyramid.shape[1])
+        self.errors = RateErrors.draw(seed, (of_mortality, of_fertility), self.pyramid.shape[1])
         self.start = single_years(bands, self.pyramid, seed).reshape(2, AGES, -1)
         self.excess_children = self._excess_children()
 

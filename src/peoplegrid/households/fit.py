@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from peoplegrid.age_sex.places import Places, densities, fullest_visits, unit_codes
+from peoplegrid.age_sex.places import NestedPlaces, densities, fullest_visits, unit_codes
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.seeds import secret_generator
 from peoplegrid.households.mixed import RandomIntercepts
@@ -44,7 +44,7 @@ def fit_households(
     exposure = clusters["exposure"].to_numpy() * density[clusters["type"]]
     data = _Data.of(clusters, exposure * counted_by_cluster[used] / counted_by_cluster.mean())
 
-    places = Places.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
+    places = NestedPlaces.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
     # The rates have the rows of a recipe: the groups on the map, and then each region's people off it. Those have no
     # exposure, and the households of the settlement type with most cells.
     on_map, off_map = Groups.occupied(prepared), np.arange(len(labels.regions) if prepared.unsettled else 0)

@@ -29,7 +29,7 @@ Strips = Iterator[tuple[Window, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Band:
+class RasterBand:
     values: np.ndarray  # float32 or uint8, for each settled cell
     description: str
     unit: str
@@ -140,7 +140,7 @@ class Pyramid:
             canvas, place = canvas.halved()
             self.overviews.append((canvas, place))
 
-    def write(self, path: Path, band: Band, tags: dict[str, str] | None = None, threads: int = 1) -> None:
+    def write(self, path: Path, band: RasterBand, tags: dict[str, str] | None = None, threads: int = 1) -> None:
         """Write the raster with any `tags` of its own, and check every cell of it as read back."""
         settings = rasterio.Env(GDAL_CACHEMAX=CACHE, GDAL_NUM_THREADS=str(threads))
         with settings, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -165,7 +165,7 @@ class Pyramid:
         """The number of cells that each owner has."""
         return np.bincount(self.land.owner, self.land.stop - self.land.start) if self.land else np.zeros(0)
 
-    def _levels(self, band: Band) -> Iterator[tuple[Grid, Strips]]:
+    def _levels(self, band: RasterBand) -> Iterator[tuple[Grid, Strips]]:
         yield self.canvas.grid, self._with_land(self.canvas.strips(band.values), band, 0, 1)
         sums, settled = band.values, None
         for level, (canvas, place) in enumerate(self.overviews, 1):
@@ -175,7 +175,7 @@ class Pyramid:
             values = (mean + 0.5 * (band.values.dtype == np.uint8)).astype(band.values.dtype)
             yield canvas.grid, self._with_land(canvas.strips(values), band, level, cells)
 
-    def _with_land(self, strips: Strips, band: Band, level: int, cells: float) -> Strips:
+    def _with_land(self, strips: Strips, band: RasterBand, level: int, cells: float) -> Strips:
         """Add the land's values to the strips of a level, each of whose cells is the mean of so many `cells`."""
         land = self.land
         if land is None or band.on_land is None or not band.on_land.any():
@@ -191,14 +191,14 @@ class Pyramid:
             )
             yield window, strip
 
-    def _check(self, path: Path, band: Band) -> None:
+    def _check(self, path: Path, band: RasterBand) -> None:
         for level, (_, strips) in enumerate(self._levels(band)):
             with rasterio.open(path, **({"overview_level": level - 1} if level else {})) as raster:
                 if not all(np.array_equal(raster.read(1, window=at), strip) for at, strip in strips):
                     raise OSError("it reads back with other values")
 
 
-def _write_level(path: Path, grid: Grid, strips: Strips, band: Band, land_cells: np.ndarray | None) -> None:
+def _write_level(path: Path, grid: Grid, strips: Strips, band: RasterBand, land_cells: np.ndarray | None) -> None:
     """Only the full resolution is described, and has `land_cells`."""
     dtype = band.values.dtype.name
     profile = {"crs": grid.crs, "transform": grid.transform, "dtype": dtype, "nodata": NODATA[dtype]}
@@ -215,7 +215,7 @@ def _write_level(path: Path, grid: Grid, strips: Strips, band: Band, land_cells:
             raster.update_tags(1, **_statistics(band, land_cells, mapped, math.prod(grid.shape)))
 
 
-def _statistics(band: Band, land_cells: np.ndarray, mapped: int, cells: int) -> dict[str, float]:
+def _statistics(band: RasterBand, land_cells: np.ndarray, mapped: int, cells: int) -> dict[str, float]:
     """GDAL's own tags. Mapped cells that have no value are 0."""
     values, owners = band.values, np.flatnonzero(land_cells)
     on_land, times = (np.zeros(0), np.zeros(0)) if band.on_land is None else (band.on_land[owners], land_cells[owners])

@@ -15,7 +15,7 @@ from peoplegrid.model.approximate.propagation import Approximation, Problem
 from peoplegrid.model.groups import Groups
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
-from peoplegrid.model.posterior import Constants, Draws, Posterior
+from peoplegrid.model.posterior import Constants, Posterior, PosteriorDraws
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.model.terms import Loadings, Table, indicators, type_labels
 from peoplegrid.model.weights import area_columns, exposure_columns, likelihood_weights
@@ -74,7 +74,7 @@ class Design(ABC):
 
     @abstractmethod
     def residual(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The fields of `Draws` that are not tables of the linear model."""
+        """The fields of `PosteriorDraws` that are not tables of the linear model."""
 
     @abstractmethod
     def own_parameters(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -137,7 +137,7 @@ class Design(ABC):
         tables: dict[Table, np.ndarray] = self.linear.tables(self.linear.coefficients(stan, rng))
         tables["index_slope"] -= stan["coefficient"] @ self.linear.common_slope
         effect = tables["effect"].reshape(self.n_types, len(self.regressors), KNOTS, len(stan["scale"]))
-        draws = Draws(
+        draws = PosteriorDraws(
             effect,
             tables["level"],
             tables["index_slope"],

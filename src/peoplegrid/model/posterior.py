@@ -48,7 +48,7 @@ class Constants(Arrays):
 
 
 @dataclass(frozen=True)
-class Draws(Arrays):
+class PosteriorDraws(Arrays):
     """Tables of draws; the draw is the last axis unless stated."""
 
     effect: np.ndarray  # (types, regressors, knots, draws)
@@ -70,7 +70,7 @@ class Draws(Arrays):
 
 @dataclass(frozen=True)
 class OffMapDraws(Arrays):
-    """The same for people off the map. Their fields are among the nodes of `Draws`."""
+    """The same for people off the map. Their fields are among the nodes of `PosteriorDraws`."""
 
     effect: np.ndarray  # (1, regressors, knots, draws)
     level: np.ndarray  # (regions, draws): log people in an unsettled cell, where there are any
@@ -84,7 +84,7 @@ class OffMapDraws(Arrays):
 class Posterior:
     regressors: Regressors
     constants: Constants
-    draws: Draws
+    draws: PosteriorDraws
     vacancy_regressors: Regressors | None = None  # those that explain vacancy alone
     off_map_regressors: Regressors | None = None
     off_map: OffMapDraws | None = None
@@ -102,7 +102,7 @@ class Posterior:
         return cls(
             regressors=Regressors.load(folder / "regressors"),
             constants=Constants.load(folder / "constants"),
-            draws=Draws.load(folder / "draws"),
+            draws=PosteriorDraws.load(folder / "draws"),
             vacancy_regressors=optional(Regressors, "vacancy_regressors"),
             off_map_regressors=optional(Regressors, "off_map_regressors"),
             off_map=optional(OffMapDraws, "off_map"),

@@ -14,7 +14,7 @@ from peoplegrid.io.columns import origin
 from peoplegrid.io.kml import write_kml
 from peoplegrid.partition.cutting import DISTANCE, Cutter
 from peoplegrid.predict.store import Store
-from peoplegrid.query.catchments import regions_on_grid
+from peoplegrid.query.catchments.nearest import regions_on_grid
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.inputs import refuse_to_overwrite
@@ -26,7 +26,7 @@ OUTSIDE = "outside"  # the id and the kind of the area that no polygon of `withi
 IN_KML = ["id", "kind", "mean", "q025", "q975", "note", "geometry"]
 
 
-class Options(Section):
+class AreaOptions(Section):
     people: Number | None = Field(None, ge=1, le=1e10)
     """Cut areas of about this many people, instead of settlements."""
     distance: Number = Field(DISTANCE, gt=0, le=100_000)
@@ -38,7 +38,7 @@ class Options(Section):
 
 
 def areas(results: Results | Place, output: Place | None = None, **options: Any) -> gpd.GeoDataFrame:
-    asked, reading = split_options(Options, options)
+    asked, reading = split_options(AreaOptions, options)
     if reading.model_fields_set:
         raise InputError("Say how to read `within` in that option, as in {path: FILE, layer: NAME}.")
     if asked.id and asked.within is None:
@@ -64,7 +64,7 @@ def map_cutter(store: Store, **settings: Any) -> Cutter:
     return Cutter(store.grid, store.mapped, keys, store.mean[order], off_map=off_map, **settings)
 
 
-def _outlines(store: Store, asked: Options) -> gpd.GeoDataFrame:
+def _outlines(store: Store, asked: AreaOptions) -> gpd.GeoDataFrame:
     cutter, grid = map_cutter(store, target=asked.people, distance=asked.distance), store.grid
     if asked.within is None:
         shapes, kinds = cutter.cut()

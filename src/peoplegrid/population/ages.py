@@ -10,7 +10,7 @@ from peoplegrid.age_sex.graduation import LOCAL_SLOPE_SD
 from peoplegrid.age_sex.groups import Slices
 from peoplegrid.core.dates import as_date
 from peoplegrid.population.dates import Carried, ZoneDrift
-from peoplegrid.population.zone import STREAM, Zone
+from peoplegrid.population.zone import STREAM, DrawnZone
 
 
 def expected_by_group(carried: Carried, date: int, total: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def _ages(carried: Carried, date: int, departure: np.ndarray | None = None) -> t
 class OwnPyramid:
     """One zone's ages, which depart from those that are expected of it. The same causes act at every date."""
 
-    def __init__(self, zone: Zone, carried: Carried, drift: ZoneDrift | None) -> None:
+    def __init__(self, zone: DrawnZone, carried: Carried, drift: ZoneDrift | None) -> None:
         assert carried.shares is not None
         self.zone, self.carried, self.drift, self.asked, self.shares = (
             zone,

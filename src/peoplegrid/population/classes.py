@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from peoplegrid.draws.generator import Selection
-from peoplegrid.population.zone import Rows, Zone
+from peoplegrid.population.zone import DrawnZone, Rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -64,7 +64,7 @@ class Crossed:
         cell_mean: np.ndarray,
         by_part: np.ndarray,
         expected_times: Callable[[np.ndarray], np.ndarray],
-        divide: Callable[[Zone], Rows],
+        divide: Callable[[DrawnZone], Rows],
     ) -> None:
         """`quantities` is (classes, quantities, entries of `parts`), and `by_part` the parts' expected people.
 
@@ -81,7 +81,7 @@ class Crossed:
             self.weighted = np.array([expected_times(own[WEIGHT]) for own in quantities])
             self.unweighted = np.array([expected_times(own[UNWEIGHTED]) for own in quantities])
 
-    def split(self, zone: Zone, own: slice, whole: Rows) -> Rows:
+    def split(self, zone: DrawnZone, own: slice, whole: Rows) -> Rows:
         """The rows of each class of a zone, with the class as first axis. `own` is its parts, and `whole` its rows."""
         expected, people, off_map = (np.zeros((len(self.expected), *column.shape)) for column in whole)
         totals, shares = self.expected[:, own].sum(axis=1), self.quantities[:, AREA, self._entries(own)]
@@ -101,7 +101,7 @@ class Crossed:
             people[present, row] = meet(people[present, row], whole[1][row], expected[present, row], rng)
         return expected, people, off_map
 
-    def weigh(self, zone: Zone, own: slice, whole: Rows, by_class: Rows) -> tuple[Rows, PerPerson]:
+    def weigh(self, zone: DrawnZone, own: slice, whole: Rows, by_class: Rows) -> tuple[Rows, PerPerson]:
         """The rows of `split` as sums of people's weights, which again add up to those of the zone."""
         expected, people, off_map = (np.zeros_like(column) for column in by_class)
         per_person = PerPerson(np.full_like(people, np.nan), np.zeros_like(off_map), np.zeros_like(off_map))
@@ -116,7 +116,7 @@ class Crossed:
             people = odds * (total / np.maximum(odds.sum(axis=0), TINY))
         return (expected, people, off_map), per_person
 
-    def _weigh(self, zone: Zone, own: slice, rows: Rows, classes: slice, nth: int) -> tuple[Rows, PerPerson]:
+    def _weigh(self, zone: DrawnZone, own: slice, rows: Rows, classes: slice, nth: int) -> tuple[Rows, PerPerson]:
         """For some classes together: the number of people who have a weight, times their mean weight."""
         quantities = self.quantities[classes, :, self._entries(own)].sum(axis=0, dtype=float)
 

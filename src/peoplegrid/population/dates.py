@@ -9,7 +9,7 @@ from peoplegrid.forecast.outlook import Stage
 from peoplegrid.population.asked import Asked
 from peoplegrid.population.plan import Plan
 from peoplegrid.population.predicted import Predicted
-from peoplegrid.population.zone import Zone
+from peoplegrid.population.zone import DrawnZone
 
 
 class Carried:
@@ -68,7 +68,7 @@ class Drifts:
         by_group = np.bincount(self.store.cells.group, self.store.mean, len(self.forecast.area))
         return np.bincount(self.forecast.control[self.forecast.area], by_group)
 
-    def rate_and_shift(self, zone: Zone) -> np.ndarray:
+    def rate_and_shift(self, zone: DrawnZone) -> np.ndarray:
         """(2, draws). A zone that fills its control regions has their growth, and no drift of its own."""
         regions = self._control_people
         in_parts = np.add.reduceat(zone.weight * self.store.mean[zone.cell], zone.first)
@@ -81,7 +81,7 @@ class Drifts:
 class ZoneDrift:
     """How one zone's people depart from their expected growth. The same causes act at every date."""
 
-    def __init__(self, drifts: Drifts, zone: Zone) -> None:
+    def __init__(self, drifts: Drifts, zone: DrawnZone) -> None:
         self.drifts, self.zone, self.on_map = drifts, zone, zone.expected.sum(axis=0)
         self._rounding = zone.rng(1).random(len(self.on_map))
 

@@ -15,7 +15,7 @@ from peoplegrid.households.rates import Households
 from peoplegrid.language import stored
 from peoplegrid.population.plan import Plan
 from peoplegrid.population.predicted import Predicted
-from peoplegrid.population.zone import Zone
+from peoplegrid.population.zone import DrawnZone
 
 
 class Base(NamedTuple):
@@ -33,7 +33,7 @@ class Derived(ABC):
     group = "all"  # the age-sex group that it follows
 
     @abstractmethod
-    def in_zone(self, store: Predicted, zone: Zone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
+    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
         """Its expected number and its number, each (draws,), and the mean number off the settlement map."""
 
 
@@ -53,7 +53,7 @@ class _Households(Mapped):
     def __init__(self, rates: Households) -> None:
         self.rates = rates
 
-    def in_zone(self, store: Predicted, zone: Zone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
+    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
         """Households keep their size, so those that follow exposure grow as people do."""
         usable = self.rates.usable_exposure(zone.cell, store.mean[zone.cell])
         exposure = np.add.reduceat(zone.weight * usable, zone.first)[:, None] * base.growth

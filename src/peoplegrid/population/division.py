@@ -7,10 +7,10 @@ from peoplegrid.population.asked import Asked
 from peoplegrid.population.dates import Carried, Drifts, ZoneDrift
 from peoplegrid.population.derived import Base
 from peoplegrid.population.predicted import Predicted
-from peoplegrid.population.zone import Rows, Zone
+from peoplegrid.population.zone import DrawnZone, Rows
 
 
-def divide(store: Predicted, drifts: Drifts | None, asked: Asked, zone: Zone) -> Rows:
+def divide(store: Predicted, drifts: Drifts | None, asked: Asked, zone: DrawnZone) -> Rows:
     """`drifts` is that of the store, if it has dates."""
     n_draws, off = len(zone.people), zone.is_off_map
     if not (drifts or asked.n_rows > 1 or asked.needs_ages or asked.derived):  # there is nothing to divide

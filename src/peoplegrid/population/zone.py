@@ -10,7 +10,7 @@ Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # expected people and people, 
 
 
 @dataclass(frozen=True)
-class Zone:
+class DrawnZone:
     """One zone at the map's date, in parts whose people divide alike. It has at least one part."""
 
     group: np.ndarray  # (parts,): the store's group of cells

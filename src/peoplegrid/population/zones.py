@@ -29,7 +29,7 @@ from peoplegrid.population.division import divide
 from peoplegrid.population.known import counts_of
 from peoplegrid.population.overlay import SMALL
 from peoplegrid.population.predicted import Predicted
-from peoplegrid.population.zone import Zone
+from peoplegrid.population.zone import DrawnZone
 from peoplegrid.prepare.prepared import Labels
 
 T = TypeVar("T")
@@ -154,7 +154,7 @@ class Population:
         for zone in np.flatnonzero(np.diff(first_part)).tolist():
             own = slice(first_part[zone], first_part[zone + 1])
             cells_of = slice(parts.first[own.start], parts.first[own.stop])
-            one = Zone(
+            one = DrawnZone(
                 group=cell_group[own],
                 is_off_map=is_off_map[own],
                 expected=by_part[own],

@@ -16,7 +16,7 @@ from peoplegrid.core.files import atomic, remove, save_array
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.threads import on_threads
 from peoplegrid.io import styles
-from peoplegrid.io.cog import Band, Canvas, Pyramid
+from peoplegrid.io.cog import Canvas, Pyramid, RasterBand
 from peoplegrid.population.derived import mapped_quantities
 from peoplegrid.population.plan import Plan
 from peoplegrid.predict.coarse import coarsen
@@ -24,7 +24,7 @@ from peoplegrid.predict.store import PLAN_ONLY, Store, read_plan
 from peoplegrid.predict.tiles import Tile, predict_batch, tiles_of
 
 TOLERANCE = 1e-5  # between the total of the mean raster and that of the store's draws
-Layers = dict[str, tuple[Band, styles.Scale]]
+Layers = dict[str, tuple[RasterBand, styles.Scale]]
 
 
 def assemble(config: Config, layout: Layout, threads: int) -> None:
@@ -132,7 +132,7 @@ def _counts(
     layers = {}
     for column, (layer, description) in enumerate(descriptions.items()):
         land = None if on_land is None else on_land[:, column]
-        band = Band(summaries[:, column], description, f"{counted} per cell", is_count=True, on_land=land)
+        band = RasterBand(summaries[:, column], description, f"{counted} per cell", is_count=True, on_land=land)
         layers[_named(prefix, layer)] = band, scale
     return layers
 
@@ -142,18 +142,20 @@ def _off_map(plan: Plan, summaries: np.ndarray) -> Layers:
         return {}
     nobody, on_land = np.zeros(plan.n_settled, np.float32), plan.per_unsettled_cell(summaries[:, 0])
     description = f"{plan.counted.title()} off the settlement map: posterior mean (included in the mean raster)"
-    band = Band(nobody, description, f"{plan.counted} per cell", is_count=True, on_land=on_land)
+    band = RasterBand(nobody, description, f"{plan.counted} per cell", is_count=True, on_land=on_land)
     return {"off_map": (band, styles.off_map_scale(on_land))}
 
 
 def _uncertainty(prefix: str, summaries: np.ndarray) -> Layers:
     mean, lower, upper = summaries.T
     ratio = np.divide(upper - lower, mean, out=np.zeros_like(mean), where=mean > 0)
-    band = Band(ratio, "Uncertainty: (upper - lower) / mean", "ratio", is_count=False)
+    band = RasterBand(ratio, "Uncertainty: (upper - lower) / mean", "ratio", is_count=False)
     return {_named(prefix, "uncertainty"): (band, styles.uncertainty_scale(ratio))}
 
 
 def _extrapolation(plan: Plan) -> Layers:
     flags = plan.extrapolated[plan.index.by_row].astype(np.uint8)
-    band = Band(flags, "Extrapolation: 1 where a settled cell is unlike any that was surveyed", "flag", is_count=False)
+    band = RasterBand(
+        flags, "Extrapolation: 1 where a settled cell is unlike any that was surveyed", "flag", is_count=False
+    )
     return {"extrapolation": (band, styles.EXTRAPOLATION)}

@@ -33,7 +33,7 @@ class Applied:
     features: Features
     recipe: Recipe
     extrapolated: np.ndarray
-    source: np.ndarray  # these two are as in `Draws`
+    source: np.ndarray  # these two are as in `PosteriorDraws`
     growth: np.ndarray
 
 

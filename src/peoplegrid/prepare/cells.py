@@ -59,7 +59,7 @@ def scan(exposure: Field, study: StudyArea, bands: list[list[Window]], threads: 
 
 
 @dataclass(frozen=True)
-class Sampler:
+class LayerSampler:
     """Takes layers at a set of cells, fills their gaps and says so."""
 
     study: StudyArea

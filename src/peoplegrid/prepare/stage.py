@@ -16,7 +16,7 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.windows import bands, covered_keys, heaviest, under
-from peoplegrid.prepare.cells import Sampler, Settled, scan
+from peoplegrid.prepare.cells import LayerSampler, Settled, scan
 from peoplegrid.prepare.context import with_context
 from peoplegrid.prepare.further_maps import with_map_shares
 from peoplegrid.prepare.gather import Inputs, gather
@@ -62,7 +62,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     is_new = np.append(keys, -1)[at] != centres
     keys, exposure = np.insert(keys, at[is_new], centres[is_new]), np.insert(exposure, at[is_new], 0)
     cell = np.where(links.key >= 0, np.searchsorted(keys, links.key), -1)
-    sampler = Sampler(inputs.study, keys, exposure, findings, threads, bool(settled)) if inputs.study else None
+    sampler = LayerSampler(inputs.study, keys, exposure, findings, threads, bool(settled)) if inputs.study else None
     on_cells, on_links, labels = _layers(config, inputs, sampler, links, cell, findings)
 
     width = grid.width if grid else 1
@@ -165,7 +165,12 @@ def _stand_in_cells(inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _layers(
-    config: Config, inputs: Inputs, sampler: Sampler | None, links: pieces.Links, cell: np.ndarray, findings: Findings
+    config: Config,
+    inputs: Inputs,
+    sampler: LayerSampler | None,
+    links: pieces.Links,
+    cell: np.ndarray,
+    findings: Findings,
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Labels]:
     """Covariates, types and regions of the sampler's cells and of the links. `cell` is each link's cell, or -1."""
     sizes = len(sampler.keys) if sampler else 0, len(cell)

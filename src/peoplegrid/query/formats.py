@@ -12,10 +12,10 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.spreadsheets import Worksheet, write_csv
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import speaking
-from peoplegrid.query.about import about_sheet
 from peoplegrid.query.containers import write_geopackage, write_workbook
+from peoplegrid.query.planning.about import about_sheet
+from peoplegrid.query.planning.workbook import Context, data_sheet, plan_sheet
 from peoplegrid.query.subtotals import rows_asked_for
-from peoplegrid.query.workbook import Context, data_sheet, plan_sheet
 
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them

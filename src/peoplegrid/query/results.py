@@ -29,18 +29,18 @@ from peoplegrid.population.classes import Crossing
 from peoplegrid.population.zones import UNSETTLED, Drawn, Population
 from peoplegrid.predict.store import Store
 from peoplegrid.query import wording
-from peoplegrid.query.campaign import Campaign
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import file_name, refuse_to_overwrite
 from peoplegrid.query.options import FILES, Counting, Question, Zoning, split_options
+from peoplegrid.query.planning.campaign import Campaign
+from peoplegrid.query.planning.workbook import Context
 from peoplegrid.query.sets import ZoneSet, joined
 from peoplegrid.query.statistics import describe, statistics
 from peoplegrid.query.subtotals import needs_subtotals, rows_asked_for, with_subtotals
 from peoplegrid.query.translation import all_retold, answer_retold
 from peoplegrid.query.verdict import MISSING, Verdict, read_verdict
-from peoplegrid.query.workbook import Context
 from peoplegrid.query.zones import Zones, add_note, make_zones
 
 if TYPE_CHECKING:

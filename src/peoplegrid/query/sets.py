@@ -15,9 +15,9 @@ from peoplegrid.geo.crs import LONLAT
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.io.columns import free_names
 from peoplegrid.query import wording
-from peoplegrid.query.campaign import SLIVERS
 from peoplegrid.query.ids import BETWEEN
 from peoplegrid.query.options import Zoning
+from peoplegrid.query.planning.campaign import SLIVERS
 from peoplegrid.query.zones import Zones, add_note
 
 

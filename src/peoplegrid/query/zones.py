@@ -20,11 +20,11 @@ from peoplegrid.io.placing import SWAPPED
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
 from peoplegrid.query import wording
-from peoplegrid.query.catchments import FAR_OUTSIDE, Catchments, are_swapped, nearest_areas
+from peoplegrid.query.catchments.larger_areas import larger_areas
+from peoplegrid.query.catchments.nearest import FAR_OUTSIDE, Catchments, are_swapped, nearest_areas
+from peoplegrid.query.catchments.travel import Travel
 from peoplegrid.query.ids import BETWEEN, zone_ids
-from peoplegrid.query.larger_areas import larger_areas
 from peoplegrid.query.options import MAX_METRES, Zoning
-from peoplegrid.query.travel import Travel
 
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions

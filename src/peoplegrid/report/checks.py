@@ -13,7 +13,7 @@ from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report import fieldwork
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.grading import SurveyFinding, graded
-from peoplegrid.report.sites import Errors
+from peoplegrid.report.sites import HeldOutErrors
 
 
 def judge(run: Facts, copy: Facts | None = None) -> Verdict:
@@ -91,7 +91,7 @@ def size(n: int, units: str) -> Finding:
     )
 
 
-def validation(errors: dict[str, Errors], units: str) -> Iterator[SurveyFinding]:
+def validation(errors: dict[str, HeldOutErrors], units: str) -> Iterator[SurveyFinding]:
     if not errors:
         answer = stored(
             "Validation was turned off: no prediction was compared with a count that the model had not seen."

@@ -20,7 +20,7 @@ SCHEMES = {"fold": "predictions", "region": "predictions_by_region"}  # and thei
 
 
 @dataclass(frozen=True)
-class Errors:
+class HeldOutErrors:
     """How held-out clusters were predicted, with the standard errors that come of having only a sample."""
 
     bias: float  # predicted ÷ counted people, less one
@@ -35,7 +35,7 @@ class Errors:
 
 @dataclass(frozen=True)
 class Sites:
-    errors: dict[str, Errors]  # by scheme; empty without validation
+    errors: dict[str, HeldOutErrors]  # by scheme; empty without validation
     bins: pd.DataFrame | None  # mean and observed of clusters with similar predictions, and the error of observed
     has_unsettled_land: bool  # whether land without exposure was prepared, so that a model can place people on it
     n_notes: int
@@ -92,14 +92,16 @@ def worst_first(clusters: pd.DataFrame) -> pd.DataFrame:
     return ordered.head(max(WORST, clusters.suspect.sum()))
 
 
-def errors(predictions: pd.DataFrame, weight: np.ndarray, n_visits: np.ndarray | int = 1) -> Errors:
+def errors(predictions: pd.DataFrame, weight: np.ndarray, n_visits: np.ndarray | int = 1) -> HeldOutErrors:
     """The `n_visits` rows of a revisited cluster err together."""
     observed, mean = predictions["observed"].to_numpy(float), predictions["mean"].to_numpy()
     ratio = weight @ mean / (weight @ observed)
     ratio_se = np.linalg.norm(np.sqrt(n_visits) * weight * (mean - ratio * observed)) / (weight @ observed)
     inside = (predictions.q025 <= observed) & (observed <= predictions.q975)
     coverage_se = np.sqrt(0.95 * 0.05) * np.linalg.norm(np.sqrt(n_visits) * weight) / weight.sum()
-    return Errors(float(ratio - 1), float(ratio_se), float(np.average(inside, weights=weight)), float(coverage_se))
+    return HeldOutErrors(
+        float(ratio - 1), float(ratio_se), float(np.average(inside, weights=weight)), float(coverage_se)
+    )
 
 
 def binned(predictions: pd.DataFrame, weight: np.ndarray) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 import rasterio
 
 from peoplegrid.config import Config
-from peoplegrid.config.zones import Zones
+from peoplegrid.config.zones import ZoneSource
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.forecast.inputs import MOST_YEARS
@@ -160,7 +160,7 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
         refuse_unsettled(areas, grid, settled)
 
 
-def _check_zones(zones: Zones, grid: Grid | None, findings: Findings) -> None:
+def _check_zones(zones: ZoneSource, grid: Grid | None, findings: Findings) -> None:
     files = locate(zones)
     if files[0].is_raster:
         open_raster(files[0], zones)

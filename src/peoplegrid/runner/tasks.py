@@ -41,9 +41,9 @@ def _pull(config: Config, layout: Layout, threads: int, demo: str) -> None:
     from peoplegrid.prepare.pull import pull_all
 
     if demo:
-        from peoplegrid.demo.recipe import Recipe, generate
+        from peoplegrid.demo.recipe import Island, generate
 
-        generate(Path(demo), Recipe())
+        generate(Path(demo), Island())
     pull_all(config)
 
 

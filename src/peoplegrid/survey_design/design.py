@@ -15,17 +15,17 @@ from peoplegrid.query.inputs import refuse_to_overwrite
 from peoplegrid.query.options import split_options
 from peoplegrid.query.results import Place
 from peoplegrid.survey_design.allocation import Allocation, allocate, size_from_exposure
-from peoplegrid.survey_design.forecast import forecast_table
 from peoplegrid.survey_design.frame import read_frame
-from peoplegrid.survey_design.known import Known
-from peoplegrid.survey_design.options import Options
+from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.options import DesignOptions
+from peoplegrid.survey_design.precision import forecast_table
 from peoplegrid.survey_design.rounds import Rounds
 from peoplegrid.survey_design.sample import Sample, all_files, refuse_to_lose_counts
 from peoplegrid.survey_design.targets import Targets
 
 
 def design(config_file: Place, output: Place | None = None, **options: Any) -> Sample:
-    asked, reading = split_options(Options, options)
+    asked, reading = split_options(DesignOptions, options)
     if reading.model_fields_set:
         raise InputError("Say how to read `frame` or `zones` in that option, as in {path: FILE, layer: NAME}.")
     config = load_config(Path(config_file))
@@ -39,8 +39,8 @@ def design(config_file: Place, output: Place | None = None, **options: Any) -> S
     return sample
 
 
-def _draw(config: Config, asked: Options) -> Sample:
-    known = Known.of(config, asked.population)
+def _draw(config: Config, asked: DesignOptions) -> Sample:
+    known = Knowledge.of(config, asked.population)
     if asked.cost_per_person and not known.knows_people:
         raise InputError("`cost_per_person` needs some idea of the people. Give a rough total as `population`.")
     frame, shapes = read_frame(asked, config.survey, known)
@@ -93,7 +93,7 @@ def _draw(config: Config, asked: Options) -> Sample:
     )
 
 
-def _sample_size(asked: Options, allocation: Allocation, cost: np.ndarray) -> int:
+def _sample_size(asked: DesignOptions, allocation: Allocation, cost: np.ndarray) -> int:
     n = allocation.affordable(cost, asked.budget) if asked.budget else int(asked.clusters or 0)
     if n > (most := np.count_nonzero(allocation.share)):
         raise InputError(f"The frame has only {most:,} units that can be drawn. Ask for fewer `clusters`.")

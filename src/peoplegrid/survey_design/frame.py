@@ -20,8 +20,8 @@ from peoplegrid.partition.cutting import Cutter
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns, zone_ids
 from peoplegrid.query.inputs import open_features
-from peoplegrid.survey_design.known import Known
-from peoplegrid.survey_design.options import Options
+from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.options import DesignOptions
 from peoplegrid.survey_design.units import Land
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,9 @@ MOST_UNITS = 2_000_000
 LEFT_OUT = 0.01  # of the exposure; a frame that misses more is worth a warning
 
 
-def read_frame(asked: Options, survey: SurveyConfig | None, known: Known) -> tuple[gpd.GeoDataFrame, np.ndarray]:
+def read_frame(
+    asked: DesignOptions, survey: SurveyConfig | None, known: Knowledge
+) -> tuple[gpd.GeoDataFrame, np.ndarray]:
     """The units that lie on the map, in the user's CRS; and their shapes in the grid's.
 
     They have `id` and `cost`, and `stratum` if the strata are a column of the frame.
@@ -98,7 +100,7 @@ def _check_coverage(shapes: np.ndarray, ids: np.ndarray, land: Land, name: str) 
         log.warning("%s leaves out %.0f%% of the exposure, which has no chance of being drawn.", name, 100 * missed)
 
 
-def _cut(known: Known) -> np.ndarray:
+def _cut(known: Knowledge) -> np.ndarray:
     land = known.land
     n_mapped = (land.mapped.stop - land.mapped.start).sum(dtype=np.int64)
     side = max(LEAST_SIDE, int(np.sqrt(n_mapped / MOST_SQUARES)))

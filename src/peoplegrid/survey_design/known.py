@@ -21,7 +21,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import matching, refuse, text
 from peoplegrid.io.locate import local_matches, split
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.prepare.cells import Sampler
+from peoplegrid.prepare.cells import LayerSampler
 from peoplegrid.prepare.gather import Inputs, gather, gather_layers
 from peoplegrid.prepare.layers.categories import Categories
 from peoplegrid.prepare.layers.gaps import fill_codes
@@ -69,7 +69,7 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Known:
+class Knowledge:
     land: Land
     earlier: Earlier | None
     results: Results | None
@@ -78,7 +78,7 @@ class Known:
     levels: list[str]  # of the regions
 
     @classmethod
-    def of(cls, config: Config, population: float | None) -> "Known":
+    def of(cls, config: Config, population: float | None) -> "Knowledge":
         if unmapped := unmapped_layers(config):
             raise ConfigError(f"A design needs a map of every layer. Give a `path` for {some(unmapped)}.")
         if not _has_survey(config):
@@ -147,7 +147,7 @@ def _has_survey(config: Config) -> bool:
 def _land(config: Config, inputs: Inputs, findings: Findings) -> Land:
     settled = settled_cells(config, inputs, findings, THREADS)
     assert settled and inputs.study
-    sampler = Sampler(inputs.study, settled.keys, settled.exposure, findings, THREADS, has_exposure=True)
+    sampler = LayerSampler(inputs.study, settled.keys, settled.exposure, findings, THREADS, has_exposure=True)
     covariates = np.empty((len(settled.keys), len(inputs.covariates)), np.float32)
     for column, (name, field) in enumerate(inputs.covariates.items()):
         covariates[:, column] = sampler.covariate(name, field)

@@ -8,7 +8,7 @@ from peoplegrid.config.base import Section
 from peoplegrid.query.options import Number, NumberOrColumn
 
 
-class Options(Section):
+class DesignOptions(Section):
     clusters: Number | None = Field(None, ge=1, le=1e7, multiple_of=1)
     """How many clusters to draw."""
     frame: Any = None

@@ -15,7 +15,7 @@ DIRECTIONS = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 
 
 @dataclass(frozen=True)
-class Reach:
+class EarlierReach:
     exposure: float  # of all the land that the earlier rounds stand for, inside the new frame or not
     holds: np.ndarray  # whether each unit of the frame lies on that land
 

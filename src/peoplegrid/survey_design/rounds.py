@@ -23,7 +23,7 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.io.columns import find_column, has_column, matching
 from peoplegrid.prepare.survey.response import RESERVE
 from peoplegrid.survey_design.known import Earlier
-from peoplegrid.survey_design.reach import Reach
+from peoplegrid.survey_design.reach import EarlierReach
 from peoplegrid.survey_design.units import Land, Units
 
 SAME_PLACE = 0.9  # of their joint area, which an earlier cluster and a unit share if they are one
@@ -102,7 +102,7 @@ class Rounds:
         old, new = earlier.weight, 1 / probability
         represented = np.bincount(cluster, old * earlier.exposure * ~earlier.drawn["is_reserve"].to_numpy())
         if represented.any():
-            reach = Reach.of(land, Units.of(earlier.areas(land.grid)[is_first_visit], land), represented, units)
+            reach = EarlierReach.of(land, Units.of(earlier.areas(land.grid)[is_first_visit], land), represented, units)
             scaled = old * reach.exposure / represented.sum()
             old, new = joined_weights(scaled, self.host, units.exposure, probability, reach.holds)
         return np.bincount(cluster, old)[cluster], new  # each visit's row holds the weight of its whole cluster

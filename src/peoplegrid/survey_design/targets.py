@@ -20,8 +20,8 @@ from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import open_features
 from peoplegrid.query.options import Zoning
 from peoplegrid.query.zones import make_zones
-from peoplegrid.survey_design.known import Known
-from peoplegrid.survey_design.options import Options
+from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.options import DesignOptions
 from peoplegrid.survey_design.units import Units
 
 
@@ -35,7 +35,7 @@ class Targets:
     noise: np.ndarray  # the variance of log people that no survey removes: that of the zone's own cells and patches
 
     @classmethod
-    def read(cls, asked: Options, config: Config, known: Known, units: Units) -> Self:
+    def read(cls, asked: DesignOptions, config: Config, known: Knowledge, units: Units) -> Self:
         """Those asked for, or else the config's first zones, or else the whole map."""
         grid = known.land.grid
         if asked.zones is not None:

@@ -33,10 +33,10 @@ from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import FILES, READING, Counting, Question, Zoning, split_options
+from peoplegrid.query.planning.workbook import Context, notes_to_read
 from peoplegrid.query.results import Results
 from peoplegrid.query.sets import ZoneSet, overlapping
 from peoplegrid.query.subtotals import rows_asked_for, with_subtotals
-from peoplegrid.query.workbook import Context, notes_to_read
 from peoplegrid.query.zones import Zones, make_zones
 from peoplegrid.web import collection
 from peoplegrid.web.limits import limit, limit_shapes

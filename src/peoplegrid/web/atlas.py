@@ -24,7 +24,7 @@ from peoplegrid.query.verdict import Verdict
 from peoplegrid.web import collection
 from peoplegrid.web.api import geojson
 from peoplegrid.web.limits import LIMITS
-from peoplegrid.web.tiles import Layer, tile
+from peoplegrid.web.tiles import MapLayer, tile
 from peoplegrid.web.uploads import SUFFIXES
 
 OUTLINE_VERTICES = 300_000  # more make the browser slow
@@ -45,7 +45,7 @@ USUAL_GROUPS = (
 MOST_FOUND = 12  # zones that a search by name lists
 
 
-def layers_of(results: Results) -> dict[str, Layer]:
+def layers_of(results: Results) -> dict[str, MapLayer]:
     """The layers in the colours that they have in QGIS."""
     rasters = results.rasters
     if not {"mean", "uncertainty"} <= rasters.keys():
@@ -69,7 +69,7 @@ def layers_of(results: Results) -> dict[str, Layer]:
             later("People in a cell with no mapped settlement"),
             scale,
         )
-    return {name: Layer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
+    return {name: MapLayer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
 
 
 def offered_groups(results: Results) -> dict[str, str]:

@@ -19,7 +19,7 @@ SIZE = 256  # pixels
 
 
 @dataclass(frozen=True)
-class Layer:
+class MapLayer:
     name: str
     title: str
     unit: str
@@ -49,7 +49,7 @@ def sample(path: Path, grid: Grid, zoom: int, x: int, y: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1024)
-def tile(layer: Layer, grid: Grid, zoom: int, x: int, y: int) -> bytes:
+def tile(layer: MapLayer, grid: Grid, zoom: int, x: int, y: int) -> bytes:
     """A PNG. The mapped area shows where nobody lives too, so that the map needs no base map."""
     values = sample(layer.path, grid, zoom, x, y)
     classes = np.where(np.isnan(values), 0, 1 + np.digitize(values, (0, *layer.scale.breaks), right=True))

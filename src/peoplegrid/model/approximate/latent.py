@@ -38,7 +38,7 @@ class Latent:
     tie: np.ndarray | None = None  # a constraint: tie @ coefficients = 0
 
 
-class Normal:
+class NormalPosterior:
     """The posterior given the current sites and scales. Call `refresh` after changing either."""
 
     def __init__(self, latent: Latent) -> None:

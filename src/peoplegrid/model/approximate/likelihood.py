@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from peoplegrid.core.threads import in_threads
-from peoplegrid.model.approximate.latent import Normal
-from peoplegrid.model.approximate.parts import Part, split
+from peoplegrid.model.approximate.latent import NormalPosterior
+from peoplegrid.model.approximate.parts import SurveyPart, split
 from peoplegrid.model.stan.gradients import first_draw, gradients, stan_json
 
 T = TypeVar("T")
@@ -34,12 +34,14 @@ class Derivatives:
 class Likelihood:
     """`program` is a compiled stan/*_marginal.stan, and `folder` takes its files."""
 
-    def __init__(self, program: Path, data: dict[str, Any], normals: list[Normal], folder: Path, threads: int) -> None:
+    def __init__(
+        self, program: Path, data: dict[str, Any], normals: list[NormalPosterior], folder: Path, threads: int
+    ) -> None:
         self.program, self.normals, self.folder, self.threads = program, normals, folder, threads
         self.parts, sizes = split(data), [len(normal.latent.offset) for normal in normals]
         self.first_row, self.predictor = np.cumsum([0, *sizes]), np.repeat(np.arange(len(sizes)), sizes)
 
-    def _each_part(self, n_hyper: int, call: Callable[[Part, Path], T]) -> list[T]:
+    def _each_part(self, n_hyper: int, call: Callable[[SurveyPart, Path], T]) -> list[T]:
         """Call with each part and the file of its data, which holds the present cavities."""
         mean = np.concatenate([normal.latent.offset + normal.cavity_mean for normal in self.normals])
         variance = np.concatenate([normal.cavity_variance for normal in self.normals])
@@ -61,7 +63,7 @@ class Likelihood:
         """Given the cavities, clusters are independent. So all rows of one predictor are nudged at once."""
         k, n_predictors, first = len(hyper), len(self.normals), self.parts[0]
 
-        def differences(part: Part, file: Path) -> np.ndarray:
+        def differences(part: SurveyPart, file: Path) -> np.ndarray:
             """The gradient, then its derivatives by each predictor, then any by the hyperparameters."""
             n_nudged = k if with_hessian and part is first else 0
             points = np.zeros((1 + n_predictors + n_nudged, k + len(part.rows)))
@@ -91,7 +93,7 @@ class Likelihood:
     def by_cluster(self, hyper: np.ndarray, name: str) -> np.ndarray:
         """A transformed parameter of the program that has an entry for each of the first clusters."""
 
-        def values(part: Part, file: Path) -> np.ndarray:
+        def values(part: SurveyPart, file: Path) -> np.ndarray:
             return first_draw(self.program, file, {"hyper": hyper, "shift": np.zeros(len(part.rows))}, name)
 
         by_part = self._each_part(len(hyper), values)

@@ -16,24 +16,24 @@ BY_OFF_MAP_ROW = "off_count off_weight off_observation_variance x_off_noise off_
 
 
 @dataclass(frozen=True)
-class Part:
+class SurveyPart:
     data: dict[str, Any]  # with its weights multiplied by the number of parts
     rows: np.ndarray  # its rows among those of all linear predictors
 
 
-def split(data: dict[str, Any]) -> list[Part]:
+def split(data: dict[str, Any]) -> list[SurveyPart]:
     """Clusters are dealt out in turn, so each part is still in order of falling count."""
     n_parts = math.ceil(data["n"] / PART)
     return [_part(data, number, n_parts) for number in range(n_parts)]
 
 
-def _part(data: dict[str, Any], number: int, n_parts: int) -> Part:
+def _part(data: dict[str, Any], number: int, n_parts: int) -> SurveyPart:
     rows = np.arange(number, data["n"], n_parts)
     large = rows[rows < data["n_large"]]
     own = {name: data[name][rows] for name in BY_CLUSTER.split() if name in data}
     own |= {"n": len(rows), "n_large": len(large), "weight": n_parts * own["weight"]}
     if "n_off" not in data:  # the textbook preset has nothing more
-        return Part(data | own, rows)
+        return SurveyPart(data | own, rows)
 
     n_vacancy, n_off = data["n_vacancy"], data["n_off"]
     mixed_off, mixed_settled = (data[name].astype(int) - 1 for name in ("mixed_off", "mixed_settled"))
@@ -54,4 +54,4 @@ def _part(data: dict[str, Any], number: int, n_parts: int) -> Part:
         "mixed_settled": mixed_settled[is_own] // n_parts + 1,
         "off_weight": n_parts * own["off_weight"],
     }
-    return Part(data | own, np.append(rows, data["n"] + auxiliary))
+    return SurveyPart(data | own, np.append(rows, data["n"] + auxiliary))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from peoplegrid.core.errors import FitError
-from peoplegrid.model.approximate.latent import Latent, Normal
+from peoplegrid.model.approximate.latent import Latent, NormalPosterior
 from peoplegrid.model.approximate.likelihood import FAILURES, NUDGE, Derivatives, Likelihood
 
 MOST_ITERATIONS = 100
@@ -67,7 +67,7 @@ class _Search:
 
     def __init__(self, program: Path, problem: Problem, folder: Path, threads: int) -> None:
         self.problem, self.hyper = problem, problem.start.copy()
-        self.normals = [Normal(latent) for latent in problem.latents]
+        self.normals = [NormalPosterior(latent) for latent in problem.latents]
         self.likelihood = Likelihood(program, problem.data, self.normals, folder, threads)
         self.prior_sd = np.linalg.norm(problem.prior_root, axis=1)
         self.last_step, self.gain, self.travelled = np.zeros(len(self.hyper)), np.ones(len(self.hyper)), np.inf

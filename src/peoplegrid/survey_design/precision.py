@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from peoplegrid.survey_design.known import Known
+from peoplegrid.survey_design.known import Knowledge
 from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.units import Units
 from peoplegrid.survey_design.widths import fitted_field_sd, relative_variances, typical_field_sd
@@ -17,7 +17,7 @@ SDS_IN_WIDTH = 3.92  # of a normal 95% interval
 
 
 def forecast_table(
-    known: Known, units: Units, targets: Targets, order: np.ndarray, is_new: np.ndarray, n: int
+    known: Knowledge, units: Units, targets: Targets, order: np.ndarray, is_new: np.ndarray, n: int
 ) -> pd.DataFrame:
     """For the first so many units of `order`, which starts with the `n` drawn. Only new ones tell anything."""
     sizes = np.unique(np.minimum(np.ceil(MULTIPLES * n), len(order)).astype(int))
@@ -41,7 +41,7 @@ def forecast_table(
     )
 
 
-def _variances(known: Known, units: Units, targets: Targets, new: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _variances(known: Knowledge, units: Units, targets: Targets, new: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`relative_variances` after the earlier clusters and the first so many of the `new` units."""
     extent = max(known.land.grid.shape)
     field_sd = fitted_field_sd(known.results.store.recipe, extent) if known.results else typical_field_sd(extent)

@@ -13,9 +13,9 @@ from peoplegrid.draws.summaries import quantile_column
 from peoplegrid.io.spreadsheets import Column, Worksheet
 from peoplegrid.language import retell, tr
 from peoplegrid.query import wording
-from peoplegrid.query.campaign import SUPPLY
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.options import Question
+from peoplegrid.query.planning.campaign import SUPPLY
 from peoplegrid.query.sets import ZoneSet
 from peoplegrid.query.translation import labels_retold
 from peoplegrid.query.verdict import Verdict

@@ -20,10 +20,10 @@ from peoplegrid.population.plan import CountedAreas, Plan
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.store import read_plan, write_plan
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.conceal import concealed
-from peoplegrid.publish.examined import refuse_unexamined
-from peoplegrid.publish.recognise import Outlines, regions_that_are_clusters
-from peoplegrid.publish.tables import write_tables
+from peoplegrid.public_copy.conceal import concealed
+from peoplegrid.public_copy.examined import refuse_unexamined
+from peoplegrid.public_copy.recognise import Outlines, regions_that_are_clusters
+from peoplegrid.public_copy.tables import write_tables
 from peoplegrid.query.results import Results
 from peoplegrid.query.stage import IN_NO_ZONE, write_zone_tables
 from peoplegrid.query.verdict import Verdict

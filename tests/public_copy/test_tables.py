@@ -11,7 +11,7 @@ from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.stan.sampling import write_draws
 from peoplegrid.prepare.prepared import Survey
-from peoplegrid.publish.tables import write_tables
+from peoplegrid.public_copy.tables import write_tables
 from tests.support import configured, make_country
 
 CLUSTERS = pd.DataFrame(

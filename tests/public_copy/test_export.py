@@ -17,8 +17,8 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.predict.store import Store, read_plan
 from peoplegrid.predict.totals.constrain import constrained
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.examined import ABOUT, ARRAYS
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.examined import ABOUT, ARRAYS
+from peoplegrid.public_copy.export import export
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import write_report
 from tests.conftest import ROOT

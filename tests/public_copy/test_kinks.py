@@ -14,7 +14,7 @@ from peoplegrid.model.regressors import Regressors, raw_values
 from peoplegrid.predict.arrange import arranged
 from peoplegrid.predict.store import Store, write_plan
 from peoplegrid.prepare.prepared import Labels, Prepared
-from peoplegrid.publish.conceal import concealed
+from peoplegrid.public_copy.conceal import concealed
 from tests.predict.helpers import mapped, read
 from tests.support import block_of, fitted, make_country, make_survey
 

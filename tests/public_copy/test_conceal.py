@@ -8,7 +8,7 @@ import peoplegrid
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.lattice import corners
 from peoplegrid.predict.store import Store, read_plan, write_plan
-from peoplegrid.publish.conceal import concealed, is_fine
+from peoplegrid.public_copy.conceal import concealed, is_fine
 from tests.predict.helpers import add_counts, at_cells, mapped, planned
 from tests.query.support import box, frame
 

@@ -12,8 +12,8 @@ from peoplegrid.language import ENGLISH, current, retell, tr
 from peoplegrid.query import wording
 from peoplegrid.query.inputs import file_name
 from peoplegrid.query.options import FILES, Zoning
+from peoplegrid.query.planning.workbook import DATA_SHEET, Context, interval_columns, our_columns, plain
 from peoplegrid.query.sets import ZoneSet
-from peoplegrid.query.workbook import DATA_SHEET, Context, interval_columns, our_columns, plain
 
 Lines = Iterator[tuple[str, str]]
 

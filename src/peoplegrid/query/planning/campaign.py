@@ -6,7 +6,7 @@ import numpy as np
 
 from peoplegrid.population.asked import Asked
 from peoplegrid.query.options import Question
-from peoplegrid.query.rounding import summed, whole_numbers
+from peoplegrid.query.planning.rounding import summed, whole_numbers
 from peoplegrid.query.zones import Zones
 
 SUPPLY = "supply_"  # starts the name of each supply's column

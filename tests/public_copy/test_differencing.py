@@ -12,11 +12,11 @@ import shapely
 import yaml
 
 from peoplegrid.core.files import read_json
-from peoplegrid.demo.recipe import Recipe, generate
+from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.demo.survey import BANDS
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.prepare.prepared import Prepared
-from peoplegrid.publish.export import export
+from peoplegrid.public_copy.export import export
 from tests.report.helpers import reported, unpacked
 
 CLOSE = 2e-6  # relative; the store's numbers have seven digits
@@ -24,7 +24,7 @@ CLOSE = 2e-6  # relative; the store's numbers have seven digits
 
 def fielded(folder, seed):
     """A survey with households, two rounds, and one cluster that has people where the map shows nothing."""
-    config = generate(folder, Recipe(size=150, clusters=60, covariates=1, seed=seed))
+    config = generate(folder, Island(size=150, clusters=60, covariates=1, seed=seed))
     rng, first = np.random.default_rng(seed), gpd.read_file(folder / "inputs/clusters.gpkg")
     with rasterio.open(folder / "inputs/buildings.tif") as raster:
         row, col = np.nonzero(raster.read(1) == 0)

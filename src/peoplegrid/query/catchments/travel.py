@@ -17,7 +17,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.outlines import outlines
 from peoplegrid.geo.windows import pixel_range
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.query.friction import read_pace
+from peoplegrid.query.catchments.friction import read_pace
 from peoplegrid.query.options import Zoning
 
 NEARBY = 1000  # metres that a facility may be moved, to passable ground or into an area of `within`

@@ -15,9 +15,9 @@ from peoplegrid.io.columns import origin
 from peoplegrid.io.placing import SWAPPED, centre_cells, misplaced, on_grid, overlapping, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
+from peoplegrid.query.catchments.travel import NEARBY, Travel
 from peoplegrid.query.inputs import open_features
 from peoplegrid.query.options import Zoning
-from peoplegrid.query.travel import NEARBY, Travel
 
 STEP = 1000  # metres between the vertices of a border, which bends in other projections
 REACH = 200_000  # metres from the grid, past which a facility is taken to be misplaced

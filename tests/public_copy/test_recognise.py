@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from peoplegrid.prepare.prepared import Labels, Pieces, Survey
-from peoplegrid.publish.recognise import Outlines, regions_that_are_clusters
+from peoplegrid.public_copy.recognise import Outlines, regions_that_are_clusters
 from tests.support import block_of, make_country, make_survey
 
 COUNTRY = make_country(150, 160, settled=0.5)

@@ -1,0 +1,1 @@
+"""The land that each facility serves, in a straight line or by travel time."""

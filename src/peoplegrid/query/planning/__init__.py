@@ -1,0 +1,1 @@
+"""What a campaign orders from: whole numbers, supplies and the workbook."""
