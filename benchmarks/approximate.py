@@ -89,8 +89,7 @@ class Case:
         prepared, model, started = self.prepared, self.config.model.model_copy(update={"method": method}), cpu_seconds()
         design = make_design(self.config, model, prepared, prepared.survey)
         posterior, fit_seconds = fit_design(design, 1, 1000, 1).posterior, cpu_seconds() - started
-        squares = prepared.unsettled.squares if prepared.unsettled else None
-        predictor = Predictor(posterior, design.adjust, [prepared.cells], 1, squares)
+        predictor = Predictor.of_map(posterior, design.adjust, prepared, 1)
         predictor.calibrate(prepared.survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.selection)
         people = np.random.default_rng(1).poisson(expected)

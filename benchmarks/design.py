@@ -85,7 +85,7 @@ class Case:
             print("  the approximate fit was refused, so this survey is sampled", flush=True)
             design = make_design(self.config, model.model_copy(update={"method": "sample"}), prepared, survey)
             posterior = fit_design(design, 1, DRAWS, 1).posterior
-        predictor = Predictor(posterior, design.adjust, [prepared.cells], 1)
+        predictor = Predictor.of_map(posterior, design.adjust, prepared, 1)
         predictor.calibrate(survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.zone_cells)
         return predictor, np.random.default_rng(1).poisson(expected)

@@ -16,7 +16,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.model import lattice
 from peoplegrid.model.fit import fit_design, make_design
 from peoplegrid.model.posterior import NEVER
-from peoplegrid.predict.arrange import arranged
+from peoplegrid.predict.arrange import arranged, in_stored_order
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import read_plan, write_plan
@@ -166,8 +166,13 @@ def make_plan(
     if square_side:
         prepared, features, recipe = with_people_off_the_map(prepared, features, recipe, square_side)
         extrapolated = np.append(extrapolated, prepared.unsettled.squares.covariates[:, 0] > 1.5)
-    rates = households and households(prepared)
-    write_plan(arranged(name, prepared, features, recipe, extrapolated, shares, rates, is_dated=is_dated), folder)
+    plan = arranged(name, prepared, features, recipe, extrapolated, shares, by_group=is_dated or bool(households))
+    if households:
+        rates, group = households(prepared), plan.groups @ [2, 1]
+        tables = {name: getattr(rates, name)[group] for name in ("per_person", "per_exposure", "place_people")}
+        exposure = in_stored_order(plan, prepared.cells, rates.exposure)
+        plan = replace(plan, households=replace(rates, exposure=exposure, **tables))
+    write_plan(plan, folder)
     return prepared
 
 
@@ -195,7 +200,7 @@ def make_members(draws, **country):
 def make_stacked_plan(folder, draws, shares=None, is_dated=False, **country):
     prepared, members = make_members(draws, **country)
     features, recipe = Mixture.of({"plain": 0.3, "full": 0.7}, draws).stack(members)
-    plan = arranged("test", prepared, features, recipe, features.density_index > 1.5, shares, is_dated=is_dated)
+    plan = arranged("test", prepared, features, recipe, features.density_index > 1.5, shares, by_group=is_dated)
     write_plan(plan, folder)
 
 
@@ -214,9 +219,7 @@ def fitted(country, survey, /, draws=400, seed=1, threads=2, **keys):
     config = configured(**keys)
     design = make_design(config, config.model, replace(country, survey=survey), survey)
     result = fit_design(design, seed, draws, threads)
-    predictor = Predictor(
-        result.posterior, design.adjust, [country.cells], seed, country.unsettled and country.unsettled.squares
-    )
+    predictor = Predictor.of_map(result.posterior, design.adjust, country, seed)
     predictor.calibrate(survey, config.model)
     return result, predictor
 

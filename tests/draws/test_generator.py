@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
-from peoplegrid.draws.recipe import SplitFeatures
 from peoplegrid.model import lattice
 from peoplegrid.predict.quantiles import cell_summaries, intervals_of_rates, quantile_table
 from tests.support import make_country, make_recipe
@@ -91,7 +90,7 @@ def test_cells_that_keep_only_their_own_columns_of_bins_give_the_same_draws(own_
     features, recipe = with_vacancy_and_people_off_the_map(*make_recipe(CELLS, draws=64, regressors=7, empty=True))
     features, n_settled = features.take(np.argsort(features.group, kind="stable")), int((features.group < 2).sum())
     recipe.effect[0, own_regressors:] = 0
-    split, wanted = SplitFeatures.of(features, recipe, n_settled), draw_sums(features, recipe, EACH)
+    split, wanted = features.with_square_bins(recipe, n_settled), draw_sums(features, recipe, EACH)
     assert split.bin.shape == (N, own_regressors) and split.square_bin.shape == (N - n_settled, 7 - own_regressors)
     np.testing.assert_allclose(draw_sums(split, recipe, EACH), wanted, rtol=1e-5)
     for index in (slice(n_settled - 9, n_settled + 9), np.array([N - 1, 0, n_settled])):

@@ -44,7 +44,8 @@ def census(seed, exposure_is_dwellings=False):
 
 
 def fitted(country):
-    return fit_households(country, np.ones(len(country.survey.clusters)), np.ones(DRAWS), uses_exposure=True, seed=1)
+    pairs, counted = np.argwhere(np.ones((2, 2))), np.ones(len(country.survey.clusters))
+    return fit_households(country, pairs, counted, np.ones(DRAWS), uses_exposure=True, seed=1)
 
 
 def drawn(model, cells, people, inside):

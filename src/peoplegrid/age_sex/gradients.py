@@ -6,7 +6,6 @@ tract's shares are its unit's times a tilt, and the tilts of a unit average out.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -70,17 +69,9 @@ class Tracts(Arrays):
 
 
 @dataclass(frozen=True)
-class Gradients:
+class Gradients(Arrays):
     tracts: Tracts
     tilt: np.ndarray  # float32 (nodes, bands): factors on the shares of the tract's unit
-
-    def save(self, folder: Path) -> None:
-        self.tracts.save(folder)
-        np.save(folder / "tilt.npy", self.tilt)
-
-    @classmethod
-    def open(cls, folder: Path) -> Self | None:
-        return cls(Tracts.load(folder), np.load(folder / "tilt.npy")) if folder.is_dir() else None
 
 
 def fit_gradients(

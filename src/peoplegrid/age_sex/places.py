@@ -23,13 +23,11 @@ def unit_codes(labels: Labels, depth: int) -> np.ndarray:
 
 def occupied_units(prepared: Prepared, depth: int) -> tuple[np.ndarray, np.ndarray]:
     """The `unit_codes` that hold a cell or a cluster, rising; and each (type, region)'s place among them, or -1."""
-    units, cells, clusters = unit_codes(prepared.labels, depth), prepared.cells, prepared.survey.clusters
+    units, clusters = unit_codes(prepared.labels, depth), prepared.survey.clusters
     is_occupied = np.zeros(units.max() + 1, bool)
     is_occupied[units[clusters["type"], clusters["region"]]] = True
-    if cells is not None:
-        is_occupied[units[cells.type, cells.region]] = True
-        if prepared.unsettled:  # people off the map have the ages of the settlement type with most cells
-            is_occupied[units[np.bincount(cells.type).argmax(), prepared.unsettled.squares.region]] = True
+    for cells in prepared.places:
+        is_occupied[units[prepared.resident_types(cells.type), cells.region]] = True
     number = np.where(is_occupied, np.cumsum(is_occupied) - 1, -1).astype(np.int32)
     return np.flatnonzero(is_occupied), number[units]
 

@@ -35,11 +35,8 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         fitted = table_shares(prepared, bands, given, settings, depth=depth, draws=draws, seed=seed)
     else:
         counts = read_counts(config, settings)
-        bands, depth, groups = (
-            counts.bands,
-            mapped_depth(settings, labels.levels),
-            output_groups(settings, counts.bands),
-        )
+        bands, depth = counts.bands, mapped_depth(settings, labels.levels)
+        groups = output_groups(settings, bands)
         for note in counts.notes:
             log.info(note)
         clusters = prepared.survey.clusters
@@ -48,10 +45,10 @@ def fit_age_sex(config: Config, layout: Layout, threads: int) -> None:
         fitted = fit_shares(prepared, bands, people, settings, depth=depth, draws=draws, seed=seed, threads=threads)
 
     shares = Shares(bands, groups, draws, fitted.units, fitted.values, fitted.local, crowding=fitted.crowding)
-    with atomic(layout.root / "age_sex") as scratch:
+    with atomic(layout.age_sex) as scratch:
         shares.save(scratch)
         if fitted.gradients:
-            fitted.gradients.save(scratch / "tracts")
+            fitted.gradients.save(scratch / "tilts")
         write_csv(pyramids(shares, prepared, depth), scratch / "pyramid.csv", "%.5g")
         write_json(scratch / "diagnostics.json", fitted.diagnostics)
         if fitted.parameters:

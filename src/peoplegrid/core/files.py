@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -100,10 +100,14 @@ def load_array(path: Path) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Arrays:
-    """Base of dataclasses whose fields are all arrays; stored as a folder of .npy files, and mapped when read."""
+    """Base of dataclasses whose fields are arrays, or other such classes, or None if that is their default.
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    They are stored as a folder of .npy files, and mapped when read.
+    """
+
+    def arrays(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
 
     def take(self, index: np.ndarray | slice) -> Self:
         """Select along the first axis of every field."""
@@ -115,9 +119,18 @@ class Arrays:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, array in self.arrays().items():
-            save_array(folder / f"{name}.npy", array)
+        for name, value in self.arrays().items():
+            if isinstance(value, Arrays):
+                value.save(folder / name)
+            else:
+                save_array(folder / f"{name}.npy", value)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**{field.name: load_array(folder / f"{field.name}.npy") for field in dataclasses.fields(cls)})
+        found = {}
+        for field in dataclasses.fields(cls):
+            kind: Any = (get_args(field.type) or [field.type])[0]
+            path, read = (f"{field.name}.npy", load_array) if kind is np.ndarray else (field.name, kind.load)
+            if field.default is not None or (folder / path).exists():
+                found[field.name] = read(folder / path)
+        return cls(**found)

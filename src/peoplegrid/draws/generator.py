@@ -9,15 +9,7 @@ import numpy as np
 
 from peoplegrid.core.files import Arrays
 from peoplegrid.draws.kernel import generate
-from peoplegrid.draws.recipe import (
-    FeatureArrays,
-    Features,
-    Recipe,
-    RecipeArrays,
-    SplitFeatures,
-    StackedFeatures,
-    StackedRecipe,
-)
+from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays
 
 
 @dataclass(frozen=True)
@@ -36,10 +28,35 @@ class Selection:
         """The set of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.first))
 
+    def sets(self, which: slice) -> Self:
+        first = self.first[which.start : which.stop + 1]
+        return type(self)(self.cell[first[0] : first[-1]], self.weight[first[0] : first[-1]], first - first[0])
+
+    def entries(self, is_kept: np.ndarray) -> Self:
+        """The same sets, with only the entries that a mask selects."""
+        kept = np.flatnonzero(is_kept)
+        return type(self)(self.cell[kept], self.weight[kept], np.searchsorted(kept, self.first))
+
+    @classmethod
+    def by_code(cls, code: np.ndarray, n_sets: int) -> Self:
+        """Whole cells, each in the set that its code names."""
+        order = np.argsort(code, kind="stable")
+        return cls.by_owner(code[order], order, np.ones(len(order)), n_sets)
+
     @classmethod
     def by_owner(cls, owner: np.ndarray, cell: np.ndarray, weight: np.ndarray, n_sets: int) -> Self:
         """From entries that are sorted by their set."""
         return cls(cell, weight, np.searchsorted(owner, np.arange(n_sets + 1)))
+
+    @classmethod
+    def each(cls, cell: np.ndarray, weight: np.ndarray) -> Self:
+        """Every cell as a set of its own."""
+        return cls(cell, weight, np.arange(len(cell) + 1))
+
+    @classmethod
+    def together(cls, cell: np.ndarray, weight: np.ndarray) -> Self:
+        """All the cells as one set."""
+        return cls(cell, weight, np.array([0, len(cell)]))
 
     @classmethod
     def consecutive(cls, first: np.ndarray) -> Self:
@@ -62,7 +79,7 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
     sums = np.zeros((len(selection), recipe.n_draws))
 
     def run(features: Features, recipe: Recipe, cell: np.ndarray, draws: Sequence[int], moments: np.ndarray) -> None:
-        square_bin = features.square_bin if isinstance(features, SplitFeatures) else np.empty((0, 0), np.uint8)
+        square_bin = np.empty((0, 0), np.uint8) if features.square_bin is None else features.square_bin
         generate(
             features=FeatureArrays(*_contiguous(features, FeatureArrays._fields)),
             square_bin=np.ascontiguousarray(square_bin),
@@ -77,10 +94,9 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
             moments=moments,
         )
 
-    if not isinstance(recipe, StackedRecipe):
+    if recipe.member_first is None or recipe.member_settings is None:
         run(features, recipe, selection.cell, (0, recipe.n_draws), moments)
         return sums
-    assert isinstance(features, StackedFeatures)
     selected, of_members = features.take(selection.cell), np.empty((len(recipe.member_settings), *moments.shape), "f4")
     for number, draws in enumerate(itertools.pairwise(recipe.member_first.tolist())):
         own = replace(recipe, settings=recipe.member_settings[number])

@@ -175,7 +175,7 @@ def generate(
     Without `noisy`, the noise of cells and patches is replaced by its mean. Where `moments` has rows, it gets for each
     cell: its mean rate; the mean and sd of its log rate in an ordinary patch; the share of draws in which it is empty;
     and the probit of its being thin. `features` and `recipe` are a `FeatureArrays` and a `RecipeArrays`, and
-    `square_bin` is that of `SplitFeatures`, or has no rows.
+    `square_bin` is that of the features, or has no rows.
     """
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
     sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings[0]

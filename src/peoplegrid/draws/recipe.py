@@ -12,6 +12,7 @@ import numpy as np
 from peoplegrid.core.files import Arrays
 
 EFFECT_ROW, VARIANCE_ROW, IS_OFF_MAP, EFFECT_BITS = range(4)  # the columns of `Recipe.group_rows`
+OF_MEMBER = ("offset", "density_index", "noise_sd", "thinness", "emptiness")  # the features in which variants differ
 SETTINGS = np.dtype(  # of `Recipe.settings`, which is a record so that the kernel and the store have it by name
     [
         ("seed", np.int64),
@@ -36,6 +37,41 @@ class Features(Arrays):
     thinness: np.ndarray  # float32: the cell's part of the probit of being thinly inhabited
     emptiness: np.ndarray  # float32: the cell's part of the probit of holding nobody
     bin: np.ndarray  # uint8 (cells, regressors): which row of `Recipe.effect` each regressor takes
+    # uint8 (squares, regressors): further columns of `bin` for the last rows, if only those have so many regressors
+    square_bin: np.ndarray | None = None
+    # In a stack of variants, the features above are those of one member, and these two give every member's.
+    member_values: np.ndarray | None = None  # float32 (cells, members, 5): each of OF_MEMBER, less the feature above
+    member_bin: np.ndarray | None = None  # uint8 (cells, members, regressors)
+
+    def take(self, index: np.ndarray | slice) -> Self:
+        """With all the columns of `bin`."""
+        if self.square_bin is None:
+            return super().take(index)
+        rows = np.arange(*index.indices(len(self.row))) if isinstance(index, slice) else index
+        square = rows - (len(self.row) - len(self.square_bin))
+        further = np.zeros((len(rows), self.square_bin.shape[1]), np.uint8)
+        further[square >= 0] = self.square_bin[square[square >= 0]]
+        taken = replace(self, square_bin=None).take(index)
+        return replace(taken, bin=np.hstack([taken.bin, further]))
+
+    def with_square_bins(self, recipe: "Recipe", n_settled: int) -> Self:
+        """With the columns of `bin` that no settled cell needs moved to `square_bin`, to keep the store small."""
+        types = np.unique(recipe.group_rows[recipe.group_rows[:, IS_OFF_MAP] == 0, EFFECT_ROW])
+        width = len(np.trim_zeros(recipe.effect[types].any(axis=(0, 2, 3)), "b"))
+        if n_settled == len(self.row) or width >= self.bin.shape[1]:
+            return self
+        return replace(self, bin=self.bin[:, :width].copy(), square_bin=self.bin[n_settled:, width:].copy())
+
+    def with_members(self, members: list["Features"]) -> Self:
+        values = [np.column_stack([getattr(own, name) - getattr(self, name) for name in OF_MEMBER]) for own in members]
+        bins = np.stack([own.bin for own in members], axis=1)
+        return replace(self, bin=self.bin[:, :0], member_values=np.stack(values, axis=1), member_bin=bins)
+
+    def member(self, number: int) -> "Features":
+        """A change to `offset`, such as known totals make, carries over to every member."""
+        assert self.member_values is not None and self.member_bin is not None
+        values = {name: getattr(self, name) + self.member_values[:, number, j] for j, name in enumerate(OF_MEMBER)}
+        return Features(row=self.row, col=self.col, group=self.group, bin=self.member_bin[:, number], **values)
 
 
 @dataclass(frozen=True)
@@ -57,6 +93,9 @@ class Recipe(Arrays):
     thin: np.ndarray  # (3, draws): the probit of a patch being thin; the mean and sd of its log factor then
     bank: np.ndarray  # (rows, 2 × draws): standard normal noise, see `noise.make_bank`
     settings: np.ndarray  # one record of SETTINGS
+    # In a stack of variants, each member has a range of the draws in every table.
+    member_first: np.ndarray | None = None  # int64 (members + 1,): the first draw of each
+    member_settings: np.ndarray | None = None  # (members,): its own `settings`
 
     @property
     def n_draws(self) -> int:
@@ -95,61 +134,10 @@ class Recipe(Arrays):
         return replace(self, effect=effect, group_rows=rows)
 
 
-@dataclass(frozen=True)
-class SplitFeatures(Features):
-    """A map whose squares have more regressors than its settled cells. `bin` is as wide as the settled cells need."""
-
-    square_bin: np.ndarray  # uint8 (squares, regressors): the further columns of `bin`, for the last rows
-
-    @classmethod
-    def of(cls, features: Features, recipe: Recipe, n_settled: int) -> Features:
-        """The features split in this way, or as they are if no column is the squares' alone."""
-        types = np.unique(recipe.group_rows[recipe.group_rows[:, IS_OFF_MAP] == 0, EFFECT_ROW])
-        width = len(np.trim_zeros(recipe.effect[types].any(axis=(0, 2, 3)), "b"))
-        if n_settled == len(features.row) or width >= features.bin.shape[1]:
-            return features
-        shared, further = features.bin[:, :width].copy(), features.bin[n_settled:, width:].copy()  # to be contiguous
-        return cls(**features.arrays() | {"bin": shared}, square_bin=further)
-
-    def take(self, index: np.ndarray | slice) -> Features:  # type: ignore[override]
-        """Plain features, with all the columns of `bin`."""
-        rows = np.arange(*index.indices(len(self.row))) if isinstance(index, slice) else index
-        square = rows - (len(self.row) - len(self.square_bin))
-        further = np.zeros((len(rows), self.square_bin.shape[1]), np.uint8)
-        further[square >= 0] = self.square_bin[square[square >= 0]]
-        plain = Features(**{field.name: getattr(self, field.name)[index] for field in fields(Features)})
-        return replace(plain, bin=np.hstack([plain.bin, further]))
-
-
-@dataclass(frozen=True)
-class StackedFeatures(Features):
-    """The cells of a stack of variants. The plain features are those of one member, and stand for all outside draws."""
-
-    OWN: ClassVar[tuple[str, ...]] = ("offset", "density_index", "noise_sd", "thinness", "emptiness")
-
-    member_values: np.ndarray  # float32 (cells, members, 5): each of OWN, less the plain feature
-    member_bin: np.ndarray  # uint8 (cells, members, regressors)
-
-    @classmethod
-    def of(cls, plain: Features, members: list[Features]) -> Self:
-        values = [np.column_stack([getattr(own, name) - getattr(plain, name) for name in cls.OWN]) for own in members]
-        bins, plain = np.stack([own.bin for own in members], axis=1), replace(plain, bin=plain.bin[:, :0])
-        return cls(**plain.arrays(), member_values=np.stack(values, axis=1), member_bin=bins)
-
-    def member(self, number: int) -> Features:
-        """A change to the plain `offset`, such as known totals make, carries over to every member."""
-        values = {name: getattr(self, name) + self.member_values[:, number, j] for j, name in enumerate(self.OWN)}
-        return Features(row=self.row, col=self.col, group=self.group, bin=self.member_bin[:, number], **values)
-
-
-@dataclass(frozen=True)
-class StackedRecipe(Recipe):
-    """Each member of a stack has a range of the draws in every table."""
-
-    member_first: np.ndarray  # int64 (members + 1,): the first draw of each
-    member_settings: np.ndarray  # (members,): its own `settings`
+def _always_present(kind: type[Arrays]) -> list[str]:
+    return [field.name for field in fields(kind) if field.default is not None]
 
 
 # Numba takes named tuples, but not dataclasses.
-FeatureArrays = namedtuple("FeatureArrays", [field.name for field in fields(Features)])  # type: ignore[misc]
-RecipeArrays = namedtuple("RecipeArrays", [field.name for field in fields(Recipe)])  # type: ignore[misc]
+FeatureArrays = namedtuple("FeatureArrays", _always_present(Features))  # type: ignore[misc]
+RecipeArrays = namedtuple("RecipeArrays", _always_present(Recipe))  # type: ignore[misc]

@@ -30,11 +30,17 @@ MOST_VALUES = 10_000_000  # clusters × draws that are in memory at once
 
 
 def fit_households(
-    prepared: Prepared, counted_by_cluster: np.ndarray, counted_by_draw: np.ndarray, *, uses_exposure: bool, seed: int
+    prepared: Prepared,
+    pairs: np.ndarray,
+    counted_by_cluster: np.ndarray,
+    counted_by_draw: np.ndarray,
+    *,
+    uses_exposure: bool,
+    seed: int,
 ) -> Households:
-    """Rates for the cells of `prepared`, followed by its squares.
+    """Rates for (groups, 2) `pairs` of a type and a region, and the exposure of `prepared.cells`.
 
-    Both arrays are means of `Adjustments.counted`: the people counted for each person at the fit's reference date.
+    The next two arrays are means of `Adjustments.counted`: the people counted for each person at the fit's date.
     """
     labels, cells, n_draws = prepared.labels, prepared.cells, len(counted_by_draw)
     assert cells is not None
@@ -45,12 +51,9 @@ def fit_households(
     data = _Data.of(clusters, exposure * counted_by_cluster[used] / counted_by_cluster.mean())
 
     places = NestedPlaces.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
-    # The rates have the rows of a recipe: the groups on the map, and then each region's people off it. Those have no
-    # exposure, and the households of the settlement type with most cells.
-    on_map, off_map = Groups.occupied(prepared), np.arange(len(labels.regions) if prepared.unsettled else 0)
-    types = np.append(on_map.types, np.full(len(off_map), np.bincount(cells.type).argmax()))
-    regions, surveyed = np.append(on_map.regions, off_map), clusters[["type", "region"]].to_numpy().T
-    groups = on_map.including(types, regions).including(*surveyed)
+    types, regions = prepared.resident_types(pairs[:, 0]), pairs[:, 1]
+    surveyed = clusters[["type", "region"]].to_numpy().T
+    groups = Groups.occupied(prepared).including(types, regions).including(*surveyed)
     group, (keys, typical) = groups.of(*surveyed), _group_terms(groups)
     blocks = [pd.factorize(code)[0] for code in places.codes[1:]]
     model = RandomIntercepts([key[group] for key in keys] + blocks, [code.max() + 1 for code in keys + blocks])
@@ -69,17 +72,12 @@ def fit_households(
     batch = max(1, MOST_VALUES // len(clusters))
     rate = np.hstack([draw_rates(min(batch, n_draws - done)) for done in range(0, n_draws, batch)])
     rate = rate[groups.of(types, regions)]
-    per_person, per_exposure = weight * rate, (1 - weight) * rate / counted_by_draw
-    per_person[len(on_map) :], per_exposure[len(on_map) :] = rate[len(on_map) :], 0
-    place_people = places.size[unit_codes(labels, len(labels.levels))[types, regions]]
-    in_cells = cells.exposure * density[cells.type]
-    if prepared.unsettled:
-        in_cells = np.append(in_cells, np.zeros(len(prepared.unsettled.squares.row)))
+    of_people = np.where(types == pairs[:, 0], weight, 1)[:, None]  # squares have no exposure to follow
     return Households(
-        per_person=per_person.astype(np.float32),
-        per_exposure=per_exposure.astype(np.float32),
-        exposure=in_cells.astype(np.float32),
-        place_people=place_people,
+        per_person=(of_people * rate).astype(np.float32),
+        per_exposure=((1 - of_people) * rate / counted_by_draw).astype(np.float32),
+        exposure=(cells.exposure * density[cells.type]).astype(np.float32),
+        place_people=places.size[unit_codes(labels, len(labels.levels))[types, regions]],
         place_variance=np.append(variance[-2], variance[len(keys) : -2]),
         count_variance=np.array(variance[-1]),
     )

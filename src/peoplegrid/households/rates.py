@@ -31,11 +31,6 @@ class Households(Arrays):
     place_variance: np.ndarray  # (scales,): the relative variance of households between such places
     count_variance: np.ndarray  # (): that of the households that a number of people form, times those households
 
-    def of_groups(self, group: np.ndarray) -> Self:
-        """The rates whose groups are these, in this order."""
-        tables = {name: getattr(self, name)[group] for name in ("per_person", "per_exposure", "place_people")}
-        return replace(self, **tables)
-
     def grown(self, factor: np.ndarray) -> Self:
         """After the people of each group have grown by a (groups, draws) factor. Households keep their size."""
         return replace(self, per_exposure=(self.per_exposure * factor).astype(np.float32))

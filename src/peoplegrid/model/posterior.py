@@ -1,8 +1,6 @@
 """A fit as prediction needs it. Both presets take this form."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self, TypeVar
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from peoplegrid.prepare.prepared import Cells, DisplacedPieces, Pieces
 # than a straight line through their villages would say, and those places hold many people but few clusters.
 STEEPER_IN_CITIES = 0.5
 NEVER = -9.0  # the probit of what does not happen
-Part = TypeVar("Part", bound=Arrays)
 
 
 @dataclass(frozen=True)
@@ -81,29 +78,10 @@ class OffMapDraws(Arrays):
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Posterior(Arrays):
     regressors: Regressors
     constants: Constants
     draws: PosteriorDraws
     vacancy_regressors: Regressors | None = None  # those that explain vacancy alone
     off_map_regressors: Regressors | None = None
     off_map: OffMapDraws | None = None
-
-    def save(self, folder: Path) -> None:
-        for name, part in vars(self).items():
-            if part is not None:
-                part.save(folder / name)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        def optional(kind: type[Part], name: str) -> Part | None:
-            return kind.load(folder / name) if (folder / name).is_dir() else None
-
-        return cls(
-            regressors=Regressors.load(folder / "regressors"),
-            constants=Constants.load(folder / "constants"),
-            draws=PosteriorDraws.load(folder / "draws"),
-            vacancy_regressors=optional(Regressors, "vacancy_regressors"),
-            off_map_regressors=optional(Regressors, "off_map_regressors"),
-            off_map=optional(OffMapDraws, "off_map"),
-        )

@@ -40,13 +40,8 @@ class OwnPyramid:
 
     def __init__(self, zone: DrawnZone, carried: Carried, drift: ZoneDrift | None) -> None:
         assert carried.shares is not None
-        self.zone, self.carried, self.drift, self.asked, self.shares = (
-            zone,
-            carried,
-            drift,
-            carried.asked,
-            carried.shares,
-        )
+        self.zone, self.carried, self.drift = zone, carried, drift
+        self.asked, self.shares = carried.asked, carried.shares
         self.departure = self.shares.departure(zone.group, carried.people, zone.seed)
 
     def divide(self, count: np.ndarray, date: int) -> np.ndarray:

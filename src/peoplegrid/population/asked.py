@@ -46,6 +46,11 @@ class Asked:
         return self.n_groups * self.n_dates
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the one row is everyone, in results that have no date."""
+        return not (self.years or self.n_groups > 1 or self.needs_ages or self.derived)
+
+    @property
     def needs_ages(self) -> bool:
         return self.slices is not None or bool(self.is_births.any())
 

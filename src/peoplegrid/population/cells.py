@@ -3,17 +3,18 @@
 import numpy as np
 
 from peoplegrid.forecast.drift import AgeDrift, Values, heavy_tailed, mean_one, noise_of_places
+from peoplegrid.population.counts import Headcount
 from peoplegrid.population.plan import Plan
 
 
 def cell_drift_variance(plan: Plan, people: np.ndarray) -> np.ndarray:
-    """That of the log people of cells with these means. Count noise is drawn after it."""
+    """That of the log of `drift_factors`, for intervals that come from moments and not from draws."""
     if plan.forecast is None or plan.drift is None:
         return np.zeros((), np.float32)
     return np.square(plan.drift.sd(people, plan.forecast.target - plan.forecast.surveyed), dtype=np.float32)
 
 
-def drifted(
+def drift_factors(
     plan: Plan,
     people: np.ndarray,
     keys: np.ndarray,
@@ -21,16 +22,23 @@ def drifted(
     counted_after: Values = 0,
     dates: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(places, draws) counts, with the drift of places of their size until `dates`, or else until the map's date.
+    """(places, draws or 1): the drift of places with these mean `people` until `dates`, or else until the map's date.
 
-    `pinned` and `counted_after` are as in `Headcount`.
+    `keys` select each place's noise. `pinned` and `counted_after` are as in `Headcount`.
     """
     if plan.forecast is None or plan.drift is None:
-        return people
+        return np.ones((len(people), 1), np.float32)
     years = (plan.forecast.target if dates is None else dates) - plan.forecast.surveyed
-    sd = plan.drift.sd(people.mean(axis=1), years, pinned, counted_after)
-    factor = mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
-    return np.asarray(np.rint(people * factor), np.int64)
+    sd = plan.drift.sd(people, years, pinned, counted_after)
+    return mean_one(sd[:, None] * heavy_tailed(noise_of_places(plan.recipe.bank, keys.astype(np.int64))))
+
+
+def drifted(plan: Plan, drawn: Headcount, keys: np.ndarray) -> np.ndarray:
+    """The (places, draws) counts, with their drift until the map's date."""
+    if plan.drift is None:
+        return drawn.people
+    factor = drift_factors(plan, drawn.people.mean(axis=1), keys, drawn.pinned, drawn.counted_after)
+    return np.rint(drawn.people * factor).astype(np.int64)
 
 
 def group_shares(plan: Plan, groups: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -6,7 +6,7 @@ cells, and the zone's counts are dealt among the classes, so that they add up to
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -45,13 +45,16 @@ class Crossing:
         )
 
 
-@dataclass(frozen=True)
-class PerPerson:
+class PerPerson(NamedTuple):
     """What goes with sums of weights. The first axes are those of the sums."""
 
     draws: np.ndarray  # the mean weight of the people who have one
     with_data: np.ndarray  # the mean number of those
     no_data: np.ndarray  # that of the others
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "PerPerson":
+        return cls(np.full(shape, np.nan), np.zeros(shape[:-1]), np.zeros(shape[:-1]))
 
 
 class Crossed:
@@ -83,51 +86,51 @@ class Crossed:
 
     def split(self, zone: DrawnZone, own: slice, whole: Rows) -> Rows:
         """The rows of each class of a zone, with the class as first axis. `own` is its parts, and `whole` its rows."""
-        expected, people, off_map = (np.zeros((len(self.expected), *column.shape)) for column in whole)
+        expected, people = np.zeros((2, len(self.expected), *whole.people.shape))
         totals, shares = self.expected[:, own].sum(axis=1), self.quantities[:, AREA, self._entries(own)]
         present = np.flatnonzero(totals.any(axis=1))
         if len(present) < 2:
-            expected[present], people[present], off_map[present] = whole
-            return expected, people, off_map
-        counts = deal(zone.people, totals[present], np.random.default_rng([*zone.seed, STREAM]))
+            expected[present], people[present] = whole
+            return Rows(expected, people)
+        counts = multinomial(zone.people, totals[present], np.random.default_rng([*zone.seed, STREAM]))
         for nth, c in enumerate(present.tolist()):
             piece = replace(zone, expected=self.expected[c, own], people=counts[nth], weight=zone.weight * shares[c])
             piece = replace(piece, seed=[*zone.seed, nth, STREAM], pinned=zone.pinned * totals[c].sum() / totals.sum())
-            expected[c], people[c], off_map[c] = self.divide(piece)
-        expected *= whole[0] / np.maximum(expected.sum(axis=0), TINY)
+            expected[c], people[c] = self.divide(piece)
+        expected *= whole.expected / np.maximum(expected.sum(axis=0), TINY)
         # Each class has divided its people among groups with noise of its own, and so has the zone.
-        for row in np.flatnonzero((people.sum(axis=0) != whole[1]).any(axis=1)):
+        for row in np.flatnonzero((people.sum(axis=0) != whole.people).any(axis=1)):
             rng = np.random.default_rng([*zone.seed, 1, STREAM])
-            people[present, row] = meet(people[present, row], whole[1][row], expected[present, row], rng)
-        return expected, people, off_map
+            people[present, row] = meet(people[present, row], whole.people[row], expected[present, row], rng)
+        return Rows(expected, people)
 
     def weigh(self, zone: DrawnZone, own: slice, whole: Rows, by_class: Rows) -> tuple[Rows, PerPerson]:
         """The rows of `split` as sums of people's weights, which again add up to those of the zone."""
-        expected, people, off_map = (np.zeros_like(column) for column in by_class)
-        per_person = PerPerson(np.full_like(people, np.nan), np.zeros_like(off_map), np.zeros_like(off_map))
-        present = np.flatnonzero(by_class[0].any(axis=(1, 2)))
+        expected, people = np.zeros((2, *by_class.people.shape))
+        per_person = PerPerson.empty(people.shape)
+        present = np.flatnonzero(by_class.expected.any(axis=(1, 2)))
         for nth, c in enumerate(present.tolist()):
-            rows = by_class[0][c], by_class[1][c], by_class[2][c]
-            (expected[c], people[c], off_map[c]), found = self._weigh(zone, own, rows, slice(c, c + 1), nth)
-            per_person.draws[c], per_person.with_data[c], per_person.no_data[c] = vars(found).values()
+            rows = Rows(by_class.expected[c], by_class.people[c])
+            (expected[c], people[c]), found = self._weigh(zone, own, rows, slice(c, c + 1), nth)
+            per_person.draws[c], per_person.with_data[c], per_person.no_data[c] = found
         if len(present) > 1:
-            total = self._weigh(zone, own, whole, slice(None), 0)[0][1]
+            total = self._weigh(zone, own, whole, slice(None), 0)[0].people
             odds = np.where(people.any(axis=0), people, expected)
             people = odds * (total / np.maximum(odds.sum(axis=0), TINY))
-        return (expected, people, off_map), per_person
+        return Rows(expected, people), per_person
 
     def _weigh(self, zone: DrawnZone, own: slice, rows: Rows, classes: slice, nth: int) -> tuple[Rows, PerPerson]:
         """For some classes together: the number of people who have a weight, times their mean weight."""
         quantities = self.quantities[classes, :, self._entries(own)].sum(axis=0, dtype=float)
 
-        def rows_of(by_class: np.ndarray, quantity: int) -> Rows:
+        def expected_of(by_class: np.ndarray, quantity: int) -> np.ndarray:
             by_part = by_class[classes, own].sum(axis=0)
             if not by_part.any():
-                return np.zeros_like(rows[0]), np.zeros_like(rows[1]), np.zeros_like(rows[2])
-            return self.divide(replace(zone, expected=by_part, weight=zone.weight * quantities[quantity]))
+                return np.zeros_like(rows.expected)
+            return self.divide(replace(zone, expected=by_part, weight=zone.weight * quantities[quantity])).expected
 
-        (weighted, _, off_map), lacking = rows_of(self.weighted, WEIGHT), rows_of(self.unweighted, UNWEIGHTED)[0]
-        expected, people, sums = rows[0], rows[1].copy(), quantities @ self.people[self._entries(own)]
+        weighted, lacking = expected_of(self.weighted, WEIGHT), expected_of(self.unweighted, UNWEIGHTED)
+        expected, people, sums = rows.expected, rows.people.copy(), quantities @ self.people[self._entries(own)]
         known = sums[AREA] - sums[UNWEIGHTED]
         having = np.maximum(expected - lacking, 0) * (known > 1e-6 * sums[AREA])
         mean, square = sums[[WEIGHT, SQUARED_WEIGHT]] / max(known, TINY) * having.any()
@@ -136,19 +139,19 @@ class Crossed:
         for row in range(len(people)):
             rng = np.random.default_rng([*zone.seed, nth, 2, STREAM])
             if lacking[row].any():
-                people[row] = deal(people[row], np.array([having[row], lacking[row]]), rng)[0]
+                people[row] = multinomial(people[row], np.array([having[row], lacking[row]]), rng)[0]
             if square - mean**2 > 1e-6 * square:
                 evenness = mean * (largest - mean) / (square - mean**2)
                 per_person[row] = largest * _mean_of(people[row], per_person[row] / largest, evenness, rng)
         draws = np.where(having > 0, per_person, np.nan)
         found = PerPerson(draws, having.mean(axis=1), (expected - having).mean(axis=1))
-        return (weighted, people * per_person, off_map), found
+        return Rows(weighted, people * per_person), found
 
     def _entries(self, own: slice) -> slice:
         return slice(self.first[own.start], self.first[own.stop])
 
 
-def deal(people: np.ndarray, odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def multinomial(people: np.ndarray, odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each draw, a multinomial division of `people` by the (classes, draws) `odds`."""
     left, dealt = np.rint(people).astype(np.int64), np.empty(odds.shape, np.int64)
     remaining_odds = np.cumsum(odds[::-1], axis=0)[::-1]
@@ -166,7 +169,7 @@ def meet(people: np.ndarray, total: np.ndarray, odds: np.ndarray, rng: np.random
     """
     people, total = np.rint(people).astype(np.int64), np.rint(total).astype(np.int64)
     others = people.sum(axis=0)
-    added, surplus = deal(np.maximum(total - others, 0), odds, rng), np.maximum(others - total, 0)
+    added, surplus = multinomial(np.maximum(total - others, 0), odds, rng), np.maximum(others - total, 0)
     for number in range(len(people)):
         others = others - people[number]
         removed = rng.hypergeometric(people[number], others, surplus)

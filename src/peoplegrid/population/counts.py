@@ -1,7 +1,7 @@
 """The people in any weighted cells, at the map's date. `known.py` wraps these draws where totals are known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +24,10 @@ class Places:
     def of(cls, sets: Selection, seeds: Sequence[Sequence[int]]) -> Self:
         """Each set as a place of one part."""
         return cls(sets, np.arange(len(sets) + 1), seeds)
+
+    @property
+    def place_of_part(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.seeds)), np.diff(self.first_part))
 
 
 class Headcount(NamedTuple):
@@ -50,6 +54,4 @@ class Modelled:
 
     def expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
         """The expected people of the parts, if those of each entry of `places.parts` count so many times."""
-        parts, kept = places.parts, np.flatnonzero(times)
-        first = np.searchsorted(kept, parts.first)
-        return self.plan.expected(Selection(parts.cell[kept], parts.weight[kept] * times[kept], first))
+        return self.plan.expected(replace(places.parts, weight=places.parts.weight * times).entries(times != 0))

@@ -23,7 +23,6 @@ class Base(NamedTuple):
 
     expected: np.ndarray  # (draws,)
     people: np.ndarray  # (draws,), with drift and count noise
-    off_map: float  # the mean of those who live off the settlement map
     growth: np.ndarray  # (parts, draws or 1): of everyone in each part of the zone, since the map's date
     drift: np.ndarray  # (draws,): the factor on everyone
 
@@ -33,8 +32,8 @@ class Derived(ABC):
     group = "all"  # the age-sex group that it follows
 
     @abstractmethod
-    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
-        """Its expected number and its number, each (draws,), and the mean number off the settlement map."""
+    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray]:
+        """Its expected number and its number, each (draws,)."""
 
 
 class Mapped(Derived):
@@ -53,13 +52,11 @@ class _Households(Mapped):
     def __init__(self, rates: Households) -> None:
         self.rates = rates
 
-    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray, float]:
+    def in_zone(self, store: Predicted, zone: DrawnZone, base: Base) -> tuple[np.ndarray, np.ndarray]:
         """Households keep their size, so those that follow exposure grow as people do."""
         usable = self.rates.usable_exposure(zone.cell, store.mean[zone.cell])
         exposure = np.add.reduceat(zone.weight * usable, zone.first)[:, None] * base.growth
-        by_part = zone.expected * base.growth
-        off_map = (self.per_person(zone.group) * by_part)[zone.is_off_map].sum(axis=0).mean()
-        return *self.rates.draw(zone.group, by_part, exposure, base.people, zone.seed, base.drift), off_map
+        return self.rates.draw(zone.group, zone.expected * base.growth, exposure, base.people, zone.seed, base.drift)
 
     def per_person(self, groups: np.ndarray) -> np.ndarray:
         return np.asarray(self.rates.per_person[groups])

@@ -10,7 +10,7 @@ import shapely
 from peoplegrid.draws.generator import Selection
 from peoplegrid.geo.windows import ranges
 from peoplegrid.population.counts import Headcount, Modelled, Places
-from peoplegrid.population.overlay import Overlay, cut, some_sets
+from peoplegrid.population.overlay import Overlay, cut
 from peoplegrid.population.plan import Membership, Plan
 
 STEP = 500  # pairs of a zone and an area whose draws are in memory at once
@@ -92,6 +92,8 @@ class UnderKnownTotals(Modelled):
         return self._draw(self._overlay(places), len(places.parts), places.seeds)
 
     def expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
+        if not times.any():
+            return super().expected_times(places, times)
         return self._draw(self._overlay(places, times), len(places.parts), places.seeds).expected
 
     def _overlay(self, places: Places, times: np.ndarray | None = None) -> Overlay:
@@ -101,8 +103,7 @@ class UnderKnownTotals(Modelled):
         members, weight = self.members, parts.weight if times is None else parts.weight * times
         which, entry = ranges(members.first[parts.cell], members.first[parts.cell + 1])
         part, area, share = parts.owner[which], members.area[entry], members.share[entry] * weight[which]
-        place = np.searchsorted(places.first_part, part, "right") - 1
-        return Overlay.of(place, area, part, parts.cell[which], share, np.zeros(len(area), bool))
+        return Overlay.of(places.place_of_part[part], area, part, parts.cell[which], share, np.zeros(len(area), bool))
 
     def _draw(self, overlay: Overlay, n_parts: int, seeds: Sequence[Sequence[int]]) -> Headcount:
         draws = self.plan.recipe.n_draws
@@ -112,7 +113,7 @@ class UnderKnownTotals(Modelled):
         pairs = overlay.first_of_pair
         for at in range(0, len(pairs) - 1, STEP):
             edges = pairs[at : at + STEP + 1].tolist()
-            selection = some_sets(overlay.selection, edges[0], edges[-1])
+            selection = overlay.selection.sets(slice(edges[0], edges[-1]))
             raw, capacities = self.plan.expected(selection), capacity(self.plan, selection)
             for start, stop in itertools.pairwise(edges):
                 zone, own = int(overlay.zone[start]), slice(start - edges[0], stop - edges[0])

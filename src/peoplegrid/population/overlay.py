@@ -48,11 +48,6 @@ class Overlay:
         return _changes(self.zone, self.area)
 
 
-def some_sets(selection: Selection, start: int, stop: int) -> Selection:
-    first = selection.first[start : stop + 1]
-    return Selection(selection.cell[first[0] : first[-1]], selection.weight[first[0] : first[-1]], first - first[0])
-
-
 def _changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.append(np.flatnonzero(np.diff(one, prepend=-1) | np.diff(other, prepend=-1)), len(one))
 

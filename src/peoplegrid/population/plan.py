@@ -4,9 +4,9 @@ Where people live off the settlement map, squares of unsettled land follow the s
 A square is generated and added up like a cell, and a zone's weight on it is the zone's share of its unsettled land.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -164,6 +164,16 @@ class Plan:
         """What the draws are numbers of: people, or households if the survey counted only those."""
         return str(self.labels.get("counted", PEOPLE))
 
+    def grown(self, factor: np.ndarray) -> Self:
+        """With the people of each group of cells multiplied by a (groups, draws) factor."""
+        recipe = replace(self.recipe, group_level=(self.recipe.group_level + np.log(factor)).astype(np.float32))
+        return replace(self, recipe=recipe, households=self.households and self.households.grown(factor))
+
+    def rescaled(self, log_multiplier: np.ndarray) -> Self:
+        """With the people of each cell multiplied, as known totals do."""
+        cells = replace(self.cells, offset=self.cells.offset + log_multiplier.astype(np.float32))
+        return replace(self, cells=cells, households=self.households and self.households.rescaled(log_multiplier))
+
     def select(self, shapes: np.ndarray, runs: Runs | None = None) -> Selection:
         """The cells and squares in each shape, weighted by its share of their people. `runs` is its cover, if known."""
         found = self.locate(cover(self.grid, shapes) if runs is None else runs, len(shapes))
@@ -173,8 +183,7 @@ class Plan:
         key = self.cells.row[found.cell[cut]].astype(np.int64) * self.grid.width + self.cells.col[found.cell[cut]]
         owner = np.searchsorted(found.first, cut, "right") - 1
         found.weight[cut] = self.coast.shares(self.grid, shapes, owner, key, found.weight[cut])
-        kept = np.flatnonzero(found.weight)
-        return Selection(found.cell[kept], found.weight[kept], np.searchsorted(kept, found.first))
+        return found.entries(found.weight != 0)
 
     def locate(self, runs: Runs, n_sets: int) -> Selection:
         """The settled cells and then the squares in each owner's runs, weighted by its share of their area."""

@@ -1,12 +1,19 @@
 """One zone's draws, as dates, ages, derived quantities and classes take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 STREAM = 0xDA7E  # ends every seed that divides a zone, so that no draw of people shares its random numbers
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # expected people and people, (rows, draws); mean people off the map
+
+
+class Rows(NamedTuple):
+    """Draws of a zone. The draw is the last axis."""
+
+    expected: np.ndarray
+    people: np.ndarray  # with drift and count noise
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,6 @@ class DrawnZone:
     """One zone at the map's date, in parts whose people divide alike. It has at least one part."""
 
     group: np.ndarray  # (parts,): the store's group of cells
-    is_off_map: np.ndarray  # bool (parts,)
     expected: np.ndarray  # (parts, draws)
     people: np.ndarray  # (draws,): of the whole zone, with count noise
     cell: np.ndarray  # the zone's cells, part after part
@@ -23,6 +29,13 @@ class DrawnZone:
     seed: Sequence[int]
     pinned: float  # this and the next are as in `Headcount`
     counted_after: float
+
+    def only(self, parts: np.ndarray) -> Self:
+        """The parts that a mask selects. They have expected people, but no count of their own."""
+        sizes = np.diff(self.first, append=len(self.cell))
+        cells, first = np.repeat(parts, sizes), np.cumsum(sizes[parts]) - sizes[parts]
+        kept = replace(self, group=self.group[parts], expected=self.expected[parts], people=0 * self.people)
+        return replace(kept, cell=self.cell[cells], weight=self.weight[cells], first=first)
 
     def rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, stream, STREAM])

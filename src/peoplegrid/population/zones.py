@@ -22,14 +22,14 @@ from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.language import stored
 from peoplegrid.population.asked import Asked, ask, dates_of, describe
 from peoplegrid.population.classes import Crossed, Crossing, PerPerson
-from peoplegrid.population.counts import Places
+from peoplegrid.population.counts import Headcount, Places
 from peoplegrid.population.dates import Drifts
 from peoplegrid.population.derived import mapped_quantities
 from peoplegrid.population.division import divide
 from peoplegrid.population.known import counts_of
 from peoplegrid.population.overlay import SMALL
 from peoplegrid.population.predicted import Predicted
-from peoplegrid.population.zone import DrawnZone
+from peoplegrid.population.zone import DrawnZone, Rows
 from peoplegrid.prepare.prepared import Labels
 
 T = TypeVar("T")
@@ -130,60 +130,67 @@ class Population:
         store, areas = self.store, all_areas[chunk]
         runs = cover(store.grid, areas)
         selection = store.select(areas, runs)
-        mapped = self._mapped_share(areas, runs)
         parts, first_part = self._split(selection)
-        cell_group = store.cells.group[parts.cell[parts.first[:-1]]]  # of each part's first cell
-        is_off_map = parts.cell[parts.first[:-1]] >= store.n_settled
         places = Places(parts, first_part, self._seeds(areas, selection), areas)
-        counted = self._counts.draw(places)
-        by_part = counted.expected
-        zone_of_part = np.repeat(np.arange(len(areas)), np.diff(first_part))
-        rows_of, crossed, per_person = partial(divide, store, self._drifts, asked), None, None
-        shape = (len(areas), asked.n_rows * (len(crossing.classes) if crossing else 1), store.recipe.n_draws)
-        if crossing:
-            quantities = crossing.under(parts, chunk.start + zone_of_part)
-            expected_times = partial(self._expected_times, places)
-            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_part, expected_times, rows_of)
-            if crossing.is_weighted:
-                per_person = PerPerson(np.full(shape, np.nan), np.zeros(shape[:2]), np.zeros(shape[:2]))
-        expected, people, off_map = np.zeros(shape), np.zeros(shape), np.zeros(shape[:2])
-        expected_off_map = np.zeros((len(areas), store.recipe.n_draws))
-        if is_off_map.any():
-            for part in np.flatnonzero(is_off_map).tolist():
-                expected_off_map[zone_of_part[part]] += by_part[part]
-        for zone in np.flatnonzero(np.diff(first_part)).tolist():
-            own = slice(first_part[zone], first_part[zone + 1])
-            cells_of = slice(parts.first[own.start], parts.first[own.stop])
-            one = DrawnZone(
-                group=cell_group[own],
-                is_off_map=is_off_map[own],
-                expected=by_part[own],
-                people=counted.people[zone],
-                cell=parts.cell[cells_of],
-                weight=parts.weight[cells_of],
-                first=parts.first[own] - cells_of.start,
-                seed=places.seeds[zone],
-                pinned=counted.pinned[zone],
-                counted_after=counted.counted_after[zone],
-            )
-            rows = whole = rows_of(one)
-            if crossed:
-                rows = crossed.split(one, own, whole)
-            if crossed and per_person:
-                rows, found = crossed.weigh(one, own, whole, rows)
-                _put(vars(per_person).values(), zone, vars(found).values())
-            _put((expected, people, off_map), zone, rows)
-        extrapolated = self._extrapolated_share(selection)
+        counted, zone_of_part = self._counts.draw(places), places.place_of_part
+        is_square = parts.cell[parts.first[:-1]] >= store.n_settled
+        expected_off_map = _by_zone(counted.expected[is_square], zone_of_part[is_square], len(areas))
+        if asked.is_plain and not crossing:  # there is nothing to divide, and all zones are done at once
+            expected = _by_zone(counted.expected, zone_of_part, len(areas))[:, None]
+            people, off_map = counted.people[:, None].astype(float), expected_off_map.mean(axis=1, keepdims=True)
+            per_person = None
+        else:
+            (expected, people), off_map, per_person = self._divided(places, counted, asked, crossing, chunk.start)
+        mapped, extrapolated = self._mapped_share(areas, runs), self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
-        expected[unknown] = people[unknown] = extrapolated[unknown] = off_map[unknown] = np.nan
-        expected_off_map[unknown] = np.nan
+        for array in (expected, people, extrapolated, off_map, expected_off_map):
+            array[unknown] = np.nan
         # Reprojection leaves slivers of a neighbour's settled cells in a zone, and they do not count.
-        settled = np.bincount(zone_of_part, _sums(parts.weight, parts) * ~is_off_map, len(areas))
+        settled = np.bincount(zone_of_part, _sums(parts.weight, parts) * ~is_square, len(areas))
         cells = np.bincount(runs.owner, runs.share * (runs.stop - runs.start), len(areas))
-        is_unsettled = (mapped > 0) & (settled <= SMALL * np.minimum(1, cells))
         remark = self._on_unvisited(selection)
-        remark[is_unsettled] = UNSETTLED
+        remark[(mapped > 0) & (settled <= SMALL * np.minimum(1, cells))] = UNSETTLED
         return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, remark, per_person)
+
+    def _divided(
+        self, places: Places, counted: Headcount, asked: Asked, crossing: Crossing | None, first_zone: int
+    ) -> tuple[Rows, np.ndarray, PerPerson | None]:
+        """Each zone's rows, the mean people off the map in each row, and `Drawn.per_person`."""
+        store, parts, rows_of = self.store, places.parts, partial(divide, self.store, self._drifts, asked)
+        shape = (len(places.seeds), asked.n_rows * (len(crossing.classes) if crossing else 1), store.recipe.n_draws)
+        divided, off_map = Rows(np.zeros(shape), np.zeros(shape)), np.zeros(shape[:2])
+        by_class, crossed, per_person = counted.expected[None], None, None
+        if crossing:
+            quantities, times = crossing.under(parts, first_zone + places.place_of_part), self._counts.expected_times
+            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_class[0], partial(times, places), rows_of)
+            by_class = crossed.weighted if crossing.is_weighted else crossed.expected
+            per_person = PerPerson.empty(shape) if crossing.is_weighted else None
+        for number in np.flatnonzero(np.diff(places.first_part)).tolist():
+            own = slice(*places.first_part[number : number + 2])
+            cells = slice(parts.first[own.start], parts.first[own.stop])
+            zone = DrawnZone(
+                group=store.cells.group[parts.cell[parts.first[own]]],
+                expected=counted.expected[own],
+                people=counted.people[number],
+                cell=parts.cell[cells],
+                weight=parts.weight[cells],
+                first=parts.first[own] - cells.start,
+                seed=places.seeds[number],
+                pinned=counted.pinned[number],
+                counted_after=counted.counted_after[number],
+            )
+            rows = whole = rows_of(zone)
+            if crossed:
+                rows = crossed.split(zone, own, whole)
+            if crossed and per_person:
+                rows, found = crossed.weigh(zone, own, whole, rows)
+                _put(per_person, number, found)
+            _put(divided, number, rows)
+            if (is_square := zone.cell[zone.first] >= store.n_settled).any():
+                squares = zone.only(is_square)
+                each = [divide(store, None, asked, replace(squares, expected=one[own][is_square])) for one in by_class]
+                off_map[number] = np.concatenate([rows.expected.mean(axis=1) for rows in each])
+        return divided, off_map, per_person
 
     def _on_unvisited(self, selection: Selection) -> np.ndarray:
         """For each zone, a remark if a hundredth of its people or more live where the survey did not go."""
@@ -205,11 +212,6 @@ class Population:
     @cached_property
     def _unvisited_of_group(self) -> np.ndarray:
         return Labels(**self.store.labels).among(self.store.unvisited)[self.store.groups[:, 1]]
-
-    def _expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
-        if not times.any():
-            return np.zeros((len(places.parts), self.store.recipe.n_draws))
-        return self._counts.expected_times(places, times)
 
     def _split(self, selection: Selection) -> tuple[Selection, np.ndarray]:
         """Each zone's cells in parts by `block_units`, with squares apart from settled cells; and its first part."""
@@ -270,6 +272,14 @@ def _put(arrays: Iterable[np.ndarray], zone: int, rows: Iterable[np.ndarray]) ->
     """Store a zone's rows, which may have the class as a first axis."""
     for array, own in zip(arrays, rows, strict=True):
         array[zone] = own.reshape(array.shape[1:])
+
+
+def _by_zone(by_part: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
+    """Sums of (parts, draws). This loop is several times as fast as `np.add.at`."""
+    sums = np.zeros((n_zones, by_part.shape[1]))
+    for number, draws in zip(zone.tolist(), by_part, strict=True):
+        sums[number] += draws
+    return sums
 
 
 def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:

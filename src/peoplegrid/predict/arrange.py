@@ -9,10 +9,9 @@ import pandas as pd
 
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.gradients import Gradients
-from peoplegrid.draws.recipe import Features, Recipe, SplitFeatures
+from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.geo.squares import square_keys
 from peoplegrid.geo.z_order import z_order
-from peoplegrid.households.rates import Households
 from peoplegrid.population.plan import Index, Plan, Squares, block_units
 from peoplegrid.predict.quantiles import quantile_table
 from peoplegrid.prepare.prepared import Cells, Prepared
@@ -27,38 +26,31 @@ def arranged(
     recipe: Recipe,
     extrapolated: np.ndarray,
     shares: Shares | None,
-    households: Households | None = None,
     gradients: Gradients | None = None,
     *,
-    is_dated: bool = False,
+    by_group: bool = False,
 ) -> Plan:
-    """Arrays of cells are in the order of `prepared.cells`, followed by the unsettled squares.
+    """Arrays of cells are in the order of `prepared.cells`, followed by any squares that the fit has people in.
 
-    A plan that `is_dated` is arranged for `with_forecast`.
+    `by_group` is as in `block_units`.
     """
     cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
     assert cells is not None and grid is not None and mapped is not None
-    unsettled, squares = prepared.unsettled, None
-    places = [cells, unsettled.squares] if unsettled else [cells]
+    unsettled, squares = prepared.unsettled if len(features.row) > len(cells.row) else None, None
     tract = np.zeros(len(features.group), int)
     if gradients:  # squares take the first node's number, and no tilt
         tract[: len(cells.row)] = gradients.tracts.of(cells.type, cells.region, cells.row, cells.col)
     group, example = _occupied_groups(features.group, tract)
-    occupied = features.group[example]
     groups = np.column_stack(
-        [np.concatenate([getattr(one, name) for one in places])[example] for name in ("type", "region")]
+        [np.concatenate([getattr(one, name) for one in prepared.places])[example] for name in ("type", "region")]
     )
-    features, recipe = replace(features, group=group), recipe.of_groups(occupied)
-    households = households and households.of_groups(occupied)
+    features, recipe = replace(features, group=group), recipe.of_groups(features.group[example])
     if shares is not None:
-        types, regions = groups.T
-        # People off the map have the ages of the settlement type with most cells.
-        types = np.where(types < len(prepared.labels.types), types, np.bincount(cells.type).argmax())
-        shares = shares.with_units(shares.unit(types, regions))
+        shares = shares.with_units(shares.unit(prepared.resident_types(groups[:, 0]), groups[:, 1]))
         if gradients:
             is_settled = example[:, None] < len(cells.row)
             shares = replace(shares, tilt=np.where(is_settled, gradients.tilt[tract[example]], np.float32(1)))
-    units = block_units(len(groups), shares, by_group=is_dated or households is not None)
+    units = block_units(len(groups), shares, by_group=by_group)
     unit = np.zeros_like(group) if units is None else units[group]
     order, block_first = _in_blocks(cells, unit[: len(cells.row)])
     by_row = np.argsort(cells.row[order].astype(np.int64) << 32 | cells.col[order]).astype(np.uint32)
@@ -74,7 +66,7 @@ def arranged(
         order = np.append(order, len(order) + square_order)
     with ThreadPoolExecutor(1) as beside:
         quantiles = beside.submit(quantile_table, recipe)
-        features = SplitFeatures.of(features.take(order), recipe, len(cells.row))
+        features = features.take(order).with_square_bins(recipe, len(cells.row))
     return Plan(
         name=name,
         grid=grid,
@@ -91,9 +83,15 @@ def arranged(
         square_side=unsettled.side if unsettled else 0,
         land=unsettled.land if unsettled else None,
         shares=shares,
-        households=households and replace(households, exposure=households.exposure[order]),
         quantile_table=quantiles.result(),
     )
+
+
+def in_stored_order(plan: Plan, cells: Cells, values: np.ndarray) -> np.ndarray:
+    """From a value for each of the settled `cells`, one for each row of the plan. Squares get zero."""
+    stored = np.zeros(len(plan.cells.row), values.dtype)
+    stored[plan.index.by_row] = values[np.argsort(cells.row.astype(np.int64) << 32 | cells.col)]
+    return stored
 
 
 def _occupied_groups(group: np.ndarray, tract: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -58,11 +58,8 @@ class Resampling:
     """
 
     def __init__(self, clusters: pd.DataFrame, slip: np.ndarray, n_draws: int, seed: int) -> None:
-        count, self.variance, self.visits = (
-            clusters["count"].to_numpy(float),
-            count_variance(clusters),
-            visits(clusters),
-        )
+        count = clusters["count"].to_numpy(float)
+        self.variance, self.visits = count_variance(clusters), visits(clusters)
         self.exposure_sd = np.broadcast_to(clusters.get("exposure_sd", 0.0), len(count))
         self.rng = secret_generator([seed, 3], count)
         self.weight, self.resampled = survey_weights(clusters), bootstrap_weights(clusters, n_draws, self.rng)

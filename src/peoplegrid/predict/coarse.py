@@ -54,7 +54,7 @@ def coarsen(
         own = held[numbers]
         zones = Selection(own.indices.astype(np.int64), own.data / plan.area(own.indices), own.indptr)
         drawn = counts.draw(Places.of(zones, [[plan.seed, 7, side, number] for number in numbers.tolist()]))
-        return draw_summaries(drawn.expected, drifted(plan, drawn.people, numbers, drawn.pinned, drawn.counted_after))
+        return draw_summaries(drawn.expected, drifted(plan, drawn, numbers))
 
     summaries = np.concatenate(on_threads(summarise, range(0, len(distinct), step), threads)).astype(np.float32)
     return replace(coarse, row=keys // grid.width, col=keys % grid.width), summaries[like], np.isin(keys, settled)

@@ -18,16 +18,15 @@ SAMPLE = 10_000  # cells
 
 def people_by_group(plan: Plan) -> np.ndarray:
     """Expected people, (groups, draws), under any known totals."""
-    order, n_groups = np.argsort(plan.cells.group, kind="stable"), len(plan.recipe.group_level)
-    groups = Selection.by_owner(plan.cells.group[order], order, np.ones(len(order)), n_groups)
-    return counts_of(plan).draw(Places.of(groups, [[0]] * n_groups)).expected
+    groups = Selection.by_code(plan.cells.group, len(plan.groups))
+    return counts_of(plan).draw(Places.of(groups, [[0]] * len(groups))).expected
 
 
 def _rough_people(plan: Plan) -> float:
     """To the nearest power of two, from a sample of the cells."""
     stride = len(plan.cells.row) // SAMPLE + 1
     cell = np.arange(0, len(plan.cells.row), stride)
-    sample = Selection(cell, np.full(len(cell), float(stride)), np.array([0, len(cell)]))
+    sample = Selection.together(cell, np.full(len(cell), float(stride)))
     return float(2 ** np.round(np.log2(draw_sums(plan.cells, plan.recipe, sample, noisy=False).mean() + 1)))
 
 
@@ -58,12 +57,6 @@ def with_forecast(plan: Plan, setup: Setup, yearly: np.ndarray, people: np.ndarr
         to_target=np.empty(0),
     )
     to_target = Outlook(shares, forecast, rates, seed, [projection.target]).growth(np.arange(len(area)), 0)
-    level, households = (plan.recipe.group_level + np.log(to_target)).astype(np.float32), plan.households
-    return replace(
-        plan,
-        recipe=replace(plan.recipe, group_level=level),
-        households=households and households.grown(to_target),
-        forecast=replace(forecast, to_target=to_target.astype(np.float32)),
-        drift=Scales.of(projection.local_sd, _rough_people(plan)),
-        rates=rates,
-    )
+    forecast = replace(forecast, to_target=to_target.astype(np.float32))
+    drift = Scales.of(projection.local_sd, _rough_people(plan))
+    return replace(plan.grown(to_target), forecast=forecast, drift=drift, rates=rates)

@@ -9,17 +9,15 @@ from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
 from peoplegrid.core.layout import MAIN, Layout
-from peoplegrid.core.threads import in_threads
-from peoplegrid.draws.recipe import IS_OFF_MAP, Features, Recipe
+from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.forecast.setup import Setup
-from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.population.plan import Plan
-from peoplegrid.predict.arrange import arranged
+from peoplegrid.predict.arrange import arranged, in_stored_order
 from peoplegrid.predict.calibration import unvisited_errors
 from peoplegrid.predict.dating import people_by_group, with_forecast
-from peoplegrid.predict.predictor import CHUNK, Predictor
+from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.predict.store import write_plan
 from peoplegrid.predict.totals.land import NO_LAND
@@ -28,7 +26,7 @@ from peoplegrid.prepare.prepared import Prepared
 
 @dataclass(frozen=True)
 class Applied:
-    """One variant's fit, applied to the settled cells and then to any squares of unsettled land."""
+    """One variant's fit, applied to the rows of `Prepared.places`."""
 
     features: Features
     recipe: Recipe
@@ -50,30 +48,17 @@ def _apply(
     config: Config, layout: Layout, prepared: Prepared, adjust: Adjustments, variant: str, threads: int
 ) -> Applied:
     posterior = Posterior.load(layout.model / "posterior" if variant == MAIN else layout.variants / variant)
-    cells, draws = prepared.cells, posterior.draws
-    assert cells is not None, "a run with no map has no plan"
-    # Not every preset has people off the map.
-    squares = prepared.unsettled.squares if prepared.unsettled and posterior.off_map else None
-    predictor = Predictor(posterior, adjust, [cells], config.seed, squares, threads)
+    predictor = Predictor.of_map(posterior, adjust, prepared, config.seed, threads)
     predictor.calibrate(prepared.survey, config.variants[variant])
     if prepared.unvisited and config.variants[variant].preset == "default":
         region, rng = prepared.labels.among(prepared.unvisited), np.random.default_rng([config.seed, 9])
         predictor.shift(unvisited_errors(region, predictor.recipe.n_draws, rng))
-    chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
-    features = Features.concatenate(list(in_threads(predictor.features, chunks, threads)))
+    features, extrapolated = predictor.mapped(prepared)
     if config.projection and config.projection.totals and not config.known_totals:
         features.offset[prepared.in_no_region] += np.log(NO_LAND)  # official totals are those of the regions
-    n_covariates = len(prepared.labels.covariates)
-    extrapolated = np.concatenate([posterior.regressors.outside(chunk, n_covariates) for chunk in chunks])
-    extrapolated |= ~posterior.constants.surveyed_type[cells.type]
-    if squares and posterior.off_map_regressors:
-        features = Features.concatenate([features, predictor.off_map_features(squares)])
-        extrapolated = np.append(extrapolated, posterior.off_map_regressors.outside(squares, n_covariates))
     if prepared.frame and prepared.grid:
-        extrapolated |= np.concatenate(
-            [prepared.frame.lacks(one.row, one.col, prepared.grid.width) for one in (cells, squares) if one]
-        )
-    return Applied(features, predictor.recipe, extrapolated, draws.source, draws.growth)
+        extrapolated |= prepared.frame.lacks(features.row, features.col, prepared.grid.width)
+    return Applied(features, predictor.recipe, extrapolated, posterior.draws.source, posterior.draws.growth)
 
 
 def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
@@ -94,13 +79,17 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
     fitted = _stacked(
         mixture, {name: _apply(config, layout, prepared, adjust, name, threads) for name in mixture.chosen}
     )
-    if not fitted.recipe.group_rows[:, IS_OFF_MAP].any():
-        prepared = replace(prepared, unsettled=None)
-    shares = Shares.load(layout.root / "age_sex") if config.age_sex is not None else None
-    households = _households(config, prepared, adjust, fitted) if "households" in prepared.survey.clusters else None
-    gradients = Gradients.open(layout.age_sex / "tracts") if shares else None
-    mapped = fitted.features, fitted.recipe, fitted.extrapolated
-    made = arranged(config.name, prepared, *mapped, shares, households, gradients, is_dated=bool(config.projection))
+    shares = Shares.load(layout.age_sex) if config.age_sex is not None else None
+    gradients = Gradients.load(layout.age_sex / "tilts") if shares and (layout.age_sex / "tilts").is_dir() else None
+    mapped, has_households = (
+        (fitted.features, fitted.recipe, fitted.extrapolated),
+        "households" in prepared.survey.clusters,
+    )
+    made = arranged(
+        config.name, prepared, *mapped, shares, gradients, by_group=has_households or bool(config.projection)
+    )
+    if has_households:
+        made = _with_households(made, config, prepared, adjust, fitted)
     coverage, growth = np.exp(fitted.source.sum(axis=0, dtype=float)), fitted.growth
     del fitted, mapped  # the plan has its own copy of the cells
     if config.projection:
@@ -111,7 +100,7 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
     write_plan(_with_known_totals(made, config, coverage) if config.known_totals else made, layout.plan)
 
 
-def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Households:
+def _with_households(made: Plan, config: Config, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Plan:
     from peoplegrid.households.fit import fit_households  # it needs SciPy's optimisers, which are slow to import
 
     clusters, tables = prepared.survey.clusters, (fitted.source, fitted.growth)
@@ -119,7 +108,9 @@ def _households(config: Config, prepared: Prepared, adjust: Adjustments, fitted:
     by_cluster = adjust.mean_counted(clusters, *tables)
     by_draw = adjust.counted(clusters.sample(min(len(clusters), 5000), random_state=0), *tables).mean(axis=0)
     # Exposure that the enumerators counted follows their households more closely than the map's does.
-    return fit_households(prepared, by_cluster, by_draw, uses_exposure=not config.exposure.column, seed=config.seed)
+    uses_exposure = not config.exposure.column
+    rates = fit_households(prepared, made.groups, by_cluster, by_draw, uses_exposure=uses_exposure, seed=config.seed)
+    return replace(made, households=replace(rates, exposure=in_stored_order(made, prepared.places[0], rates.exposure)))
 
 
 def _with_known_totals(made: Plan, config: Config, coverage: np.ndarray) -> Plan:

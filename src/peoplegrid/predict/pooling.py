@@ -48,5 +48,4 @@ def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
         pieces = replace(pieces, cluster=pool[pieces.cluster], share=pieces.share * weight[pieces.cluster])
         return pieces.take(np.argsort(pieces.cluster, kind="stable"))
 
-    unsettled = survey.unsettled and joined(survey.unsettled)
-    return Survey(sums.assign(id=sums.index), joined(pieces), unsettled), np.zeros(len(sums))
+    return replace(survey, pieces=pieces).regrouped(sums.assign(id=sums.index), joined), np.zeros(len(sums))

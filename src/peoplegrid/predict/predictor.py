@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import fields, replace
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from peoplegrid.model.weights import survey_weights, unmapped_share
 from peoplegrid.predict.calibration import Resampling, fit_power, off_map_share
 from peoplegrid.predict.effects import BinnedEffects
 from peoplegrid.predict.pooling import pooled
-from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Survey
+from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Prepared, Survey
 
 CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
@@ -40,14 +41,14 @@ class Predictor:
         self,
         posterior: Posterior,
         adjust: Adjustments,
-        targets: list[Cells],
+        targets: Cells,
         seed: int,
         squares: Cells | None = None,
         threads: int = 1,
     ) -> None:
         self.posterior, self.adjust, self.seed, self.threads = posterior, adjust, seed, threads
         constants, draws, off_map = posterior.constants, posterior.draws, posterior.off_map
-        self.sample = Cells.concatenate([_as_cells(sample_with_extremes(cells)) for cells in targets])
+        self.sample = _as_cells(sample_with_extremes(targets))
         self.effects = BinnedEffects(posterior.regressors, draws.effect, self.sample)
         self.width = max(len(posterior.regressors), len(posterior.off_map_regressors or ()))
         self.mean_level, self.log_cv = draws.level.mean(axis=1), draws.log_cv.mean(axis=1)
@@ -73,12 +74,32 @@ class Predictor:
         if off_map:
             assert posterior.off_map_regressors is not None and squares is not None
             self.square_sample = sample = sample_with_extremes(squares)
-            self.cell_weight = np.concatenate([_sample_weights(cells) for cells in targets])
-            self.square_weight = _sample_weights(squares)
+            self.cell_weight, self.square_weight = _sample_weights(targets), _sample_weights(squares)
             self.off_map_effects = BinnedEffects(posterior.off_map_regressors, off_map.effect, sample)
             self.recipe = self._with_off_map_groups(self.recipe, off_map)
             self.region_of_group = np.append(self.region_of_group, np.arange(len(off_map.level)))
         self.recipe = self.recipe.with_short_effects()
+
+    @classmethod
+    def of_map(cls, posterior: Posterior, adjust: Adjustments, prepared: Prepared, seed: int, threads: int = 1) -> Self:
+        cells, *squares = prepared.places
+        return cls(posterior, adjust, cells, seed, squares[0] if squares else None, threads)
+
+    @classmethod
+    def of_survey(cls, posterior: Posterior, adjust: Adjustments, survey: Survey, seed: int) -> Self:
+        return cls(posterior, adjust, survey.pieces, seed, survey.unsettled)
+
+    def mapped(self, prepared: Prepared) -> tuple[Features, np.ndarray]:
+        """The features of the settled cells and then of any squares, and which of them are unlike the survey."""
+        posterior, (cells, *squares), n_covariates = self.posterior, prepared.places, len(prepared.labels.covariates)
+        chunks = [cells.take(slice(first, first + CHUNK)) for first in range(0, len(cells.row), CHUNK)]
+        features = list(in_threads(self.features, chunks, self.threads))
+        is_new_type = ~posterior.constants.surveyed_type
+        unlike = [posterior.regressors.outside(chunk, n_covariates) | is_new_type[chunk.type] for chunk in chunks]
+        if posterior.off_map_regressors:
+            features.append(self.off_map_features(*squares))
+            unlike.append(posterior.off_map_regressors.outside(squares[0], n_covariates))
+        return Features.concatenate(features), np.concatenate(unlike)
 
     def _with_off_map_groups(self, recipe: Recipe, off_map: OffMapDraws) -> Recipe:
         emptiness = recipe.group_emptiness if self.has_vacancy else np.full_like(recipe.group_level, NEVER)
@@ -230,7 +251,7 @@ class Predictor:
             self.shift(np.log(surveyed / np.maximum(modelled, 1e-12)), off_map)
 
     def _total(self, features: Features, weight: np.ndarray) -> np.ndarray:
-        everything = Selection(np.arange(len(weight)), weight, np.array([0, len(weight)]))
+        everything = Selection.together(np.arange(len(weight)), weight)
         return np.asarray(draw_sums(features, self.recipe, everything, noisy=False)[0])
 
     def _fit_power(self, survey: Survey, count: np.ndarray) -> None:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from peoplegrid.draws.recipe import VARIANCE_ROW, Features, Recipe, StackedFeatures, StackedRecipe
+from peoplegrid.draws.recipe import VARIANCE_ROW, Features, Recipe
 from peoplegrid.model.lattice import field_and_lattice
 from peoplegrid.model.posterior import NEVER
 
@@ -49,7 +49,7 @@ class Mixture:
             key: self.mix({name: getattr(recipe, key) for name, recipe in recipes.items()})
             for key in first.arrays().keys() - Recipe.WITHOUT_DRAWS
         }
-        return StackedFeatures.of(base[0], list(features.values())), StackedRecipe(
+        return base[0].with_members(list(features.values())), Recipe(
             **first.arrays() | drawn | {"settings": base[1].settings},
             member_first=np.cumsum([0, *map(len, self.chosen.values())]),
             member_settings=np.array([recipe.settings for recipe in recipes.values()]),

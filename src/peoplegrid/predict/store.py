@@ -9,7 +9,7 @@ from typing import Any
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import Arrays, atomic, load_array, read_json, save_array, sha256_of, write_json
-from peoplegrid.draws.recipe import Features, Recipe, SplitFeatures, StackedFeatures, StackedRecipe
+from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.forecast.drift import Scales
 from peoplegrid.forecast.inputs import Forecast, Rates
 from peoplegrid.geo.coast import Coast
@@ -32,6 +32,10 @@ OPTIONAL: dict[str, type[Arrays]] = {
     "rates": Rates,
     "known": CountedAreas,
     "membership": Membership,
+}
+# The arrays that a part may lack, and the key of store.json that says that it has each.
+ANNOUNCED = {"square_bin": "square_bins"} | {
+    f"member_{name}": "members" for name in ("values", "bin", "first", "settings")
 }
 PLAN_ONLY = ("quantile_table.npy", "membership")
 
@@ -71,8 +75,8 @@ def write_plan(plan: Plan, folder: Path) -> None:
             "unvisited": plan.unvisited,
             "known_areas": plan.known and len(plan.known.count),
             "square_side": plan.square_side,
-            "square_bins": isinstance(plan.cells, SplitFeatures) and plan.cells.square_bin.shape[1],
-            "members": isinstance(plan.recipe, StackedRecipe) and len(plan.recipe.member_settings),
+            "square_bins": plan.cells.square_bin is not None and plan.cells.square_bin.shape[1],
+            "members": plan.recipe.member_settings is not None and len(plan.recipe.member_settings),
         }
         about |= {key: value for key, value in if_any.items() if value}
         about["parts"] = sorted(path.name for path in scratch.iterdir() if path.is_dir() and path.name not in PLAN_ONLY)
@@ -103,18 +107,17 @@ def _read_parts(folder: Path, about: dict[str, Any]) -> dict[str, Any]:
         arrays, about = converted(arrays, about)
 
     def part(kind: type[Arrays], name: str) -> Any:
-        return kind(**{field.name: arrays[f"{name}/{field.name}"] for field in fields(kind)})
+        present = [field.name for field in fields(kind) if field.default is not None or ANNOUNCED[field.name] in about]
+        return kind(**{field: arrays[f"{name}/{field}"] for field in present})
 
-    is_stack = "members" in about
-    features = StackedFeatures if is_stack else SplitFeatures if "square_bins" in about else Features
     parts = {
         "name": about["name"],
         "grid": Grid(**about["grid"]),
         "labels": about["labels"],
         "unvisited": about.get("unvisited", []),
         "square_side": about.get("square_side", 0),
-        "cells": part(features, "cells"),
-        "recipe": part(StackedRecipe if is_stack else Recipe, "recipe"),
+        "cells": part(Features, "cells"),
+        "recipe": part(Recipe, "recipe"),
         "groups": arrays["groups"],
         "index": part(Index, "index"),
         "mapped": part(Runs, "mapped"),

@@ -1,5 +1,6 @@
 """What the inputs become: settled cells and survey clusters on one grid. Later stages read nothing else."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -142,14 +143,14 @@ class Survey:
         counts = self.clusters["count"][self.clusters["exposure"] > 0]
         return bool((counts == 0).mean() >= EMPTY_SHARE)
 
+    def regrouped(self, clusters: pd.DataFrame, change: Callable[[Pieces], Pieces]) -> Self:
+        """With other clusters, whose pieces `change` makes from the present ones."""
+        return type(self)(clusters, change(self.pieces), self.unsettled and change(self.unsettled))
+
     def subset(self, keep: np.ndarray) -> Self:
         """The clusters that a boolean mask selects, or those with these numbers in this order."""
         chosen = np.arange(len(self.clusters))[keep]
-        return type(self)(
-            self.clusters.iloc[chosen].reset_index(drop=True),
-            self.pieces.of_clusters(chosen),
-            self.unsettled and self.unsettled.of_clusters(chosen),
-        )
+        return self.regrouped(self.clusters.iloc[chosen].reset_index(drop=True), lambda own: own.of_clusters(chosen))
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,16 @@ class Prepared:
     unvisited: list[list[str]] = field(default_factory=list)  # the paths of the regions that the survey did not visit
     doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
     response: list[dict[str, Any]] = field(default_factory=list)  # the rows of `response_by_stratum`
+
+    @property
+    def places(self) -> list[Cells]:
+        """Where the map may put people: the settled cells, and then any squares."""
+        return [one for one in (self.cells, self.unsettled and self.unsettled.squares) if one]
+
+    def resident_types(self, types: np.ndarray) -> np.ndarray:
+        """For types of `places`, those whose demography they have. Squares have that of the type with most cells."""
+        assert self.cells is not None
+        return np.where(types < len(self.labels.types), types, np.bincount(self.cells.type).argmax())
 
     def save(self, folder: Path) -> None:
         with atomic(folder) as scratch:

@@ -17,7 +17,7 @@ from peoplegrid.io.placing import misplaced, note_repairs, on_grid
 from peoplegrid.io.rasters import open_raster
 from peoplegrid.io.vectors import read_features, to_grid
 from peoplegrid.model.adjustments import adjustments
-from peoplegrid.predict.totals.refusals import refuse_dates_outside, refuse_too_many_factors, refuse_unsettled
+from peoplegrid.predict.totals.refusals import refuse_areas_without_cells, refuse_dates_outside, refuse_too_many_factors
 from peoplegrid.prepare.cells import scan
 from peoplegrid.prepare.counted_areas import counted_features, read_known_totals
 from peoplegrid.prepare.gather import Inputs, gather
@@ -157,7 +157,7 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
         if (land := unsettled_land(prepared)) and config.model.preset == "default":
             area, _, cells = land.under(cover(grid, areas.geometry.to_numpy()))
             settled = settled + np.bincount(area, cells, len(areas))
-        refuse_unsettled(areas, grid, settled)
+        refuse_areas_without_cells(areas, grid, settled)
 
 
 def _check_zones(zones: ZoneSource, grid: Grid | None, findings: Findings) -> None:

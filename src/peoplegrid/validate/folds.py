@@ -78,7 +78,7 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     design = make_design(config, model, prepared, training)
     with naming_the_fit(variant, f"the survey without {fold}, for validation"):
         posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
-    predictor = Predictor(posterior, design.adjust, [prepared.survey.pieces], config.seed, prepared.survey.unsettled)
+    predictor = Predictor.of_survey(posterior, design.adjust, prepared.survey, config.seed)
     predictor.calibrate(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:
         np.savez(file, expected=predictor.clusters(test).astype(np.float32))

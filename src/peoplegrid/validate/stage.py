@@ -135,7 +135,7 @@ def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: 
     for stage in ("prior", "posterior"):
         posterior = Posterior.load(layout.model / stage)
         posterior = replace(posterior, draws=replace(posterior.draws, slip=posterior.draws.slip[checked]))
-        predictor = Predictor(posterior, adjustments(config, prepared), [survey.pieces], config.seed, survey.unsettled)
+        predictor = Predictor.of_survey(posterior, adjustments(config, prepared), survey, config.seed)
         if stage == "posterior":
             predictor.calibrate(survey, config.model)
         simulated = simulate_counts(predictor.clusters(survey), count_variance(survey.clusters), rng)

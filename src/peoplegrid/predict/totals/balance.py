@@ -11,9 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.draws.generator import Selection
 from peoplegrid.population.known import capacity, room
-from peoplegrid.population.overlay import some_sets
 from peoplegrid.population.plan import Plan
 
 STEP = 2_000_000  # areas or cells × draws, in float64 at once
@@ -68,10 +67,6 @@ def _net_gain(transfers: sparse.sparray) -> np.ndarray:
     return np.asarray(transfers.sum(axis=1) - transfers.sum(axis=0))[:-1]
 
 
-def _subset(sets: Selection, keep: np.ndarray) -> Selection:
-    return Selection.by_owner(sets.owner[keep], sets.cell[keep], sets.weight[keep], len(sets))
-
-
 class _Cells:
     """The cells of the counted areas: those that an area has to itself, and those that it shares.
 
@@ -83,15 +78,15 @@ class _Cells:
         self, plan: Plan, inside: Selection, uncounted: np.ndarray, mean: np.ndarray, total: np.ndarray
     ) -> None:
         self.plan, self.total, self.n, self.n_cells = plan, total, len(inside), len(mean)
-        inside = _subset(inside, total.max(axis=1)[inside.owner] > 0)
+        inside = inside.entries(total.max(axis=1)[inside.owner] > 0)
         inhabited = np.bincount(inside.cell, inside.weight, len(mean)) + uncounted
         part = inside.weight / inhabited[inside.cell]
         is_shared = ~np.isin(inside.cell, inside.cell[part > WHOLE])
-        self.own, self.shared = _subset(inside, part > WHOLE), _subset(inside, is_shared)
+        self.own, self.shared = inside.entries(part > WHOLE), inside.entries(is_shared)
         self.own_mean = np.bincount(self.own.owner, self.own.weight * mean[self.own.cell], self.n)
         self.own_draws = np.zeros((self.n, plan.recipe.n_draws), np.float32)
         for some in steps(self.n, plan.recipe.n_draws) if len(self.shared.cell) else []:
-            self.own_draws[some] = draw_sums(plan.cells, plan.recipe, some_sets(self.own, some.start, some.stop))
+            self.own_draws[some] = plan.expected(self.own.sets(some))
         self.is_resolved = self.own_mean > EMPTY
 
         self.area, self.part = self.shared.owner, part[is_shared]
@@ -141,18 +136,18 @@ class _Cells:
 
     def measure(self, scale: np.ndarray, is_empty: np.ndarray) -> np.ndarray:
         """Each entry's mean people once the factors are applied, as `UnderKnownTotals` applies them."""
-        features, recipe = self.plan.cells, self.plan.recipe
+        plan, recipe = self.plan, self.plan.recipe
         weight = self.shared.weight * np.exp(self._shared_log_multiplier(scale))[self.cell]
         shared = Selection(self.shared.cell, weight, self.shared.first)
         people, to_spread = np.zeros(len(weight)), np.zeros(self.n)
         for some in steps(self.n, recipe.n_draws):
-            sets, first = some_sets(shared, some.start, some.stop), shared.first[some.start]
-            raw = self.own_draws[some] * np.exp(scale[some, None]) + draw_sums(features, recipe, sets)
+            sets, first = shared.sets(some), shared.first[some.start]
+            raw = self.own_draws[some] * np.exp(scale[some, None]) + plan.expected(sets)
             factor = factors(self.total[some], raw, is_empty[some])
             to_spread[some] = (self.total[some] * (factor == 0)).mean(axis=1)
             for entries in steps(len(sets.cell), recipe.n_draws):
-                each = Selection(sets.cell[entries], sets.weight[entries], np.arange(entries.stop - entries.start + 1))
-                scaled = draw_sums(features, recipe, each) * factor[self.area[first:][entries] - some.start]
+                each = Selection.each(sets.cell[entries], sets.weight[entries])
+                scaled = plan.expected(each) * factor[self.area[first:][entries] - some.start]
                 people[first:][entries] = scaled.mean(axis=1)
 
         space = weight * room(self.plan, shared.cell)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peoplegrid.draws.generator import Selection, draw_sums
+from peoplegrid.draws.generator import Selection
 from peoplegrid.forecast.outlook import Outlook
 from peoplegrid.population.plan import Plan
 
@@ -14,7 +14,7 @@ def growth_to_map(plan: Plan, areas: Selection, dates: np.ndarray) -> np.ndarray
     pairs, part = np.unique(areas.owner * len(to_target) + plan.cells.group[areas.cell], return_inverse=True)
     (area, group), order = np.divmod(pairs, len(to_target)), np.argsort(part, kind="stable")
     parts = Selection.by_owner(part[order], areas.cell[order], areas.weight[order], len(pairs))
-    on_map = draw_sums(plan.cells, plan.recipe, parts) + 1e-12  # an area that a draw leaves empty still grows
+    on_map = plan.expected(parts) + 1e-12  # an area that a draw leaves empty still grows
     outlook = Outlook(plan.shares, plan.forecast, plan.rates, plan.seed, distinct.tolist())
     when_counted = on_map.copy()
     for number, date in enumerate(distinct):

@@ -5,23 +5,21 @@ from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
-import shapely
 from scipy.special import log_ndtr, ndtri_exp
 
 from peoplegrid.config import Config
 from peoplegrid.core.findings import some
-from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
-from peoplegrid.draws.recipe import IS_OFF_MAP
+from peoplegrid.draws.generator import Selection, draw_sums_and_moments
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.packed import Packed
-from peoplegrid.population.cells import drifted
+from peoplegrid.population.cells import drift_factors
 from peoplegrid.population.known import capacity, room
-from peoplegrid.population.overlay import ROUNDING, THIN, some_sets
+from peoplegrid.population.overlay import ROUNDING
 from peoplegrid.population.plan import CountedAreas, Membership, Plan
 from peoplegrid.predict.totals.balance import balance, factors, steps
 from peoplegrid.predict.totals.carry import growth_to_map
-from peoplegrid.predict.totals.land import without_empty_land
-from peoplegrid.predict.totals.refusals import refuse_dates_outside, refuse_too_many_factors, refuse_unsettled
+from peoplegrid.predict.totals.land import is_only_margin, without_empty_land
+from peoplegrid.predict.totals.refusals import refuse_areas_without_cells, refuse_dates_outside, refuse_too_many_factors
 from peoplegrid.prepare.counted_areas import listed_shapes, read_known_totals
 
 log = logging.getLogger(__name__)
@@ -52,8 +50,8 @@ def constrained(plan: Plan, counted: gpd.GeoDataFrame, listed: np.ndarray, cover
         refuse_dates_outside(forecast.span, dates)
     is_carried = coverage is not None or bool(forecast and (dates != forecast.target).any())
     inside, rest = _divide(plan, shapes)
-    refuse_unsettled(counted, plan.grid, np.bincount(inside.owner, inside.weight * plan.area(inside.cell), n))
-    has_uncounted = bool((rest > ROUNDING).any()) and not _is_only_margin(plan, shapes, listed, rest)
+    refuse_areas_without_cells(counted, plan.grid, np.bincount(inside.owner, inside.weight * plan.area(inside.cell), n))
+    has_uncounted = bool((rest > ROUNDING).any()) and not is_only_margin(plan, shapes, listed, rest)
     is_empty = (count == 0) & (se == 0) & ~is_floor
     if plan.squares and (is_empty.any() or not has_uncounted):
         plan = without_empty_land(plan, shapes, is_empty, has_uncounted)
@@ -62,7 +60,7 @@ def constrained(plan: Plan, counted: gpd.GeoDataFrame, listed: np.ndarray, cover
     total = np.repeat(count[:, None], draws if se.any() or is_floor.any() or is_carried else 1, axis=1)
     mean, surprising = np.zeros(len(rest)), np.zeros(n, bool)
     for own in steps(n, draws):
-        sets = some_sets(inside, own.start, own.stop)
+        sets = inside.sets(own)
         raw, moments = draw_sums_and_moments(plan.cells, plan.recipe, sets)
         mean[sets.cell], floors = moments[:, 0], is_floor[own]
         to_map = np.ones((len(sets), 1))
@@ -72,7 +70,8 @@ def constrained(plan: Plan, counted: gpd.GeoDataFrame, listed: np.ndarray, cover
             to_map = to_map / np.where(floors[:, None], 1, coverage)
         people = rng.poisson(raw / to_map)  # as the counts would have found them
         if forecast:  # with their drift until the count, since queries add only the drift from then on
-            people = drifted(plan, people, -1 - np.arange(own.start, own.stop), dates=dates[own])
+            drift = drift_factors(plan, people.mean(axis=1), -1 - np.arange(own.start, own.stop), dates=dates[own])
+            people = np.rint(people * drift)
         if se[own].any():
             total[own] = combine(people, count[own], se[own], rng) * (np.diff(sets.first)[:, None] > 0)
         if floors.any():
@@ -93,7 +92,7 @@ def constrained(plan: Plan, counted: gpd.GeoDataFrame, listed: np.ndarray, cover
         )
     if has_uncounted:
         outside = np.flatnonzero(rest > ROUNDING)
-        uncounted = draw_sums(plan.cells, plan.recipe, Selection(outside, rest[outside], np.array([0, len(outside)])))
+        uncounted = plan.expected(Selection.together(outside, rest[outside]))
         log.info("The model adds %s people outside the areas of the known totals", f"{uncounted.mean():,.0f}")
     if plan.coast:  # a cell in a counted area is divided by that area's outline alone
         cell = inside.cell[inside.cell < plan.n_settled]
@@ -108,7 +107,7 @@ def constrained_again(plan: Plan) -> Plan:
     inside, rest = _divide(plan, plan.known.shapes())
     mean = np.zeros(len(rest))
     for own in steps(len(inside), plan.recipe.n_draws):
-        sets = some_sets(inside, own.start, own.stop)
+        sets = inside.sets(own)
         mean[sets.cell] = draw_sums_and_moments(plan.cells, plan.recipe, sets)[1][:, 0]
     return _scaled(plan, plan.known, inside, rest, bool(plan.known.factor[-1].any()), mean)[0]
 
@@ -125,12 +124,10 @@ def _scaled(
     """The plan with balanced offsets, the areas' factors and the cells' areas; and `Balanced.error`."""
     total, n, draws, outside = areas.total, len(inside), plan.recipe.n_draws, np.flatnonzero(rest > ROUNDING)
     balanced = balance(plan, inside, np.where(has_uncounted & (rest > ROUNDING), rest, 0), mean, total)
-    cells = replace(plan.cells, offset=plan.cells.offset + balanced.log_multiplier.astype(np.float32))
-    plan = replace(plan, cells=cells, households=plan.households and plan.households.rescaled(balanced.log_multiplier))
+    plan = plan.rescaled(balanced.log_multiplier)
     factor = np.zeros((n + 1, draws), np.float32)
     for own in steps(n, draws):
-        raw = draw_sums(plan.cells, plan.recipe, some_sets(inside, own.start, own.stop))
-        factor[own] = factors(total[own], raw, balanced.is_empty[own])
+        factor[own] = factors(total[own], plan.expected(inside.sets(own)), balanced.is_empty[own])
     factor[n] = has_uncounted
 
     areas = replace(areas, factor=factor, capacity=capacity(plan, inside))
@@ -168,31 +165,14 @@ def _in_stored_order(sets: Selection) -> Selection:
     return Selection(sets.cell[order], sets.weight[order], sets.first)
 
 
-def _is_only_margin(plan: Plan, shapes: np.ndarray, listed: np.ndarray, rest: np.ndarray) -> bool:
-    """Is everywhere counted, but for the parts of cells that reach over the outer border, such as into the sea?
-
-    Unsettled land outside the areas, or in their holes, is taken for water unless it is listed as an uncounted area.
-    """
-    if (rest[: plan.n_settled] > 1 - ROUNDING).any():
-        return False
-    is_counted = shapely.STRtree(shapely.point_on_surface(listed)).query(shapes, "intersects")[1]
-    uncounted = np.delete(listed, is_counted)
-    if (rest[plan.locate(cover(plan.grid, uncounted), len(uncounted)).cell] > ROUNDING).any():
-        return False
-    union = shapely.union_all(shapes)
-    holes = shapely.difference(
-        shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(union)))), union
-    )
-    return not (plan.locate_settled(cover(plan.grid, np.array([holes])), 1).weight > THIN).any()
-
-
 def _membership(
     plan: Plan, areas: CountedAreas, inside: Selection, outside: np.ndarray, rest: np.ndarray
 ) -> Membership:
     n, cells, area, shift = len(inside), plan.cells, inside.owner, int(plan.recipe.settings["patch_shift"])
-    recipe = plan.recipe
-    level = np.where(recipe.group_rows[:, IS_OFF_MAP], plan.settled_level, recipe.group_level.mean(axis=1))
-    people = inside.weight * room(plan, inside.cell) * np.exp(level[cells.group[inside.cell]])
+    # The room of a square already holds its density, relative to that of settled cells.
+    level = plan.recipe.group_level.mean(axis=1)[cells.group[inside.cell]]
+    level[inside.cell >= plan.n_settled] = plan.settled_level
+    people = inside.weight * room(plan, inside.cell) * np.exp(level)
     patch = (cells.row[inside.cell].astype(np.int64) >> shift) * plan.grid.width + (cells.col[inside.cell] >> shift)
     _, patch = np.unique(patch * n + area, return_inverse=True)
     dominant = np.bincount(patch, people)[patch] > DOMINANT * np.bincount(area, people, n)[area]

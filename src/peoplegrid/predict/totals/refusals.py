@@ -22,10 +22,10 @@ def refuse_too_many_factors(n_areas: int, draws: int) -> None:
         )
 
 
-def refuse_unsettled(counted: gpd.GeoDataFrame, grid: Grid, settled: np.ndarray) -> None:
-    """`settled` is each area's settled cells, and its unsettled ones where people may live. A sliver is not enough."""
+def refuse_areas_without_cells(counted: gpd.GeoDataFrame, grid: Grid, habitable: np.ndarray) -> None:
+    """`habitable` is each area's number of cells in which the map can put people. A sliver is not enough."""
     cells = shapely.area(counted.geometry.to_numpy()) / (grid.cell_width * grid.cell_height)
-    if len(ids := counted["id"][(counted["count"] > 0) & (settled <= SMALL * np.minimum(1, cells))]):
+    if len(ids := counted["id"][(counted["count"] > 0) & (habitable <= SMALL * np.minimum(1, cells))]):
         raise InputError(
             f"{origin(counted).name}: areas {some(ids)} have people but no settled cell to place them in. "
             "Mend the exposure or the outline, merge each with a neighbour, or leave its count empty."
