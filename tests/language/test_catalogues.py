@@ -6,27 +6,30 @@ import string
 import pandas as pd
 import pytest
 
+from peoplegrid.core.counted import COUNTED
 from peoplegrid.core.files import write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.language import LANGUAGES, retell, speaking, stored, tr
-from peoplegrid.language.catalogue import translations
+from peoplegrid.language.catalogue import read_catalogue, translations
 from peoplegrid.language.update import marked_messages
+from peoplegrid.population.zones import UNVISITED
 from peoplegrid.query.verdict import MESSAGES_KEY, Finding, Verdict, read_verdict
 from peoplegrid.report import checks
 from peoplegrid.report.sites import HeldOutErrors
 
-MESSAGES = [one.id if one.pluralizable else (one.id,) for one in marked_messages() if one.id]  # with any plural
+MESSAGES = [one.id if one.pluralizable else (one.id,) for one in marked_messages("fr") if one.id]  # with any plural
 
 
 def fields(text):
     return {(name, form) for _, name, form, _ in string.Formatter().parse(text) if name}
 
 
-@pytest.mark.parametrize("code", LANGUAGES[1:])
+@pytest.mark.parametrize("code", LANGUAGES)
 def test_every_message_is_translated_with_its_values_and_markup(code):
-    known = translations(code)
-    assert set(known) == {one for forms in MESSAGES for one in forms}, "run `make messages`, and translate what is new"
-    for english, forms in known.items():
+    done = [one for one in read_catalogue(code) if one.string and all(one.string) and not one.fuzzy]
+    wanted, found = ({(one.id, one.context) for one in entries if one.id} for entries in (marked_messages(code), done))
+    assert found == wanted, "run `make messages`, and translate what is new"
+    for english, forms in (entry for counted in COUNTED for entry in translations(code, counted).items()):
         for translated in forms.values():
             assert fields(english) == fields(translated), english
             assert sorted(re.findall("<[^>]+>", english)) == sorted(re.findall("<[^>]+>", translated)), english
@@ -58,8 +61,12 @@ def test_users_text_is_never_taken_for_a_message():
     assert told.startswith("none n’a pas de colonne `{row}`") and told.endswith("aucune. total")
 
 
-def test_no_value_is_named_like_the_word_that_a_run_of_households_replaces():
-    assert not [forms for forms in MESSAGES if "people" in dict(fields(forms[0]))]
+def test_a_run_of_households_has_whole_sentences_and_leaves_users_text_alone():
+    remark = UNVISITED.format(share=0.5, regions="People's Park")
+    with speaking("en", "households"):
+        assert retell(remark) == "50% of its households live where the survey did not go (People's Park)"
+    with speaking("fr", "households"):
+        assert retell(remark) == "50\xa0% des ménages vivent là où l’enquête n’est pas allée (People's Park)"
 
 
 def test_a_verdict_in_french():

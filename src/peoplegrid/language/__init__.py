@@ -1,4 +1,4 @@
-"""The languages of the map, the workbook and the report. Each but English is one gettext catalogue in this folder.
+"""The languages of the map, the workbook and the report. Each is one gettext catalogue in this folder.
 
 Three functions mark a message for the catalogues, in Python, JavaScript and templates alike:
 
@@ -9,6 +9,7 @@ Three functions mark a message for the catalogues, in Python, JavaScript and tem
 
 Values go in braces, as for `str.format`. One that has a format, such as `{share:.1%}`, is a number.
 A message that counts something is given in the singular and the plural, and its value `n` chooses the form.
+Messages speak of people. For a run that counts something else, each catalogue words those messages again, whole.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from typing import Any
 
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.language.catalogue import ENGLISH, LANGUAGES, Language, check_language
-from peoplegrid.language.message import Message, in_english
+from peoplegrid.language.message import in_english, later, stored
 
 __all__ = ["ENGLISH", "LANGUAGES", "check_language", "current", "later", "retell", "speaking", "stored", "tr"]
 
@@ -31,7 +32,7 @@ def current() -> Language:
 
 @contextmanager
 def speaking(code: str, counted: str = PEOPLE) -> Iterator[Language]:
-    """Use a language in this thread, for a run that counts people or households."""
+    """Use a language in this thread, in the words for what the run counts."""
     token = _current.set(Language(code, counted))
     try:
         yield current()
@@ -45,13 +46,3 @@ def tr(message: str, plural: str | None = None, /, **values: Any) -> str:
 
 def retell(text: str) -> str:
     return current().retell(text)
-
-
-def later(message: str) -> str:
-    return message
-
-
-def stored(template: str, plural: str | None = None) -> Message:
-    message = Message.of(template, template, {})
-    message.plural = plural
-    return message

@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import re
 import string
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from peoplegrid.core.counted import PEOPLE
-from peoplegrid.language.message import Message, count
+from peoplegrid.language.message import Message, count, later
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -18,10 +17,9 @@ if TYPE_CHECKING:
 
 FOLDER = Path(__file__).parent
 ENGLISH = "en"
-LANGUAGES = (ENGLISH, *sorted(path.stem for path in FOLDER.glob("*.po")))
-# How a message about people becomes one about households. The first pair is for languages that elide, as French does.
-FOR_HOUSEHOLDS = {"of people": "of households", "people": "households", "People": "Households"}
-DATES = ("{day} {month} {year}", "1 {month} {year}")  # French writes the first of a month as an ordinal
+LANGUAGES = (ENGLISH, *sorted({path.stem for path in FOLDER.glob("*.po")} - {ENGLISH}))
+DATE = later("{day} {month} {year}")
+FIRST_OF_MONTH = later("1 {month} {year}")  # French writes it as an ordinal
 PLURAL_CATEGORIES = ("zero", "one", "two", "few", "many", "other")  # Unicode's, in the order of a catalogue's forms
 Forms = dict[str, str]  # by plural category. A message that counts nothing has only "other"
 
@@ -40,15 +38,18 @@ def read_catalogue(code: str) -> "Catalog":
 
 
 @cache
-def translations(code: str) -> dict[str, Forms]:
-    """By English message, in the singular or the plural. One that is missing or marked fuzzy stays in English."""
-    if code == ENGLISH:
+def translations(code: str, counted: str) -> dict[str, Forms]:
+    """By English message, in the singular or the plural. One that is missing or marked fuzzy stays in English.
+
+    A run that does not count people takes a message from the entry whose context is what it counts, if there is one.
+    """
+    if (code, counted) == (ENGLISH, PEOPLE):
         return {}
     categories = [one for one in PLURAL_CATEGORIES if one in _locale(code).plural_form.tags]
-    found: dict[str, Forms] = {}
+    found = {} if counted == PEOPLE else dict(translations(code, PEOPLE))
     for message in read_catalogue(code):
         keys, texts = ([one] if isinstance(one, str) else list(one or []) for one in (message.id, message.string))
-        if message.id and all(texts) and not message.fuzzy:
+        if message.id and all(texts) and not message.fuzzy and (message.context or PEOPLE) == counted:
             forms = dict(zip(categories, texts[:-1], strict=False)) | {"other": texts[-1]}
             found |= dict.fromkeys(keys, forms)
     return found
@@ -74,18 +75,8 @@ class Language(string.Formatter):
     code: str
     counted: str = PEOPLE
 
-    def forms(self, message: str) -> Forms:
-        """The translations, with their braces unfilled."""
-        if self.counted != PEOPLE and message == "Population":  # the title of a layer
-            message = "People"
-        forms = translations(self.code).get(message, {"other": message})
-        for pair in FOR_HOUSEHOLDS.items() if self.counted != PEOPLE else ():
-            people, households = map(Language(self.code).translate, pair)
-            forms = {name: re.sub(rf"\b{re.escape(people)}\b", households, text) for name, text in forms.items()}
-        return forms
-
     def translate(self, message: str, /, **values: Any) -> str:
-        forms = self.forms(message)
+        forms = translations(self.code, self.counted).get(message, {"other": message})
         category = _locale(self.code).plural_form(count(values)) if len(forms) > 1 else "other"
         return self.format(forms.get(category, forms["other"]), **values)
 
@@ -106,11 +97,11 @@ class Language(string.Formatter):
         if self.code == ENGLISH:
             return day.isoformat()
         month = _locale(self.code).months["format"]["wide"][day.month]
-        return self.translate(DATES[day.day == 1], day=day.day, month=month, year=day.year)
+        return self.translate(FIRST_OF_MONTH if day.day == 1 else DATE, day=day.day, month=month, year=day.year)
 
     def retell(self, text: str) -> str:
         """Plain text: a message in this language, or any other text as it is."""
-        if self.code != ENGLISH and isinstance(text, Message) and text.template in translations(self.code):
+        if isinstance(text, Message) and text.template in translations(self.code, self.counted):
             values: dict[str, Any] = dict(text.values)
             with contextlib.suppress(KeyError, ValueError):
                 values["date"] = datetime.date.fromisoformat(values["date"])

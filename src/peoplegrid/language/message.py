@@ -32,6 +32,21 @@ class Message(str):
         return Message.of(template.format(**values), template, shown)
 
 
+def stored(template: str, plural: str | None = None) -> Message:
+    message = Message.of(template, template, {})
+    message.plural = plural
+    return message
+
+
+def later(message: str) -> str:
+    return message
+
+
+def says(text: str, message: Message) -> bool:
+    """Whether a text is this message, with any values."""
+    return isinstance(text, Message) and text.template == message.template
+
+
 def count(values: Mapping[str, Any]) -> float:
     """The number that chooses a plural form. In a stored message it is already text, in English."""
     return float(str(values["n"]).replace(",", ""))

@@ -8,7 +8,7 @@ from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import Layout
 from peoplegrid.language import stored
-from peoplegrid.language.message import as_json, from_json
+from peoplegrid.language.message import as_json, from_json, says
 
 STAC_KEY = "peoplegrid:checks"
 MESSAGES_KEY = "peoplegrid:messages"  # the answer of each check, in a form that can be translated
@@ -27,6 +27,10 @@ HEADLINES: dict[Grade, tuple[str, str]] = {  # worst first
     "caution": (stored("Use with care"), stored("No check failed, but allow more room than the intervals give.")),
     "pass": (stored("Passed every check"), stored("Plan with the interval, not with the single number.")),
 }
+UNTESTED = stored(
+    "The checks are of the counts of {date}. None of them can test the change from then to another date, "
+    "which rests on the rates or totals that were given."
+)
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,10 @@ class Verdict:
 
     def for_dates(self, years: Sequence[float], surveyed: float) -> "Verdict":
         """The verdict of estimates for these dates. Every check is of the date of the counts, and none tests growth."""
-        question = stored("Has the forecast been tested?")
         is_forecast = any(abs(year - surveyed) > SAME_TIME for year in years)
-        if self is MISSING or not is_forecast or any(finding.question == question for finding in self.findings):
+        if self is MISSING or not is_forecast or any(says(finding.answer, UNTESTED) for finding in self.findings):
             return self
-        answer = stored(
-            "The checks are of the counts of {date}. None of them can test the change from then to another date, "
-            "which rests on the rates or totals that were given."
-        ).format(date=as_date(surveyed))
+        question, answer = stored("Has the forecast been tested?"), UNTESTED.format(date=as_date(surveyed))
         rule = stored("Always a caution more than half a year from the date of the counts.")
         return Verdict([*self.findings, Finding(question, "caution", answer, rule)])
 

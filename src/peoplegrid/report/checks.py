@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from peoplegrid.core.counted import worded
 from peoplegrid.core.findings import some
-from peoplegrid.language import stored
+from peoplegrid.language import ENGLISH, speaking, stored
 from peoplegrid.language.message import Message
 from peoplegrid.query.verdict import Finding, Grade, Verdict
 from peoplegrid.report import fieldwork
@@ -70,9 +69,10 @@ def _map_findings(facts: Facts, outside_frame: float | None) -> Iterator[Finding
 
 
 def _worded(text: str, counted: str) -> str:
-    """Only the English changes. A translation gets its own words for households when it is made."""
+    """Only the English changes. A translation gets its own words for what is counted when it is made."""
     assert isinstance(text, Message)
-    return Message.of(worded(text, counted), text.template, text.values)
+    with speaking(ENGLISH, counted) as english:
+        return Message.of(english.retell(text), text.template, text.values)
 
 
 def _at_most(value: float, warns: float, fails: float) -> tuple[Grade, str]:

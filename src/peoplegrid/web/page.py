@@ -23,9 +23,8 @@ def preferred_language(accept_language: str) -> str:
 
 def render_page(code: str, counted: str, *, has_report: bool) -> str:
     """The page carries the messages that its scripts need."""
-    with speaking(code, counted) as language:
-        known = {message for other in LANGUAGES for message in translations(other)}
-        messages = {one: forms for one in sorted(known) if (forms := language.forms(one)) != {"other": one}}
+    with speaking(code, counted):
+        messages = translations(code, counted)
         others = {other: str(Locale.parse(other).display_name).capitalize() for other in LANGUAGES if other != code}
         page = TEMPLATES.get_template("index.html")
         return page.render(tr=tr, language=code, others=others, messages=messages, has_report=has_report)
