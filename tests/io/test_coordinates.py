@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import origin
+from peoplegrid.io.columns import shape_faults
 from peoplegrid.io.coordinates import degrees
 from peoplegrid.io.placing import refuse_faults
 from peoplegrid.io.vectors import read_features, read_rows
@@ -107,7 +107,7 @@ def test_zero_zero_is_a_missing_place(tmp_path):
     for path in (table, write_features(tmp_path / "t.shp", points, 4326, LATNUM=[0, 0], LONGNUM=[0, 32.5])):
         features = read_features(path)
         assert list(features.geometry) == [None, points[1]]
-        assert "missing" in origin(features).faults[features.index[0]]
+        assert "missing" in shape_faults(features)[0]
 
 
 @pytest.mark.parametrize("suffix", ["json", "topojson"])

@@ -90,7 +90,7 @@ def test_another_encoding_is_a_key_that_the_error_names(tmp_path, encoding):
     path = write_text(tmp_path / "t.csv", "id,name\n1,Ségou\n", encoding)
     with pytest.raises(InputError, match=r"t\.csv.*`encoding`"):
         read_table(path)
-    assert list(text(read_table(path, encoding=encoding), "name")) == ["Ségou"]
+    assert list(text(read_table(Source(path=str(path), encoding=encoding)), "name")) == ["Ségou"]
 
 
 def test_files_are_stacked_and_filtered(tmp_path):

@@ -8,7 +8,7 @@ import shapely
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import origin, text
+from peoplegrid.io.columns import FAULT, REPAIRED, text
 from peoplegrid.io.vectors import buffer_metres, read_features, to_grid
 from tests.input_files import GEOD, box, frame, make_grid, write_features, write_text
 
@@ -63,13 +63,13 @@ def test_a_geopackage_with_several_layers_needs_one_named(tmp_path):
 
 def test_a_bow_tie_keeps_both_halves(tmp_path):
     features = read_features(write_features(tmp_path / "v.gpkg", [shapely.Polygon([(0, 0), (2, 2), (2, 0), (0, 2)])]))
-    assert (features.area.iloc[0], origin(features).repaired) == (2, [1])
+    assert (features.area.iloc[0], features.index[features[REPAIRED]].tolist()) == (2, [1])
 
 
 def test_a_bad_row_does_not_cost_the_rest(tmp_path):
     features = read_features(write_text(tmp_path / "v.csv", "Lat;Long\n9,5;14,25\n;\nx;14\n114;9\n10;15\n"))
     assert [shape and shape.wkt for shape in features.geometry] == ["POINT (14.25 9.5)", None, None, "POINT (15 10)"]
-    assert "swapped" in origin(features).faults[5]
+    assert "swapped" in features[FAULT][5]
 
 
 def test_no_crs_is_refused_until_it_is_stated(tmp_path):
@@ -137,7 +137,7 @@ def test_readers_start_without_the_heavy_libraries():
 def test_a_mistyped_projected_coordinate_is_a_fault(tmp_path):
     features = read_features(write_features(tmp_path / "v.gpkg", [shapely.box(0, 0, 1e12, 1e6), box(0, 0)]))
     assert list(to_grid(features, make_grid(crs=32634)).geometry.isna()) == [True, False]
-    assert "not on the globe" in origin(features).faults[1]
+    assert "not on the globe" in features[FAULT][1]
 
 
 def test_a_shapefile_that_states_no_encoding_is_utf8(tmp_path):

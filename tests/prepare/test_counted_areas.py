@@ -3,15 +3,16 @@ import pytest
 from peoplegrid.config.layers import Regions
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import Findings
 from peoplegrid.prepare.counted_areas import read_known_totals
 from tests.input_files import box, make_grid, point, write_features, write_text
 
 APART = [box(0, 0, 2, 2), box(0, 2, 2, 2), box(5, 5)]
 
 
-def read(folder, shapes=APART, ids=("01", "01", "b"), counts=(30, 30, 7), errors=(None,) * 3, **keys):
+def read(folder, shapes=APART, ids=("01", "01", "b"), counts=(30, 30, 7), errors=(None,) * 3, findings=None, **keys):
     path = write_features(folder / "k.gpkg", shapes, id=ids, population=counts, se=errors)
-    return read_known_totals(KnownTotals(path=path, se="se", **keys), make_grid())
+    return read_known_totals(KnownTotals(path=path, se="se", **keys), make_grid(), findings=findings)
 
 
 def test_features_that_share_an_id_are_one_area(tmp_path):
@@ -23,8 +24,8 @@ def test_features_that_share_an_id_are_one_area(tmp_path):
 
 
 def test_outlines_that_misfit_are_kept_and_named(tmp_path):
-    areas = read(tmp_path, [*APART[:2], box(1.9, 1)])
-    assert len(areas) == 2 and "overlap a little (01 with b)" in areas.attrs["origin"].notes[0]
+    areas = read(tmp_path, [*APART[:2], box(1.9, 1)], findings=(findings := Findings()))
+    assert len(areas) == 2 and "overlap a little (01 with b)" in findings.warnings[0]
 
 
 @pytest.mark.parametrize(

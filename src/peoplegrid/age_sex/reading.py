@@ -133,7 +133,7 @@ def _survey_clusters(survey: SurveyConfig) -> _Counted:
 
 
 def _counted_areas(known: KnownTotals, regions: Regions | None) -> _Counted:
-    rows = counted_features(known, regions)
+    rows = counted_features(known, regions, Findings())
     rows = rows[~np.isnan(columns.numbers(rows, known.count))]  # the others only add their shapes
     if not known.add_parts:  # the features of an area repeat its counts
         rows = rows[~pd.Index(area_ids(rows, known)).duplicated()]
@@ -149,11 +149,10 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
         counted = _counted_areas(config.known_totals, config.regions)
     else:
         raise ConfigError("`age_sex` has no `survey` or `known_totals` to take its counts from. Give one of them.")
-    frame, cluster, ids, notes = counted.rows, counted.cluster, counted.visits.names, list[str]()
+    frame, cluster, ids, findings = counted.rows, counted.cluster, counted.visits.names, Findings()
     if settings.path:
         id_column = settings.id or counted.id_column
-        frame = _read_by_cluster(settings, id_column)
-        notes += origin(frame).notes
+        frame = _read_by_cluster(settings, id_column, findings)
         named = columns.spelled_as(frame, id_column, counted.rows, counted.id_column)
         cluster = counted.visits.rows_of(frame, named)
         if counted.is_whole_file:
@@ -165,7 +164,7 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
         people = np.zeros((len(ids), len(bands)), np.int64)
         np.add.at(people, (cluster[band >= 0], band[band >= 0]), 1)
         if unknown := (band < 0).sum():
-            notes.append(
+            findings.warn(
                 f"{unknown:,} of {len(band):,} persons have no age or sex, and are taken to be like the others."
             )
     else:
@@ -175,7 +174,7 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
                 frame, pd.Index(cluster).duplicated(), "the cluster has an earlier row", "Keep one row for each cluster"
             )
         filled = np.any([~np.isnan(columns.numbers(frame, name)) for name in names], axis=0)
-        people, findings = np.zeros((len(ids), len(bands)), np.int64), Findings()
+        people = np.zeros((len(ids), len(bands)), np.int64)
         for i, name in enumerate(names):
             with findings.collect():
                 np.add.at(people[:, i], cluster[filled], columns.counts(frame[filled], name))
@@ -187,17 +186,17 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
             f"{origin(frame).name} gives ages in fewer than two of the clusters or counted areas. "
             "Check the ids, or give a table of shares, with `kind: shares`."
         )
-    return BandCounts(bands, counted.visits, people, notes + _disagreements(ids, counted.people, aged))
+    return BandCounts(bands, counted.visits, people, findings.warnings + _disagreements(ids, counted.people, aged))
 
 
-def _read_by_cluster(settings: AgeSex, id_column: str) -> pd.DataFrame:
+def _read_by_cluster(settings: AgeSex, id_column: str, findings: Findings) -> pd.DataFrame:
     expect = [id_column, settings.age, *settings.columns, *settings.where]
     if settings.kind == "persons":
         frame = read_table(settings, expect=expect)
-        note_repeats(frame, id_column)
+        note_repeats(frame, id_column, findings)
         return frame
     frame = read_table(unfiltered(settings), expect=expect)
-    return without_totals(frame, settings, id_column, band_columns(frame, settings)[1][0])
+    return without_totals(frame, settings, id_column, band_columns(frame, settings)[1][0], findings)
 
 
 def _disagreements(ids: np.ndarray, counted: np.ndarray, aged: np.ndarray) -> list[str]:

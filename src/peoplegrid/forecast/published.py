@@ -12,7 +12,7 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.batches import read_kept_rows
-from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse, text
+from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse, text, with_origin
 
 # The names that a column may have, the most exact first. They include those of the UN's downloads and data portal.
 AGE_COLUMNS = ("AgeGrpStart", "AgeStart", "age", "AgeGrp", "age group", "âge", "edad", "idade")
@@ -118,8 +118,8 @@ def _lengthened(frame: pd.DataFrame, indicator: Indicator, findings: Findings) -
         findings.warn(f"{origin(frame).name}: the column {some(empty)} is empty, and is not used.")
     wide = frame.assign(**{name: amounts(frame, name, of_people=not indicator.is_by_age) for name in filled})
     rows = wide.melt(wide.columns.difference(list(headings), sort=False), filled, across, VALUE, ignore_index=False)
-    rows[across], rows.attrs = rows[across].map(headings), frame.attrs
-    return rows
+    rows[across] = rows[across].map(headings)
+    return with_origin(rows, origin(frame))
 
 
 def _of_central_variant(frame: pd.DataFrame, levels: Sequence[str], findings: Findings) -> pd.DataFrame:

@@ -1,10 +1,10 @@
-"""Reading any number of features a batch at a time."""
+"""Reading files of any size a batch at a time."""
 
+import functools
 import itertools
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import geopandas as gpd
 import numpy as np
@@ -19,13 +19,27 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.crs import LONLAT
 from peoplegrid.io import footprint_files, formats
-from peoplegrid.io.columns import Origin, find_column, numbers, origin, select
+from peoplegrid.io.columns import (
+    FEATURE,
+    REPAIRED,
+    Origin,
+    find_column,
+    numbers,
+    origin,
+    select,
+    shape_faults,
+    with_origin,
+)
 from peoplegrid.io.fills import Tally, is_nodata
 from peoplegrid.io.locate import File, locate
-from peoplegrid.io.tables import combine, read_file, reading, text_layout, vector_encoding, vector_layers
-from peoplegrid.io.vectors import coordinate_columns, no_coordinates, repair, with_geometry
+from peoplegrid.io.tables import combine, read_file, reading, vector_encoding, vector_layers
+from peoplegrid.io.text_tables import TextLayout, numbered, stream_text, text_layout
+from peoplegrid.io.vectors import coordinate_columns, needing_geometry, no_coordinates, repair
 
 T = TypeVar("T")
+Parser = Callable[[np.ndarray], gpd.array.GeometryArray]
+# Rows, and what parses their column `geometry` if it is still binary or GeoJSON. That spares the thread that reads.
+Batch = tuple[pd.DataFrame, Parser | None]
 
 SMALL = 16 * 2**20  # bytes up to which a file is read whole
 ROWS = 100_000
@@ -53,51 +67,41 @@ class Batches:
     def map(self, work: Callable[[gpd.GeoDataFrame], T]) -> Iterator[T]:
         """Parse, repair and work on each batch in threads. Features without a shape are left out and reported."""
 
-        def run(frame: pd.DataFrame) -> tuple[T, Origin, int]:
-            features = self._features(frame)
-            kept = features[features.geometry.notna()]
-            return work(kept), origin(features), len(kept)
+        def run(batch: Batch) -> tuple[T, int, int, pd.DataFrame]:
+            features = self._features(*batch)
+            is_kept = features.geometry.notna()
+            return work(features[is_kept]), is_kept.sum(), features[REPAIRED].sum(), features[~is_kept]
 
-        frames = itertools.chain.from_iterable(map(self._frames, self.files))
-        n_kept, n_repaired, faults = 0, 0, []
+        batches = itertools.chain.from_iterable(map(self._batches, self.files))
+        results = in_threads(run, itertools.islice(batches, 2 if self.is_partial else None), self.threads)
+        n_kept, n_repaired, n_lost, example = 0, 0, 0, pd.DataFrame()
         with tqdm(desc=self.files[0].path.name, unit=" features", unit_scale=True, delay=2, disable=None) as bar:
-            for result, about, n in in_threads(
-                run, itertools.islice(frames, 2 if self.is_partial else None), self.threads
-            ):
-                n_kept, n_repaired = n_kept + n, n_repaired + len(about.repaired)
-                faults += [(about, row) for row in about.faults]
-                bar.update(n)
+            for result, kept, repaired, lost in results:
+                example = example if n_lost else lost
+                n_kept, n_repaired, n_lost = n_kept + kept, n_repaired + repaired, n_lost + len(lost)
+                bar.update(kept)
                 yield result
-        self._report(n_kept, n_repaired, faults)
-
-    def _report(self, n_kept: int, n_repaired: int, faults: list[tuple[Origin, int]]) -> None:
-        if faults:
-            about, row = faults[0]
-            message = f"{about.name}: {len(faults):,} features cannot be placed, such as {about.unit} {row}: "
-            if len(faults) > 0.05 * (n_kept + len(faults)) and (len(faults) > 2 or not n_kept):
-                raise InputError(f"{message}{about.faults[row]}. Mend or remove them.")
-            self.findings.warn(f"{message}{about.faults[row]}. They are left out.")
+        if n_lost:
+            self._report_lost(n_lost, n_kept, example)
         if n_repaired:
             self.findings.warn(f"{self.name}: {n_repaired:,} invalid shapes were repaired.")
         if not n_kept and not self.is_partial:
             raise InputError(f"{self.name} has no features{' that match `where`' * bool(self.source.where)}. Check it.")
 
-    def _features(self, frame: pd.DataFrame) -> gpd.GeoDataFrame:
-        about, crs = origin(frame), frame.attrs.pop("crs", False)
+    def _report_lost(self, n_lost: int, n_kept: int, first: pd.DataFrame) -> None:
+        about, row, fault = origin(first), first.index[0], shape_faults(first)[0]
+        message = f"{about.name}: {n_lost:,} features cannot be placed, such as {about.unit} {row}: {fault}"
+        if n_lost > 0.05 * (n_kept + n_lost) and (n_lost > 2 or not n_kept):
+            raise InputError(f"{message}. Mend or remove them.")
+        self.findings.warn(f"{message}. They are left out.")
+
+    def _features(self, frame: pd.DataFrame, parse: Parser | None) -> gpd.GeoDataFrame:
         if self.source.where:
             frame = frame[self._select(frame)]
-        if crs is not False:  # shapes came as well-known binary or GeoJSON, parsed here to spare the reading thread
-            stored = frame["geometry"].to_numpy(object, na_value=None)
-            if pd.api.types.infer_dtype(stored) == "string":
-                shapes = shapely.from_geojson(stored, on_invalid="ignore")
-            else:
-                shapes = shapely.from_wkb(stored, on_invalid="fix")
-            frame = gpd.GeoDataFrame(frame.drop(columns="geometry"), geometry=gpd.array.from_shapely(shapes, crs))
-            frame.attrs["origin"] = about
-        features = with_geometry(frame, self.source)
-        if not isinstance(features, gpd.GeoDataFrame):
-            raise no_coordinates(features)
-        return repair(features)
+        if parse:
+            shapes = parse(frame["geometry"].to_numpy(object, na_value=None))
+            frame = with_origin(gpd.GeoDataFrame(frame.drop(columns="geometry"), geometry=shapes), origin(frame))
+        return repair(needing_geometry(frame, self.source))
 
     def _select(self, frame: pd.DataFrame) -> np.ndarray:
         """The rows that pass `where`. An unknown value is in no range, which can empty whole regions and so is said."""
@@ -116,7 +120,7 @@ class Batches:
                 )
         return keep
 
-    def _frames(self, file: File) -> Iterator[pd.DataFrame]:
+    def _batches(self, file: File) -> Iterator[Batch]:
         source, wanted = self.source, [*self.columns, *self.source.where]
         with reading(file):
             lines = footprint_files.first_lines(file, source)
@@ -124,7 +128,7 @@ class Batches:
             if footprint_files.is_geojson_lines(file, lines):
                 yield from _geojson_batches(file, source, wanted)
             elif header := footprint_files.open_buildings_header(lines[0]):
-                yield from _text_batches(file, source, wanted, (",", -1, header))
+                yield from _text_batches(file, source, wanted, TextLayout(",", header, 0))
             elif file.suffix in formats.PARQUET:
                 yield from _parquet_batches(file, source, wanted, is_small)
             elif not is_small and file.suffix in formats.TEXT:
@@ -132,7 +136,7 @@ class Batches:
             elif not is_small and file.suffix not in formats.TABLES:
                 yield from _vector_batches(file, source, wanted)
             else:
-                yield read_file(file, source, wanted, geometry=True)
+                yield read_file(file, source, wanted, geometry=True), None
 
 
 def read_kept_rows(source: Source, expect: Sequence[str] = ()) -> pd.DataFrame:
@@ -143,41 +147,33 @@ def read_kept_rows(source: Source, expect: Sequence[str] = ()) -> pd.DataFrame:
             return read_file(file, source, expect)
         with reading(file):
             layout, parts = text_layout(file, source, expect), []
-            for batch in _text_batches(file, source, layout[2], layout, coordinates=False):
+            names = _needed(layout.names, file, source, layout.names, coordinates=False)
+            for batch in stream_text(file, source, layout, names, ROWS * 100):
                 parts.append(batch[select(batch, source.where)])
         # If nothing is kept, the last batch shows `combine` some values that could be chosen.
-        frame = pd.concat(parts) if any(map(len, parts)) else batch
-        frame.attrs = batch.attrs
-        return frame
+        return pd.concat(parts) if any(map(len, parts)) else batch
 
     return combine([kept(file) for file in locate(source, formats.TABLES)], source)
 
 
 def _needed(names: list[str], file: File, source: Source, wanted: list[str], coordinates: bool) -> list[str]:
-    header = pd.DataFrame(columns=names)
-    header.attrs["origin"] = Origin(file.name)
+    header = with_origin(pd.DataFrame(columns=names), Origin(file.name))
     place = coordinate_columns(header, source) if coordinates else []
     if coordinates and not place:
         raise no_coordinates(header)
     return list(dict.fromkeys([*place, *(find_column(header, name) for name in wanted)]))
 
 
-def _numbered(batches: Any, first: int, about: Callable[[], Origin]) -> Iterator[pd.DataFrame]:
-    for batch in batches:
-        frame = batch.replace_schema_metadata().to_pandas(ignore_metadata=True)
-        frame.index = pd.RangeIndex(first, first := first + len(frame))
-        frame.attrs = {"origin": about()}
-        yield frame
+def _from_wkb(frames: Iterator[pd.DataFrame], column: str, crs: object) -> Iterator[Batch]:
+    parse = functools.partial(gpd.array.from_wkb, crs=crs, on_invalid="fix")
+    return ((frame.rename(columns={column: "geometry"}), parse) for frame in frames)
 
 
-def _as_shapes(frames: Iterator[pd.DataFrame], column: str, crs: object) -> Iterator[pd.DataFrame]:
-    for frame in frames:
-        frame = frame.rename(columns={column: "geometry"})
-        frame.attrs["crs"] = json.dumps(crs) if isinstance(crs, dict) else crs
-        yield frame
+def _from_geojson(shapes: np.ndarray) -> gpd.array.GeometryArray:
+    return gpd.array.from_shapely(shapely.from_geojson(shapes, on_invalid="ignore"), LONLAT)
 
 
-def _geojson_batches(file: File, source: Source, wanted: list[str]) -> Iterator[pd.DataFrame]:
+def _geojson_batches(file: File, source: Source, wanted: list[str]) -> Iterator[Batch]:
     features, first, names = footprint_files.geojson_features(file, source), 1, None
     while batch := list(itertools.islice(features, ROWS // 2)):
         shapes, attributes = zip(*batch, strict=True)
@@ -186,50 +182,33 @@ def _geojson_batches(file: File, source: Source, wanted: list[str]) -> Iterator[
             names = _needed(present, file, source, wanted, coordinates=False)
         columns = {name: [row.get(name) for row in attributes] for name in names}
         frame = pd.DataFrame(columns | {"geometry": shapes}, pd.RangeIndex(first, first := first + len(batch)))
-        frame.attrs = {"origin": Origin(file.name, "feature", source.decimal), "crs": LONLAT}
-        yield frame
+        yield with_origin(frame, Origin(file.name, FEATURE, source.decimal)), _from_geojson
 
 
-def _text_batches(
-    file: File, source: Source, wanted: list[str], layout: tuple[str, int, list[str]], coordinates: bool = True
-) -> Iterator[pd.DataFrame]:
-    """`layout` is the separator, the header's row from 0 (-1 if the file has none), and the names of the columns."""
-    import pyarrow.csv
-
-    separator, above, header = layout
-    names = _needed(header, file, source, wanted, coordinates)
-    reader = pyarrow.csv.open_csv(
-        file.path,
-        pyarrow.csv.ReadOptions(
-            skip_rows=above + 1, column_names=header, encoding=source.encoding or "utf8", block_size=ROWS * 100
-        ),
-        pyarrow.csv.ParseOptions(delimiter=separator),
-        pyarrow.csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
-    )
-    return _numbered(reader, above + 2, lambda: Origin(file.name, decimal=source.decimal, separator=separator))
+def _text_batches(file: File, source: Source, wanted: list[str], layout: TextLayout) -> Iterator[Batch]:
+    names = _needed(layout.names, file, source, wanted, coordinates=True)
+    return ((frame, None) for frame in stream_text(file, source, layout, names, ROWS * 100))
 
 
-def _parquet_batches(file: File, source: Source, wanted: list[str], is_small: bool) -> Iterator[pd.DataFrame]:
+def _parquet_batches(file: File, source: Source, wanted: list[str], is_small: bool) -> Iterator[Batch]:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(file.path)
-    geo = json.loads((table.schema_arrow.metadata or {}).get(b"geo", "null"))
-    shapes = [geo["primary_column"]] if geo else []
-    about = geo["columns"][shapes[0]] if geo else {}
-    if geo and about["encoding"] != "WKB":
+    column, about = formats.geoparquet_column(table.schema_arrow.metadata)
+    if column and about["encoding"] != "WKB":
         if is_small:
-            return iter([read_file(file, source, wanted, geometry=True)])
+            return iter([(read_file(file, source, wanted, geometry=True), None)])
         raise InputError(f"{file.name} holds GeoArrow shapes. Save a file of this size with WKB encoding.")
     present = footprint_files.nested_columns(table.schema_arrow.empty_table()).column_names
-    names = shapes + _needed(present, file, source, wanted, coordinates=not geo)
+    names = [*filter(None, [column]), *_needed(present, file, source, wanted, coordinates=not column)]
     stored = [top for top in table.schema_arrow.names if any(f"{name}.".startswith(f"{top}.") for name in names)]
     batches = (pa.table(batch) for batch in table.iter_batches(ROWS, columns=stored))
     flat = (footprint_files.nested_columns(batch).select(names) for batch in batches)
-    frames = _numbered(flat, 1, lambda: Origin(file.name, decimal=source.decimal))
-    return _as_shapes(frames, shapes[0], about.get("crs", "OGC:CRS84")) if geo else frames  # the format's default
+    frames = numbered(flat, 1, Origin(file.name, decimal=source.decimal))
+    return _from_wkb(frames, column, about["crs"]) if column else ((frame, None) for frame in frames)
 
 
-def _vector_batches(file: File, source: Source, wanted: list[str]) -> Iterator[pd.DataFrame]:
+def _vector_batches(file: File, source: Source, wanted: list[str]) -> Iterator[Batch]:
     import pyogrio
 
     for layer in vector_layers(file, source):
@@ -238,5 +217,5 @@ def _vector_batches(file: File, source: Source, wanted: list[str]) -> Iterator[p
         names = _needed(fields, file, source, wanted, coordinates=False)
         options = {"encoding": encoding, "columns": names, "batch_size": ROWS, "use_pyarrow": True}
         with pyogrio.open_arrow(file.for_gdal, layer, **options) as (about, reader):
-            frames = _numbered(reader, 1, lambda: Origin(file.name, "feature", source.decimal))
-            yield from _as_shapes(frames, about["geometry_name"] or "wkb_geometry", about["crs"])
+            frames = numbered(reader, 1, Origin(file.name, FEATURE, source.decimal))
+            yield from _from_wkb(frames, about["geometry_name"] or "wkb_geometry", about["crs"])

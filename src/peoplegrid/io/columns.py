@@ -5,8 +5,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from peoplegrid.core.findings import some
 from peoplegrid.language import stored
 
 ROW, FEATURE = stored("row"), stored("feature")  # what a frame's index counts
+FAULT, REPAIRED = "_shape_fault", "_shape_repaired"  # the columns that reading adds to features, beside their geometry
 YES = ["true", "t", "yes", "y", "1", "vrai", "oui", "sí", "si", "sim"]
 NO = ["false", "f", "no", "n", "0", "faux", "non", "não", "nao"]
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-", "##n/a##"]
@@ -31,27 +31,48 @@ _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\
 NUMBER = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Origin:
-    """Where a frame came from, kept in its `attrs`. The frame's index counts rows or features as the user sees them."""
+    """The file that a frame came from. The frame's index counts its rows or features as the user sees them."""
 
     name: str = "the table"
     unit: str = ROW
     decimal: str | None = None  # as the config states it
     separator: str | None = None  # of a text table
     date_order: str | None = None
-    faults: dict[int, str] = field(default_factory=dict)  # by index: why a feature's geometry is None
-    repaired: list[int] = field(default_factory=list)
-    codes: dict[str, dict[str, str]] = field(default_factory=dict)  # by column of Stata or SPSS: each label's code
-    merged: dict[str, list[int]] = field(default_factory=dict)  # by column: rows that repeat a merged cell above them
-    notes: list[str] = field(default_factory=list)  # what the user must be told, such as rows that were left out
-
-    def __deepcopy__(self, memo: dict) -> Self:
-        return self  # pandas copies attrs at every step
 
 
-def origin(frame: pd.DataFrame) -> Origin:
-    return frame.attrs.setdefault("origin", Origin())
+class ValueLabel(str):
+    """A cell of a Stata or SPSS column that has value labels. Where its code has no label, it shows the code."""
+
+    code: str
+
+
+class MergedCell(str):
+    """A cell of a workbook that repeats the merged cell above it."""
+
+
+def origin(frame: pd.DataFrame, default: Origin | None = None) -> Origin:
+    return frame.attrs.get("origin") or default or Origin()
+
+
+def with_origin(frame: pd.DataFrame, about: Origin) -> pd.DataFrame:
+    """pandas hands the origin on to every selection of the frame's rows or columns."""
+    frame = frame.copy(deep=False)
+    frame.attrs = {"origin": about}
+    return frame
+
+
+def attributes(features: pd.DataFrame) -> pd.DataFrame:
+    """The user's own columns."""
+    return features.drop(columns=["geometry", FAULT, REPAIRED], errors="ignore")
+
+
+def shape_faults(features: pd.DataFrame) -> np.ndarray:
+    """Why each feature has no shape; empty where it has one."""
+    if FAULT not in features:
+        return np.full(len(features), "", object)
+    return features[FAULT].to_numpy(object, na_value="", copy=True)
 
 
 def refuse(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None = None) -> None:
@@ -95,7 +116,7 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
         repeated = stored("{name} has {n} columns called `{column}`. Rename all but one.")
         raise InputError(repeated.format(name=origin(frame).name, n=len(found), column=name))
     if not found:
-        names = [str(column) for column in frame.columns if column != "geometry"]
+        names = [str(column) for column in attributes(frame)]
         near = difflib.get_close_matches(name, names, n=1)
         hint = stored("Did you mean `{near}`?").format(near=near[0]) if near else stored("Name one of them instead.")
         lacking = stored("{name} has no column `{column}`. It has {columns}. {hint}")
@@ -130,14 +151,20 @@ def text(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 def coded(frame: pd.DataFrame, name: str) -> np.ndarray:
     """As `text`, with the codes of a Stata or SPSS column in place of its value labels."""
-    values, codes = text(frame, name), origin(frame).codes.get(find_column(frame, name))
-    return np.array([codes.get(value, value) for value in values], object) if codes else values
+    if not _is_labelled(frame, name):
+        return text(frame, name)
+    return np.array([cell_text(getattr(cell, "code", cell)) for cell in frame[find_column(frame, name)]], object)
+
+
+def _is_labelled(frame: pd.DataFrame, name: str) -> bool:
+    column = frame[find_column(frame, name)]
+    return column.dtype == object and ValueLabel in set(map(type, column))
 
 
 def spelled_as(frame: pd.DataFrame, name: str, other: pd.DataFrame, other_name: str) -> np.ndarray:
     """A column of ids as the text of another table's. Either may hold the codes or the value labels of the other."""
     ids, best = text(other, other_name), text(frame, name)
-    if not origin(frame).codes and not origin(other).codes:
+    if not _is_labelled(frame, name) and not _is_labelled(other, other_name):
         return best
     most = 0
     for own in (coded(frame, name), best):
@@ -176,10 +203,13 @@ def natural(label: str) -> list:
 def is_among(frame: pd.DataFrame, name: str, wanted: str | Iterable[str]) -> np.ndarray:
     """Which rows have one of the wanted values in a column, as a label or as its code."""
     allowed = {label_key(value) for value in ([wanted] if isinstance(wanted, str) else wanted)}
-    codes = origin(frame).codes.get(find_column(frame, name), {})
-    positions, values = pd.factorize(text(frame, name))
-    found = [label_key(value) in allowed or label_key(codes.get(value, value)) in allowed for value in values]
-    return np.array(found, bool)[positions]
+    found = _has_key(text(frame, name), allowed)
+    return found | _has_key(coded(frame, name), allowed) if _is_labelled(frame, name) else found
+
+
+def _has_key(values: np.ndarray, keys: set[str]) -> np.ndarray:
+    positions, distinct = pd.factorize(values)
+    return np.array([label_key(value) in keys for value in distinct], bool)[positions]
 
 
 def select(frame: pd.DataFrame, where: dict[str, Filter]) -> np.ndarray:
@@ -232,9 +262,11 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: 
     return "," if marks == {","} else "."
 
 
-def _amounts(codes: dict[str, str]) -> dict[str, str]:
-    """The value labels that stand for their number, as 95 does for "95+", and 98 does not for "Don't know"."""
-    return {label: code for label, code in codes.items() if label.startswith(code) or not UNKNOWN_CODE.fullmatch(code)}
+def _amount(cell: object) -> object:
+    """The code of a value label that stands for its number, as 95 does for "95+", and 98 does not for "Don't know"."""
+    if isinstance(cell, ValueLabel) and (cell.startswith(cell.code) or not UNKNOWN_CODE.fullmatch(cell.code)):
+        return cell.code
+    return cell
 
 
 def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: bool = False) -> np.ndarray:
@@ -244,9 +276,9 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: b
         found = column.to_numpy(float, na_value=np.nan, copy=True)
         bad = np.isinf(found)
     else:
-        codes = origin(frame).codes.get(find_column(frame, name))
-        values = tidy(column.replace(_amounts(codes)) if codes else column)
-        mark = "." if codes else _decimal_mark(frame, name, values, of_people)
+        is_labelled = _is_labelled(frame, name)
+        values = tidy(column.map(_amount) if is_labelled else column)
+        mark = "." if is_labelled else _decimal_mark(frame, name, values, of_people)
         readable = values.str.fullmatch(NUMBER[mark]).to_numpy(bool)
         plain = values[readable].str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(",", ".")
         found = np.full(len(values), np.nan)
@@ -269,7 +301,7 @@ def yes_or_no(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 def refuse_merged(frame: pd.DataFrame, name: str) -> None:
     """People in a cell that is merged over several rows would be counted once for each."""
-    merged = frame.index.isin(origin(frame).merged.get(find_column(frame, name), []))
+    merged = np.array([isinstance(cell, MergedCell) for cell in frame[find_column(frame, name)]], bool)
     refuse(frame, merged, f"the count `{name}` is merged with the cell above", "Give each row its own count")
 
 

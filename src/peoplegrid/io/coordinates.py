@@ -94,19 +94,19 @@ def _is_empty(value: object) -> bool:
     return pd.isna(value) is True or (isinstance(value, str) and len(value) < 20 and key(value) in NO_NUMBER)
 
 
-def read_shapes(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, str | None]:
-    """A column's shapes, and the CRS that they state, if any. Unreadable values become None, and faults."""
+def read_shapes(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, str | None]:
+    """A column's shapes, the fault of each that is unreadable and so None, and the CRS that they state, if any."""
     values = frame[name].to_numpy(object, na_value=None)
     shapes = _parse_shapes(values, name)
     if _first_axis(name) is None and not matching(GEOJSON_NAMES, name):
         is_pair = np.array([isinstance(value, str) and bool(re.match(r"\s*\[[^[NSEWO]*$", value)) for value in values])
         problem = f"in square brackets, `{name}` could have the longitude or the latitude first"
         refuse(frame, is_pair & ~shapely.is_missing(shapes), problem, "Call the column `lonlat` or `latlon`", values)
-    _record_unreadable(frame, name, shapely.is_missing(shapes), stored("a shape or a pair of coordinates"))
+    faults = _unreadable(frame[name], shapely.is_missing(shapes), stored("a shape or a pair of coordinates"))
     systems = sorted(set(np.unique(shapely.get_srid(shapes))) - {-1, 0})
     if len(systems) > 1:
         raise InputError(f"{origin(frame).name}: `{name}` mixes the SRIDs {some(systems)}. Export it in one CRS.")
-    return shapes, f"EPSG:{systems[0]}" if systems else None
+    return shapes, faults, f"EPSG:{systems[0]}" if systems else None
 
 
 def _first_axis(name: str) -> str | None:
@@ -198,23 +198,23 @@ def degrees(value: str, axis: str) -> float:
     return sign * sum(part / 60**place for place, part in enumerate(parts))
 
 
-def read_points(frame: pd.DataFrame, x_name: str, y_name: str, source: Source) -> np.ndarray:
-    """The points of two columns. Unreadable values become None, and faults."""
+def read_points(frame: pd.DataFrame, x_name: str, y_name: str, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """The points of two columns, and the fault of each that is unreadable and so None."""
     is_projected = bool(source.crs) and parse_crs(source.crs).is_projected
-    axes = []
+    axes, unreadable = [], []
     for axis, name in (("x", x_name), ("y", y_name)):
         is_plain = is_projected or pd.api.types.is_numeric_dtype(frame[name])
         axes.append(numbers(frame, name, strict=False) if is_plain else _angles(frame, name, axis))
         angle = stored("a longitude") if axis == "x" else stored("a latitude")
-        _record_unreadable(frame, name, np.isnan(axes[-1]), stored("a coordinate") if is_projected else angle)
+        wanted = stored("a coordinate") if is_projected else angle
+        unreadable.append(_unreadable(frame[name], np.isnan(axes[-1]), wanted))
     x, y = axes
-    points = shapely.points(x, y)
+    points, faults = shapely.points(x, y), np.where(unreadable[0] != "", *unreadable)
     points[np.isnan(x + y)] = None
     for row in np.flatnonzero(_is_sum_of_others(x) & _is_sum_of_others(y) & (x != 0)):
         if says_total(frame.iloc[row].astype(str)).any():
-            points[row] = None
-            origin(frame).faults[frame.index[row]] = IS_TOTAL
-    return points
+            points[row], faults[row] = None, IS_TOTAL
+    return points, faults
 
 
 def _is_sum_of_others(values: np.ndarray) -> np.ndarray:
@@ -233,8 +233,9 @@ def _angles(frame: pd.DataFrame, name: str, axis: str) -> np.ndarray:
     return found
 
 
-def _record_unreadable(frame: pd.DataFrame, name: str, lacking: np.ndarray, wanted: str) -> None:
-    fault = stored("`{column}` holds {value}, which is not {wanted}")
-    for row, value in frame[name][lacking].items():
+def _unreadable(column: pd.Series, lacking: np.ndarray, wanted: str) -> np.ndarray:
+    fault, faults = stored("`{column}` holds {value}, which is not {wanted}"), np.full(len(column), "", object)
+    for position, value in zip(np.flatnonzero(lacking), column[lacking], strict=True):
         if not _is_empty(value):
-            origin(frame).faults.setdefault(row, fault.format(column=name, value=repr(str(value)[:40]), wanted=wanted))
+            faults[position] = fault.format(column=column.name, value=repr(str(value)[:40]), wanted=wanted)
+    return faults

@@ -16,7 +16,7 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
 from peoplegrid.io.locate import File
-from peoplegrid.io.tables import open_text
+from peoplegrid.io.text_tables import open_text
 
 LINES = (".geojsonl", ".geojsons", ".jsonl", ".ndjson")
 DOCUMENTS = (".geojson", ".json")

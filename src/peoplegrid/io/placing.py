@@ -8,7 +8,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import SHOWN, Findings, some
 from peoplegrid.geo.crs import project_to_grid
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import origin, refuse
+from peoplegrid.io.columns import REPAIRED, origin, refuse, shape_faults
 from peoplegrid.language import stored
 
 SLIVER = 0.01  # of the smaller shape: an overlap below this is the usual misfit of boundaries
@@ -45,7 +45,7 @@ def on_grid(placed: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
 def refuse_faults(features: gpd.GeoDataFrame, ids: np.ndarray | None = None) -> None:
     """Raise an error that names the features without a shape, and why."""
     findings, shapes = Findings(), features.geometry.to_numpy()
-    reasons = np.array([origin(features).faults.get(row, "its shape is empty") for row in features.index], object)
+    reasons = np.array([fault or "its shape is empty" for fault in shape_faults(features)], object)
     lacking = shapely.is_missing(shapes) | shapely.is_empty(shapes)
     distinct = list(dict.fromkeys(reasons[lacking]))
     for reason in distinct[:SHOWN]:
@@ -59,7 +59,7 @@ def refuse_faults(features: gpd.GeoDataFrame, ids: np.ndarray | None = None) -> 
 
 def note_repairs(features: gpd.GeoDataFrame, findings: Findings) -> None:
     about = origin(features)
-    if repaired := features.index.intersection(about.repaired).tolist():
+    if REPAIRED in features and (repaired := features.index[features[REPAIRED]].tolist()):
         findings.warn(f"{about.name}: invalid shapes were repaired ({about.unit} {some(repaired)}).")
 
 

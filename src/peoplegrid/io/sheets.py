@@ -1,21 +1,14 @@
 """Reading the cells of a workbook's sheets as text."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum
 
-from peoplegrid.io.columns import cell_text
+from peoplegrid.io.columns import MergedCell, cell_text
 
 
-@dataclass(frozen=True)
-class Sheet:
-    rows: list[list[str]]
-    copied: list[tuple[int, int]]  # the row and column, from 0, of each cell that took the value of a merged cell
-
-
-def read_sheets(path: Path, decimal: str | None) -> dict[str, Sheet]:
-    """The sheets that are not empty, by name. A cell that is merged down gives its value to each of its rows."""
+def read_sheets(path: Path, decimal: str | None) -> dict[str, list[list[str]]]:
+    """The rows of each sheet that has any. A cell that is merged down gives its value to each of its rows."""
     has_merges = path.suffix.lower() != ".ods"  # calamine does not read those of OpenDocument
     sheets = {}
     with CalamineWorkbook.from_path(path) as book:
@@ -26,20 +19,18 @@ def read_sheets(path: Path, decimal: str | None) -> dict[str, Sheet]:
             cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)  # #REF! must not pass for empty
             rows = [[_text(value, decimal) for value in row] for row in cells]
             if rows:
-                sheets[about.name] = Sheet(rows, _fill_down(rows, sheet.merged_cell_ranges if has_merges else []))
+                _fill_down(rows, sheet.merged_cell_ranges if has_merges else [])
+                sheets[about.name] = rows
     return sheets
 
 
-def _fill_down(rows: list[list[str]], merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> list[tuple[int, int]]:
+def _fill_down(rows: list[list[str]], merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> None:
     """Copy in place, to the rows that hold something of their own."""
     has_values = [any(row) for row in rows]
-    copied = []
     for (top, column), (bottom, _) in merges:
         for row in range(top + 1, min(bottom + 1, len(rows))):
             if has_values[row] and column < len(rows[row]):
-                rows[row][column] = rows[top][column]
-                copied.append((row, column))
-    return copied
+                rows[row][column] = MergedCell(rows[top][column])
 
 
 def _text(value: object, decimal: str | None) -> str:

@@ -1,14 +1,10 @@
 """Reading tables as users save them: text with any separator, workbooks, Stata, SPSS and Parquet."""
 
-import csv
-import gzip
-import itertools
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 import pandas as pd
 from python_calamine import PasswordError
@@ -18,28 +14,25 @@ from peoplegrid.core.errors import InputError, PeoplegridError, ReadingError
 from peoplegrid.core.findings import some
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, ROW, Origin, labels, matching, origin, select
+from peoplegrid.io.columns import FEATURE, ROW, Origin, labels, matching, origin, select, with_origin
 from peoplegrid.io.headers import HEAD, count_expected, find_header
 from peoplegrid.io.labelled import read_labelled
 from peoplegrid.io.locate import File, locate
-from peoplegrid.io.sheets import Sheet, read_sheets
+from peoplegrid.io.sheets import read_sheets
+from peoplegrid.io.text_tables import text_layout, text_rows
 from peoplegrid.language import stored
-
-SEPARATORS = "\t;|,"  # of two that fit equally well, the first is the less likely to be part of a value
 
 
 def as_source(source: Source | str | Path) -> Source:
     return source if isinstance(source, Source) else Source(path=str(source))
 
 
-def read_table(source: Source | str | Path, encoding: str | None = None, expect: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(source: Source | str | Path, expect: Sequence[str] = ()) -> pd.DataFrame:
     """The rows of a table, or the attributes of a vector file, for `io.columns` to read.
 
     Text stays text. The index is the row number that the user sees. `expect` names columns that mark the header.
     """
     source = as_source(source)
-    if encoding:
-        source = source.model_copy(update={"encoding": encoding})
     files = locate(source, formats.TABLES + formats.VECTORS)
     return combine([read_file(file, source, expect) for file in files], source)
 
@@ -51,29 +44,13 @@ def combine(frames: list[pd.DataFrame], source: Source) -> pd.DataFrame:
         spelled = [{c: next(iter(matching(frame.columns, c)), c) for c in other.columns} for other in frames]
         frame = pd.concat([other.rename(columns=names) for other, names in zip(frames, spelled, strict=True)])
         frame.index = pd.RangeIndex(1, len(frame) + 1)
-        frame.attrs["origin"] = _stacked_origin(frames, spelled)
+        name = some(origin(other).name for other in frames)
+        frame = with_origin(frame, replace(origin(frames[0]), name=name, unit="stacked row"))
     keep = select(frame, source.where)
     if source.where and not keep.any():
         found = "; ".join(f"`{name}` holds {some(sorted(set(labels(frame, name))), 10)}" for name in source.where)
         raise InputError(f"{origin(frame).name}: no row matches `where` ({found}). Choose among these values.")
     return frame if keep.all() else frame[keep]
-
-
-def _stacked_origin(frames: list[pd.DataFrame], spelled: list[dict[str, str]]) -> Origin:
-    """What is known of each file's rows and columns, under their numbers and names in the stack."""
-    first, name = origin(frames[0]), some(origin(frame).name for frame in frames)
-    stacked = Origin(name, "stacked row", first.decimal, first.separator, first.date_order)
-    start = 1
-    for frame, names in zip(frames, spelled, strict=True):
-        about = origin(frame)
-        stacked.faults |= {start + frame.index.get_loc(row): reason for row, reason in about.faults.items()}
-        for column, rows in about.merged.items():
-            stacked.merged.setdefault(names[column], []).extend(start + frame.index.get_indexer(rows))
-        for column, codes in about.codes.items():
-            known = stacked.codes.setdefault(names[column], {})
-            known |= {label: code if known.get(label, code) == code else label for label, code in codes.items()}
-        start += len(frame)
-    return stacked
 
 
 @contextmanager
@@ -115,30 +92,27 @@ def _why_unreadable(file: File, error: Exception, cause: str) -> str:
 
 def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: bool = False) -> pd.DataFrame:
     """One table or vector file. With `geometry`, a format that holds shapes gives a GeoDataFrame."""
-    about = Origin(file.name, decimal=source.decimal, date_order=source.date_order)
+    separator, unit = None, ROW if file.suffix in formats.TABLES else FEATURE
     with reading(file):
         if file.suffix in formats.TEXT:
-            about.separator = text_layout(file, source, expect)[0]
-            frame = _frame(Sheet(_text_rows(file, source, about.separator), []), about, expect)
+            separator = text_layout(file, source, expect).separator
+            frame = _frame(text_rows(file, source, separator), file, expect)
         elif file.suffix in formats.WORKBOOKS:
-            frame = _frame(_sheet(file, source, expect), about, expect)
+            frame = _frame(_sheet(file, source, expect), file, expect)
         else:
-            if file.suffix in formats.LABELLED:
-                frame, about.codes = read_labelled(file, source.encoding)
-            else:
-                frame = _typed(file, source, expect, geometry)
+            frame = _typed(file, source, expect, geometry)
             frame.index = pd.RangeIndex(1, len(frame) + 1)
-            about.unit = ROW if file.suffix in formats.TABLES else FEATURE
-    frame.attrs = {"origin": about}
-    return frame
+    return with_origin(frame, Origin(file.name, unit, source.decimal, separator, source.date_order))
 
 
 def _typed(file: File, source: Source, expect: Sequence[str], geometry: bool) -> pd.DataFrame:
+    if file.suffix in formats.LABELLED:
+        return read_labelled(file, source.encoding)
     if file.suffix in formats.PARQUET:
         import geopandas
         import pyarrow.parquet
 
-        if geometry and b"geo" in (pyarrow.parquet.read_schema(file.path).metadata or {}):
+        if geometry and formats.geoparquet_column(pyarrow.parquet.read_schema(file.path).metadata)[0]:
             return geopandas.read_parquet(file.path)
         frame = pd.read_parquet(file.path)
         return frame.reset_index() if frame.index.name else frame
@@ -209,77 +183,29 @@ def vector_layers(file: File, source: Source) -> list[str]:
     return [choose(spatial if spatial and not source.layer else list(layers[:, 0]), file, source)]
 
 
-def _sheet(file: File, source: Source, expect: Sequence[str]) -> Sheet:
+def _sheet(file: File, source: Source, expect: Sequence[str]) -> list[list[str]]:
     sheets = read_sheets(file.path, source.decimal)
     fits = {  # a sheet of notes has no expected name, and seldom a second column
-        name: (max(count_expected(row, expect) for row in sheet.rows[:HEAD]), len(sheet.rows[0]) > 1)
-        for name, sheet in sheets.items()
+        name: (max(count_expected(row, expect) for row in rows[:HEAD]), len(rows[0]) > 1)
+        for name, rows in sheets.items()
     }
     return sheets[choose([name for name in fits if source.layer or fits[name] == max(fits.values())], file, source)]
 
 
-def open_text(file: File, source: Source) -> IO[str]:
-    opener = gzip.open if str(file.path).lower().endswith(".gz") else open
-    encoding = "utf-8-sig" if (source.encoding or "utf-8").lower() in ("utf-8", "utf8") else source.encoding
-    return opener(file.path, "rt", encoding=encoding, newline="")
-
-
-def text_layout(file: File, source: Source, expect: Sequence[str] = ()) -> tuple[str, int, list[str]]:
-    """The separator of a text table, the number of rows above the last of its header, and the column names."""
-    csv.field_size_limit(2**30)  # a cell may hold a detailed outline
-    with open_text(file, source) as stream:
-        lines = list(itertools.islice(stream, HEAD))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
-    heads = {mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in SEPARATORS}
-
-    def fit(mark: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in heads[mark] if len(row) > 1)
-        return max((count_expected(row, expect) for row in heads[mark]), default=0), max(widths.values(), default=0)
-
-    separator = max(SEPARATORS, key=fit)
-    header = find_header(heads[separator], file.name, expect)
-    return separator, header.last, header.names
-
-
-def _text_rows(file: File, source: Source, separator: str) -> list[list[str]]:
-    with open_text(file, source) as stream:
-        lines = stream.readlines()
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = list(reader)
-    cut_short = len(rows) > 1 and 0 < len(rows[-1]) < len(rows[-2]) and not lines[-1].endswith(("\n", "\r"))
-    if cut_short and any(cell.strip() for cell in rows[-1]):
-        truncated = stored("{name} is truncated: it ends in the middle of row {row}. Copy it again.")
-        raise InputError(truncated.format(name=file.name, row=len(rows)))
-    if len(rows) < len(lines):
-        _refuse_open_quote(rows, file, separator)
-    return rows
-
-
-def _refuse_open_quote(rows: list[list[str]], file: File, separator: str) -> None:
-    """A quote that is never closed swallows the rows after it."""
-    last = rows[-1][-1] if rows[-1] else ""
-    if last.endswith(("\n", "\r")) and separator in last:
-        unclosed = stored("{name}, row {row}: a quotation mark is never closed. Close or remove it.")
-        raise InputError(unclosed.format(name=file.name, row=len(rows)))
-
-
-def _frame(sheet: Sheet, about: Origin, expect: Sequence[str]) -> pd.DataFrame:
+def _frame(rows: list[list[str]], file: File, expect: Sequence[str]) -> pd.DataFrame:
     """The rows below the header, without empty ones and repeats of the header."""
-    header = find_header(sheet.rows, about.name, expect)
-    names, header_rows = header.names, sheet.rows[header.first : header.last + 1]
+    header = find_header(rows, file.name, expect)
+    names, header_rows = header.names, rows[header.first : header.last + 1]
     kept = {}
-    for number, row in enumerate(sheet.rows[header.last + 1 :], header.last + 2):
+    for number, row in enumerate(rows[header.last + 1 :], header.last + 2):
         if "".join(row[len(names) :]).strip():
             too_long = stored(
                 "{name}, row {row}: there are more values than the header has names. "
                 "Put quotes around values that hold the separator."
             )
-            raise InputError(too_long.format(name=about.name, row=number))
+            raise InputError(too_long.format(name=file.name, row=number))
         if "".join(row).strip() and row not in header_rows:
             kept[number] = row if len(row) == len(names) else (row + [""] * len(names))[: len(names)]
-    for position, column in sheet.copied:
-        if position + 1 in kept and names[column]:
-            about.merged.setdefault(names[column], []).append(position + 1)
-    frame = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype=str)
+    dtype = object if file.suffix in formats.WORKBOOKS else str  # a column of `str` would forget its merged cells
+    frame = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype=dtype)
     return frame.loc[:, [bool(name) for name in names]]

@@ -17,7 +17,7 @@ from peoplegrid.geo.crs import LONLAT, TURNS, bounds_in, move, parse_crs, unwrap
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.tangles import TANGLED, tangled
 from peoplegrid.io import formats
-from peoplegrid.io.columns import has_column, origin
+from peoplegrid.io.columns import FAULT, REPAIRED, has_column, origin, shape_faults, with_origin
 from peoplegrid.io.coordinates import coordinate_columns, read_points, read_shapes
 from peoplegrid.io.locate import locate
 from peoplegrid.io.tables import as_source, combine, read_file
@@ -31,7 +31,7 @@ FAR = 25  # degrees from a grid, past which its projection cannot be trusted
 def read_features(source: Source | str | Path, expect: Sequence[str] = ()) -> gpd.GeoDataFrame:
     """Valid 2-D features with their attributes, indexed by the row or feature number that the user sees.
 
-    A bad feature never raises: its geometry is None, and `origin(features).faults` has the reason by index.
+    A bad feature never raises: its geometry is None, and `shape_faults` gives the reason.
     """
     frame = read_rows(source, expect)
     if not isinstance(frame, gpd.GeoDataFrame):
@@ -69,11 +69,12 @@ def with_geometry(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
         has_null_points = has_column(frame, "LATNUM")  # a DHS shapefile
     elif names := coordinate_columns(frame, source):
         if len(names) == 1:
-            shapes, stated = read_shapes(frame, names[0])
+            shapes, faults, stated = read_shapes(frame, names[0])
             frame = frame.drop(columns=names)
         else:
-            shapes, stated = read_points(frame, names[0], names[1], source), None
+            (shapes, faults), stated = read_points(frame, names[0], names[1], source), None
         frame = gpd.GeoDataFrame(frame, geometry=gpd.array.from_shapely(shapes))
+        frame[FAULT] = pd.Series(faults, frame.index, object)
         crs = crs_of(stated, source, about.name) if stated else table_crs(shapely.bounds(shapes), source, about.name)
         has_null_points = True
     else:
@@ -81,8 +82,15 @@ def with_geometry(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     frame = frame.set_crs(crs, allow_override=True)
     if has_null_points and crs.is_geographic:  # surveys write (0, 0), which is at sea, for an unknown place
         frame.loc[(shapely.bounds(frame.geometry.to_numpy()) == 0).all(axis=1), "geometry"] = None
-    frame.attrs["origin"] = about
-    return frame
+    return with_origin(frame, about)
+
+
+def needing_geometry(frame: pd.DataFrame, source: Source) -> gpd.GeoDataFrame:
+    """As `with_geometry`, where a table without coordinates is of no use."""
+    features = with_geometry(frame, source)
+    if not isinstance(features, gpd.GeoDataFrame):
+        raise no_coordinates(features)
+    return features
 
 
 def crs_of(stated: object, source: Source, name: str) -> pyproj.CRS:
@@ -101,7 +109,7 @@ def table_crs(coordinates: np.ndarray, source: Source, name: str) -> pyproj.CRS:
 
 def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """Make shapes valid and flat, joined up across the antimeridian. What cannot be mended becomes None."""
-    about, shapes = origin(features), features.geometry.to_numpy().copy()
+    shapes, reasons = features.geometry.to_numpy().copy(), shape_faults(features)
     raised = shapely.has_z(shapes) | shapely.has_m(shapes)
     shapes[raised] = shapely.force_2d(shapes[raised])
     points, owner = shapely.get_coordinates(shapes, return_index=True)
@@ -115,15 +123,13 @@ def repair(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     else:
         faults[stored("it is not on the globe: a coordinate is too large")] = owner[(np.abs(points) > 1e9).any(axis=1)]
     for reason, positions in faults.items():
-        for row in features.index[np.unique(positions)]:
-            about.faults.setdefault(row, reason)
+        reasons[positions[reasons[positions] == ""]] = reason
         shapes[positions] = None
     if features.crs.is_geographic:
         shapes = unwrap(shapes)
     too_tangled = tangled(shapes)
-    about.faults |= dict.fromkeys(features.index[too_tangled], TANGLED)
-    shapes[too_tangled] = None
-    about.repaired += features.index[mend(shapes)].tolist()
+    shapes[too_tangled], reasons[too_tangled] = None, TANGLED
+    features = features.assign(**{FAULT: pd.Series(reasons, features.index, object), REPAIRED: mend(shapes)})
     return _with_shapes(features, shapes, features.crs)
 
 
@@ -152,9 +158,7 @@ def to_grid(features: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoDataFrame:
         shapes[long] = shapely.segmentize(shapes[long], longest)
         shapes = move(shapes, features.crs, crs)
         points, owner = shapely.get_coordinates(shapes, return_index=True)
-        lost = np.unique(owner[~np.isfinite(points).all(axis=1)])
-        origin(features).faults |= dict.fromkeys(features.index[lost], stored("it lies far outside the mapped area"))
-        shapes[lost] = None
+        shapes[owner[~np.isfinite(points).all(axis=1)]] = None
     if crs.is_geographic:
         shapes = _nearest_turn(unwrap(shapes), (grid.bounds[0] + grid.bounds[2]) / 2)
     mend(shapes)

@@ -10,7 +10,17 @@ from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import has_column, numbers, origin, refuse, refuse_merged, text, years, yes_or_no
+from peoplegrid.io.columns import (
+    has_column,
+    numbers,
+    origin,
+    refuse,
+    refuse_merged,
+    text,
+    with_origin,
+    years,
+    yes_or_no,
+)
 from peoplegrid.io.placing import overlapping, refuse_faults, remedy_for
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows, to_grid
@@ -21,34 +31,36 @@ from peoplegrid.prepare.total_rows import unfiltered, without_totals
 MISFIT = 0.2  # of the smaller area; small neighbours whose outlines were simplified one by one overlap by up to this
 
 
-def read_known_totals(config: KnownTotals, grid: Grid, regions: Regions | None = None) -> gpd.GeoDataFrame:
+def read_known_totals(
+    config: KnownTotals, grid: Grid, regions: Regions | None = None, findings: Findings | None = None
+) -> gpd.GeoDataFrame:
     """One row for each counted area: id, count, se (0 where exact), is_floor, any date, and geometry on the grid."""
-    features = counted_features(config, regions)
+    findings = findings or Findings()
+    features = counted_features(config, regions, findings)
     placed = to_grid(features, grid)
     shapes, ids = placed.geometry.to_numpy(), area_ids(features, config)
     areas = _totals(features, config, ids)
     parts = pd.Series(shapes).groupby(ids, sort=False)
     whole = np.array([shapely.union_all(group.to_numpy()) for _, group in parts], object)
-    findings = Findings()
-    with findings.collect():
+    faults = Findings()
+    with faults.collect():
         on_grid = shapely.area(shapely.intersection(whole, shapely.box(*grid.bounds)))
         if (off := np.isin(ids, areas.index[~(on_grid > 0.5 * shapely.area(whole))])).any():
             problem = "the area lies mostly or wholly off the grid, so its people cannot be placed"
             refuse(features, off, problem, remedy_for(features[off], grid), ids)
     outlines, names = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
     if misfits := overlapping(outlines, names):
-        origin(features).notes.append(
+        findings.warn(
             f"{origin(features).name}: outlines overlap a little ({some(misfits)}). Each area keeps its own total."
         )
     if misfits and (pairs := overlapping(outlines, names, MISFIT)):
-        findings.errors.append(
+        faults.errors.append(
             f"{origin(features).name}: counted areas overlap ({some(pairs)}), so their totals could contradict each "
             "other. Keep one level of areas, for example with `where`, or mend these outlines."
         )
-    findings.raise_errors()
+    faults.raise_errors()
     found = gpd.GeoDataFrame(areas.rename_axis("id").reset_index(), geometry=whole, crs=placed.crs)
-    found.attrs["origin"] = origin(features)
-    return found
+    return with_origin(found, origin(features))
 
 
 def listed_shapes(config: KnownTotals, grid: Grid, regions: Regions | None = None) -> np.ndarray:
@@ -64,11 +76,11 @@ def area_ids(features: pd.DataFrame, config: KnownTotals) -> np.ndarray:
     return text(features, config.id)
 
 
-def counted_features(config: KnownTotals, regions: Regions | None = None) -> gpd.GeoDataFrame:
+def counted_features(config: KnownTotals, regions: Regions | None, findings: Findings) -> gpd.GeoDataFrame:
     """The features of the areas that have a count, with their values checked."""
     expect = [config.id, config.count, *config.where]
     features = read_table(unfiltered(config), expect=expect) if config.shapes else read_rows(unfiltered(config), expect)
-    features = without_totals(features, config, config.id, config.count)
+    features = without_totals(features, config, config.id, config.count, findings)
     refuse_merged(features, config.count)
     ids, count = area_ids(features, config), numbers(features, config.count, of_people=True)
     keep = ~np.isnan(count) | (np.isin(ids, ids[~np.isnan(count)]) & (ids != ""))
@@ -87,13 +99,13 @@ def counted_features(config: KnownTotals, regions: Regions | None = None) -> gpd
         (se < 0, f"`{config.se}` is negative", "Give the standard error in people, or leave it empty if exact"),
         (np.isin(dimensions, (0, 1)), "it is not a polygon", "Give the outline of the counted area"),
     ]
-    findings = Findings()
+    refusals = Findings()
     for bad, problem, remedy in faults:
-        with findings.collect():
+        with refusals.collect():
             refuse(features, bad, problem, remedy, ids)
-    with findings.collect():
+    with refusals.collect():
         refuse_faults(features, ids)
-    findings.raise_errors()
+    refusals.raise_errors()
     return features
 
 

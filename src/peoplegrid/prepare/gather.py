@@ -169,7 +169,7 @@ def _known_areas(config: Config, study: StudyArea | None) -> Clusters:
     if unmapped := unmapped_layers(config):
         raise ConfigError(f"Without a `survey`, every layer needs a `path`. Give one for {some(unmapped)}.")
     if study is None:
-        rows = counted_features(config.known_totals, config.regions)
+        rows = counted_features(config.known_totals, config.regions, Findings())
         return Clusters(rows, pd.DataFrame({"id": area_ids(rows, config.known_totals), "count": 0}))
     areas = read_known_totals(config.known_totals, study.grid, config.regions)
     areas = areas[~areas.is_floor].reset_index(drop=True)  # a floor says nothing of how dense an area is

@@ -9,7 +9,18 @@ from peoplegrid.config.layers import Regions
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
-from peoplegrid.io.columns import find_column, has_column, label_key, matching, origin, refuse, spelled_as, text
+from peoplegrid.io.columns import (
+    attributes,
+    find_column,
+    has_column,
+    label_key,
+    matching,
+    origin,
+    refuse,
+    spelled_as,
+    text,
+    with_origin,
+)
 from peoplegrid.io.locate import locate
 from peoplegrid.io.placing import refuse_faults
 from peoplegrid.io.vectors import read_features
@@ -55,10 +66,9 @@ def with_outlines(
     refuse_faults(outlines[used], text(outlines, column)[used])
     parts = pd.Series(outlines.geometry.to_numpy())[used].groupby(known[used])
     whole = {name: shapely.union_all(group.to_numpy()) for name, group in parts}
-    table = pd.DataFrame(rows).drop(columns="geometry", errors="ignore").assign(**{find_column(rows, id): ids})
+    table = attributes(rows).assign(**{find_column(rows, id): ids})
     joined = gpd.GeoDataFrame(table, geometry=[whole[name] for name in names], crs=outlines.crs)
-    joined.attrs["origin"] = origin(rows)
-    return joined
+    return with_origin(joined, origin(rows))
 
 
 def _keys(values: np.ndarray) -> pd.Series:
@@ -86,6 +96,6 @@ def _id_column(rows: pd.DataFrame, name: str, outlines: gpd.GeoDataFrame, levels
     if len(best) != 1:
         raise InputError(
             f"{origin(outlines).name} has no column `{name}` to join {origin(rows).name} by. Set `known_totals.shapes` "
-            f"to its `path` and the `id` that matches: one of {some(outlines.columns.drop('geometry'), 30)}."
+            f"to its `path` and the `id` that matches: one of {some(attributes(outlines), 30)}."
         )
     return best[0]

@@ -10,8 +10,8 @@ import pandas as pd
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.core.findings import some
-from peoplegrid.io.columns import find_column, has_column, numbers, origin, refuse, says_total, select, text
+from peoplegrid.core.findings import Findings, some
+from peoplegrid.io.columns import attributes, find_column, has_column, numbers, origin, refuse, says_total, select, text
 from peoplegrid.io.tables import combine
 
 MANY = 20  # rows, above which no real place is expected to hold exactly as many people as all the others
@@ -22,8 +22,8 @@ def unfiltered(source: Source) -> Source:
     return source.model_copy(update={"where": {}})
 
 
-def without_totals(rows: pd.DataFrame, source: Source, id_column: str, count: str) -> pd.DataFrame:
-    """The rows that pass the source's `where` and are not totals. The origin's notes name those that are.
+def without_totals(rows: pd.DataFrame, source: Source, id_column: str, count: str, findings: Findings) -> pd.DataFrame:
+    """The rows that pass the source's `where` and are not totals. A warning names those that are.
 
     A total has no coordinates, is called a total or has no id, and holds the sum of rows next to it. A row that meets
     only some of these conditions is never dropped: it is kept, or refused if it is unlikely to be a place.
@@ -48,9 +48,9 @@ def without_totals(rows: pd.DataFrame, source: Source, id_column: str, count: st
             remedy = "Remove it, or leave it out with `where`"
             refuse(rows, np.arange(len(rows)) == row, f"{problem}, so it looks like a total", remedy, sums.ids)
         if len(places) > 2:
-            _note(rows, [row], sums.ids, f"{problem}. It is kept as a place; if it is a total, remove it")
+            findings.warn(f"{sums.named_rows([row])}: {problem}. It is kept as a place; if it is a total, remove it.")
     if (dropped := is_total & wanted).any():
-        _note(rows, np.flatnonzero(dropped).tolist(), sums.ids, "left out as totals of other rows")
+        findings.warn(f"{sums.named_rows(np.flatnonzero(dropped).tolist())}: left out as totals of other rows.")
     return combine([rows[~is_total].copy()], source)
 
 
@@ -61,12 +61,17 @@ class _Sums:
         has_ids = has_column(rows, id_column)
         used = [find_column(rows, name) for name in (id_column, count) if has_column(rows, name)]
         self.rows = rows
-        self.others = [name for name in rows.columns.drop_duplicates(keep=False) if name not in (*used, "geometry")]
+        self.others = [name for name in attributes(rows).columns.drop_duplicates(keep=False) if name not in used]
         self.people = np.nan_to_num(numbers(rows, count, strict=False))
         self.ids = text(rows, id_column) if has_ids else np.full(len(rows), "", object)
         labelled = _called_total(rows, self.others)
         self.named = says_total(self.ids) | (labelled & (self.ids == ""))
         self.possible = self.named | labelled | ((self.ids == "") & has_ids)
+
+    def named_rows(self, positions: Sequence[int]) -> str:
+        about, index, ids = origin(self.rows), self.rows.index, self.ids
+        listed = some(f"{index[row]} ({ids[row]!r})" if ids[row] else index[row] for row in positions)
+        return f"{about.name}, {about.unit} {listed}"
 
     def holds_sum_of_neighbours(self) -> np.ndarray:
         """A row that is named as a total may sum one row. Any other must sum several, in a second column too."""
@@ -110,9 +115,3 @@ def _summed_run(running: np.ndarray, at: int, total: float) -> slice:
         if first < last < len(running) and abs(running[last] - running[first] - total) < 1e-6:
             return slice(first, last)
     return slice(0, 0)
-
-
-def _note(rows: pd.DataFrame, positions: Sequence[int], ids: np.ndarray, said: str) -> None:
-    about = origin(rows)
-    listed = some(f"{rows.index[row]} ({ids[row]!r})" if ids[row] else rows.index[row] for row in positions)
-    about.notes.append(f"{about.name}, {about.unit} {listed}: {said}.")

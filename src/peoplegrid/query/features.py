@@ -16,10 +16,10 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, parse_crs
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, Origin
+from peoplegrid.io.columns import FEATURE, Origin, with_origin
 from peoplegrid.io.locate import locate
 from peoplegrid.io.tables import combine
-from peoplegrid.io.vectors import no_coordinates, read_features, repair, with_geometry
+from peoplegrid.io.vectors import needing_geometry, read_features, repair
 from peoplegrid.language import stored
 
 
@@ -34,10 +34,7 @@ def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDat
         frame = frame.reset_index()
     labels = frame.index if frame.index.is_unique and isinstance(zones, pd.DataFrame | pd.Series) else None
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1) if labels is None else labels)
-    frame.attrs = {"origin": Origin("the input", FEATURE, source.decimal)}
-    frame = with_geometry(frame, source)
-    if not isinstance(frame, gpd.GeoDataFrame):
-        raise no_coordinates(frame)
+    frame = needing_geometry(with_origin(frame, Origin("the input", FEATURE, source.decimal)), source)
     return repair(combine([frame], source))
 
 

@@ -15,7 +15,7 @@ from shapely.affinity import affine_transform
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.outlines import outlines
-from peoplegrid.io.columns import Origin
+from peoplegrid.io.columns import Origin, with_origin
 from peoplegrid.io.locate import File
 from peoplegrid.io.tables import reading
 from peoplegrid.io.vectors import crs_of
@@ -39,8 +39,7 @@ def outline_ids(files: list[File], source: Source, column: str) -> gpd.GeoDataFr
         frames.append(frame.to_crs(frames[0].crs) if frames else frame)
     features = pd.concat(frames).sort_values(column)
     features.index = pd.RangeIndex(1, len(features) + 1)
-    features.attrs["origin"] = Origin(files[0].name, "zone")
-    return features
+    return with_origin(features, Origin(files[0].name, "zone"))
 
 
 def _pieces(raster: rasterio.DatasetReader, name: str) -> Iterator[tuple[int, shapely.Geometry]]:

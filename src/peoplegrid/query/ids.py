@@ -9,7 +9,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
-from peoplegrid.io.columns import cell_text, find_column, has_column, origin, text
+from peoplegrid.io.columns import attributes, cell_text, find_column, has_column, origin, text
 from peoplegrid.io.columns import labels as in_one_spelling
 
 BETWEEN = " / "  # the values of several columns, in an id
@@ -67,7 +67,7 @@ def _refuse_namesakes(polygons: gpd.GeoDataFrame, ids: np.ndarray, used: list[st
     zone, names = pd.factorize(ids)
     if len(names) == len(ids):
         return
-    labels = _labels(polygons.drop(columns=["geometry", *used]))
+    labels = _labels(attributes(polygons).drop(columns=used))
     n_values = labels.groupby(zone).nunique()  # (zones, columns)
     varies = n_values > 1
     sizes = pd.Series({name: _relative_size(name, used) for name in labels}, dtype=int)
@@ -90,10 +90,10 @@ def _refuse_namesakes(polygons: gpd.GeoDataFrame, ids: np.ndarray, used: list[st
     )
 
 
-def _labels(attributes: pd.DataFrame) -> pd.DataFrame:
+def _labels(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that could name a place, in lower case. Measures, dates and row numbers could not."""
     found = {}
-    for name, column in attributes.items():
+    for name, column in table.items():
         if not isinstance(name, str) or ROW_NUMBER.fullmatch(name):
             continue
         kind = pd.api.types.infer_dtype(column)
@@ -102,7 +102,7 @@ def _labels(attributes: pd.DataFrame) -> pd.DataFrame:
         if has_words or (is_named_so and kind in ("string", "categorical", "integer")):
             values = pd.Series(column.to_numpy(object)).map(cell_text)
             found[name] = values.groupby(values.str.casefold()).transform("first").where(values != "")
-    return pd.DataFrame(found, range(len(attributes)))
+    return pd.DataFrame(found, range(len(table)))
 
 
 def _level(name: str) -> int | None:

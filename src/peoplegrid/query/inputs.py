@@ -14,7 +14,7 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
-from peoplegrid.io.columns import Origin
+from peoplegrid.io.columns import FEATURE, Origin, origin, with_origin
 from peoplegrid.io.locate import local_matches, locate
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import read_table
@@ -35,10 +35,10 @@ def open_rasters(option: str, given: Any) -> list[Raster]:
 def open_features(option: str, given: Any) -> gpd.GeoDataFrame:
     """From a file, or from anything else that zones can come from."""
     if not _names_a_file(given):
-        features = as_features(given, [], Source())
-        received = given.attrs.get("origin") if isinstance(given, pd.DataFrame) else None  # as by the server
-        features.attrs["origin"].name = received.name if received else f"`{option}`"
-        return features
+        name = f"`{option}`"
+        if isinstance(given, pd.DataFrame):  # one that the server has received has the name of its file
+            name = origin(given, Origin(name)).name
+        return with_origin(as_features(given, [], Source()), Origin(name, FEATURE))
     with _layer(option, given) as layer:
         return as_features(layer, [], layer)
 
@@ -52,9 +52,7 @@ def open_table(option: str, given: Any, columns: tuple[str, str]) -> pd.DataFram
         given = pd.DataFrame(list(given.items()), pd.RangeIndex(1, len(given) + 1), columns)
     if not isinstance(given, pd.DataFrame):
         raise InputError(f"`{option}` must be a table with the columns {' and '.join(columns)}.")
-    table = given.copy(deep=False)
-    table.attrs = {"origin": Origin(f"`{option}`")} | given.attrs
-    return table
+    return with_origin(given, origin(given, Origin(f"`{option}`")))
 
 
 def file_name(given: Any) -> str | None:

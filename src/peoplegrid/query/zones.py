@@ -15,7 +15,7 @@ from peoplegrid.core.findings import some
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
-from peoplegrid.io.columns import has_column, numbers, origin
+from peoplegrid.io.columns import REPAIRED, attributes, has_column, numbers, origin, shape_faults
 from peoplegrid.io.placing import SWAPPED
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
@@ -82,19 +82,23 @@ class Zones:
 
 def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     """Zones in the order in which their ids first appear. A bad feature is noted and costs no other zone."""
-    about, crs = origin(features), features.crs
+    about, crs, faults = origin(features), features.crs, shape_faults(features)
     ids, keys = zone_ids(features, zoning.id)
     is_point = shapely.get_dimensions(features.geometry.to_numpy()) == POINT
     is_swapped = not zoning.nearest and are_swapped(features, grid)  # catchments have it among their faults
     catchments = nearest_areas(features, grid, zoning) if zoning.nearest else None
     if catchments:
         features = features.set_geometry(gpd.GeoSeries(catchments.areas, features.index, grid.crs))
+        faults = catchments.faults
     elif zoning.buffer:
-        lost = features.index[tangled(features.geometry.to_numpy(), lines=True)]
-        about.faults |= dict.fromkeys(lost, TANGLED)
-        features.loc[lost, "geometry"] = None
-        features = buffer_metres(features, _metres(features, zoning.buffer))
-    areas = _areas(features, grid)
+        metres = _metres(features, zoning.buffer)
+        faults[tangled(features.geometry.to_numpy(), lines=True)] = TANGLED
+        faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
+        features = buffer_metres(features.set_geometry(features.geometry.where(faults == "")), metres)
+    placed = to_grid(features, grid).geometry.to_numpy()
+    faults[shapely.is_missing(placed) & features.geometry.notna()] = stored("it lies far outside the mapped area")
+    faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
+    areas = _areas(placed, grid)
 
     zone, names = pd.factorize(ids)
     notes = np.full(len(names), "", object)
@@ -102,15 +106,13 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     usable = np.bincount(zone, ~missing, len(names)) > 0
     for position in np.flatnonzero(missing):
         label, z = features.index[position], zone[position]
-        problem = about.faults.get(label, stored("it has no area"))
+        problem = faults[position] or stored("it has no area")
         if len(notes[z]) < 500:
             said = wording.LEFT_OUT if usable[z] else wording.FAULT
             add_note(notes, [z], said.format(unit=about.unit, label=label, problem=problem))
     if missing.any():
         log.warning("%s: %s", about.name, some(notes[notes != ""]))
-    add_note(
-        notes, zone[features.index.isin(about.repaired) & ~missing], stored("its outline was invalid and was repaired")
-    )
+    add_note(notes, zone[features[REPAIRED] & ~missing], stored("its outline was invalid and was repaired"))
     add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
     if is_swapped:
         notes[usable] = FAR_OUTSIDE.format(remedy=SWAPPED)
@@ -126,9 +128,9 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     areas, shown = (merge(shapes, zone, len(names)) for shapes in (areas, shown))
     if zoning.buffer:
         add_note(notes, np.flatnonzero(overlap_another(areas)), wording.OVERLAPS)
-    attributes = pd.DataFrame(features.drop(columns="geometry"))
+    own = attributes(features)
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
-        attributes = attributes.drop(columns=keys.columns)
+        own = own.drop(columns=keys.columns)
     if keys.shape[1] == 1:  # the id says it all
         keys = keys.iloc[:, :0]
     zones = Zones(
@@ -136,7 +138,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         keys=keys.iloc[np.unique(zone, return_index=True)[1]].reset_index(drop=True),
         areas=areas,
         notes=notes,
-        attributes=_shared(attributes, zone),
+        attributes=_shared(own, zone),
         geometry=gpd.GeoSeries(shown, crs=crs),
         is_rest=np.zeros(len(names), bool),
         is_shared=np.full(len(names), zoning.nearest),
@@ -170,22 +172,19 @@ def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
         notes[zone] = wording.TWO_NOTES.format(first=notes[zone], second=said) if notes[zone] else said
 
 
-def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> float | np.ndarray:
-    """The buffer of each feature. One without a usable buffer loses its geometry, in place."""
+def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> np.ndarray:
+    """The buffer of each feature; NaN where it has no usable one."""
     if not isinstance(buffer, str):
-        return buffer
+        return np.full(len(features), buffer, float)
     if buffer[:1].isdigit() and not has_column(features, buffer):
         raise InputError(f"`buffer`: `{buffer}` is not a column. Write metres in digits alone, such as 5000 for 5 km.")
     metres = numbers(features, buffer, strict=False)
-    bad = ~((metres >= 0) & (metres <= MAX_METRES))
-    origin(features).faults |= dict.fromkeys(features.index[bad], f"`{buffer}` is not 0 to {MAX_METRES:,} metres")
-    features.loc[bad, "geometry"] = None
-    return metres
+    return np.where((metres >= 0) & (metres <= MAX_METRES), metres, np.nan)
 
 
-def _areas(features: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
-    """Polygons in the grid's CRS. A point stands for its cell."""
-    shapes = to_grid(features, grid).geometry.to_numpy().copy()
+def _areas(placed: np.ndarray, grid: Grid) -> np.ndarray:
+    """Polygons, from shapes in the grid's CRS. A point stands for its cell."""
+    shapes = placed.copy()
     kind = shapely.get_type_id(shapes)
     single = (kind == shapely.GeometryType.POINT) & ~shapely.is_empty(shapes)
     shapes[single] = _cells(shapes[single], grid)
@@ -194,8 +193,6 @@ def _areas(features: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
         parts = shapely.get_parts(shapely.union_all(shapes[position]))
         polygons = parts[shapely.get_dimensions(parts) == POLYGON]
         shapes[position] = shapely.union_all(polygons if len(polygons) else _cells(parts, grid))
-    lines = features.index[shapely.get_dimensions(shapes) == LINE]
-    origin(features).faults |= dict.fromkeys(lines, stored("a line has no area, so give it a buffer"))
     shapes[(shapely.get_dimensions(shapes) != POLYGON) | shapely.is_empty(shapes)] = None
     return shapes
 
@@ -219,15 +216,15 @@ def merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
     return merged
 
 
-def _shared(attributes: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:
+def _shared(table: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:
     """Each zone's attributes, where its features agree. Columns that describe the features and not the zones go."""
     first = np.unique(zone, return_index=True)[1]
-    shared = attributes.iloc[first].reset_index(drop=True)
+    shared = table.iloc[first].reset_index(drop=True)
     if len(first) == len(zone):
         return shared
     merged, columns = np.bincount(zone) > 1, []
     for position in range(shared.shape[1]):
-        codes = pd.factorize(attributes.iloc[:, position].astype(str))[0]
+        codes = pd.factorize(table.iloc[:, position].astype(str))[0]
         agree = np.bincount(zone, codes != codes[first][zone]) == 0
         if agree[merged].any() or merged.mean() < 0.5:
             column = shared.iloc[:, [position]]

@@ -11,7 +11,7 @@ from peoplegrid.forecast.inputs import MOST_YEARS
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import bands, sample
-from peoplegrid.io.columns import origin
+from peoplegrid.io.columns import origin, shape_faults
 from peoplegrid.io.locate import locate
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
 from peoplegrid.io.rasters import open_raster
@@ -140,11 +140,10 @@ def _probe(inputs: Inputs, findings: Findings) -> None:
 def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | None, findings: Findings) -> None:
     assert config.known_totals
     if not inputs.study:
-        counted_features(config.known_totals, config.regions)
+        counted_features(config.known_totals, config.regions, findings)
         return
     grid = inputs.study.grid
-    areas = read_known_totals(config.known_totals, grid, config.regions)
-    findings.warnings += origin(areas).notes
+    areas = read_known_totals(config.known_totals, grid, config.regions, findings)
     refuse_too_many_factors(len(areas), config.predict.draws)
     if config.survey and inputs.exposure and inputs.extent:  # without a survey, `gather` has done this
         check_counted_areas(areas, inputs.study, inputs.exposure, inputs.extent, findings)
@@ -171,9 +170,8 @@ def _check_zones(zones: ZoneSource, grid: Grid | None, findings: Findings) -> No
     if not len(features):
         raise InputError(f"{about.name} has no features. Check the file.")
     note_repairs(features, findings)
-    if len(lacking := features.index[features.geometry.isna()]):
-        findings.warn(
-            f"{about.name}, {about.unit} {some(lacking)}: {about.faults[lacking[0]]}, so it gets no estimate."
-        )
+    if len(lacking := features[features.geometry.isna()]):
+        fault = shape_faults(lacking)[0]
+        findings.warn(f"{about.name}, {about.unit} {some(lacking.index)}: {fault}, so it gets no estimate.")
     if grid and not on_grid(to_grid(features, grid), grid).any():
         raise misplaced(features, grid)

@@ -20,7 +20,7 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.survey import SurveyConfig
-from peoplegrid.io.columns import find_column, has_column, matching
+from peoplegrid.io.columns import FAULT, REPAIRED, find_column, has_column, matching
 from peoplegrid.prepare.survey.response import RESERVE
 from peoplegrid.survey_design.known import Earlier
 from peoplegrid.survey_design.reach import EarlierReach
@@ -86,7 +86,7 @@ class Rounds:
         id_column = find_column(earlier.rows, survey.id) if has_column(earlier.rows, survey.id) else "id"
         columns = {"weight": weight, "stratum": self._strata(frame, survey), RESERVE: reserve, "is_new": False}
         replaced = [column for name in columns for column in matching(earlier.rows, name)]
-        rows = earlier.rows.drop(columns=replaced).to_crs(frame.crs)
+        rows = earlier.rows.drop(columns=[*replaced, FAULT, REPAIRED], errors="ignore").to_crs(frame.crs)
         rows = rows.astype(dict.fromkeys(rows.select_dtypes(bool), "boolean"))  # empty new rows would make these text
         rows = rows.assign(**{id_column: earlier.ids}, **columns)
         ids = frame["id"].to_numpy(object)

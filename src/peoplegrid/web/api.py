@@ -22,7 +22,7 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, bounds_in
-from peoplegrid.io.columns import FEATURE, Origin, free_names, numbers
+from peoplegrid.io.columns import FEATURE, Origin, free_names, numbers, with_origin
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
@@ -81,8 +81,7 @@ def _sent(content: dict[str, Any]) -> gpd.GeoDataFrame:
         limit("features", len(content["features"]))
     features = from_geojson(content)
     features.index += 1
-    features.attrs["origin"] = Origin("the request", FEATURE)
-    return features
+    return with_origin(features, Origin("the request", FEATURE))
 
 
 def _source(reading: Reading) -> Source:
@@ -280,7 +279,7 @@ def questions(results: Results) -> APIRouter:
         with turn:
             features = _sent(rows)
             limit_shapes(features)
-            features = repair(features)
+            features = features.set_geometry(repair(features).geometry)
             features.columns = [*free_names(features.columns[:-1], ["geometry"]), "geometry"]
             return download(format, lambda path: write_table(features, path))
 

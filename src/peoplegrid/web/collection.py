@@ -13,7 +13,7 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT
-from peoplegrid.io.columns import FEATURE, Origin, free_names, labels, natural, origin
+from peoplegrid.io.columns import FEATURE, Origin, attributes, free_names, labels, natural, origin, with_origin
 from peoplegrid.language import stored, tr
 from peoplegrid.query.ids import BETWEEN, zone_ids
 from peoplegrid.query.results import Results
@@ -34,24 +34,23 @@ def boundaries(results: Results, key: str) -> gpd.GeoDataFrame:
     if key not in (files := boundary_files(results)):
         raise InputError(f"This run has no such `boundaries`. It has {', '.join(files) or 'none'}.")
     zones = gpd.read_file(files[key], layer=0).dropna(subset="geometry")  # the row of people in no zone has none
-    zones.attrs["origin"] = Origin(key, FEATURE)
-    return zones.set_axis(zones.index + 1)
+    return with_origin(zones.set_axis(zones.index + 1), Origin(key, FEATURE))
 
 
 def contents(features: gpd.GeoDataFrame) -> Contents:
     """What the map must know of a file before it asks about it."""
     if not len(features):
         raise InputError(stored("{name} is empty. Export it again.").format(name=origin(features).name))
-    attributes = features.drop(columns="geometry")
+    own = attributes(features)
     dimension = shapely.get_dimensions(features.geometry.to_numpy()).max(initial=-1)
-    worded = {str(name): names for name, values in attributes.items() if (names := _names(values)) is not None}
+    worded = {str(name): names for name, values in own.items() if (names := _names(values)) is not None}
     unique = [name for name, names in worded.items() if names.is_unique]
     # Points that share a name are kept apart, whereas polygons would be dissolved.
     usable = unique + [name for name in worded if dimension == POINT and worded[name].nunique() > len(features) / 2]
     named_so = [name for name in usable if name.lower() == "id" or "name" in name.lower() or "nom" in name.lower()]
-    few = [str(name) for name, values in attributes.items() if values.astype(str).nunique() <= MOST_VALUES]
+    few = [str(name) for name, values in own.items() if values.astype(str).nunique() <= MOST_VALUES]
     return Contents(
-        columns=list(map(str, attributes.columns)),
+        columns=list(map(str, own.columns)),
         name=next(iter(named_so or unique), None),
         points=dimension == POINT,
         lines=dimension == LINE,

@@ -22,11 +22,11 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, Origin
+from peoplegrid.io.columns import FEATURE, Origin, with_origin
 from peoplegrid.io.locate import File
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
-from peoplegrid.io.vectors import no_coordinates, with_geometry
+from peoplegrid.io.vectors import needing_geometry
 from peoplegrid.language import stored
 from peoplegrid.query.features import from_geojson
 from peoplegrid.web.limits import limit
@@ -42,9 +42,7 @@ _STORES_ONLY = re.compile(  # triggers run only on writing
 
 def read_upload(content: bytes, name: str, source: Source, id_column: str | None) -> gpd.GeoDataFrame:
     """The file's features, not yet repaired."""
-    frame = with_geometry(read_rows(content, name, source, [id_column] if id_column else []), source)
-    if not isinstance(frame, gpd.GeoDataFrame):
-        raise no_coordinates(frame)
+    frame = needing_geometry(read_rows(content, name, source, [id_column] if id_column else []), source)
     _refuse_crs_with_file(frame.crs.to_wkt(), name)
     return frame
 
@@ -62,9 +60,8 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
         file = File(Path(folder, f"upload{suffix}"), name)
         with reading(file):
             if suffix in GEOJSON:
-                frame = from_geojson(json.loads(content))
+                frame = with_origin(from_geojson(json.loads(content)), Origin(name, FEATURE))
                 frame.index += 1
-                frame.attrs["origin"] = Origin(name, FEATURE)
             else:
                 file.path.write_bytes(content)
                 file = _checked(file, source)

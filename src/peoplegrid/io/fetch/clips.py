@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -157,11 +156,10 @@ def _clip_features(remote: _Remote, area: Grid, crs: str | None, folder: Path) -
     import pyarrow.parquet as pq
 
     file = pq.ParquetFile(remote.open())
-    geo = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "null"))
-    about = geo["columns"][geo["primary_column"]] if geo else {}
-    if not geo or not (crs := crs or about.get("crs", "OGC:CRS84")):  # the format's default
+    column, about = formats.geoparquet_column(file.schema_arrow.metadata)
+    if not column or not (crs := crs or about["crs"]):
         raise NeedsWholeFile("it is not GeoParquet with a CRS")
-    boxes = _boxes(area, json.dumps(crs) if isinstance(crs, dict) else crs)
+    boxes = _boxes(area, crs)
     if bbox := about.get("bbox"):
         (west, south), (east, north) = bbox[:2], bbox[len(bbox) // 2 :][:2]  # it may have heights too
         if west <= east and not _meets(boxes, west, south, east, north):  # else it crosses the antimeridian

@@ -51,11 +51,11 @@ class Clusters:
         return isinstance(self.rows, gpd.GeoDataFrame) and bool(self.rows.geometry.notna().any())
 
 
-def _all_rows(survey: SurveyConfig) -> pd.DataFrame:
+def _all_rows(survey: SurveyConfig, findings: Findings) -> pd.DataFrame:
     rows = read_rows(unfiltered(survey), [survey.id, survey.count, *filter(None, [survey.households]), *survey.where])
     if not len(rows):
         raise InputError(f"{origin(rows).name} has no clusters. Check the file.")
-    rows = without_totals(rows, survey, survey.id, count_column(survey, rows))
+    rows = without_totals(rows, survey, survey.id, count_column(survey, rows), findings)
     if survey.id == "id" and not has_column(rows, "id") and not survey.listing:
         rows = rows.assign(id=np.arange(1, len(rows) + 1))
     return rows
@@ -70,9 +70,9 @@ def _sampled(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
     return rows.iloc[np.sort(np.argsort(lots)[: survey.sample.size])]
 
 
-def _drawn_rows(survey: SurveyConfig) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def _drawn_rows(survey: SurveyConfig, findings: Findings) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """The rows of all clusters that were drawn, which of them were not reached, and which are excluded."""
-    rows = _all_rows(survey)
+    rows = _all_rows(survey, findings)
     known = set(map(label_key, text(rows, survey.id))) if survey.exclude else set()
     if unknown := [name for name in survey.exclude if label_key(name) not in known]:
         raise InputError(f"`survey.exclude` names {some(unknown)}, which {origin(rows).name} lacks. Check the ids.")
@@ -89,13 +89,13 @@ def _drawn_rows(survey: SurveyConfig) -> tuple[pd.DataFrame, np.ndarray, np.ndar
 
 def survey_rows(survey: SurveyConfig) -> pd.DataFrame:
     """The rows of the survey's counted clusters with all their columns. Match them to prepared clusters by id."""
-    rows, is_unreached, is_excluded = _drawn_rows(survey)
+    rows, is_unreached, is_excluded = _drawn_rows(survey, Findings())
     return rows[~is_unreached & ~is_excluded]
 
 
 def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
     """Faults of single columns go into `findings`, and leave that column out or zero."""
-    drawn, is_unreached, is_excluded = _drawn_rows(survey)
+    drawn, is_unreached, is_excluded = _drawn_rows(survey, findings)
     frame = read_frame(survey, findings) if survey.frame else None
     if frame is not None:
         drawn = joined_to_frame(drawn, survey, frame)
@@ -126,8 +126,6 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         )
     for name, reason in survey.exclude.items():
         findings.warn(f"The cluster {name} is left out: {reason}")
-    for note in origin(rows).notes:
-        findings.warn(note)
     readers = {"weight": _weights, "stratum": _groups, "fold": _groups, "source": _groups, "date": years}
     for column, reader in readers.items():
         if name := getattr(survey, column):

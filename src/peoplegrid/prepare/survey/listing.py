@@ -38,13 +38,12 @@ def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tu
     every = read_rows(unfiltered(survey), [survey.id, survey.count])  # the clusters that are not used too
     expect = [listing.cluster, *filter(None, [listing.size]), *listing.where]
     if listing.size:
-        rows = without_totals(read_table(unfiltered(listing), expect=expect), listing, listing.cluster, listing.size)
-        rows = without_resubmissions(rows, listing.cluster)
+        rows = read_table(unfiltered(listing), expect=expect)
+        rows = without_totals(rows, listing, listing.cluster, listing.size, findings)
+        rows = without_resubmissions(rows, listing.cluster, findings)
     else:
         rows = read_table(listing, expect=expect)
-        note_repeats(rows, listing.cluster)
-    for note in origin(rows).notes:
-        findings.warn(note)
+        note_repeats(rows, listing.cluster, findings)
     owner = spelled_as(rows, listing.cluster, every, survey.id)
     strange = ~pd.Index(owner).isin(text(every, survey.id))
     remedy = "Spell ids as the survey does, leading zeros included"

@@ -10,7 +10,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import ALL, Field, Window, padded
-from peoplegrid.io.columns import origin, refuse
+from peoplegrid.io.columns import origin, refuse, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, on_grid, overlapping, refuse_faults, remedy_for
 from peoplegrid.io.vectors import NO_SHAPE, to_grid
 from peoplegrid.prepare.study_area import StudyArea
@@ -69,7 +69,7 @@ def _check_shapes(config: Config, clusters: Clusters, needed: list[str], finding
             )
         return
     with findings.collect():
-        garbled = rows.index.isin([row for row, why in origin(rows).faults.items() if why != NO_SHAPE])
+        garbled = ~np.isin(shape_faults(rows), ["", NO_SHAPE])
         refuse_faults(*((rows, ids) if needed else (rows[garbled], ids[garbled])))
     if not config.exposure.column:
         with findings.collect():

@@ -11,7 +11,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, move, project
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import origin
+from peoplegrid.io.columns import origin, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, misplaced, on_grid, overlapping, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
@@ -34,9 +34,10 @@ STRAY = stored("it lies in none of the areas that catchments must stay inside")
 
 @dataclass
 class Catchments:
-    """Shapes in the grid's CRS, within its bounds. The facilities' `origin` says why one has no catchment."""
+    """Shapes in the grid's CRS, within its bounds."""
 
     areas: np.ndarray
+    faults: np.ndarray  # text: why a facility has no catchment
     home: np.ndarray  # the position among `regions` of each facility's, or -1
     regions: pd.DataFrame = field(default_factory=pd.DataFrame)  # the areas of `within`
     notes: dict[str, list[int]] = field(default_factory=dict)  # the positions of the facilities that each applies to
@@ -63,8 +64,8 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
                 found.leftovers[number] = left
         found.leftovers[-1] = finder.box - shapely.union_all(regions)
     found.areas = _polygons(shapely.intersection(found.areas, finder.box))
-    for label in facilities.index[placed[shapely.is_missing(found.areas[placed])]]:
-        origin(facilities).faults.setdefault(label, stored("its catchment is outside the mapped area"))
+    is_outside = shapely.is_missing(found.areas[placed]) & (found.faults[placed] == "")
+    found.faults[placed[is_outside]] = stored("its catchment is outside the mapped area")
     return found
 
 
@@ -79,9 +80,10 @@ class _Finder:
         self.box = shapely.box(west, south, east, north)
         self.extent = move(shapely.segmentize(self.box, self.box.length / 400), grid.crs, self.flat)
         self.frame = shapely.buffer(self.extent, STEP).envelope
-        self.sites = self._sites()
         travel = Travel(zoning, grid) if zoning.is_by_travel else None
-        self.found = Catchments(np.full(len(facilities), None, object), np.full(len(facilities), -1), travel=travel)
+        n = len(facilities)
+        self.found = Catchments(np.full(n, None, object), shape_faults(facilities), np.full(n, -1), travel=travel)
+        self.sites = self._sites()
 
     def homes(self, members: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The region in which each facility stands, or the nearest if it is just outside one; or else -1."""
@@ -89,7 +91,7 @@ class _Finder:
         member, region = shapely.STRtree(flat_regions).query_nearest(self.sites[members], NEARBY, all_matches=False)
         home = np.full(len(members), -1)
         home[member] = region
-        self._fault(members[home < 0], STRAY)
+        self.found.faults[members[home < 0]] = STRAY
         return home
 
     def share_out(self, members: np.ndarray, region: shapely.Geometry | None) -> shapely.Geometry:
@@ -113,7 +115,7 @@ class _Finder:
 
     def _by_travel(self, members: np.ndarray, region: shapely.Geometry | None, travel: Travel) -> shapely.Geometry:
         reach, notes = travel.reach(self.sites[members], self.flat, region), self.found.notes
-        self._fault(members[reach.site < 0], STRANDED)
+        self.found.faults[members[reach.site < 0]] = STRANDED
         notes.setdefault(MOVED, []).extend(members[reach.is_moved])
         for site, area in enumerate(reach.areas):
             own = members[reach.site == site]
@@ -129,14 +131,18 @@ class _Finder:
         facilities, about = self.facilities, origin(self.facilities)
         sites = shapely.centroid(move(facilities.geometry.to_numpy(), facilities.crs, self.flat))
         is_far = ~shapely.dwithin(self.extent, sites, max(REACH, self.max_distance or 0))
-        sites[_misplaced(facilities, self.grid, is_far)] = None
+        # However far away the facilities are, one of them would be the nearest.
+        is_misplaced = facilities.geometry.notna().to_numpy() & (is_far | are_swapped(facilities, self.grid))
+        if is_misplaced.any():
+            sites[is_misplaced] = None
+            self.found.faults[is_misplaced] = FAR_OUTSIDE.format(remedy=remedy_for(facilities[is_misplaced], self.grid))
         points, owner = shapely.get_coordinates(sites, return_index=True)
         finite = np.isfinite(points).all(axis=1)
         points, owner = points[finite], owner[finite]
         _, first, same = np.unique(points.round(2), axis=0, return_index=True, return_inverse=True)
         for position, holder in zip(owner, owner[first][same], strict=True):
             if position != holder:
-                self._fault([position], SAME_PLACE.format(unit=about.unit, label=facilities.index[holder]))
+                self.found.faults[position] = SAME_PLACE.format(unit=about.unit, label=facilities.index[holder])
         sites[np.setdiff1d(np.arange(len(sites)), owner[first])] = None
         return np.asarray(sites)
 
@@ -150,9 +156,6 @@ class _Finder:
         flat = gpd.GeoDataFrame(geometry=shapely.segmentize(shapes, STEP), crs=self.flat)
         return to_grid(flat, self.grid).geometry.to_numpy()
 
-    def _fault(self, positions: np.ndarray | list[int], reason: str) -> None:
-        origin(self.facilities).faults |= dict.fromkeys(self.facilities.index[positions], reason)
-
 
 def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:
     """Whether no feature lies on the grid, though most would with their axes swapped. A sample is enough to tell."""
@@ -160,16 +163,6 @@ def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:
     sample = placed.iloc[:: len(placed) // SAMPLE + 1]
     is_off = len(sample) > 0 and (centre_cells(sample, grid) < 0).all()
     return bool(is_off and remedy_for(sample, grid) == SWAPPED and not on_grid(to_grid(placed, grid), grid).any())
-
-
-def _misplaced(facilities: gpd.GeoDataFrame, grid: Grid, is_far: np.ndarray) -> np.ndarray:
-    """Which facilities get no catchment, with the reason noted. However far, one of them would be the nearest."""
-    placed = facilities.geometry.notna().to_numpy()
-    misplaced = placed if are_swapped(facilities, grid) else placed & is_far
-    if misplaced.any():
-        reason = FAR_OUTSIDE.format(remedy=remedy_for(facilities[misplaced], grid))
-        origin(facilities).faults |= dict.fromkeys(facilities.index[misplaced], reason)
-    return misplaced
 
 
 def regions_on_grid(within: object, grid: Grid) -> gpd.GeoDataFrame:
