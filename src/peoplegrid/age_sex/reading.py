@@ -21,7 +21,7 @@ from peoplegrid.io.columns import find_column, has_column, label_key, origin, re
 from peoplegrid.io.tables import read_table
 from peoplegrid.prepare.counted_areas import area_ids, counted_features
 from peoplegrid.prepare.survey.clusters import survey_rows
-from peoplegrid.prepare.survey.repeats import note_repeats
+from peoplegrid.prepare.survey.listing import note_repeats
 from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 

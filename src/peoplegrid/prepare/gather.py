@@ -9,7 +9,6 @@ from peoplegrid.config import Config
 from peoplegrid.config.layers import Exposure, ExposureMap, Layer, Quantity, Regions
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.config.sources import is_url, sources
-from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
@@ -25,7 +24,7 @@ from peoplegrid.prepare.layers.inside import Inside
 from peoplegrid.prepare.study_area import StudyArea, nominal_area, study_area
 from peoplegrid.prepare.survey.border import keep_mapped
 from peoplegrid.prepare.survey.clusters import Clusters, read_clusters
-from peoplegrid.prepare.survey.households import USUAL_COUNT
+from peoplegrid.prepare.survey.counts import refuse_unusable_sections
 from peoplegrid.prepare.survey.layer_columns import SurveyLayers, read_survey_layers
 from peoplegrid.prepare.survey.places import place, refuse_swapped
 
@@ -75,8 +74,7 @@ def gather(config: Config, findings: Findings, threads: int = 1, quick: bool = F
         with findings.collect():
             _place_clusters(config, inputs, findings)
         inputs.columns = read_survey_layers(config, inputs.clusters.rows, findings)
-        if inputs.clusters.counted == HOUSEHOLDS:
-            _refuse_people(config, findings)
+        refuse_unusable_sections(config, inputs.clusters.counted, findings)
     _note_no_map(config, findings)
     return inputs
 
@@ -177,15 +175,6 @@ def _known_areas(config: Config, study: StudyArea | None) -> Clusters:
         raise ConfigError("No area of `known_totals` is complete, so there is nothing to learn from. Add a `survey`.")
     table = areas.filter(["id", "date"]).assign(count=areas["count"].round().astype(np.int64))
     return Clusters(areas, table)
-
-
-def _refuse_people(config: Config, findings: Findings) -> None:
-    """The sections that a map of households alone cannot use."""
-    reason = "The survey counts households and no people"
-    if config.age_sex:
-        findings.errors.append(f"{reason}, so `age_sex` has nobody to divide. Remove it, or set `survey.count`.")
-    if config.known_totals and config.known_totals.count == USUAL_COUNT:
-        findings.errors.append(f"{reason}. Set `known_totals.count` to a column of households, or set `survey.count`.")
 
 
 def _note_no_map(config: Config, findings: Findings) -> None:

@@ -8,7 +8,6 @@ from scipy.special import gammainc
 
 from peoplegrid.io.columns import refuse, text
 
-SIZE_CODES = re.compile(r"9+[6-9]|88+|77+")  # of households
 COUNT_CODES = re.compile(r"99+[89]")  # of clusters and areas, where 99 is an ordinary count
 ANSWER_CODES = re.compile(r"-[1-9]|-?(?:9+[4-9]|88+|77+)")  # of any other question
 APART = 3  # how many times as far from zero as any other value such a code is

@@ -7,6 +7,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.language import stored
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.prepare.survey.counts import describe_counts
 
 
 def grid_size(grid: Grid) -> str:
@@ -18,15 +19,7 @@ def grid_size(grid: Grid) -> str:
 def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     """Of inputs without errors. A check leaves a large grid unprepared, so less is said of it."""
     assert inputs.clusters
-    table = inputs.clusters.table
-    counts, weights = table["count"], "with" if "weight" in table else "without"
-    said = {
-        "Counts": f"{counts.sum():,} {inputs.clusters.counted} in {len(counts):,} areas, "
-        f"from {counts.min():,} to {counts.max():,} in each, {weights} weights"
-    }
-    if "households" in table and (households := table["households"].sum()):
-        size = counts[table["households"].notna()].sum() / households
-        said["Households"] = f"{households:,.0f}, of {size:.1f} people on average"
+    said = describe_counts(inputs.clusters.table, inputs.clusters.counted)
     if inputs.study and inputs.exposure:
         said["Grid"] = grid_size(inputs.study.grid)
     if prepared is None:
@@ -34,7 +27,7 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     if prepared.cells is not None:
         exposure = prepared.cells.exposure
         said["Exposure"] = f"{exposure.sum(dtype=float):,.0f} in {len(exposure):,} settled cells"
-    density = counts.sum() / prepared.survey.clusters["exposure"].sum()
+    density = inputs.clusters.table["count"].sum() / prepared.survey.clusters["exposure"].sum()
     said["Density"] = (
         f"{density:,.{1 if density >= 1 else 4}f} {inputs.clusters.counted} counted for each unit of exposure"
     )

@@ -8,29 +8,20 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.survey import SurveyConfig
-from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import counts, has_column, label_key, labels, numbers, origin, refuse, text, years, yes_or_no
+from peoplegrid.io.columns import has_column, label_key, labels, numbers, origin, refuse, text, years, yes_or_no
 from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
-from peoplegrid.prepare.missing_codes import refuse_coded_counts
+from peoplegrid.prepare.survey.counts import count_columns, counted_in, read_counts
 from peoplegrid.prepare.survey.displacement import read_displacement
 from peoplegrid.prepare.survey.frame import joined_to_frame, read_frame
-from peoplegrid.prepare.survey.households import (
-    count_column,
-    has_only_households,
-    households_beside_people,
-    refuse_people_of_some_households,
-)
-from peoplegrid.prepare.survey.listing import listed_sizes
-from peoplegrid.prepare.survey.partial import counted_shares, coverage_variance, refuse_capped, scaling_to_households
 from peoplegrid.prepare.survey.response import response_by_stratum
 from peoplegrid.prepare.survey.visits import Visits, refuse_different_places
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 MAX_RADIUS = 100_000  # metres
-UNREACHED = "If it was not reached, keep its row, and mark it false in a column that `survey.reached` names"
 
 
 @dataclass(frozen=True)
@@ -52,10 +43,10 @@ class Clusters:
 
 
 def _all_rows(survey: SurveyConfig, findings: Findings) -> pd.DataFrame:
-    rows = read_rows(unfiltered(survey), [survey.id, survey.count, *filter(None, [survey.households]), *survey.where])
+    rows = read_rows(unfiltered(survey), [survey.id, *count_columns(survey), *survey.where])
     if not len(rows):
         raise InputError(f"{origin(rows).name} has no clusters. Check the file.")
-    rows = without_totals(rows, survey, survey.id, count_column(survey, rows), findings)
+    rows = without_totals(rows, survey, survey.id, counted_in(survey, rows)[1], findings)
     if survey.id == "id" and not has_column(rows, "id") and not survey.listing:
         rows = rows.assign(id=np.arange(1, len(rows) + 1))
     return rows
@@ -111,13 +102,7 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         table["id"] = visits.ids
     if visits or not survey.listing:  # a listing is joined by id
         with findings.collect():
-            table = table.assign(**_read_counts(survey, rows, visits, findings))
-    counted = HOUSEHOLDS if has_only_households(survey, rows) else PEOPLE
-    if counted == HOUSEHOLDS:
-        findings.warn(
-            f"{origin(rows).name} gives households and no people, so every estimate is of households. If it has a "
-            "column of people, name that as `survey.count`."
-        )
+            table = table.assign(**read_counts(survey, rows, visits, findings))
     if not survey.weight and has_column(rows, "weight") and has_column(rows, "stratum"):  # as a design writes them
         findings.doubt(
             "inputs",
@@ -144,49 +129,7 @@ def read_clusters(survey: SurveyConfig, findings: Findings) -> Clusters:
         rows = buffer_metres(rows, _radii(rows, survey.radius))
     with findings.collect():
         refuse_different_places(rows, table)
-    return Clusters(rows, table, counted, frame, response, drawn[~is_counted])
-
-
-def _read_counts(
-    survey: SurveyConfig, rows: pd.DataFrame, visits: Visits | None, findings: Findings
-) -> dict[str, np.ndarray]:
-    """The column count, for whole clusters; and count_variance and households where the survey gives them."""
-    if survey.listing:
-        assert visits is not None
-        found = _count_listing(survey, rows, visits, findings)
-    else:
-        found = {"count": counts(rows, count_column(survey, rows), if_missing=UNREACHED)}
-        refuse_coded_counts(rows, count_column(survey, rows), found["count"])
-    if survey.coverage:
-        share = counted_shares(rows, survey.coverage)
-        found = {name: values / share for name, values in found.items()} | {
-            "count_variance": coverage_variance(found["count"], share)
-        }
-    if survey.households and "households" not in found and not has_only_households(survey, rows):
-        is_exact = found.get("count_variance", 0) == 0
-        most = np.where(is_exact, found["count"], np.inf)
-        found["households"] = households_beside_people(rows, survey.households, most)
-        refuse_people_of_some_households(found["count"], found["households"], survey.households, origin(rows).name)
-    return found | {"count": found["count"].round().astype(np.int64)}
-
-
-def _count_listing(
-    survey: SurveyConfig, rows: pd.DataFrame, visits: Visits, findings: Findings
-) -> dict[str, np.ndarray]:
-    """The same columns from a listing. A listed household of no members is a vacant dwelling."""
-    assert survey.listing is not None
-    sizes, file = listed_sizes(survey, visits, findings)
-    ids = visits.names
-    people, households = (part.groupby(level=0).sum().reindex(ids, fill_value=0) for part in (sizes, sizes > 0))
-    if not survey.listing.size:
-        return {"count": people.to_numpy()}
-    found = {"count": people.to_numpy(), "households": households.to_numpy(float)}
-    if survey.households:
-        factor, variance = scaling_to_households(rows, survey.households, ids, sizes)
-        return {name: values * factor for name, values in found.items()} | {"count_variance": variance}
-    if not survey.coverage:
-        refuse_capped(sizes.groupby(level=0).size().to_numpy(), file)
-    return found
+    return Clusters(rows, table, counted_in(survey, rows)[0], frame, response, drawn[~is_counted])
 
 
 def _weights(rows: pd.DataFrame, name: str) -> np.ndarray:

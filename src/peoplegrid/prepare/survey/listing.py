@@ -1,4 +1,6 @@
-"""Reading a listing of households or persons."""
+"""Reading a listing of households or persons, in which a form that was sent again may have left rows twice."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,14 +23,17 @@ from peoplegrid.io.columns import (
 )
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows
-from peoplegrid.prepare.missing_codes import SIZE_CODES, looks_like_code
-from peoplegrid.prepare.survey.repeats import note_repeats, without_resubmissions
+from peoplegrid.prepare.missing_codes import looks_like_code
 from peoplegrid.prepare.survey.visits import Visits
 from peoplegrid.prepare.total_rows import unfiltered, without_totals
 
 # In a listing of persons, a cluster's rows of size k come in multiples of k. That is tested for every cluster and size
 # above 2, if there are so many such pairs, and must hold for this share of them.
 FEWEST_SIZES, SHARE_IN_MULTIPLES = 20, 0.7
+SIZE_CODES = re.compile(r"9+[6-9]|88+|77+")  # for a household of unknown size
+# The columns in which KoBo, ODK and Survey Solutions identify a form, and those that a server fills in on receiving it.
+FORM_IDS = ("uuid", "instanceID", "meta-instanceID", "meta/instanceID", "KEY", "interview__id", "interview__key")
+ON_RECEIPT = ("_id", "_index", "_submission_time", "SubmissionDate")
 
 
 def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tuple[pd.Series, str]:
@@ -40,7 +45,7 @@ def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tu
     if listing.size:
         rows = read_table(unfiltered(listing), expect=expect)
         rows = without_totals(rows, listing, listing.cluster, listing.size, findings)
-        rows = without_resubmissions(rows, listing.cluster, findings)
+        rows = _without_resubmissions(rows, listing.cluster, findings)
     else:
         rows = read_table(listing, expect=expect)
         note_repeats(rows, listing.cluster, findings)
@@ -117,3 +122,49 @@ def _filled(sizes: pd.Series, ids: np.ndarray, name: str, findings: Findings) ->
             f"its cluster, which adds {filled[unknown].sum():,.0f} people."
         )
     return filled
+
+
+def _without_resubmissions(rows: pd.DataFrame, cluster: str, findings: Findings) -> pd.DataFrame:
+    """Households, without the rows that repeat both the id of a form and all its answers. A warning says so."""
+    if name := next((name for name in FORM_IDS if has_column(rows, name)), None):
+        forms, is_copy = text(rows, name), _answers(rows).duplicated().to_numpy()
+        is_again = pd.Index(forms).duplicated() & (forms != "")
+        if 2 * (is_again & ~is_copy).sum() < (~is_copy).sum():  # or else each form lists many households
+            column = matching(rows.columns, name)[0]
+            _note_rows(
+                rows, is_again & is_copy, f"repeat an earlier row, `{column}` included, and are left out", findings
+            )
+            problem = f"repeat an earlier `{column}` with other answers, and are counted. Remove any that were replaced"
+            _note_rows(rows, is_again & ~is_copy, problem, findings)
+            rows = rows[~(is_again & is_copy)]
+    note_repeats(rows, cluster, findings)
+    return rows
+
+
+def note_repeats(rows: pd.DataFrame, cluster: str, findings: Findings) -> None:
+    """Note the rows that repeat another, unless they can be alike by chance, as two households of one size are.
+
+    Chance would also give rows that differ in one column alone, whichever column that is. And where most rows repeat,
+    they are of persons who are described only by their household.
+    """
+    answers = _answers(rows)
+    is_copy = answers.duplicated().to_numpy()
+    if not 0 < is_copy.sum() <= len(rows) / 2:
+        return
+    distinct = answers[~is_copy]
+    varies = distinct.groupby(text(rows, cluster)[~is_copy]).nunique().max() > 1
+    if any(not distinct.drop(columns=name).duplicated().any() for name in distinct.columns[varies]):
+        _note_rows(
+            rows, is_copy, "repeat an earlier row, and are counted. If they were entered twice, remove them", findings
+        )
+
+
+def _answers(rows: pd.DataFrame) -> pd.DataFrame:
+    """With numbers for the names of the columns, which may repeat."""
+    answers = rows.drop(columns=list(ON_RECEIPT), errors="ignore").astype(str)
+    return answers.set_axis(range(answers.shape[1]), axis="columns")
+
+
+def _note_rows(rows: pd.DataFrame, chosen: np.ndarray, said: str, findings: Findings) -> None:
+    if chosen.any():
+        findings.warn(f"{origin(rows).name}: {chosen.sum():,} rows ({some(rows.index[chosen])}) {said}.")
