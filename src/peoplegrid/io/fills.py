@@ -1,13 +1,14 @@
 """Fill values: the numbers that stand for unknown in files that do not say so."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 ENORMOUS = 1e30  # no measurement is this large; writers round ±3.4e38 in several ways
 LOW_FILLS = (-999, -9999, -99999, -999999, -9999999, -999999999, -32767, -32768, -(2**31) + 1, -(2**31))
 HIGH_FILLS = (9999, 32767, 65535, 99999, 999999, 2**31, 2**32)  # the last two as float32 rounds them
+BYTE_FILL = 255
 SMALL_FILLS = (-1, -9, -99)  # usual in attributes, such as the height of Microsoft's footprints
 ATTRIBUTE_FILLS = np.array([*SMALL_FILLS, *LOW_FILLS, *HIGH_FILLS, 2**31 - 1, 2**32 - 1], float)
 
@@ -16,9 +17,16 @@ def is_nodata(stored: np.ndarray, nodata: float) -> np.ndarray:
     return np.abs(stored) > ENORMOUS if abs(nodata) > ENORMOUS else stored == nodata
 
 
-def stands_apart(n_equal: np.ndarray | np.integer, n_near: np.ndarray | np.integer) -> np.ndarray:
-    """Whether a high value is too common to be a measurement, given how many others are at least half as large."""
-    return np.greater(n_equal, 5 * n_near)
+def is_fill(candidate: float, values: np.ndarray) -> bool:
+    """Whether one of the usual fill values stands apart from the other values."""
+    is_equal = values == candidate
+    n_near = np.count_nonzero(_is_near(values, candidate) & ~is_equal)
+    return bool(_stands_apart(np.array(candidate), np.count_nonzero(is_equal), n_near))
+
+
+def _stands_apart(fill: np.ndarray, n_equal: Any, n_near: Any) -> np.ndarray:
+    """A low fill has no value like it. A high one is too common to be a measurement, though a few bytes may be 255."""
+    return np.where(fill < 0, n_near == 0, n_equal - 2 * (fill == BYTE_FILL) > 5 * n_near)
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,7 @@ class Tally:
     @property
     def fills(self) -> np.ndarray:
         """The usual fill values that occur and stand apart from the rest."""
-        apart = np.where(ATTRIBUTE_FILLS < 0, self.n_near == 0, stands_apart(self.n_equal, self.n_near))
-        return ATTRIBUTE_FILLS[(self.n_equal > 0) & apart]
+        return ATTRIBUTE_FILLS[(self.n_equal > 0) & _stands_apart(ATTRIBUTE_FILLS, self.n_equal, self.n_near)]
 
     @property
     def measurements(self) -> np.ndarray:

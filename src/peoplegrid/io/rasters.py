@@ -18,7 +18,7 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
 from peoplegrid.core.redaction import redact
-from peoplegrid.io.fills import ENORMOUS, HIGH_FILLS, LOW_FILLS, is_nodata, stands_apart
+from peoplegrid.io.fills import BYTE_FILL, ENORMOUS, HIGH_FILLS, LOW_FILLS, is_fill, is_nodata
 from peoplegrid.io.locate import File
 from peoplegrid.io.tables import reading
 from peoplegrid.io.vectors import crs_of
@@ -60,7 +60,8 @@ class Raster:
             if self.keep_open:
                 self._handles.dataset = dataset
             stored = dataset.read(self.band, window=window)
-            values: np.ndarray = stored.astype(dtype, copy=False) if stored.itemsize < 8 else _narrow(stored, dtype)
+            with np.errstate(over="ignore"):  # a double's fill value becomes infinite, and is still seen as one
+                values: np.ndarray = stored.astype(dtype, copy=False)
             for nodata in (dataset.nodatavals[self.band - 1], self.nodata):
                 if nodata is not None and not np.isnan(nodata):
                     values[is_nodata(stored, nodata)] = np.nan
@@ -71,11 +72,6 @@ class Raster:
         if (self.scale, self.offset) != (1, 0):
             values = (values.astype(float) * self.scale + self.offset).astype(dtype)
         return values[::-1] if self.south_up else values
-
-
-def _narrow(stored: np.ndarray, dtype: type) -> np.ndarray:
-    with np.errstate(over="ignore"):  # a double's fill value becomes infinite, and is still seen as one
-        return stored.astype(dtype, copy=False)
 
 
 def open_dataset(file: File) -> Any:
@@ -133,20 +129,18 @@ def _extremes(values: np.ndarray) -> tuple[float, float]:
     return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 
-def _high_fill(raster: Raster, values: np.ndarray, top: float) -> bool:
-    """Whether the largest value is a usual fill that stands apart from the rest. A stated `nodata` settles it."""
-    is_byte = top == 255 and raster.dtype == "uint8"
-    if raster.nodata is not None or not (is_byte or top in HIGH_FILLS):
-        return False
-    n_top = np.count_nonzero(values == top)
-    return bool(stands_apart(n_top - 2 * is_byte, np.count_nonzero(values >= top / 2) - n_top))
+def _is_fill(raster: Raster, values: np.ndarray, extreme: float) -> bool:
+    """Whether the lowest or highest value is a fill. A stated `nodata` shows that the usual high ones are real."""
+    is_high = extreme in HIGH_FILLS or (extreme == BYTE_FILL and raster.dtype == "uint8")
+    is_usual = extreme in LOW_FILLS or (is_high and raster.nodata is None)
+    return abs(extreme) > ENORMOUS or (is_usual and is_fill(extreme, values))
 
 
 def refuse_fills(raster: Raster, values: np.ndarray, top: int, left: int) -> None:
     """The screen for exposure, where a guess about a fill value would add or lose people."""
     low, high = _extremes(values)
     is_negative = low * raster.scale + raster.offset < -1e-9
-    if is_negative or high > ENORMOUS or _high_fill(raster, values, high):
+    if is_negative or _is_fill(raster, values, high):
         value = low if is_negative else high
         row, col = np.argwhere(values == value)[0]
         remedy = "exposure cannot be negative" if is_negative else "if it is real, set `nodata: -1`"
@@ -162,9 +156,8 @@ def drop_fills(findings: Findings) -> Screen:
     def screen(raster: Raster, values: np.ndarray, top: int, left: int) -> None:
         for _ in range(3):  # a file may hold more than one
             low, high = _extremes(values)
-            is_high = high > ENORMOUS or (high > 255 and _high_fill(raster, values, high))
-            is_low = low < -ENORMOUS or (low in LOW_FILLS and not ((values > low) & (values < low * 0.99)).any())
-            if not is_low and not is_high:
+            is_low = low < 0 and _is_fill(raster, values, low)
+            if not is_low and not (high > BYTE_FILL and _is_fill(raster, values, high)):  # 255 may be a class
                 return
             fill = low if is_low else high
             values[values == fill] = np.nan
