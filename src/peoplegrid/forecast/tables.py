@@ -26,7 +26,7 @@ from peoplegrid.forecast.published import (
     needed_column,
     read_published,
 )
-from peoplegrid.io.columns import find_column, has_column, label_key, numbers, origin, refuse, text, years
+from peoplegrid.io.columns import find_column, has_column, label_key, label_keys, numbers, origin, refuse, text, years
 from peoplegrid.prepare.prepared import Labels
 
 SEX_COLUMNS = ("sex", "gender", "sexe", "sexo")
@@ -53,7 +53,7 @@ class ByRegion:
         A region takes the rows that name it most exactly. Rows that `are_sums` over regions must serve all of those.
         """
         depths = [depth for depth, level in enumerate(labels.levels) if has_column(frame, level)]
-        columns = [_keys(frame, labels.levels[depth]) for depth in depths]
+        columns = [label_keys(text(frame, labels.levels[depth])) for depth in depths]
         if not columns:
             return cls([frame], np.zeros(len(labels.regions), int))
         code, distinct = pd.MultiIndex.from_arrays(columns).factorize()
@@ -168,7 +168,7 @@ def read_totals(source: Source, labels: Labels, findings: Findings) -> tuple[lis
     column = needed_column(table, (*POPULATION.columns, VALUE))
     unit, part_of_year = UN_TOTALS.get(column, (1, 0.5 if dated == "Time" else 0))
     for frame in regional.tables:
-        is_year = np.array([len(value) == 4 for value in _keys(frame, dated)])
+        is_year = np.array([len(value) == 4 for value in label_keys(text(frame, dated))])
         date = years(frame, dated) + part_of_year * is_year
         people = unit * amounts(frame, column, of_people=unit == 1)
         refuse(frame, people == 0, "the total is 0", "Give the people of the whole region, or delete the row")
@@ -182,11 +182,6 @@ def read_totals(source: Source, labels: Labels, findings: Findings) -> tuple[lis
             f"{sums[date]:,.0f} on {as_date(date)}" for date in sums.index[[0, -1]].unique()
         )
     return series, regional.of_region
-
-
-def _keys(frame: pd.DataFrame, name: str) -> np.ndarray:
-    codes, values = pd.factorize(text(frame, name))
-    return np.array([label_key(value) for value in values], object)[codes]
 
 
 def _refuse_repeats(frame: pd.DataFrame, keys: Sequence[np.ndarray], column: str, problem: str) -> None:
@@ -225,7 +220,7 @@ def _of_sex(frame: pd.DataFrame, sex: str) -> tuple[pd.DataFrame, str]:
 
 def _first_ages(frame: pd.DataFrame) -> np.ndarray:
     name = needed_column(frame, AGE_COLUMNS)
-    codes, written = pd.factorize(_keys(frame, name))
+    codes, written = pd.factorize(label_keys(text(frame, name)))
     bands = [band_of(age) if re.search(r"\d", age) and not re.search(r"\d[.,]\d$", age) else None for age in written]
     ages = np.array([band.start if band and not band.sex else -1 for band in bands])[codes]
     refuse(frame, ages < 0, f"`{name}` cannot be read", "Write it as 15 or 15-19", text(frame, name))
@@ -267,10 +262,9 @@ def _schedules(frame: pd.DataFrame, column: str, surveyed: float, schedule: Sche
 
 
 def _life_tables(frame: pd.DataFrame, column: str, surveyed: float) -> Schedules:
-    tables, every_row = _schedules(frame, column, surveyed, _death_rates), np.ones(len(frame), bool)
-    if (tables.rates[:, -1] == 1).all():
-        problem = f"`{column}` is exactly 1 at the last age, as the probability of dying q(x) is"
-        refuse(frame, every_row, problem, "Give the death rates m(x)")
+    tables = _schedules(frame, column, surveyed, _death_rates)
+    problem = f"`{column}` is exactly 1 at the last age, as the probability of dying q(x) is"
+    refuse(frame, (tables.rates[:, -1] == 1).all(), problem, "Give the death rates m(x)")
     _refuse_life(frame, float(np.median([_life_expectancy(rates) for rates in tables.rates])), LIFE_EXPECTANCY[0])
     return tables
 
@@ -283,16 +277,14 @@ def _life_expectancy(rates: np.ndarray) -> float:
 
 
 def _refuse_life(rows: pd.DataFrame, life: float, shortest: float) -> None:
-    if not shortest < life < LIFE_EXPECTANCY[1]:
-        problem = f"the rates give a life of {life:.0f} years"
-        refuse(rows, np.ones(len(rows), bool), problem, "Give deaths per person and year, as 0.002")
+    is_absurd = not shortest < life < LIFE_EXPECTANCY[1]
+    refuse(rows, is_absurd, f"the rates give a life of {life:.0f} years", "Give deaths per person and year, as 0.002")
 
 
 def _death_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """Each rate holds from its age to the next that is given."""
-    if start[0] > 0 or start[-1] < 60 or np.diff(start).max() > 10:
-        remedy = "Give rates from 0 to 60 or more, at most 10 years apart"
-        refuse(rows, np.ones(len(rows), bool), "a life table lacks some ages", remedy)
+    has_gaps = start[0] > 0 or start[-1] < 60 or np.diff(start).max() > 10
+    refuse(rows, has_gaps, "a life table lacks some ages", "Give rates from 0 to 60 or more, at most 10 years apart")
     rates = np.asarray(rate[np.searchsorted(start, np.arange(AGES), "right") - 1])
     _refuse_life(rows, _life_expectancy(rates), SHORTEST_LIFE)
     return rates
@@ -300,20 +292,17 @@ def _death_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.
 
 def _birth_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """Age groups are of one width. Rates per thousand women, as the UN gives them, are known by their size."""
-    every_row, widths = np.ones(len(rows), bool), np.unique(np.diff(start))
-    if len(widths) != 1 or start[0] > 15 or start[-1] < 40:
-        refuse(
-            rows, every_row, "some ages of mothers are lacking", "Give equal age groups, from 15 or less to 44 or more"
-        )
-    if abs(rate.sum() - 100) < 1:
-        problem = "the rates add up to 100, as percentages of all births do"
-        refuse(rows, every_row, problem, "Give births per woman and year")
+    widths = np.unique(np.diff(start))
+    has_gaps = len(widths) != 1 or start[0] > 15 or start[-1] < 40
+    refuse(rows, has_gaps, "some ages of mothers are lacking", "Give equal age groups, from 15 or less to 44 or more")
+    problem = "the rates add up to 100, as percentages of all births do"
+    refuse(rows, abs(rate.sum() - 100) < 1, problem, "Give births per woman and year")
     rates, age = np.zeros(AGES), np.arange(AGES)
     fertile = (age >= start[0]) & (age < start[-1] + widths[0])
     rates[fertile] = rate[np.searchsorted(start, age[fertile], "right") - 1]
     if rates.sum() > 1000 * FEWEST_CHILDREN:
         rates /= 1000
-    if not FEWEST_CHILDREN < rates.sum() < MOST_CHILDREN:
-        problem = f"the rates give a woman {rates.sum():.3g} children"
-        refuse(rows, every_row, problem, "Give births per woman and year, or per thousand women")
+    problem = f"the rates give a woman {rates.sum():.3g} children"
+    is_absurd = not FEWEST_CHILDREN < rates.sum() < MOST_CHILDREN
+    refuse(rows, is_absurd, problem, "Give births per woman and year, or per thousand women")
     return rates

@@ -41,6 +41,14 @@ def padded(grid: Grid, cells: int) -> Grid:
     return grid.window(-cells, -cells, grid.height + 2 * cells, grid.width + 2 * cells)
 
 
+def keys_at(grid: Grid, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+    """The key of the cell at each fractional row and column, or -1 off the grid."""
+    inside = (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
+    keys = np.full(len(row), -1, np.int64)
+    keys[inside] = np.floor(row[inside]) * grid.width + np.floor(col[inside])
+    return keys
+
+
 def bands(grid: Grid) -> list[list[Window]]:
     """Rows of windows. One thread takes a whole row, so that a striped file is decoded once."""
     return [

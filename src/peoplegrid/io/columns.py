@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from peoplegrid.config.model import decimal_year
 from peoplegrid.config.sources import Condition, Filter
@@ -29,6 +30,7 @@ TOTAL = (
 UNKNOWN_CODE = re.compile(r"-\d+|9+[4-9]|88+|77+")  # how surveys code an answer that was not given
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
 NUMBER = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
+Fault = tuple[np.ndarray, str, str]  # the rows that have it, the problem and the remedy
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,15 @@ def shape_faults(features: pd.DataFrame) -> np.ndarray:
     return features[FAULT].to_numpy(object, na_value="", copy=True)
 
 
-def refuse(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None = None) -> None:
-    """Raise an error that names the file and the rows where `bad` holds, if there are any."""
-    if np.any(bad):
-        raise InputError(_fault_in_rows(frame, np.asarray(bad), problem, remedy, values))
+def refuse(frame: pd.DataFrame, bad: ArrayLike, problem: str, remedy: str, values: Iterable | None = None) -> None:
+    """Raise an error that names the file and the rows where `bad` holds, if any. It may be one value for all rows."""
+    refuse_each(frame, [(np.broadcast_to(bad, len(frame)), problem, remedy)], values)
+
+
+def refuse_each(frame: pd.DataFrame, faults: Iterable[Fault], values: Iterable | None = None) -> None:
+    """The same for several kinds of fault, which are all reported at once."""
+    if errors := [_fault_in_rows(frame, bad, problem, remedy, values) for bad, problem, remedy in faults if bad.any()]:
+        raise InputError(errors[0] if len(errors) == 1 else "\n".join(errors))  # joining loses a message's translation
 
 
 def _fault_in_rows(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None) -> str:
@@ -180,6 +187,11 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", key(label))
 
 
+def label_keys(values: np.ndarray) -> np.ndarray:
+    positions, distinct = pd.factorize(values)
+    return np.array([label_key(value) for value in distinct], object)[positions]
+
+
 def labels(frame: pd.DataFrame, name: str) -> np.ndarray:
     """A column as text, with the commonest spelling of each label in place of its others."""
     codes, values = pd.factorize(text(frame, name))
@@ -203,13 +215,8 @@ def natural(label: str) -> list:
 def is_among(frame: pd.DataFrame, name: str, wanted: str | Iterable[str]) -> np.ndarray:
     """Which rows have one of the wanted values in a column, as a label or as its code."""
     allowed = {label_key(value) for value in ([wanted] if isinstance(wanted, str) else wanted)}
-    found = _has_key(text(frame, name), allowed)
-    return found | _has_key(coded(frame, name), allowed) if _is_labelled(frame, name) else found
-
-
-def _has_key(values: np.ndarray, keys: set[str]) -> np.ndarray:
-    positions, distinct = pd.factorize(values)
-    return np.array([label_key(value) in keys for value in distinct], bool)[positions]
+    found = pd.Index(label_keys(text(frame, name))).isin(allowed)
+    return found | pd.Index(label_keys(coded(frame, name))).isin(allowed) if _is_labelled(frame, name) else found
 
 
 def select(frame: pd.DataFrame, where: dict[str, Filter]) -> np.ndarray:
@@ -293,7 +300,7 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: b
 
 def yes_or_no(frame: pd.DataFrame, name: str) -> np.ndarray:
     """A column of true and false, however they are spelled."""
-    words = np.array([label_key(word) for word in text(frame, name)], object)
+    words = label_keys(text(frame, name))
     is_true, is_false = (np.isin(words, spellings) for spellings in (YES, NO))
     refuse(frame, ~is_true & ~is_false, f"`{name}` is neither true nor false", "Write true or false", text(frame, name))
     return is_true
@@ -306,7 +313,7 @@ def refuse_merged(frame: pd.DataFrame, name: str) -> None:
 
 
 def counts(frame: pd.DataFrame, name: str, if_missing: str = "Or else remove the row") -> np.ndarray:
-    """A column of people: whole, not negative and never missing. Every kind of fault is reported at once."""
+    """A column of people: whole, not negative and never missing."""
     refuse_merged(frame, name)
     found, shown = numbers(frame, name, strict=False, of_people=True), text(frame, name)
     empty = np.isin([value.lower() for value in shown], NO_NUMBER)
@@ -317,14 +324,7 @@ def counts(frame: pd.DataFrame, name: str, if_missing: str = "Or else remove the
         (np.abs(found - np.round(found)) > 1e-6, "is fractional", "Enter the whole number of people counted"),
         (found >= 2**31, "is too large", "Enter the number of people counted"),
     ]
-    errors = []
-    for bad, problem, remedy in faults:
-        try:
-            refuse(frame, bad, f"the count `{name}` {problem}", remedy, shown)
-        except InputError as error:
-            errors.append(str(error))
-    if errors:
-        raise InputError("\n".join(errors))
+    refuse_each(frame, ((bad, f"the count `{name}` {problem}", remedy) for bad, problem, remedy in faults), shown)
     return np.round(found).astype(np.int64)
 
 

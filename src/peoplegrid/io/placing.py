@@ -8,7 +8,8 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import SHOWN, Findings, some
 from peoplegrid.geo.crs import project_to_grid
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import REPAIRED, origin, refuse, shape_faults
+from peoplegrid.geo.windows import keys_at
+from peoplegrid.io.columns import REPAIRED, Fault, origin, refuse_each, shape_faults
 from peoplegrid.language import stored
 
 SLIVER = 0.01  # of the smaller shape: an overlap below this is the usual misfit of boundaries
@@ -18,11 +19,7 @@ SWAPPED = stored("Latitude and longitude seem to be swapped: put longitude (x) f
 def centre_cells(features: gpd.GeoDataFrame, grid: Grid, swap: bool = False) -> np.ndarray:
     """The key of the cell at a point inside each feature, or -1 off the grid. With `swap`, as if x were y."""
     x, y = shapely.bounds(shapely.point_on_surface(features.geometry.to_numpy()))[:, :2].T
-    row, col = np.floor(grid.position(*project_to_grid(*((y, x) if swap else (x, y)), features.crs, grid)))
-    inside = (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
-    keys = np.full(len(x), -1, np.int64)
-    keys[inside] = row[inside] * grid.width + col[inside]
-    return keys
+    return keys_at(grid, *grid.position(*project_to_grid(*((y, x) if swap else (x, y)), features.crs, grid)))
 
 
 def remedy_for(features: gpd.GeoDataFrame, grid: Grid) -> str:
@@ -42,19 +39,18 @@ def on_grid(placed: gpd.GeoDataFrame, grid: Grid) -> np.ndarray:
     return shapely.intersects(placed.geometry.to_numpy(), shapely.box(*grid.bounds))
 
 
-def refuse_faults(features: gpd.GeoDataFrame, ids: np.ndarray | None = None) -> None:
-    """Raise an error that names the features without a shape, and why."""
-    findings, shapes = Findings(), features.geometry.to_numpy()
-    reasons = np.array([fault or "its shape is empty" for fault in shape_faults(features)], object)
+def lacking_shapes(features: gpd.GeoDataFrame) -> list[Fault]:
+    """The features without a shape, by reason. Those of any further reasons go together."""
+    shapes, remedy = features.geometry.to_numpy(), "Mend or remove it"
     lacking = shapely.is_missing(shapes) | shapely.is_empty(shapes)
-    distinct = list(dict.fromkeys(reasons[lacking]))
-    for reason in distinct[:SHOWN]:
-        with findings.collect():
-            refuse(features, lacking & (reasons == reason), reason, "Mend or remove it", ids)
-    with findings.collect():
-        others = lacking & ~np.isin(reasons, distinct[:SHOWN])
-        refuse(features, others, "it cannot be placed either", "Mend or remove it", ids)
-    findings.raise_errors()
+    reasons = np.array([fault or "its shape is empty" for fault in shape_faults(features)], object)
+    shown = list(dict.fromkeys(reasons[lacking]))[:SHOWN]
+    others = lacking & ~np.isin(reasons, shown), "it cannot be placed either", remedy
+    return [*((lacking & (reasons == reason), reason, remedy) for reason in shown), others]
+
+
+def refuse_faults(features: gpd.GeoDataFrame, ids: np.ndarray | None = None) -> None:
+    refuse_each(features, lacking_shapes(features), ids)
 
 
 def note_repairs(features: gpd.GeoDataFrame, findings: Findings) -> None:

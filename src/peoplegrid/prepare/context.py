@@ -4,16 +4,14 @@ Ports and industrial estates are known by the land around a cell more than by th
 """
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from peoplegrid.geo.smoothing import local_sums
-from peoplegrid.prepare.prepared import Cells, Prepared
+from peoplegrid.prepare.prepared import Cells, Labels, Prepared
 
 SIDE = 4  # cells; of the squares that means are taken over, as on the finest lattice
 LOG_EXPOSURE = "log_exposure"
-AnyCells = TypeVar("AnyCells", bound=Cells)
 
 
 def nearby(layer: str) -> str:
@@ -23,24 +21,29 @@ def nearby(layer: str) -> str:
 
 def with_context(prepared: Prepared) -> Prepared:
     """Add the mean of every layer over the cells nearby, if the survey found empty land for them to explain."""
-    cells, labels, survey = prepared.cells, prepared.labels, prepared.survey
+    cells, labels = prepared.cells, prepared.labels
     assert cells is not None
-    if not survey.shows_empty_land:
+    if not prepared.survey.shows_empty_land:
         return prepared
-    values, n = (
-        _means(cells, np.column_stack([cells.covariates, np.log(cells.exposure)]), survey.pieces),
-        len(cells.row),
-    )
-    return replace(
-        prepared,
-        labels=replace(labels, vacancy_context=[nearby(layer) for layer in (*labels.columns, LOG_EXPOSURE)]),
-        cells=with_columns(cells, values[:n]),
-        survey=replace(survey, pieces=with_columns(survey.pieces, values[n:])),
-    )
+    means = _means(cells, np.column_stack([cells.covariates, np.log(cells.exposure)]), prepared.survey.pieces)
+    labels = replace(labels, vacancy_context=[nearby(layer) for layer in (*labels.columns, LOG_EXPOSURE)])
+    return _with_columns(prepared, labels, *np.split(means, [len(cells.row)]))
 
 
-def with_columns(cells: AnyCells, values: np.ndarray) -> AnyCells:
-    return replace(cells, covariates=np.hstack([cells.covariates, values], dtype=np.float32))
+def with_layers(prepared: Prepared, names: list[str], values: np.ndarray) -> Prepared:
+    """Add derived layers, from their (cells, layers) values. The cells must be in the order of their keys."""
+    cells, grid, labels = prepared.cells, prepared.grid, prepared.labels
+    assert cells is not None and grid is not None
+    cell = np.searchsorted(cells.keys(grid.width), prepared.survey.pieces.keys(grid.width)).clip(max=len(values) - 1)
+    return _with_columns(prepared, replace(labels, context=[*labels.context, *names]), values, values[cell])
+
+
+def _with_columns(prepared: Prepared, labels: Labels, on_cells: np.ndarray, on_pieces: np.ndarray) -> Prepared:
+    cells, pieces = prepared.cells, prepared.survey.pieces
+    assert cells is not None
+    cells = replace(cells, covariates=np.hstack([cells.covariates, on_cells], dtype=np.float32))
+    pieces = replace(pieces, covariates=np.hstack([pieces.covariates, on_pieces], dtype=np.float32))
+    return replace(prepared, labels=labels, cells=cells, survey=replace(prepared.survey, pieces=pieces))
 
 
 def _means(cells: Cells, values: np.ndarray, pieces: Cells) -> np.ndarray:

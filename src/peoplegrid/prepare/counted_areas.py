@@ -15,13 +15,14 @@ from peoplegrid.io.columns import (
     numbers,
     origin,
     refuse,
+    refuse_each,
     refuse_merged,
     text,
     with_origin,
     years,
     yes_or_no,
 )
-from peoplegrid.io.placing import overlapping, refuse_faults, remedy_for
+from peoplegrid.io.placing import lacking_shapes, overlapping, remedy_for
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows, to_grid
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
@@ -99,13 +100,7 @@ def counted_features(config: KnownTotals, regions: Regions | None, findings: Fin
         (se < 0, f"`{config.se}` is negative", "Give the standard error in people, or leave it empty if exact"),
         (np.isin(dimensions, (0, 1)), "it is not a polygon", "Give the outline of the counted area"),
     ]
-    refusals = Findings()
-    for bad, problem, remedy in faults:
-        with refusals.collect():
-            refuse(features, bad, problem, remedy, ids)
-    with refusals.collect():
-        refuse_faults(features, ids)
-    refusals.raise_errors()
+    refuse_each(features, [*faults, *lacking_shapes(features)], ids)
     return features
 
 
@@ -140,10 +135,7 @@ def _totals(features: pd.DataFrame, config: KnownTotals, ids: np.ndarray) -> pd.
     if isinstance(config.date, str):
         dates = pd.Series(years(features[is_counted], config.date)).groupby(ids[is_counted])
         differ = (dates.transform("nunique") > 1).to_numpy()
-        problem, remedy = (
-            "features of one area have different dates",
-            "Give the area one date, or its parts their own ids",
-        )
-        refuse(features[is_counted], differ, problem, remedy, ids[is_counted])
+        remedy = "Give the area one date, or its parts their own ids"
+        refuse(features[is_counted], differ, "features of one area have different dates", remedy, ids[is_counted])
         return found.assign(date=dates.first())
     return found.assign(date=config.date) if config.date else found

@@ -4,7 +4,7 @@ Each map is brought to the unit of the main one, and a cell's exposure is the me
 Each further map's share of that exposure becomes a regressor, through which the survey decides how far to trust it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from peoplegrid.config.layers import Exposure
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
 from peoplegrid.core.threads import in_threads
+from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import ALL, Field, Window, bands, sample
 from peoplegrid.io.fetch.clips import locate_over
-from peoplegrid.prepare.context import with_columns
 from peoplegrid.prepare.layers.derive import Deriver, open_rasters
-from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.study_area import StudyArea
 
 QUICK_BANDS = 8  # rows of windows from which a quick check takes the maps' units
@@ -46,7 +45,12 @@ class Maps:
     def exposure(self, window: Window, index: np.ndarray | slice) -> np.ndarray:
         return self._values(window, index)[1].astype(np.float32)
 
-    def share(self, number: int) -> Field:
+    def shares(self, grid: Grid, keys: np.ndarray, threads: int) -> tuple[list[str], np.ndarray]:
+        """The names of the layers of the further maps' shares, and their values in the cells with these sorted keys."""
+        values = [sample(self._share(number), grid, keys, threads) for number in range(1, len(self.fields))]
+        return [f"share_of_exposure_from_{name}" for name in self.names], np.column_stack(values)
+
+    def _share(self, number: int) -> Field:
         """One map's share of the exposure of settled cells. An unknown map counts as agreeing with the known ones."""
 
         def field(window: Window, index: np.ndarray | slice) -> np.ndarray:
@@ -135,19 +139,3 @@ def _factor(overlap: Overlap, number: int, key: str, findings: Findings) -> floa
         "only clusters on both maps can correct that. Check that the two are of one place."
     )
     return float(main_total / overlap.n_settled[0] / (total / overlap.n_settled[number]))
-
-
-def with_map_shares(prepared: Prepared, maps: Maps | None, threads: int) -> Prepared:
-    """Add each further map's share of the exposure as a derived layer. The cells must be in the order of their keys."""
-    if maps is None:
-        return prepared
-    cells, grid, labels, survey = prepared.cells, prepared.grid, prepared.labels, prepared.survey
-    assert cells is not None and grid is not None
-    keys, piece_keys = (part.row.astype(np.int64) * grid.width + part.col for part in (cells, survey.pieces))
-    shares = np.column_stack([sample(maps.share(n), grid, keys, threads) for n in range(1, len(maps.fields))])
-    return replace(
-        prepared,
-        labels=replace(labels, context=[*labels.context, *(f"share_of_exposure_from_{name}" for name in maps.names)]),
-        cells=with_columns(cells, shares),
-        survey=replace(survey, pieces=with_columns(survey.pieces, shares[np.searchsorted(keys, piece_keys)])),
-    )

@@ -13,7 +13,7 @@ from peoplegrid.io.columns import (
     attributes,
     find_column,
     has_column,
-    label_key,
+    label_keys,
     matching,
     origin,
     refuse,
@@ -72,7 +72,7 @@ def with_outlines(
 
 
 def _keys(values: np.ndarray) -> pd.Series:
-    return pd.Series([label_key(value) for value in values], dtype=object)
+    return pd.Series(label_keys(values), dtype=object)
 
 
 def read_outlines(rows: pd.DataFrame, config: KnownTotals, regions: Regions | None) -> gpd.GeoDataFrame:

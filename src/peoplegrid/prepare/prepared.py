@@ -70,6 +70,9 @@ class Cells(Arrays):
     region: np.ndarray  # int32 into Labels.regions
     covariates: np.ndarray  # float32 (cells, Labels.columns), in the user's units
 
+    def keys(self, width: int) -> np.ndarray:
+        return self.row.astype(np.int64) * width + self.col
+
 
 @dataclass(frozen=True)
 class Pieces(Cells):
@@ -210,59 +213,49 @@ class Prepared:
         return np.where(types < len(self.labels.types), types, np.bincount(self.cells.type).argmax())
 
     def save(self, folder: Path) -> None:
+        about: dict[str, Any] = {
+            "labels": asdict(self.labels),
+            "grid": self.grid and asdict(self.grid),
+            "notes": self.notes,
+            "doubts": [(kind, as_json(said)) for kind, said in self.doubts],
+            "response": self.response,
+            "unvisited": self.unvisited,
+        }
+        parts: dict[str, Arrays | None] = {"cells": self.cells, "mapped": self.mapped, "coast": self.coast}
+        if frame := self.frame:
+            parts |= {"frame": frame.outlines, "frame/land": frame.land}
+            about["frame_size"] = frame.size
+        if unsettled := self.unsettled:
+            parts |= {"squares": unsettled.squares, "land": unsettled.land, "square_pieces": self.survey.unsettled}
+            about["unsettled"] = {"side": unsettled.side, "columns": unsettled.columns}
         with atomic(folder) as scratch:
             self.survey.pieces.save(scratch / "pieces")
+            for name, part in parts.items():
+                if part:
+                    part.save(scratch / name)
             self.survey.clusters.to_parquet(scratch / "clusters.parquet")
-            if self.cells is not None and self.mapped is not None:
-                self.cells.save(scratch / "cells")
-                self.mapped.save(scratch / "mapped")
-            if self.coast:
-                self.coast.save(scratch / "coast")
             save_array(scratch / "in_no_region.npy", self.in_no_region)
-            about: dict[str, Any] = {
-                "labels": asdict(self.labels),
-                "grid": self.grid and asdict(self.grid),
-                "notes": self.notes,
-                "doubts": [(kind, as_json(said)) for kind, said in self.doubts],
-                "response": self.response,
-                "unvisited": self.unvisited,
-            }
-            if self.frame:
-                self.frame.land.save(scratch / "frame" / "land")
-                self.frame.outlines.save(scratch / "frame")
-                about["frame_size"] = self.frame.size
-            if self.unsettled and self.survey.unsettled:
-                self.unsettled.squares.save(scratch / "squares")
-                self.unsettled.land.save(scratch / "land")
-                self.survey.unsettled.save(scratch / "square_pieces")
-                about["unsettled"] = {"side": self.unsettled.side, "columns": self.unsettled.columns}
             write_json(scratch / "prepared.json", about)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        about, has_map = read_json(folder / "prepared.json"), (folder / "cells").exists()
-        unsettled, square_pieces = None, None
-        if "unsettled" in about:
-            unsettled = Unsettled(
-                squares=Cells.load(folder / "squares"), land=Runs.load(folder / "land"), **about["unsettled"]
-            )
-            square_pieces = Pieces.load(folder / "square_pieces")
-        frame = None
-        if "frame_size" in about:
-            frame = Frame(about["frame_size"], Runs.load(folder / "frame" / "land"), Packed.load(folder / "frame"))
-        clusters = pd.read_parquet(folder / "clusters.parquet")
-        pieces = (DisplacedPieces if "place_variance" in clusters else Pieces).load(folder / "pieces")
+        def part(kind: type[Arrays], name: str) -> Any:
+            return kind.load(folder / name) if (folder / name).is_dir() else None
+
+        about, clusters = read_json(folder / "prepared.json"), pd.read_parquet(folder / "clusters.parquet")
+        pieces = part(DisplacedPieces if "place_variance" in clusters else Pieces, "pieces")
+        squares, outlines = part(Cells, "squares"), part(Packed, "frame")
         return cls(
             labels=Labels(**about["labels"]),
-            survey=Survey(clusters, pieces, square_pieces),
+            survey=Survey(clusters, pieces, part(Pieces, "square_pieces")),
             grid=about["grid"] and Grid(**about["grid"]),
-            cells=Cells.load(folder / "cells") if has_map else None,
-            mapped=Runs.load(folder / "mapped") if has_map else None,
+            cells=part(Cells, "cells"),
+            mapped=part(Runs, "mapped"),
             notes=about["notes"],
-            unsettled=unsettled,
-            coast=Coast.load(folder / "coast") if (folder / "coast").is_dir() else None,
+            unsettled=squares and Unsettled(squares=squares, land=part(Runs, "land"), **about["unsettled"]),
+            coast=part(Coast, "coast"),
             in_no_region=load_array(folder / "in_no_region.npy"),
-            frame=frame,
+            frame=outlines and Frame(about["frame_size"], part(Runs, "frame/land"), outlines),
             unvisited=about["unvisited"],
             doubts=[(kind, from_json(said)) for kind, said in about["doubts"]],
             response=about["response"],

@@ -17,8 +17,7 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.windows import bands, covered_keys, heaviest, under
 from peoplegrid.prepare.cells import LayerSampler, Settled, scan
-from peoplegrid.prepare.context import with_context
-from peoplegrid.prepare.further_maps import with_map_shares
+from peoplegrid.prepare.context import with_context, with_layers
 from peoplegrid.prepare.gather import Inputs, gather
 from peoplegrid.prepare.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.prepare.survey import displacement, pieces
@@ -98,7 +97,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     if regions:
         in_no_region = np.delete(np.arange(len(settled.keys)), under(regions.runs, settled.keys, width)[1])
         prepared = replace(prepared, coast=coast, in_no_region=in_no_region)
-    prepared = with_map_shares(prepared, inputs.maps, threads)
+    if inputs.study and inputs.maps:
+        prepared = with_layers(prepared, *inputs.maps.shares(inputs.study.grid, settled.keys, threads))
     if config.survey and inputs.clusters.frame is not None:
         prepared = with_frame(prepared, inputs.clusters.frame, config.survey)
     if config.survey:

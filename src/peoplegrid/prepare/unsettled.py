@@ -113,7 +113,7 @@ def _choose_squares(
 def _central_cells(keys: np.ndarray, land: UnsettledLand, cells: Cells, grid: Grid) -> np.ndarray:
     """The key of the unsettled cell that is nearest to the middle of each square."""
     side, mapped = land.side, land.mapped
-    settled = cells.row.astype(np.int64) * grid.width + cells.col
+    settled = cells.keys(grid.width)
     starts, stops = (mapped.row.astype(np.int64) * grid.width + edge for edge in (mapped.start, mapped.stop))
     top, left = (axis * side for axis in np.divmod(keys, KEY_ROW))
     down, across = np.divmod(np.arange(side**2), side)

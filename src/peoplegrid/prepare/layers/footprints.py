@@ -4,7 +4,7 @@ A feature belongs to the cell of its centroid. A polygon that is wider or taller
 its area and its attribute are shared among the cells that it covers. A repeated feature counts once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import geopandas as gpd
@@ -16,7 +16,7 @@ from peoplegrid.core.files import Arrays
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.crs import cell_metres, project_to_grid, unit_area
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import Field, Window, by_row, padded, ranges, sample, within
+from peoplegrid.geo.windows import Field, Window, by_row, keys_at, padded, ranges, sample, within
 from peoplegrid.io.batches import Batches
 from peoplegrid.io.columns import numbers, origin
 from peoplegrid.io.fills import ATTRIBUTE_FILLS, ENORMOUS, Tally, is_nodata
@@ -97,9 +97,9 @@ class Footprints:
             is_new = ~repeats.find(part.file, part.row * height, part.col * width, part.area, part.value)
             bins.append(part.bins.take(is_new & (part.bins.key >= 0)).merged())
             row, col = part.row - self.reach, part.col - self.reach
-            key = np.where((col >= 0) & (col < self.unpadded.width), row // 1 * self.unpadded.width + col // 1, -1)
-            kept = is_new & np.isin(key.astype(np.int64), self.cut_cells)
-            self.in_cut_cells.append((key[kept].astype(np.int64), row[kept], col[kept], part.bins.sums[kept]))
+            key = keys_at(self.unpadded, row, col)
+            kept = is_new & np.isin(key, self.cut_cells)
+            self.in_cut_cells.append((key[kept], row[kept], col[kept], part.bins.sums[kept]))
             if sum(len(other.key) for other in bins[1:]) > max(len(bins[0].key) // 2, 10**6):
                 bins = [Bins.concatenate(bins).merged()]
             runs.append(part.runs.take(is_new[part.runs.owner]))
@@ -112,7 +112,7 @@ class Footprints:
             elsewhere = part.elsewhere if len(part.elsewhere) else elsewhere
         self.bins, joined = Bins.concatenate(bins).merged(), Runs.concatenate(runs)
         self.per_cell = np.concatenate(per_cell)
-        self.runs = by_row(Runs(**joined.arrays() | {"owner": np.arange(len(joined.row))}))
+        self.runs = by_row(replace(joined, owner=np.arange(len(joined.row))))
         if not len(self.bins.key) and not len(self.runs.row):
             if not self.batches.is_partial:
                 raise misplaced(elsewhere, self.grid)
@@ -141,15 +141,13 @@ class Footprints:
             large = (area > 0) & ~(np.abs(np.subtract(corners[0], corners[1])).max(axis=0) <= 1)
         small = ~large
         sums = np.column_stack([np.ones(len(shapes)), area, area * small, value * small, value * small, known & small])
-        inside = (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
-        key = np.full(len(shapes), -1)
-        key[inside] = np.floor(row[inside]) * grid.width + np.floor(col[inside])
+        key = keys_at(grid, row, col)
         spread = to_grid(features[large], grid).geometry.to_numpy()
         runs, cells = cover(grid, spread), shapely.area(spread) / (grid.cell_width * grid.cell_height)
         zero = np.zeros(len(spread))
         density = np.column_stack([zero, zero, area[large] / cells, value[large] / cells, value[large], known[large]])
         per_cell = (density[runs.owner] * runs.share[:, None]).astype(np.float32)
-        owner, reaches = np.flatnonzero(large)[runs.owner], inside.copy()
+        owner, reaches = np.flatnonzero(large)[runs.owner], key >= 0
         reaches[owner] = True
         return Measured(
             file=origin(features).name,
@@ -158,10 +156,10 @@ class Footprints:
             area=area[reaches],
             value=np.where(known, value, np.nan)[reaches],
             bins=Bins(key, sums).take(reaches),
-            runs=Runs(**runs.arrays() | {"owner": (np.cumsum(reaches) - 1)[owner]}),
+            runs=replace(runs, owner=(np.cumsum(reaches) - 1)[owner]),
             per_cell=per_cell,
             tally=Tally.of(stored),
-            elsewhere=features.iloc[: 0 if inside.any() else 100].copy(),
+            elsewhere=features.iloc[: 0 if (key >= 0).any() else 100].copy(),
         )
 
     def _sum(self, column: int, window: Window) -> np.ndarray:

@@ -14,11 +14,11 @@ from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.packed import Packed
 from peoplegrid.geo.windows import covered, under
 from peoplegrid.io.columns import has_column, label_key, origin, refuse, text
-from peoplegrid.io.placing import misplaced, note_repairs, on_grid, refuse_faults
+from peoplegrid.io.placing import centre_cells, misplaced, note_repairs, on_grid, refuse_faults
 from peoplegrid.io.vectors import read_features, to_grid
-from peoplegrid.prepare.context import with_columns
+from peoplegrid.prepare.context import with_layers
 from peoplegrid.prepare.outlines import with_outlines
-from peoplegrid.prepare.prepared import FRAME_LAYER, Cells, Frame, Prepared
+from peoplegrid.prepare.prepared import FRAME_LAYER, Frame, Prepared
 
 SLIVER = 0.01  # of a cell; the frame must cover more of it to hold it
 # The layer takes one value for each class of areas, in which so many clusters are expected. A knot of its effect then
@@ -57,20 +57,19 @@ def with_frame(prepared: Prepared, frame: gpd.GeoDataFrame, survey: SurveyConfig
 
     Enumeration areas are cut to hold like numbers of people, so one with little exposure has many people for each unit.
     """
-    cells, grid, labels, pieces = prepared.cells, prepared.grid, prepared.labels, prepared.survey.pieces
+    cells, grid = prepared.cells, prepared.grid
     assert cells is not None and grid is not None and prepared.mapped is not None and survey.frame is not None
     placed, column = to_grid(frame, grid), survey.frame.id or survey.id
     if not on_grid(placed, grid).any():
         raise misplaced(frame, grid)
     area = pd.factorize(text(frame, column))[0] if has_column(frame, column) else np.arange(len(frame))
-    shapes, keys = placed.geometry.to_numpy(), _keys(cells, grid.width)
+    shapes, keys = placed.geometry.to_numpy(), cells.keys(grid.width)
     runs = cover(grid, shapes)
     run, cell = under(runs, keys, grid.width)
     owner, share = area[runs.owner[run]], runs.share[run]
     exposure = np.bincount(owner, share * cells.exposure[cell], area.max() + 1)
 
-    row, col = np.floor(grid.position(*shapely.get_coordinates(shapely.point_on_surface(shapes)).T))
-    centres = np.where((col >= 0) & (col < grid.width), row * grid.width + col, -1).astype(np.int64)
+    centres = centre_cells(placed, grid)
     order, is_mapped = np.argsort(centres), exposure > 0
     is_mapped[area[order[under(prepared.mapped, centres[order], grid.width)[1]]]] = True
     n_clusters = prepared.survey.clusters["id"].nunique()
@@ -85,18 +84,8 @@ def with_frame(prepared: Prepared, frame: gpd.GeoDataFrame, survey: SurveyConfig
     of_area[exposure > 0] = value
     held, layer = (np.bincount(cell, part, len(keys)) for part in (share, share * of_area[owner]))
     layer = np.where(held > SLIVER, layer / np.maximum(held, SLIVER), np.median(value))[:, None]
-    on_pieces = layer[np.searchsorted(keys, _keys(pieces, grid.width)).clip(max=len(keys) - 1)]
-    return replace(
-        prepared,
-        labels=replace(labels, context=[*labels.context, FRAME_LAYER]),
-        cells=with_columns(cells, layer),
-        survey=replace(prepared.survey, pieces=with_columns(pieces, on_pieces)),
-        frame=Frame(int(is_mapped.sum()), covered(runs, grid.width, SLIVER), Packed.of(shapes)),
-    )
-
-
-def _keys(cells: Cells, width: int) -> np.ndarray:
-    return cells.row.astype(np.int64) * width + cells.col
+    drawn_from = Frame(int(is_mapped.sum()), covered(runs, grid.width, SLIVER), Packed.of(shapes))
+    return replace(with_layers(prepared, [FRAME_LAYER], layer), frame=drawn_from)
 
 
 def _by_class(values: np.ndarray, n_classes: int) -> np.ndarray:
