@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import shape_faults
 from peoplegrid.io.coordinates import degrees
+from peoplegrid.io.origins import shape_faults
 from peoplegrid.io.placing import refuse_faults
 from peoplegrid.io.vectors import read_features, read_rows
 from tests.input_files import point, write_features, write_text

@@ -8,7 +8,8 @@ import shapely
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import FAULT, REPAIRED, text
+from peoplegrid.io.columns import text
+from peoplegrid.io.origins import FAULT, REPAIRED
 from peoplegrid.io.vectors import buffer_metres, read_features, to_grid
 from tests.input_files import GEOD, box, frame, make_grid, write_features, write_text
 

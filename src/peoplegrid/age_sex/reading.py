@@ -17,7 +17,8 @@ from peoplegrid.config.survey import KnownTotals, SurveyConfig
 from peoplegrid.core.errors import ConfigError, InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io import columns
-from peoplegrid.io.columns import find_column, has_column, label_key, origin, refuse
+from peoplegrid.io.columns import find_column, has_column, label_key
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.tables import read_table
 from peoplegrid.prepare.counted_areas import area_ids, counted_features
 from peoplegrid.prepare.survey.clusters import survey_rows

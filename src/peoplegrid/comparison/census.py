@@ -18,12 +18,11 @@ from peoplegrid.io.columns import (
     labels,
     matching,
     numbers,
-    origin,
-    refuse,
     refuse_merged,
     says_total,
     text,
 )
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.tables import read_table
 from peoplegrid.query.ids import BETWEEN
 

@@ -12,7 +12,8 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.batches import read_kept_rows
-from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse, text, with_origin
+from peoplegrid.io.columns import has_column, labels, numbers, text
+from peoplegrid.io.origins import origin, refuse, with_origin
 
 # The names that a column may have, the most exact first. They include those of the UN's downloads and data portal.
 AGE_COLUMNS = ("AgeGrpStart", "AgeStart", "age", "AgeGrp", "age group", "âge", "edad", "idade")

@@ -26,7 +26,8 @@ from peoplegrid.forecast.published import (
     needed_column,
     read_published,
 )
-from peoplegrid.io.columns import find_column, has_column, label_key, label_keys, numbers, origin, refuse, text, years
+from peoplegrid.io.columns import find_column, has_column, label_key, label_keys, numbers, text, years
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.prepare.prepared import Labels
 
 SEX_COLUMNS = ("sex", "gender", "sexe", "sexo")

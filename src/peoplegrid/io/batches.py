@@ -19,19 +19,10 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.crs import LONLAT
 from peoplegrid.io import footprint_files, formats
-from peoplegrid.io.columns import (
-    FEATURE,
-    REPAIRED,
-    Origin,
-    find_column,
-    numbers,
-    origin,
-    select,
-    shape_faults,
-    with_origin,
-)
+from peoplegrid.io.columns import find_column, numbers, select
 from peoplegrid.io.fills import Tally, is_nodata
 from peoplegrid.io.locate import File, locate
+from peoplegrid.io.origins import FEATURE, REPAIRED, Origin, origin, shape_faults, with_origin
 from peoplegrid.io.tables import combine, read_file, reading, vector_encoding, vector_layers
 from peoplegrid.io.text_tables import TextLayout, numbered, stream_text, text_layout
 from peoplegrid.io.vectors import coordinate_columns, needing_geometry, no_coordinates, repair

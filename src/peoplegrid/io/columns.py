@@ -5,20 +5,17 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from peoplegrid.config.model import decimal_year
 from peoplegrid.config.sources import Condition, Filter
 from peoplegrid.core.errors import InputError, ReadingError
 from peoplegrid.core.findings import some
+from peoplegrid.io.origins import ROW, attributes, fault_in_rows, origin, refuse, refuse_each
 from peoplegrid.language import stored
 
-ROW, FEATURE = stored("row"), stored("feature")  # what a frame's index counts
-FAULT, REPAIRED = "_shape_fault", "_shape_repaired"  # the columns that reading adds to features, beside their geometry
 YES = ["true", "t", "yes", "y", "1", "vrai", "oui", "sí", "si", "sim"]
 NO = ["false", "f", "no", "n", "0", "faux", "non", "não", "nao"]
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-", "##n/a##"]
@@ -30,18 +27,6 @@ TOTAL = (
 UNKNOWN_CODE = re.compile(r"-\d+|9+[4-9]|88+|77+")  # how surveys code an answer that was not given
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
 NUMBER = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
-Fault = tuple[np.ndarray, str, str]  # the rows that have it, the problem and the remedy
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The file that a frame came from. The frame's index counts its rows or features as the user sees them."""
-
-    name: str = "the table"
-    unit: str = ROW
-    decimal: str | None = None  # as the config states it
-    separator: str | None = None  # of a text table
-    date_order: str | None = None
 
 
 class ValueLabel(str):
@@ -52,50 +37,6 @@ class ValueLabel(str):
 
 class MergedCell(str):
     """A cell of a workbook that repeats the merged cell above it."""
-
-
-def origin(frame: pd.DataFrame, default: Origin | None = None) -> Origin:
-    return frame.attrs.get("origin") or default or Origin()
-
-
-def with_origin(frame: pd.DataFrame, about: Origin) -> pd.DataFrame:
-    """pandas hands the origin on to every selection of the frame's rows or columns."""
-    frame = frame.copy(deep=False)
-    frame.attrs = {"origin": about}
-    return frame
-
-
-def attributes(features: pd.DataFrame) -> pd.DataFrame:
-    """The user's own columns."""
-    return features.drop(columns=["geometry", FAULT, REPAIRED], errors="ignore")
-
-
-def shape_faults(features: pd.DataFrame) -> np.ndarray:
-    """Why each feature has no shape; empty where it has one."""
-    if FAULT not in features:
-        return np.full(len(features), "", object)
-    return features[FAULT].to_numpy(object, na_value="", copy=True)
-
-
-def refuse(frame: pd.DataFrame, bad: ArrayLike, problem: str, remedy: str, values: Iterable | None = None) -> None:
-    """Raise an error that names the file and the rows where `bad` holds, if any. It may be one value for all rows."""
-    refuse_each(frame, [(np.broadcast_to(bad, len(frame)), problem, remedy)], values)
-
-
-def refuse_each(frame: pd.DataFrame, faults: Iterable[Fault], values: Iterable | None = None) -> None:
-    """The same for several kinds of fault, which are all reported at once."""
-    if errors := [_fault_in_rows(frame, bad, problem, remedy, values) for bad, problem, remedy in faults if bad.any()]:
-        raise InputError(errors[0] if len(errors) == 1 else "\n".join(errors))  # joining loses a message's translation
-
-
-def _fault_in_rows(frame: pd.DataFrame, bad: np.ndarray, problem: str, remedy: str, values: Iterable | None) -> str:
-    about, rows = origin(frame), [str(row) for row in frame.index[bad]]
-    if values is not None:
-        shown = np.asarray(values, dtype=object)[bad]
-        rows = [f"{row} ({str(value)[:40]!r})" for row, value in zip(rows, shown, strict=True)]
-    fault = stored("{name}, {unit} {rows}: {problem}. {remedy}.")
-    listed = some(dict.fromkeys(rows))  # a row of a wide table has several values
-    return fault.format(name=about.name, unit=about.unit, rows=listed, problem=problem, remedy=remedy)
 
 
 def key(name: object) -> str:
@@ -264,7 +205,7 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: 
         is_open = len(marks) != 1 and (is_typed or values.str.contains(",").any())
         if is_open or (of_people and values.str.contains("," if marks == {","} else ".", regex=False).any()):
             problem = f"`{name}` could hold decimals or thousands"
-            message = _fault_in_rows(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
+            message = fault_in_rows(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
             raise ReadingError(message, about.name, "decimal")
     return "," if marks == {","} else "."
 

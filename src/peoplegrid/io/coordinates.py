@@ -11,7 +11,8 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import parse_crs
-from peoplegrid.io.columns import NO_NUMBER, find_column, key, matching, numbers, origin, refuse, says_total, text, tidy
+from peoplegrid.io.columns import NO_NUMBER, find_column, key, matching, numbers, says_total, text, tidy
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.language import stored
 
 SHAPE_NAMES = ("geometry", "wkt", "geom", "the_geom", "wkt_geom", ".geo")

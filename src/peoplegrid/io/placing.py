@@ -9,7 +9,7 @@ from peoplegrid.core.findings import SHOWN, Findings, some
 from peoplegrid.geo.crs import project_to_grid
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import keys_at
-from peoplegrid.io.columns import REPAIRED, Fault, origin, refuse_each, shape_faults
+from peoplegrid.io.origins import REPAIRED, Fault, origin, refuse_each, shape_faults
 from peoplegrid.language import stored
 
 SLIVER = 0.01  # of the smaller shape: an overlap below this is the usual misfit of boundaries

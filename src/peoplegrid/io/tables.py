@@ -14,10 +14,11 @@ from peoplegrid.core.errors import InputError, PeoplegridError, ReadingError
 from peoplegrid.core.findings import some
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, ROW, Origin, labels, matching, origin, select, with_origin
+from peoplegrid.io.columns import labels, matching, select
 from peoplegrid.io.headers import HEAD, count_expected, find_header
 from peoplegrid.io.labelled import read_labelled
 from peoplegrid.io.locate import File, locate
+from peoplegrid.io.origins import FEATURE, ROW, Origin, origin, with_origin
 from peoplegrid.io.sheets import read_sheets
 from peoplegrid.io.text_tables import text_layout, text_rows
 from peoplegrid.language import stored

@@ -16,9 +16,9 @@ import pandas as pd
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import Origin, with_origin
 from peoplegrid.io.headers import HEAD, count_expected, find_header
 from peoplegrid.io.locate import File
+from peoplegrid.io.origins import Origin, with_origin
 from peoplegrid.language import stored
 
 SEPARATORS = "\t;|,"  # of two that fit equally well, the first is the less likely to be part of a value

@@ -17,9 +17,10 @@ from peoplegrid.geo.crs import LONLAT, TURNS, bounds_in, move, parse_crs, unwrap
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.tangles import TANGLED, tangled
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FAULT, REPAIRED, has_column, origin, shape_faults, with_origin
+from peoplegrid.io.columns import has_column
 from peoplegrid.io.coordinates import coordinate_columns, read_points, read_shapes
 from peoplegrid.io.locate import locate
+from peoplegrid.io.origins import FAULT, REPAIRED, origin, shape_faults, with_origin
 from peoplegrid.io.tables import as_source, combine, read_file
 from peoplegrid.language import stored
 

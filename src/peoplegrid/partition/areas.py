@@ -10,8 +10,8 @@ from pydantic import Field
 
 from peoplegrid.config.base import Section
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import origin
 from peoplegrid.io.kml import write_kml
+from peoplegrid.io.origins import origin
 from peoplegrid.partition.cutting import DISTANCE, Cutter
 from peoplegrid.predict.store import Store
 from peoplegrid.query.catchments.nearest import regions_on_grid

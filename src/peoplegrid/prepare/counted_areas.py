@@ -10,18 +10,8 @@ from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import (
-    has_column,
-    numbers,
-    origin,
-    refuse,
-    refuse_each,
-    refuse_merged,
-    text,
-    with_origin,
-    years,
-    yes_or_no,
-)
+from peoplegrid.io.columns import has_column, numbers, refuse_merged, text, years, yes_or_no
+from peoplegrid.io.origins import origin, refuse, refuse_each, with_origin
 from peoplegrid.io.placing import lacking_shapes, overlapping, remedy_for
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows, to_grid

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammainc
 
-from peoplegrid.io.columns import refuse, text
+from peoplegrid.io.columns import text
+from peoplegrid.io.origins import refuse
 
 COUNT_CODES = re.compile(r"99+[89]")  # of clusters and areas, where 99 is an ordinary count
 ANSWER_CODES = re.compile(r"-[1-9]|-?(?:9+[4-9]|88+|77+)")  # of any other question

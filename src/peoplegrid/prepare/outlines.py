@@ -9,19 +9,9 @@ from peoplegrid.config.layers import Regions
 from peoplegrid.config.survey import KnownTotals
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
-from peoplegrid.io.columns import (
-    attributes,
-    find_column,
-    has_column,
-    label_keys,
-    matching,
-    origin,
-    refuse,
-    spelled_as,
-    text,
-    with_origin,
-)
+from peoplegrid.io.columns import find_column, has_column, label_keys, matching, spelled_as, text
 from peoplegrid.io.locate import locate
+from peoplegrid.io.origins import attributes, origin, refuse, with_origin
 from peoplegrid.io.placing import refuse_faults
 from peoplegrid.io.vectors import read_features
 

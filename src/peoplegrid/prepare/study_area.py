@@ -14,9 +14,9 @@ from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.crs import LONLAT, cell_metres, move, parse_crs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import ALL, Window, by_row, covered_keys, padded, sample, under, within
-from peoplegrid.io.columns import origin
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.mosaic import Mosaic, lattices
+from peoplegrid.io.origins import origin
 from peoplegrid.io.placing import misplaced, refuse_faults
 from peoplegrid.io.rasters import Raster, drop_fills
 from peoplegrid.io.vectors import read_features, to_grid

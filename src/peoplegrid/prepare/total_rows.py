@@ -11,7 +11,8 @@ import pandas as pd
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import attributes, find_column, has_column, numbers, origin, refuse, says_total, select, text
+from peoplegrid.io.columns import find_column, has_column, numbers, says_total, select, text
+from peoplegrid.io.origins import attributes, origin, refuse
 from peoplegrid.io.tables import combine
 
 MANY = 20  # rows, above which no real place is expected to hold exactly as many people as all the others

@@ -16,8 +16,8 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, parse_crs
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, Origin, with_origin
 from peoplegrid.io.locate import locate
+from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import needing_geometry, read_features, repair
 from peoplegrid.language import stored

@@ -15,8 +15,8 @@ from shapely.affinity import affine_transform
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.outlines import outlines
-from peoplegrid.io.columns import Origin, with_origin
 from peoplegrid.io.locate import File
+from peoplegrid.io.origins import Origin, with_origin
 from peoplegrid.io.tables import reading
 from peoplegrid.io.vectors import crs_of
 

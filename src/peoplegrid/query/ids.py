@@ -9,8 +9,9 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
-from peoplegrid.io.columns import attributes, cell_text, find_column, has_column, origin, text
+from peoplegrid.io.columns import cell_text, find_column, has_column, text
 from peoplegrid.io.columns import labels as in_one_spelling
+from peoplegrid.io.origins import attributes, origin
 
 BETWEEN = " / "  # the values of several columns, in an id
 GAP = 50  # metres; polygons that are nearer than this adjoin

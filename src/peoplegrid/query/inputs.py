@@ -14,8 +14,8 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, Origin, origin, with_origin
 from peoplegrid.io.locate import local_matches, locate
+from peoplegrid.io.origins import FEATURE, Origin, origin, with_origin
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import read_table
 from peoplegrid.query.features import as_features

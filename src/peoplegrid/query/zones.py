@@ -15,7 +15,8 @@ from peoplegrid.core.findings import some
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
-from peoplegrid.io.columns import REPAIRED, attributes, has_column, numbers, origin, shape_faults
+from peoplegrid.io.columns import has_column, numbers
+from peoplegrid.io.origins import REPAIRED, attributes, origin, shape_faults
 from peoplegrid.io.placing import SWAPPED
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored

@@ -11,8 +11,8 @@ from peoplegrid.forecast.inputs import MOST_YEARS
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import bands, sample
-from peoplegrid.io.columns import origin, shape_faults
 from peoplegrid.io.locate import locate
+from peoplegrid.io.origins import origin, shape_faults
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
 from peoplegrid.io.rasters import open_raster
 from peoplegrid.io.vectors import read_features, to_grid

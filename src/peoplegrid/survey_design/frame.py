@@ -12,7 +12,8 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.coverage import cover
-from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse
+from peoplegrid.io.columns import has_column, labels, numbers
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import misplaced, overlapping, refuse_faults
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.partition.areas import map_cutter, numbered

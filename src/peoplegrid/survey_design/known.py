@@ -18,8 +18,9 @@ from peoplegrid.core.errors import ConfigError, InputError, ResultsError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import matching, refuse, text
+from peoplegrid.io.columns import matching, text
 from peoplegrid.io.locate import local_matches, split
+from peoplegrid.io.origins import refuse
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.cells import LayerSampler
 from peoplegrid.prepare.gather import Inputs, gather, gather_layers

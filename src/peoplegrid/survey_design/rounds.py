@@ -20,7 +20,8 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config.survey import SurveyConfig
-from peoplegrid.io.columns import FAULT, REPAIRED, find_column, has_column, matching
+from peoplegrid.io.columns import find_column, has_column, matching
+from peoplegrid.io.origins import FAULT, REPAIRED
 from peoplegrid.prepare.survey.response import RESERVE
 from peoplegrid.survey_design.known import Earlier
 from peoplegrid.survey_design.reach import EarlierReach

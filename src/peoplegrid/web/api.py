@@ -22,7 +22,8 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, bounds_in
-from peoplegrid.io.columns import FEATURE, Origin, free_names, numbers, with_origin
+from peoplegrid.io.columns import free_names, numbers
+from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair

@@ -13,7 +13,8 @@ import shapely
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT
-from peoplegrid.io.columns import FEATURE, Origin, attributes, free_names, labels, natural, origin, with_origin
+from peoplegrid.io.columns import free_names, labels, natural
+from peoplegrid.io.origins import FEATURE, Origin, attributes, origin, with_origin
 from peoplegrid.language import stored, tr
 from peoplegrid.query.ids import BETWEEN, zone_ids
 from peoplegrid.query.results import Results

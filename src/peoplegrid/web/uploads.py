@@ -22,8 +22,8 @@ from peoplegrid.config.layers import Layer
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
-from peoplegrid.io.columns import FEATURE, Origin, with_origin
 from peoplegrid.io.locate import File
+from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
 from peoplegrid.io.vectors import needing_geometry

@@ -8,7 +8,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.forecast.inputs import refuse_outside
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import origin
+from peoplegrid.io.origins import origin
 from peoplegrid.population.overlay import SMALL
 
 MOST_FACTORS = 100_000_000  # areas × draws

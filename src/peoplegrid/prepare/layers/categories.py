@@ -14,9 +14,10 @@ from peoplegrid.core.findings import Findings
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import heaviest, sample, under
-from peoplegrid.io.columns import cell_text, label_key, labels, natural, origin, refuse
+from peoplegrid.io.columns import cell_text, label_key, labels, natural
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.mosaic import Mosaic
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
 from peoplegrid.io.rasters import Raster, drop_fills
 from peoplegrid.io.tiles import check_tiles

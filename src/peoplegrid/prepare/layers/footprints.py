@@ -18,8 +18,9 @@ from peoplegrid.geo.crs import cell_metres, project_to_grid, unit_area
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import Field, Window, by_row, keys_at, padded, ranges, sample, within
 from peoplegrid.io.batches import Batches
-from peoplegrid.io.columns import numbers, origin
+from peoplegrid.io.columns import numbers
 from peoplegrid.io.fills import ATTRIBUTE_FILLS, ENORMOUS, Tally, is_nodata
+from peoplegrid.io.origins import origin
 from peoplegrid.io.placing import misplaced
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.layers.inside import Inside, Points, inside_features

@@ -19,7 +19,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import Field, covered_keys, sample, under
-from peoplegrid.io.columns import origin, refuse
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.prepare.study_area import StudyArea
 from peoplegrid.prepare.survey.clusters import Clusters
 

@@ -11,7 +11,8 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import has_column, label_key, labels, numbers, origin, refuse, text, years, yes_or_no
+from peoplegrid.io.columns import has_column, label_key, labels, numbers, text, years, yes_or_no
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import note_repairs
 from peoplegrid.io.vectors import buffer_metres, read_rows
 from peoplegrid.prepare.survey.counts import count_columns, counted_in, read_counts

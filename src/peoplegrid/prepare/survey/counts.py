@@ -12,7 +12,8 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
-from peoplegrid.io.columns import NO_NUMBER, counts, has_column, is_among, key, numbers, origin, refuse, text
+from peoplegrid.io.columns import NO_NUMBER, counts, has_column, is_among, key, numbers, text
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.prepare.missing_codes import refuse_coded_counts
 from peoplegrid.prepare.prepared import FEWEST_CLUSTERS
 from peoplegrid.prepare.survey.listing import listed_sizes

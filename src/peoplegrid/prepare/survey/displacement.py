@@ -16,7 +16,8 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import numbers, origin, refuse, text
+from peoplegrid.io.columns import numbers, text
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.vectors import buffer_metres
 from peoplegrid.prepare.layers.categories import Coded, merge
 from peoplegrid.prepare.prepared import PLACES, DisplacedPieces, Survey

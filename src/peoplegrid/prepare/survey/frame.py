@@ -13,7 +13,8 @@ from peoplegrid.core.findings import Findings
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.packed import Packed
 from peoplegrid.geo.windows import covered, under
-from peoplegrid.io.columns import has_column, label_key, origin, refuse, text
+from peoplegrid.io.columns import has_column, label_key, text
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import centre_cells, misplaced, note_repairs, on_grid, refuse_faults
 from peoplegrid.io.vectors import read_features, to_grid
 from peoplegrid.prepare.context import with_layers

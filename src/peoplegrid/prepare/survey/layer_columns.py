@@ -8,8 +8,9 @@ import pandas as pd
 from peoplegrid.config import Config
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import has_column, labels, numbers, origin, refuse, text
+from peoplegrid.io.columns import has_column, labels, numbers, text
 from peoplegrid.io.fills import ENORMOUS, LOW_FILLS
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.prepare.layers.categories import Coded, code
 from peoplegrid.prepare.missing_codes import codes_among
 

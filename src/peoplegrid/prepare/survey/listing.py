@@ -8,19 +8,8 @@ import pandas as pd
 from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import (
-    NO_NUMBER,
-    counts,
-    has_column,
-    is_among,
-    labels,
-    matching,
-    numbers,
-    origin,
-    refuse,
-    spelled_as,
-    text,
-)
+from peoplegrid.io.columns import NO_NUMBER, counts, has_column, is_among, labels, matching, numbers, spelled_as, text
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows
 from peoplegrid.prepare.missing_codes import looks_like_code

@@ -10,7 +10,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import ALL, Field, Window, padded
-from peoplegrid.io.columns import origin, refuse, shape_faults
+from peoplegrid.io.origins import origin, refuse, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, on_grid, overlapping, refuse_faults, remedy_for
 from peoplegrid.io.vectors import NO_SHAPE, to_grid
 from peoplegrid.prepare.study_area import StudyArea

@@ -10,7 +10,8 @@ import pandas as pd
 from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import geocentric
-from peoplegrid.io.columns import has_column, origin, refuse, text, years
+from peoplegrid.io.columns import has_column, text, years
+from peoplegrid.io.origins import origin, refuse
 
 FARTHEST = 1000  # metres between two readings of one cluster's place, unless its outlines meet
 

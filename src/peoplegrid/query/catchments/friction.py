@@ -14,8 +14,9 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.crs import bounds_in, cells_in, parse_crs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import ALL, bands, padded
-from peoplegrid.io.columns import cell_text, has_column, label_key, numbers, origin, refuse, text
+from peoplegrid.io.columns import cell_text, has_column, label_key, numbers, text
 from peoplegrid.io.mosaic import Mosaic
+from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.rasters import Raster, drop_fills
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import stored

@@ -11,7 +11,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, move, project
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.columns import origin, shape_faults
+from peoplegrid.io.origins import origin, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, misplaced, on_grid, overlapping, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
