@@ -77,17 +77,14 @@ def check_age_sex(config: Config) -> list[str]:
     """Raise what is wrong with the age-sex input, and return what is worth a warning."""
     if config.age_sex is None:
         return []
-    mapped_depth(config.age_sex, level_names(config))
+    levels = config.regions.levels if config.regions else []
+    mapped_depth(config.age_sex, levels)
     if config.age_sex.kind == "shares":
-        output_groups(config.age_sex, read_shares(config.age_sex, level_names(config)).bands)
+        output_groups(config.age_sex, read_shares(config.age_sex, levels).bands)
         return []
     counts = read_counts(config, config.age_sex)
     output_groups(config.age_sex, counts.bands)
     return counts.notes
-
-
-def level_names(config: Config) -> list[str]:
-    return config.regions.levels if config.regions else []
 
 
 def mapped_depth(settings: AgeSex, levels: list[str]) -> int:
@@ -169,11 +166,9 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
                 f"{unknown:,} of {len(band):,} persons have no age or sex, and are taken to be like the others."
             )
     else:
+        is_repeat = pd.Index(cluster).duplicated() & bool(settings.path)  # the parts of a counted area are added up
+        refuse(frame, is_repeat, "the cluster has an earlier row", "Keep one row for each cluster")
         bands, names = band_columns(frame, settings)
-        if settings.path:
-            refuse(
-                frame, pd.Index(cluster).duplicated(), "the cluster has an earlier row", "Keep one row for each cluster"
-            )
         filled = np.any([~np.isnan(columns.numbers(frame, name)) for name in names], axis=0)
         people = np.zeros((len(ids), len(bands)), np.int64)
         for i, name in enumerate(names):
@@ -187,7 +182,8 @@ def read_counts(config: Config, settings: AgeSex) -> BandCounts:
             f"{origin(frame).name} gives ages in fewer than two of the clusters or counted areas. "
             "Check the ids, or give a table of shares, with `kind: shares`."
         )
-    return BandCounts(bands, counted.visits, people, findings.warnings + _disagreements(ids, counted.people, aged))
+    _note_disagreements(ids, counted.people, aged, findings)
+    return BandCounts(bands, counted.visits, people, findings.warnings)
 
 
 def _read_by_cluster(settings: AgeSex, id_column: str, findings: Findings) -> pd.DataFrame:
@@ -200,17 +196,15 @@ def _read_by_cluster(settings: AgeSex, id_column: str, findings: Findings) -> pd
     return without_totals(frame, settings, id_column, band_columns(frame, settings)[1][0], findings)
 
 
-def _disagreements(ids: np.ndarray, counted: np.ndarray, aged: np.ndarray) -> list[str]:
-    notes = []
+def _note_disagreements(ids: np.ndarray, counted: np.ndarray, aged: np.ndarray, findings: Findings) -> None:
     if (without := (aged == 0) & (counted > 0)).any():
-        notes.append(f"{without.sum():,} clusters have people but no ages ({some(ids[without])}).")
+        findings.warn(f"{without.sum():,} clusters have people but no ages ({some(ids[without])}).")
     if (differ := (aged > 0) & (np.abs(aged - counted) > 0.02 * counted)).any():
-        notes.append(
+        findings.warn(
             f"In {differ.sum():,} clusters ({some(ids[differ])}) the age-sex bands hold {aged[differ].sum():,} people, "
             f"but the survey counted {counted[differ].sum():,.0f}. "
             "Unless only a sample was asked, look for a missing band."
         )
-    return notes
 
 
 def _person_bands(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], np.ndarray]:
@@ -221,14 +215,9 @@ def _person_bands(frame: pd.DataFrame, settings: AgeSex) -> tuple[list[Band], np
     known = ~columns.is_among(frame, settings.age, unknown)
     age, sex = np.zeros(len(frame)), np.zeros(len(frame))
     age[known] = columns.numbers(frame[known], settings.age, strict=False)
+    problem = f"`{settings.age}` is not an age"
     remedy = "Enter the age in years, or list the code under `age_sex.unknown`"
-    refuse(
-        frame,
-        ~((age >= 0) & (age <= OLDEST)),
-        f"`{settings.age}` is not an age",
-        remedy,
-        columns.text(frame, settings.age),
-    )
+    refuse(frame, ~((age >= 0) & (age <= OLDEST)), problem, remedy, columns.text(frame, settings.age))
     for code in (98, 99):  # in many surveys, the codes for an unknown age
         if (age == code).sum() > 5 + ((age >= 90) & (age < 98)).sum():
             problem = f"more persons are {code} than are from 90 to 97, so it looks like a code"
@@ -311,13 +300,11 @@ def _ordered(bands: list[Band], where: str) -> list[Band]:
     sexes = {band.sex for band in bands}
     for sex in ["f", "m"] if sexes != {""} else [""]:
         own = sorted(band for band in bands if band.sex in ("", sex) for band in [band._replace(sex=sex)])
-        for end, start in zip(
-            [0, *(band.end or OPEN for band in own)], [*(band.start for band in own), OPEN], strict=True
-        ):
+        ends, starts = [0, *(band.end or OPEN for band in own)], [*(band.start for band in own), OPEN]
+        for end, start in zip(ends, starts, strict=True):
             if end != start:
-                fault = (
-                    f"no band holds {Band(sex, end, start).name}" if end < start else f"bands overlap at age {start}"
-                )
+                gap = Band(sex, end, start)
+                fault = f"no band holds {gap.name}" if end < start else f"bands overlap at age {start}"
                 raise InputError(
                     f"{where}: {fault} (the bands are {some((band.name for band in sorted(bands)), 40)}). "
                     "Every person belongs in exactly one, and both ends of a range count. "
@@ -341,16 +328,13 @@ def read_shares(settings: AgeSex, levels: list[str]) -> Table:
     bands, names = band_columns(frame, settings)
     values = np.column_stack([columns.numbers(frame, name) for name in names])
     total = values.sum(axis=1)
-    refuse(
-        frame, ~(values >= 0).all(axis=1) | (total == 0), "a share is missing or negative", "Enter every band's share"
-    )
+    is_lacking = ~(values >= 0).all(axis=1) | (total == 0)
+    refuse(frame, is_lacking, "a share is missing or negative", "Enter every band's share")
     typical = np.median(total) if len(total) else np.nan
     for whole in (1, 100):
-        if whole / 2 < typical < whole * 2:
-            problem = f"the shares do not add up to {whole}"
-            refuse(
-                frame, np.abs(total / whole - 1) > 0.02, problem, "Look for a missing or mistyped band", total.round(3)
-            )
+        is_off = (whole / 2 < typical < whole * 2) & (np.abs(total / whole - 1) > 0.02)
+        problem = f"the shares do not add up to {whole}"
+        refuse(frame, is_off, problem, "Look for a missing or mistyped band", total.round(3))
     named = [columns.text(frame, keys[level]) for level in sorted(keys)]
     paths = [tuple(label_key(column[row]) for column in named) for row in range(len(frame))]
     refuse(frame, pd.Series(paths).duplicated().to_numpy(), "the region has an earlier row", "Keep one row for each")

@@ -37,10 +37,8 @@ class Coast(Arrays):
         covered = np.bincount(cell, runs.share[run], len(keys))
         is_cut = (covered > 0) & (np.abs(covered - 1) > 1 - WHOLE) & (covered < 1 + MOST_OVERLAP)
         run, cell, n = run[is_cut[cell]], (np.cumsum(is_cut) - 1)[cell[is_cut[cell]]], int(is_cut.sum())
-        coast, holders = (
-            cls(keys[is_cut], np.zeros((n, len(POINTS)), bool), np.zeros((n, 2))),
-            np.zeros((n, len(POINTS))),
-        )
+        coast = cls(keys[is_cut], np.zeros((n, len(POINTS)), bool), np.zeros((n, 2)))
+        holders = np.zeros((n, len(POINTS)))
         np.add.at(holders, cell, coast._holds(grid, regions, runs.owner[run], cell))
         coast.is_land[:] = holders == 1
 

@@ -23,9 +23,8 @@ NEVER = 1e6  # minutes, about two years: the limit where none is given
 TOLERANCE = 1e-6  # minutes; a path that saves less is no quicker
 SPECK = 4  # the most cells in one
 UNREACHED = -1
-Ground = tuple[
-    np.ndarray, np.ndarray, np.ndarray, np.ndarray
-]  # a tile's paces and specks; its rows' widths and heights
+# A tile's paces and specks, and its rows' widths and heights.
+Ground = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def travel_times(

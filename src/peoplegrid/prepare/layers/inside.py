@@ -39,11 +39,6 @@ class Parts(Arrays):
 Inside = Callable[[np.ndarray, Cut], Parts]
 
 
-def whole_cells(cut: Cut, chosen: np.ndarray) -> Parts:
-    """The chosen rows, if nothing is known of the inside of their cells."""
-    return Parts(chosen, np.ones(len(chosen)), cut.share[chosen])
-
-
 def inside_raster(mosaic: Mosaic) -> Inside | None:
     """Each cell is divided about as finely as the raster is."""
     grid = mosaic.grid

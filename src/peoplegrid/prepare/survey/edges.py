@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.language import stored
-from peoplegrid.prepare.layers.inside import Cut, Inside, Parts, whole_cells
+from peoplegrid.prepare.layers.inside import Cut, Inside, Parts
 from peoplegrid.prepare.prepared import Pieces
 
 WHOLE, SLIVER = 0.999, 0.01  # shares of a cell. A sliver is a slip of the pen or of a projection, and is never raised
@@ -40,32 +40,33 @@ def share_edges(
     Of the `maps` that know the inside of cells, the first that has anything in a cell divides it.
     """
     edge = np.flatnonzero((pieces.share < WHOLE) & (pieces.exposure > 0))
-    cut = Cut(pieces.cluster[edge], pieces.row[edge].astype(np.int64) * width + pieces.col[edge], pieces.share[edge])
+    cut = Cut(pieces.cluster[edge], pieces.keys(width)[edge], pieces.share[edge])
     found, left = [], np.arange(len(edge))
     for inside in maps:
         if len(left):
             own = inside(outlines, cut.take(left))
             found.append(replace(own, cut=left[own.cut]))
             left = np.delete(left, own.cut)
-    parts = Parts.concatenate([*found, whole_cells(cut, left)])
+    parts = Parts.concatenate([*found, Parts(left, np.ones(len(left)), cut.share[left])])  # the rest stay whole
 
     def shares(power: float) -> np.ndarray:
         raised, share = np.where(parts.share > SLIVER, parts.share**power, parts.share), pieces.share.copy()
         share[edge] = np.bincount(parts.cut, parts.held * raised, len(edge))
         return share
 
+    by_area = replace(pieces, share=shares(1))
     exposure = np.array([np.bincount(pieces.cluster, pieces.exposure * shares(power)) for power in POWERS])
     is_used = (count > 0) & (exposure[-1] > 0)
     if (is_used & (exposure[0] > exposure[-1])).sum() < FEWEST:
-        return replace(pieces, share=shares(1)), np.zeros(len(count))
+        return by_area, np.zeros(len(count))
     in_part = (parts.share < WHOLE) & (parts.held > 0)
     amount = pieces.exposure[edge][parts.cut] * parts.held
     hugs = _hug_the_houses(cut.owner[parts.cut][in_part], parts.share[in_part], amount[in_part])
-    layers = _cluster_layers(replace(pieces, share=shares(1)))[is_used]
+    layers = _cluster_layers(by_area)[is_used]
     chance = _posterior(np.log(count[is_used]), np.log(exposure[:, is_used]), layers, 0 if hugs else UNLIKELY)
     power = float(chance @ POWERS)
     if power > 0.99:
-        return replace(pieces, share=shares(1)), np.zeros(len(count))
+        return by_area, np.zeros(len(count))
     share, logs = shares(power), np.log(np.maximum(exposure, 1e-30))
     gain = share @ pieces.exposure / exposure[-1].sum() - 1
     findings.warn(

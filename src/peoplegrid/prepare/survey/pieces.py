@@ -1,6 +1,6 @@
 """Relating clusters to the cells under them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -57,8 +57,8 @@ def link(
 
 def with_exposure(links: Links, column: np.ndarray) -> Links:
     """Scale each cluster's cells to the exposure in a survey column."""
-    weights = Links(links.cluster, links.key, links.share, np.where(links.exposure > 0, links.exposure, 1.0))
-    return Links(links.cluster, links.key, links.share, weights.exposure * (column / weights.sums())[links.cluster])
+    weights = replace(links, exposure=np.where(links.exposure > 0, links.exposure, 1.0))
+    return replace(links, exposure=weights.exposure * (column / weights.sums())[links.cluster])
 
 
 def compare_exposure(links: Links, column: np.ndarray, findings: Findings) -> None:
