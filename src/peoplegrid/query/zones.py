@@ -97,7 +97,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
         features = buffer_metres(features.set_geometry(features.geometry.where(faults == "")), metres)
     placed = to_grid(features, grid).geometry.to_numpy()
-    faults[shapely.is_missing(placed) & features.geometry.notna()] = stored("it lies far outside the mapped area")
+    faults[shapely.is_missing(placed) & ~features.geometry.isna()] = stored("it lies far outside the mapped area")
     faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
     areas = _areas(placed, grid)
 
