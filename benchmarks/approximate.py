@@ -21,7 +21,7 @@ from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import under
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.model.stan.toolchain import executable
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
@@ -87,9 +87,9 @@ class Case:
     def fitted(self, method):
         """The seconds of the fit, those with the zones, and draws of the people in each zone's settled cells."""
         prepared, model, started = self.prepared, self.config.model.model_copy(update={"method": method}), cpu_seconds()
-        design = make_design(self.config, model, prepared, prepared.survey)
-        posterior, fit_seconds = fit_design(design, 1, 1000, 1).posterior, cpu_seconds() - started
-        predictor = Predictor.of_map(posterior, design.adjust, prepared, 1)
+        spec = specify(self.config, model, prepared, prepared.survey)
+        posterior, fit_seconds = fit_model(spec, 1, 1000, 1).posterior, cpu_seconds() - started
+        predictor = Predictor.of_map(posterior, spec.training.adjust, prepared, 1)
         predictor.calibrate(prepared.survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.selection)
         people = np.random.default_rng(1).poisson(expected)

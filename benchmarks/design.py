@@ -22,7 +22,7 @@ from benchmarks.common import command_line, opened, written
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.draws.generator import Selection, draw_sums, draw_sums_and_moments
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.stage import prepare
@@ -78,14 +78,14 @@ class Case:
         survey = self.prepared.survey.subset(chosen)
         survey = replace(survey, clusters=survey.clusters.assign(**columns), unsettled=None)
         prepared, model = replace(self.prepared, survey=survey, unsettled=None), self.config.model
-        design = make_design(self.config, model, prepared, survey)
+        spec = specify(self.config, model, prepared, survey)
         try:
-            posterior = fit_design(design, 1, DRAWS, 1).posterior
+            posterior = fit_model(spec, 1, DRAWS, 1).posterior
         except FitError:
             print("  the approximate fit was refused, so this survey is sampled", flush=True)
-            design = make_design(self.config, model.model_copy(update={"method": "sample"}), prepared, survey)
-            posterior = fit_design(design, 1, DRAWS, 1).posterior
-        predictor = Predictor.of_map(posterior, design.adjust, prepared, 1)
+            spec = specify(self.config, model.model_copy(update={"method": "sample"}), prepared, survey)
+            posterior = fit_model(spec, 1, DRAWS, 1).posterior
+        predictor = Predictor.of_map(posterior, spec.training.adjust, prepared, 1)
         predictor.calibrate(survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.zone_cells)
         return predictor, np.random.default_rng(1).poisson(expected)

@@ -14,7 +14,7 @@ from peoplegrid.draws.recipe import SETTINGS, Features, Recipe
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.model import lattice
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.model.posterior import NEVER
 from peoplegrid.predict.arrange import arranged, in_stored_order
 from peoplegrid.predict.predictor import Predictor
@@ -217,9 +217,9 @@ def configured(**keys):
 def fitted(country, survey, /, draws=400, seed=1, threads=2, **keys):
     """A fit in Stan, and its calibrated predictor. `keys` are those of the config."""
     config = configured(**keys)
-    design = make_design(config, config.model, replace(country, survey=survey), survey)
-    result = fit_design(design, seed, draws, threads)
-    predictor = Predictor.of_map(result.posterior, design.adjust, country, seed)
+    spec = specify(config, config.model, replace(country, survey=survey), survey)
+    result = fit_model(spec, seed, draws, threads)
+    predictor = Predictor.of_map(result.posterior, spec.training.adjust, country, seed)
     predictor.calibrate(survey, config.model)
     return result, predictor
 

@@ -11,7 +11,7 @@ from peoplegrid.model import fit
 from peoplegrid.model.approximate import fronts, parts, propagation
 from peoplegrid.model.approximate.latent import Latent, NormalPosterior
 from peoplegrid.model.approximate.likelihood import Likelihood
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.model.stan.toolchain import executable
 from tests.support import block_of, configured, fitted, make_country, make_survey, smooth_noise, totals
 
@@ -88,18 +88,18 @@ def test_zones_have_the_samplers_means_and_widths(preset):
     assert preset == "textbook" or slips[1].max() > 0.5
 
 
-def small_design(**model):
+def small_model(**model):
     survey, config = patchy_survey(60), configured(model={"spatial": False} | model)
-    return make_design(config, config.model, replace(COUNTRY, survey=survey), survey)
+    return specify(config, config.model, replace(COUNTRY, survey=survey), survey)
 
 
 def test_auto_approximates_folds_and_large_surveys(monkeypatch):
-    design = small_design()
-    assert fit_design(design, 1, 100, 2, is_fold=True).method == "approximate"
+    spec = small_model()
+    assert fit_model(spec, 1, 100, 2, is_fold=True).method == "approximate"
     monkeypatch.setattr(fit, "LARGE_SURVEY", 60)
-    assert fit_design(design, 1, 100, 2).method == "approximate"
+    assert fit_model(spec, 1, 100, 2).method == "approximate"
     monkeypatch.setattr(fit, "LARGE_SURVEY", 61)
-    assert fit_design(design, 1, 100, 2).method == "sample"
+    assert fit_model(spec, 1, 100, 2).method == "sample"
 
 
 def test_no_draw_of_a_weakly_known_field_outweighs_the_rest():
@@ -114,8 +114,8 @@ def test_no_draw_of_a_weakly_known_field_outweighs_the_rest():
 def test_an_approximation_that_fails_a_check_is_never_mapped(monkeypatch, caplog):
     monkeypatch.setattr(propagation, "MOST_ITERATIONS", 2)
     with pytest.raises(FitError, match=r"cannot be trusted.*did not settle.*`auto` or `sample`"):
-        fit_design(small_design(method="approximate"), 1, 100, 2)
-    assert fit_design(small_design(), 1, 100, 2, is_fold=True).method == "sample"
+        fit_model(small_model(method="approximate"), 1, 100, 2)
+    assert fit_model(small_model(), 1, 100, 2, is_fold=True).method == "sample"
     assert "Sampling instead" in caplog.text
 
 
@@ -127,7 +127,7 @@ def starting_normals(problem):
 
 
 def test_a_gradient_that_is_not_finite_is_a_failure(tmp_path):
-    problem = small_design().problem()
+    problem = small_model().for_approximation()
     likelihood = Likelihood(executable("default_marginal"), problem.data, starting_normals(problem), tmp_path, 1)
     with pytest.raises(FloatingPointError, match="not finite"):
         likelihood.derivatives(problem.start + 800, with_hessian=False)
@@ -135,7 +135,7 @@ def test_a_gradient_that_is_not_finite_is_a_failure(tmp_path):
 
 def test_a_survey_in_parts_has_the_derivatives_of_the_whole(monkeypatch, tmp_path):
     survey, config = patchy_survey(150), configured()
-    problem = make_design(config, config.model, replace(COUNTRY, survey=survey), survey).problem()
+    problem = specify(config, config.model, replace(COUNTRY, survey=survey), survey).for_approximation()
     normals, found = starting_normals(problem), []
     for size in (150, 40):
         monkeypatch.setattr(parts, "PART", size)

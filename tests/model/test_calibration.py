@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.model.observations import Counts
-from peoplegrid.model.presets.default import LARGEST_THIN_FACTOR
 from tests.support import block_of, configured, make_country, make_survey
 
 REPEATS, CLUSTERS = 80, 60
@@ -31,16 +30,16 @@ def simulate_counts(data, truth, rng):
     vacancy = matrix(data, "aux_", data["n_aux"] + data["n_node"]) @ np.append(latent_sd * truth["aux"], truth["node"])
     vacancy = rng.normal(vacancy, np.sqrt(data["aux_integrated_loading"] @ truth["aux_scale"] ** 2))
     thin, empty = (rng.normal(size=len(eta)) < vacancy + own for own in (latent_sd * data["x_thin"] @ truth["thin"], 0))
-    mean, sd = LARGEST_THIN_FACTOR * special.expit(truth["thin_factor"][0]), np.exp(truth["thin_factor"][1])
+    mean, sd = data["largest_thin_factor"] * special.expit(truth["thin_factor"][0]), np.exp(truth["thin_factor"][1])
     return rng.poisson(np.exp(log_rate + thin * rng.normal(np.log(mean) - sd**2 / 2, sd, len(eta))) * ~empty)
 
 
-def with_counts(design, count):
+def with_counts(spec, count):
     """The same columns and priors, with other counts and so in another order. None of them is a slip."""
-    order, design = np.argsort(-count, kind="stable"), copy.copy(design)
-    data = design.sampler_data()
-    counts = Counts(count.astype(float), data["log_offset"] - design.linear.x_fixed @ design.linear.fixed_mean)
-    data |= counts.stan_data() | design.linear.sampler_data(counts, data["weight"])
+    order, spec = np.argsort(-count, kind="stable"), copy.copy(spec)
+    data, *hyperparameters = spec.for_sampler()
+    counts = Counts(count.astype(float), data["log_offset"] - spec.linear.x_fixed @ spec.linear.fixed_mean)
+    data |= counts.stan_data() | spec.linear.sampler_data(counts, data["weight"])[0]
     for prefix, n_columns in (("", data["n_sparse"]), ("aux_", data["n_aux"] + data["n_node"])):
         x = matrix(data, prefix, n_columns)[order]
         data |= {f"{prefix}entry": x.data, f"{prefix}entry_column": x.indices + 1, f"{prefix}row_start": x.indptr + 1}
@@ -48,8 +47,8 @@ def with_counts(design, count):
     for name in (*by_cluster.split(), "x_dense", "x_noise", "x_thin"):
         data[name] = data[name][order]
     data["slip_prior_odds"] = np.full(data["n_large"], -1000)
-    design.data, design.sampler_data = data, lambda: data
-    return design
+    vars(spec).update(data=data, for_sampler=lambda: (data, *hyperparameters))
+    return spec
 
 
 @pytest.mark.slow
@@ -59,13 +58,13 @@ def test_ranks_of_the_truth_are_uniform():
     people = rng.poisson(cells.exposure * rng.lognormal(3 + 0.4 * cells.covariates[:, 0], 0.4)) * (block % 8 > 0)
     survey = make_survey(cells, block, np.sort(rng.choice(block.max(), CLUSTERS, replace=False)), people)
     config = configured(model={"priors": {"intercept": {"mean": 3, "sd": 0.7}}, "sampler": {"chains": 2}})
-    design = make_design(config, config.model, replace(country, survey=survey), survey)
-    data = design.sampler_data()
+    spec = specify(config, config.model, replace(country, survey=survey), survey)
+    data = spec.for_sampler().data
     assert data["n_node"] and data["n_weak"]
     ranks = []
     for repeat in range(REPEATS):
-        truth = design.prior((), rng)
-        sampled = fit_design(with_counts(design, simulate_counts(data, truth, rng)), repeat, 200, 2).sampled
+        truth = spec.prior((), rng)
+        sampled = fit_model(with_counts(spec, simulate_counts(data, truth, rng)), repeat, 200, 2).sampled
         ranks.append(
             {name: (sampled.thinned(name) < value).mean(axis=0) for name, value in truth.items() if value.size}
         )

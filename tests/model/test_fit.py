@@ -8,7 +8,7 @@ import xarray as xr
 from peoplegrid.config import Config
 from peoplegrid.core.errors import FitError, InputError
 from peoplegrid.core.layout import Layout
-from peoplegrid.model.fit import fit, make_design
+from peoplegrid.model.fit import fit, specify
 from peoplegrid.prepare.prepared import Labels, Survey
 from peoplegrid.prepare.stage import prepare
 from tests.input_files import NORTH, UTM, WEST, prepared, write_raster
@@ -55,7 +55,7 @@ def test_the_textbook_preset_recovers_its_parameters_from_small_counts():
     _, survey = simulate(-1 + 0.5 * CELLS.type + 0.3 * LIGHT, n=500, sigma=0.6, block=np.arange(len(LIGHT)))
     assert (survey.clusters["count"] == 0).mean() > 0.2
     result, _ = fitted(COUNTRY, survey, model={"preset": "textbook", "sigma_by": "type"})
-    named = result.design.parameters(result.sampled.chains, np.random.default_rng(0))
+    named = result.spec.parameters(result.sampled.chains, np.random.default_rng(0))
     assert holds(named["slope[light]"], 0.3 * survey.pieces.covariates.std())
     assert holds(named["sigma[type=urban]"], 0.6)
     assert named["sigma[type=urban]"].std() < 0.08 and named["slope[light]"].std() < 0.06
@@ -131,7 +131,7 @@ def test_weights_undo_selection_by_size_and_their_unit_changes_nothing():
     assert survey.clusters["count"].sum() / survey.clusters.exposure.sum() * CELLS.exposure.sum() > 1.3 * people.sum()
 
     config, scaled = configured(), Survey(survey.clusters.assign(weight=survey.clusters.weight * 7.3), survey.pieces)
-    one, other = (make_design(config, config.model, replace(COUNTRY, survey=s), s).data for s in (survey, scaled))
+    one, other = (specify(config, config.model, replace(COUNTRY, survey=s), s).data for s in (survey, scaled))
     np.testing.assert_equal(one, other)
 
 
@@ -185,14 +185,14 @@ def test_a_cluster_without_a_place_does_not_cost_the_others_their_field():
     _, survey = simulate(np.full(len(LIGHT), 3.0), n=100, block=np.arange(len(LIGHT)))
     row, col = (np.where(survey.pieces.cluster == 0, -1, axis) for axis in (survey.pieces.row, survey.pieces.col))
     config, survey = configured(), Survey(survey.clusters, replace(survey.pieces, row=row, col=col))
-    design = make_design(config, config.model, replace(COUNTRY, survey=survey), survey)
-    assert design.spacings == [4, 16, 64]
+    spec = specify(config, config.model, replace(COUNTRY, survey=survey), survey)
+    assert spec.training.spacings == [4, 16, 64]
     # It has fields of its own, which are integrated out: it neither informs a node of the map nor takes one's value.
-    own = design.survey.clusters.id == survey.clusters.id[0]
-    is_node = np.array([term.table == "node" for term in design.linear.varying_terms])
-    assert abs(design.linear.x_varying[np.flatnonzero(own)][:, is_node[design.linear.term_of]]).sum() == 0
-    level_field = [term.name.startswith("field") for term in design.linear.varying_terms]
-    np.testing.assert_allclose(design.data["integrated_loading"][own][:, level_field], 0.3, atol=0.05)
+    own = spec.training.survey.clusters.id == survey.clusters.id[0]
+    is_node = np.array([term.table == "node" for term in spec.linear.varying_terms])
+    assert abs(spec.linear.x_varying[np.flatnonzero(own)][:, is_node[spec.linear.term_of]]).sum() == 0
+    level_field = [term.name.startswith("field") for term in spec.linear.varying_terms]
+    np.testing.assert_allclose(spec.data["integrated_loading"][own][:, level_field], 0.3, atol=0.05)
 
     _, predictor = fitted(COUNTRY, survey)
     recipe, before = predictor.recipe, predictor.clusters(survey, noisy=False).mean(axis=1)

@@ -4,26 +4,26 @@ import numpy as np
 import pytest
 
 from peoplegrid.core.errors import FitError
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from tests.support import block_of, configured, fitted, make_country, make_survey
 
 COUNTRY = make_country(120, 120, settled=0.4)
 
 
-def design_of(preset):
+def model_of(preset):
     """Thin and empty clusters are far commoner than the priors expect."""
     rng, cells, block = np.random.default_rng(0), COUNTRY.cells, block_of(COUNTRY.cells, 2)
     state = rng.choice([1, 0.1, 0], block.max() + 1, p=[0.6, 0.25, 0.15])[block]
     people = rng.poisson(cells.exposure * rng.lognormal(3 + 0.3 * cells.covariates[:, 0], 0.2) * state)
     survey = make_survey(cells, block, np.sort(rng.choice(block.max(), 400, replace=False)), people)
     config = configured(model={"preset": preset, "spatial": False, "sampler": {"retries": 0}})
-    return make_design(config, config.model, replace(COUNTRY, survey=survey), survey)
+    return specify(config, config.model, replace(COUNTRY, survey=survey), survey)
 
 
 @pytest.mark.parametrize(("preset", "widest_median"), [("default", 1.2), ("textbook", 1.4)])
 def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset, widest_median):
-    design = design_of(preset)
-    chains, guess = fit_design(design, 1, 200, 2).sampled.chains, design.hyperparameters()[0]
+    spec = model_of(preset)
+    chains, guess = fit_model(spec, 1, 200, 2).sampled.chains, spec.for_sampler().guess
     raw, values = chains["raw_hyper"], chains["hyper"]
     assert (np.abs(values.mean(axis=(0, 1)) - guess) / values.std(axis=(0, 1))).max() > 5
     assert np.abs(raw.mean(axis=(0, 1))).max() < 2
@@ -43,8 +43,7 @@ def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():
 
 
 def test_data_without_a_mode_give_the_samplers_own_error():
-    design = design_of("textbook")
-    data = design.sampler_data()
-    design.sampler_data = lambda: data | {"log_offset": data["log_offset"] + np.inf}
+    spec = model_of("textbook")
+    spec = replace(spec, data=spec.data | {"observation_variance": np.full(spec.data["n"], np.nan)})
     with pytest.raises(FitError, match="Stan stopped without draws"):
-        fit_design(design, 1, 200, 2)
+        fit_model(spec, 1, 200, 2)

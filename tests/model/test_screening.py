@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from peoplegrid.model.fit import make_design
+from peoplegrid.model.fit import specify
 from peoplegrid.model.presets.gains import NO_LAYER, Ridge
 from peoplegrid.model.screening import covariate_table, screening_table
 from tests.support import LABELS, block_of, configured, make_country, make_survey
@@ -25,8 +25,8 @@ def surveyed(seed):
 
 def screened(country, **model):
     config = configured()
-    design = make_design(config, config.model.model_copy(update=model), country, country.survey)
-    return screening_table(design).set_index("layer")
+    spec = specify(config, config.model.model_copy(update=model), country, country.survey)
+    return screening_table(spec).set_index("layer")
 
 
 def test_gains_are_those_of_fitting_again_without_each_cluster():

@@ -69,7 +69,7 @@ def test_a_variant_that_cannot_be_fitted_is_named_with_its_keys(tmp_path, monkey
     def fails(*given, **named):
         raise FitError("Raise `model.sampler.warmup`.")
 
-    monkeypatch.setattr("peoplegrid.validate.folds.fit_design", fails)
+    monkeypatch.setattr("peoplegrid.validate.folds.fit_model", fails)
     config = configured(validation={"variants": {"old": {"preset": "textbook"}}})
     with pytest.raises(FitError, match=r"variant `old` to the survey without fold-2.*`validation\.variants\.old`"):
         run_fold(config, saved(tmp_path, SURVEY), "old", "fold-2", 1)

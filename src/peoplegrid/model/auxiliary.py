@@ -14,10 +14,10 @@ from peoplegrid.model.terms import Term
 
 
 class Auxiliary:
-    """For the models that `is_probit` marks, Stan's `aux` holds the coefficients on the marginal scale."""
+    """For the `probits`, Stan's `aux` holds the coefficients on the marginal scale."""
 
-    def __init__(self, models: list[LinearModel], is_probit: list[bool]) -> None:
-        self.models = models
+    def __init__(self, probits: list[LinearModel], others: list[LinearModel]) -> None:
+        self.models = models = probits + others
         self.terms: list[Term] = [term for model in models for term in model.varying_terms]
         self.mean = np.concatenate([[], *(model.fixed_mean for model in models)])
         self.sd = np.concatenate([[], *(model.fixed_sd for model in models)])
@@ -25,8 +25,8 @@ class Auxiliary:
         node_terms = (first + model.term_of for first, model in zip(self.first_term, models, strict=False))
         self.node_term = np.concatenate([[], *node_terms]).astype(int)
         self.field_loading = np.zeros((len(models), len(self.terms)))
-        for number in np.flatnonzero(is_probit):
-            squares = [part.mean_loading for part in models[number].varying]
+        for number, probit in enumerate(probits):
+            squares = [part.mean_loading for part in probit.varying]
             self.field_loading[number, slice(*self.first_term[number : number + 2])] = squares
 
     def stan_data(self) -> dict[str, Any]:

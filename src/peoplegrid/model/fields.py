@@ -1,4 +1,4 @@
-"""Spatial fields as terms of a linear predictor, and their draws as the nodes that prediction reads."""
+"""Spatial fields as terms of a linear predictor."""
 
 from dataclasses import dataclass, replace
 
@@ -7,17 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from peoplegrid.model import lattice
-from peoplegrid.model.linear import LinearModel
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.terms import Loadings, Term
 from peoplegrid.prepare.prepared import Pieces
-
-# The prior sd of the log of a learned scale. That of an auxiliary field is smaller: yes and no say little of it, and a
-# very large scale makes each of them a cliff in the posterior.
-SCALE_SPREAD, AUXILIARY_SPREAD = 0.8, 0.5
-# The prior correlation between the log scales of a field's successive lattices. A survey cannot tell a lattice that is
-# finer than its own spacing from the noise of cells. If each scale were free, the posterior would have a mode for each
-# way of sharing the residual among them. Tied like this, fine lattices follow those that the survey resolves.
-LATTICE_CORRELATION = 0.75
 
 
 @dataclass(frozen=True)
@@ -64,32 +56,10 @@ def placed(pieces: Pieces) -> Pieces:
     return replace(pieces, row=np.where(pieces.row < 0, row, pieces.row), col=np.where(pieces.row < 0, col, pieces.col))
 
 
-def scale_prior(terms: list[Term]) -> dict[str, np.ndarray]:
+def scale_prior(terms: list[Term], priors: DefaultPriors) -> dict[str, np.ndarray]:
     """Stan's data for the joint normal prior of these terms' log scales."""
     field, number = np.reshape([term.field_and_lattice or (-1 - j, 0) for j, term in enumerate(terms)], (-1, 2)).T
-    correlation = (field[:, None] == field) * LATTICE_CORRELATION ** np.abs(number[:, None] - number)
-    return {
-        "log_scale_mean": np.log(np.array([term.sd for term in terms], float)),
-        "log_scale_factor": np.where(field > lattice.SLOPE, AUXILIARY_SPREAD, SCALE_SPREAD)[:, None]
-        * np.linalg.cholesky(correlation),
-    }
-
-
-def field_draws(
-    parts: list[tuple[Fields, LinearModel, dict[str, np.ndarray]]], n_lattices: int
-) -> dict[str, np.ndarray]:
-    """The sampled nodes and the scales of the fields of several linear predictors, each with its draws from Stan."""
-    keys, values, scales = [], [], {}
-    for fields, linear, stan in parts:
-        entries, sampled = linear.nodes(stan["coefficient"])
-        keys.append(fields.keys[entries])
-        values.append(sampled)
-        for term, scale in zip(linear.varying_terms, stan["scale"].T, strict=True):
-            if term.field_and_lattice:
-                scales[term.field_and_lattice] = scale
-    n_fields = max([lattice.SLOPE, *(field for field, _ in scales)]) + 1
-    field_sd = np.zeros((n_fields, n_lattices, values[0].shape[1]))
-    for place, scale in scales.items():
-        field_sd[place] = scale
-    order = np.argsort(node_key := np.concatenate(keys))
-    return {"node_key": node_key[order], "node": np.vstack(values)[order].astype(np.float32), "field_sd": field_sd}
+    correlation = (field[:, None] == field) * priors.lattice_correlation ** np.abs(number[:, None] - number)
+    spread = np.where(field > lattice.SLOPE, priors.auxiliary_spread, priors.scale_spread)
+    typical = np.array([term.sd for term in terms], float)
+    return {"log_scale_mean": np.log(typical), "log_scale_factor": spread[:, None] * np.linalg.cholesky(correlation)}

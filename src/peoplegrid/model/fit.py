@@ -16,48 +16,47 @@ from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.seeds import secret_generator
 from peoplegrid.io.spreadsheets import write_csv
-from peoplegrid.model.adjustments import adjustments
 from peoplegrid.model.approximate.propagation import UntrustedError, approximate
-from peoplegrid.model.design import Design
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.presets.default import Default
-from peoplegrid.model.presets.textbook import Textbook
+from peoplegrid.model.presets.default import specify_default
+from peoplegrid.model.presets.textbook import specify_textbook
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.screening import covariate_table, screening_table
+from peoplegrid.model.specification import Specification
 from peoplegrid.model.stan.laplace import scattered, standardise
 from peoplegrid.model.stan.sampling import Sampled, sample, summary_table, write_draws
 from peoplegrid.model.stan.toolchain import compiled, executable
+from peoplegrid.model.training import Training
 from peoplegrid.model.weights import expansion_estimate, ratio_estimate, unmapped_share
-from peoplegrid.prepare.prepared import Prepared, Survey, refuse_too_few
+from peoplegrid.prepare.prepared import Prepared, Survey
 
 log = logging.getLogger(__name__)
 
-PRESETS: dict[str, type[Design]] = {"default": Default, "textbook": Textbook}
 PRIOR_DRAWS = 400
 LARGE_SURVEY = 1000  # clusters; from here up, `auto` maps the approximate fit
 
 
 @dataclass(frozen=True)
 class Fit:
-    design: Design
+    spec: Specification
     method: str  # the one that ran
     sampled: Sampled  # the approximation's draws are independent, and form one chain
     posterior: Posterior
 
 
-def make_design(config: Config, model: Model, prepared: Prepared, survey: Survey) -> Design:
-    refuse_too_few(prepared.survey.n_usable, has_survey=config.survey is not None)
-    by_settlement = [name for name, covariate in config.covariates.items() if covariate.by_settlement]
-    return PRESETS[model.preset](
-        model, by_settlement, prepared, survey, adjustments(config, prepared).after_revisits(survey.clusters)
-    )
+def specify(config: Config, model: Model, prepared: Prepared, survey: Survey) -> Specification:
+    training = Training.of(config, model, prepared, survey)
+    if model.preset == "textbook":
+        return specify_textbook(training)
+    return specify_default(training, DefaultPriors().given(model.priors))
 
 
-def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: bool = False) -> Fit:
+def fit_model(spec: Specification, seed: int, draws: int, threads: int, *, is_fold: bool = False) -> Fit:
     """By the model's `method`. Where `auto` tries the approximation and its checks fail, the sampler takes over."""
-    method, is_large = design.model.method, len(design.order) >= LARGE_SURVEY
-    if design.model.may_approximate and (method == "approximate" or is_fold or is_large):
+    method, is_large = spec.training.model.method, len(spec.training.order) >= LARGE_SURVEY
+    if spec.training.model.may_approximate and (method == "approximate" or is_fold or is_large):
         try:
-            return _approximated(design, seed, draws, threads)
+            return _approximated(spec, seed, draws, threads)
         except UntrustedError as error:
             if method == "approximate":
                 raise FitError(
@@ -65,31 +64,31 @@ def fit_design(design: Design, seed: int, draws: int, threads: int, *, is_fold: 
                     "Set `model.method` to `auto` or `sample`."
                 ) from error
             log.warning("The approximate fit cannot be trusted for this survey: %s. Sampling instead.", error)
-    return _sampled(design, seed, draws, threads)
+    return _sampled(spec, seed, draws, threads)
 
 
-def _approximated(design: Design, seed: int, draws: int, threads: int) -> Fit:
-    rng = secret_generator([seed, 1], design.count)
-    fitted = approximate(executable(f"{design.program}_marginal"), design.problem(), draws, threads, rng)
-    variables = design.variables(fitted)
+def _approximated(spec: Specification, seed: int, draws: int, threads: int) -> Fit:
+    rng = secret_generator([seed, 1], spec.training.count)
+    fitted = approximate(executable(f"{spec.program}_marginal"), spec.for_approximation(), draws, threads, rng)
+    variables = spec.variables(fitted)
     one_chain = {name: values[None] for name, values in variables.items()}
     derived = {name: values[None] for name, values in fitted.derived.items()}  # one draw stands for all
     sampled = Sampled(one_chain, {}, fitted.diagnostics, draws)
-    return Fit(design, "approximate", sampled, design.posterior(variables | derived, rng))
+    return Fit(spec, "approximate", sampled, spec.posterior(variables | derived, rng))
 
 
-def _sampled(design: Design, seed: int, draws: int, threads: int) -> Fit:
-    rng, sampler = secret_generator([seed, 1], design.count), design.model.sampler
-    variables = list(design.prior((), rng))
-    model = compiled(design.program)
-    data, start = standardise(model, design.sampler_data(), *design.hyperparameters())
+def _sampled(spec: Specification, seed: int, draws: int, threads: int) -> Fit:
+    rng, sampler = secret_generator([seed, 1], spec.training.count), spec.training.model.sampler
+    variables = list(spec.prior((), rng))
+    model = compiled(spec.program)
+    data, start = standardise(model, *spec.for_sampler())
     inits = [scattered(start, rng) for _ in range(sampler.chains)]
     sampled = sample(
         model,
         data,
         sampler=sampler,
-        warmup=design.warmup,
-        samples=design.samples,
+        warmup=spec.warmup,
+        samples=spec.samples,
         seed=int(rng.integers(2**30)),
         threads=threads,
         draws=draws,
@@ -97,24 +96,24 @@ def _sampled(design: Design, seed: int, draws: int, threads: int) -> Fit:
         standardised=list(inits[0]),
         checked=variables,
     )
-    thinned = {name: sampled.thinned(name) for name in (*variables, *design.derived)}
-    return Fit(design, "sample", sampled, design.posterior(thinned, rng))
+    thinned = {name: sampled.thinned(name) for name in (*variables, *spec.derived)}
+    return Fit(spec, "sample", sampled, spec.posterior(thinned, rng))
 
 
 def fit(config: Config, layout: Layout, threads: int) -> None:
     prepared = Prepared.load(layout.prepared)
-    design = make_design(config, config.model, prepared, prepared.survey)
-    fitted = fit_design(design, config.seed, config.predict.draws, threads)
-    rng = secret_generator([config.seed, 2], design.count)
-    named = design.parameters(fitted.sampled.chains, rng)
-    prior = design.prior((PRIOR_DRAWS,), rng)
+    spec = specify(config, config.model, prepared, prepared.survey)
+    fitted = fit_model(spec, config.seed, config.predict.draws, threads)
+    rng = secret_generator([config.seed, 2], spec.training.count)
+    named = spec.parameters(fitted.sampled.chains, rng)
+    prior = spec.prior((PRIOR_DRAWS,), rng)
     with atomic(layout.model) as folder:
         fitted.posterior.save(folder / "posterior")
-        design.posterior(prior, rng).save(folder / "prior")
+        spec.posterior(prior, rng).save(folder / "prior")
         write_csv(summary_table(named), folder / "summary.csv")
-        write_csv(_quantile_table(design.parameters(prior, rng)), folder / "priors.csv")
-        write_csv(_effect_table(fitted.posterior, design), folder / "effects.csv")
-        write_csv(screening_table(design), folder / "screening.csv")
+        write_csv(_quantile_table(spec.parameters(prior, rng)), folder / "priors.csv")
+        write_csv(_effect_table(fitted.posterior, spec), folder / "effects.csv")
+        write_csv(screening_table(spec), folder / "screening.csv")
         write_csv(covariate_table(prepared), folder / "covariates.csv")
         _write_draws(folder / "draws.nc", named, fitted.sampled)
         write_json(folder / "diagnostics.json", {"method": fitted.method} | fitted.sampled.diagnostics)
@@ -126,15 +125,15 @@ def _quantile_table(named: dict[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["parameter", "q025", "q50", "q975"])
 
 
-def _effect_table(posterior: Posterior, design: Design) -> pd.DataFrame:
+def _effect_table(posterior: Posterior, spec: Specification) -> pd.DataFrame:
     """Each layer's effect on log density over its surveyed range, with the others at their means."""
     regressors, rows = posterior.regressors, []
-    for j, name in enumerate(regressors.names(design.labels.columns)[: len(regressors.column)]):
+    for j, name in enumerate(regressors.names(spec.training.labels.columns)[: len(regressors.column)]):
         values = np.linspace(regressors.surveyed[j, 0], regressors.surveyed[j, 1], 41)
         effect = regressors.effect_of(
             j, posterior.draws.effect, np.interp(values, regressors.value[j], regressors.score[j])
         )
-        for kind, draws in zip(design.labels.types, effect, strict=True):
+        for kind, draws in zip(spec.training.labels.types, effect, strict=True):
             columns = (values, draws.mean(axis=1), *np.quantile(draws, [0.025, 0.975], axis=1))
             rows += [(name, kind, *row) for row in zip(*columns, strict=True)]
     return pd.DataFrame(rows, columns=["covariate", "type", "value", "mean", "q025", "q975"])
@@ -155,7 +154,7 @@ def _write_draws(path: Path, named: dict[str, np.ndarray], sampled: Sampled) -> 
 
 def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:
     """Totals over the survey, and the design-based estimate for the survey's date to set beside the model's."""
-    clusters, adjust, draws = prepared.survey.clusters, fitted.design.adjust, fitted.posterior.draws
+    clusters, adjust, draws = prepared.survey.clusters, fitted.spec.training.adjust, fitted.posterior.draws
     count = clusters["count"].to_numpy(float)
     facts: dict[str, object] = {
         "clusters": len(clusters),

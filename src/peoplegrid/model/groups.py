@@ -59,6 +59,14 @@ class Groups:
         region = self.labels.codes(depth)
         return np.unique(self.types * by_type * (region.max() + 1) + region[self.regions], return_inverse=True)[1]
 
+    def names(self, by_type: bool, depth: int) -> list[str]:
+        """The name of each of `keys`, such as type=town,region=North."""
+        names, types, regions = [], self.types, self.regions
+        for group in np.unique(self.keys(by_type, depth), return_index=True)[1]:
+            kind, path = self.labels.types[types[group]], "/".join(self.labels.regions[regions[group]][:depth])
+            names.append(",".join([f"type={kind}"] * by_type + [f"region={path}"] * bool(path)))
+        return names
+
     def basis(self, by_type: bool, depth: int) -> sparse.csr_array:
         """(groups, keys): one intercept for each of `keys`."""
         return indicators(self.keys(by_type, depth))

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from peoplegrid.model.approximate.latent import Latent
+from peoplegrid.model.fields import Fields
+from peoplegrid.model.lattice import SLOPE
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.stan.coordinates import Regression
 from peoplegrid.model.terms import Table, Term
@@ -43,8 +45,12 @@ class LinearModel:
         varying: list[Term],
         loadings: dict[Table, sparse.csr_array],
         precision: np.ndarray,
+        fields: Fields | None = None,
         budget_share: float = 1.0,
     ) -> None:
+        self.node_keys = fields.keys if fields else np.empty(0, np.int64)
+        if fields:
+            varying, loadings = varying + fields.terms, loadings | {"node": fields.loadings}
         node_budget = int(budget_share * np.clip(NODES_PER_CLUSTER * len(precision), FEWEST_NODES, MOST_NODES))
         self.fixed, self.precision = fixed, precision
         self.table_sizes = {table: x.shape[1] for table, x in loadings.items()}
@@ -52,7 +58,7 @@ class LinearModel:
         self.x_fixed = _with_short_indices(x_fixed)
         self.fixed_mean = np.concatenate([np.broadcast_to(term.mean, term.basis.shape[1]) for term in fixed])
         self.fixed_sd = np.concatenate([np.broadcast_to(term.sd, term.basis.shape[1]) for term in fixed])
-        varying = sorted((term for term in varying if term.basis.shape[1]), key=lambda term: term.table != "effect")
+        varying = sorted((term for term in varying if term.is_used), key=lambda term: term.table != "effect")
         self.varying, self.x_varying = _columns(varying, loadings, precision, node_budget)
         self.varying_terms = varying
         self.term_of = np.repeat(np.arange(len(varying)), np.array([part.sampled.sum() for part in self.varying], int))
@@ -88,17 +94,16 @@ class LinearModel:
     def _at_prior_mean(self, counts: Counts) -> Counts:
         return replace(counts, log_offset=counts.log_offset + self.x_fixed @ self.fixed_mean)
 
-    def sampler_data(self, counts: Counts, weight: np.ndarray) -> dict[str, Any]:
-        """The data of stan/blocks/linear_data.stan, but for the hyperparameters."""
+    def sampler_data(self, counts: Counts, weight: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+        """The data of stan/blocks/linear_data.stan, but for the hyperparameters; and estimates of the scales."""
         x, counts = sparse.hstack([self.x_fixed, self.x_varying], "csc"), self._at_prior_mean(counts)
         n_effects = sum(int(part.sampled.sum()) for part in self.varying if part.term.table == "effect")
         n_dense = len(self.fixed_sd) + n_effects
         x_sparse = x[:, n_dense:].tocsr()
         regression = Regression(x, self.density_index, self.common_slope, counts, weight, self.fixed_sd, self.term_of)
         typical_scale = np.array([term.sd for term in self.varying_terms], float)
-        coordinates, self.estimated_scale = regression.coordinates(self.precision, typical_scale)
-        return {
-            **coordinates,
+        coordinates, scale = regression.coordinates(self.precision, typical_scale)
+        data = {
             "log_offset": counts.log_offset,
             "n_dense": n_dense,
             "n_sparse": x_sparse.shape[1],
@@ -108,6 +113,7 @@ class LinearModel:
             "entry_column": x_sparse.indices + 1,
             "row_start": x_sparse.indptr + 1,
         }
+        return data | coordinates, scale
 
     def prior(self, scale: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Draws of Stan's variables from the prior, given (..., terms) draws of the scales."""
@@ -138,23 +144,39 @@ class LinearModel:
             named |= {label: values[..., j] for j, label in enumerate(term.labels)}
         return named | {f"sd[{term.name}]": stan["scale"][..., j] for j, term in enumerate(self.varying_terms)}
 
-    def tables(self, coefficients: list[tuple[Term, np.ndarray]]) -> dict[Table, np.ndarray]:
-        """Each table as (entries, draws), from (draws, coefficients)."""
-        draws = len(coefficients[0][1])
+    def tables(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[Table, np.ndarray]:
+        """Each table but that of the nodes, as (entries, draws)."""
+        draws = len(stan["scale"])
         tables: dict[Table, np.ndarray] = {
             name: np.zeros((size, draws), np.float32) for name, size in self.table_sizes.items() if name != "node"
         }
-        for term, values in coefficients:
+        for term, values in self.coefficients(stan, rng):
             tables[term.table] += term.basis @ values.T
         return tables
 
     def nodes(self, coefficient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The entries of the node table that were sampled, and their (entries, draws) values."""
+        """The keys of the nodes that were sampled, and their (nodes, draws) values."""
         fields = [index for index, part in enumerate(self.varying) if part.term.table == "node"]
         entries = [self.varying[i].term.basis.T @ np.arange(self.table_sizes["node"]) for i in fields]
         sampled = [entry[self.varying[i].sampled] for i, entry in zip(fields, entries, strict=True)]
         varying = coefficient[:, len(self.fixed_sd) :]
-        return np.concatenate([[], *sampled]).astype(int), varying[:, np.isin(self.term_of, fields)].T
+        return self.node_keys[np.concatenate([[], *sampled]).astype(int)], varying[:, np.isin(self.term_of, fields)].T
+
+
+def field_draws(parts: list[tuple[LinearModel, dict[str, np.ndarray]]], n_lattices: int) -> dict[str, np.ndarray]:
+    """The sampled nodes and the scales of the fields of several linear predictors, each with its draws from Stan."""
+    keys, values = zip(*(linear.nodes(stan["coefficient"]) for linear, stan in parts), strict=True)
+    scales = {
+        term.field_and_lattice: scale
+        for linear, stan in parts
+        for term, scale in zip(linear.varying_terms, stan["scale"].T, strict=True)
+        if term.field_and_lattice
+    }
+    field_sd = np.zeros((max([SLOPE, *(field for field, _ in scales)]) + 1, n_lattices, values[0].shape[1]))
+    for place, scale in scales.items():
+        field_sd[place] = scale
+    order = np.argsort(node_key := np.concatenate(keys))
+    return {"node_key": node_key[order], "node": np.vstack(values)[order].astype(np.float32), "field_sd": field_sd}
 
 
 def _columns(

@@ -1,6 +1,7 @@
 """A fit as prediction needs it. Both presets take this form."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -63,6 +64,23 @@ class PosteriorDraws(Arrays):
     emptiness: np.ndarray  # (groups or 0, draws): the probit of a patch being empty
     emptiness_slopes: np.ndarray  # its mean slopes on the scores of the regressors, and then of vacancy's own
     slip: np.ndarray  # (clusters,): the probability that each count of the fitted survey is a gross error
+
+    @classmethod
+    def plain(cls, n_clusters: int, **tables: np.ndarray) -> Self:
+        """A lognormal model, with no patches or slips, and with no fields unless they are among the `tables`."""
+        _, n_regressors, _, n_draws = tables["effect"].shape
+        absent = {
+            "node_key": np.empty(0, np.int64),
+            "node": np.empty((0, n_draws)),
+            "field_sd": np.empty((2, 0, n_draws)),
+            "log_cv_slopes": np.zeros(2),
+            "thin": np.tile([[NEVER], [0], [0]], n_draws),
+            "thinness_slopes": np.zeros(2),
+            "emptiness": np.empty((0, n_draws)),
+            "emptiness_slopes": np.zeros(n_regressors),
+            "slip": np.zeros(n_clusters),
+        }
+        return cls(**absent | tables)
 
 
 @dataclass(frozen=True)

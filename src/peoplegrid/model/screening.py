@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.io.columns import free_names
-from peoplegrid.model.design import Design
 from peoplegrid.model.ladder import SurveyQuantiles
-from peoplegrid.model.presets import effects
+from peoplegrid.model.presets.effects import effect_terms
 from peoplegrid.model.presets.gains import ALIKE, rank_correlations
 from peoplegrid.model.presets.pilot import fit_pilot
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.regressors import Regressors
+from peoplegrid.model.specification import Specification
 from peoplegrid.model.terms import Loadings
 from peoplegrid.model.weights import at_most
 from peoplegrid.prepare.prepared import Prepared
@@ -18,9 +19,9 @@ MOST_CLUSTERS = 20_000  # a larger survey is screened on a random sample of abou
 COLUMNS = ["layer", "gain", "gain_se", "gain_alone", "gain_alone_se", "near_copies", "in_model", "interacts"]
 
 
-def screening_table(design: Design) -> pd.DataFrame:
+def screening_table(spec: Specification) -> pd.DataFrame:
     """The layers in order of held-out gain. Near-copies are left out together, or each would hide the other."""
-    survey, labels, fitted = design.survey, design.labels, design.regressors
+    survey, labels, fitted = spec.training.survey, spec.training.labels, spec.regressors
     columns = list(range(len(labels.covariates)))
     columns += [column for column in fitted.column if column not in columns]  # exposure, and layers derived from it
     if not columns:
@@ -30,8 +31,8 @@ def screening_table(design: Design) -> pd.DataFrame:
     weight = Loadings(pieces, pieces.exposure * pieces.share).share
     regressors = Regressors.bounded(SurveyQuantiles(pieces, weight, None), columns)
     scores, names = regressors.scores(pieces), regressors.names(labels.columns)
-    terms = effects.effect_terms(regressors, scores, weight, labels, [], effects.SLOPE_SD)
-    count, type_sd = survey.clusters["count"].to_numpy(float), np.full(len(labels.types), effects.TYPE_SD)
+    terms = effect_terms(regressors, scores, weight, labels, [], DefaultPriors())
+    count, type_sd = survey.clusters["count"].to_numpy(float), np.full(len(labels.types), DefaultPriors.type)
     ridge = fit_pilot(pieces, count, regressors, scores, terms, type_sd).ridge
     rows = []
     for j, is_alike in enumerate(np.abs(rank_correlations(scores)) > ALIKE):

@@ -30,6 +30,10 @@ class Term:
     on_index: bool = False  # whether it multiplies the density index
     field_and_lattice: tuple[int, int] | None = None  # of a term of lattice nodes
 
+    @property
+    def is_used(self) -> bool:
+        return bool(self.basis.shape[1] and np.any(self.sd))
+
 
 def type_labels(labels: Labels, name: str, prefix: str = "") -> list[str]:
     return [f"{name}[{prefix}type={kind}]" for kind in labels.types]

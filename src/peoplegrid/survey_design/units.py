@@ -14,7 +14,7 @@ from peoplegrid.draws.recipe import Features
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import heaviest, under
-from peoplegrid.model.presets.default import CELL_CV
+from peoplegrid.model.priors import DefaultPriors
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Units(Arrays):
             layers=means,
             groups=np.column_stack([heaviest(owner, codes, mass, n) for codes in land.groups[cells.cell].T]),
             people=exposure * people_per_exposure,
-            noise=_noise(owner, mass, CELL_CV**2, n),
+            noise=_noise(owner, mass, DefaultPriors.cell_cv**2, n),
             density_index=(means[:, 0] - crowding.mean()) / (crowding.std() or 1) * (exposure > 0),
         )
 

@@ -11,8 +11,7 @@ from scipy import linalg, sparse
 
 from peoplegrid.draws.recipe import Recipe
 from peoplegrid.model import lattice
-from peoplegrid.model.presets.default import FIELD_SD, INTERCEPT_SD, SLOPE_FIELD_SHARE
-from peoplegrid.model.presets.effects import GROUP_SD, SLOPE_SD, TYPE_SD
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.predict.calibration import REGION_SD, REGION_SD_SPREAD
 from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.units import Units
@@ -25,7 +24,9 @@ LEAST_NOISE = 0.01  # variance of a cluster's log count, however many cells it h
 
 def typical_field_sd(extent: int) -> np.ndarray:
     """The prior's scales of the fields of level and slope, (2, lattices), for a grid so many cells across."""
-    return np.outer([FIELD_SD, SLOPE_FIELD_SHARE * FIELD_SD], np.ones(len(lattice.spacings(extent))))
+    return np.outer(
+        [DefaultPriors.field, DefaultPriors.slope_field * DefaultPriors.field], np.ones(len(lattice.spacings(extent)))
+    )
 
 
 def fitted_field_sd(recipe: Recipe, extent: int) -> np.ndarray:
@@ -87,7 +88,7 @@ def _calibration_variances(
     weight = np.where(is_aimed[counted], aimed_share[region[counted]], 1)
     clusters = np.column_stack([np.bincount(region[counted[:n]], weight[:n], len(people)) for n in sizes])
     of_regions = clusters / np.average(noise, weights=weight)  # the precision of each one's ratio
-    national = 1 / (of_regions.sum(axis=0) + INTERCEPT_SD**-2)
+    national = 1 / (of_regions.sum(axis=0) + DefaultPriors.intercept_sd**-2)
     if not has_regions:
         return np.asarray(national)
     in_regions = (share @ sparse.csr_array((np.ones(len(units)), (np.arange(len(units)), region)))).toarray()
@@ -97,9 +98,15 @@ def _calibration_variances(
 
 def _loadings(units: Units, field_sd: np.ndarray) -> sparse.csr_array:
     """Each unit's log density as a sum of independent standard normal coefficients, (units, coefficients)."""
-    columns = [sparse.csr_array(np.column_stack([np.full(len(units), INTERCEPT_SD), SLOPE_SD * units.scores()]))]
+    columns = [
+        sparse.csr_array(
+            np.column_stack([np.full(len(units), DefaultPriors.intercept_sd), DefaultPriors.slope * units.scores()])
+        )
+    ]
     for number, codes in enumerate(units.groups.T):
-        columns.append(_on(codes[None], np.full((1, len(units)), GROUP_SD if number else TYPE_SD)))
+        columns.append(
+            _on(codes[None], np.full((1, len(units)), DefaultPriors.region if number else DefaultPriors.type))
+        )
     row, col = (np.maximum(axis, 0) for axis in (units.row, units.col))
     for scale, (level_sd, slope_sd) in enumerate(field_sd.T):
         nodes, weight = lattice.corners(lattice.LEVEL, scale, row, col)

@@ -10,7 +10,7 @@ from peoplegrid.core.errors import ConfigError, FitError
 from peoplegrid.core.files import atomic
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.core.threads import in_threads
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.model.weights import at_most, cluster_codes
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
@@ -75,10 +75,10 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     mask = held_out(config, prepared)[fold]
     training, test = prepared.survey.subset(~mask), prepared.survey.subset(mask)
     training = training.subset(at_most(training.clusters, MOST_TRAINING, config.seed))
-    design = make_design(config, model, prepared, training)
+    spec = specify(config, model, prepared, training)
     with naming_the_fit(variant, f"the survey without {fold}, for validation"):
-        posterior = fit_design(design, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
-    predictor = Predictor.of_survey(posterior, design.adjust, prepared.survey, config.seed)
+        posterior = fit_model(spec, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
+    predictor = Predictor.of_survey(posterior, spec.training.adjust, prepared.survey, config.seed)
     predictor.calibrate(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:
         np.savez(file, expected=predictor.clusters(test).astype(np.float32))

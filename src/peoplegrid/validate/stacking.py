@@ -3,7 +3,7 @@
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic
 from peoplegrid.core.layout import MAIN, Layout
-from peoplegrid.model.fit import fit_design, make_design
+from peoplegrid.model.fit import fit_model, specify
 from peoplegrid.predict.plan import mapped_mixture
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.validate.folds import naming_the_fit
@@ -15,6 +15,6 @@ def fit_variants(config: Config, layout: Layout, threads: int) -> None:
         folder.mkdir()
         for name in mapped_mixture(config, layout).chosen:
             if name != MAIN:
-                design = make_design(config, config.variants[name], prepared, prepared.survey)
+                spec = specify(config, config.variants[name], prepared, prepared.survey)
                 with naming_the_fit(name, "the whole survey"):
-                    fit_design(design, config.seed, config.predict.draws, threads).posterior.save(folder / name)
+                    fit_model(spec, config.seed, config.predict.draws, threads).posterior.save(folder / name)

@@ -8,27 +8,27 @@ from scipy import linalg
 from peoplegrid.model.groups import Groups
 from peoplegrid.model.presets.gains import ALIKE, rank_correlations
 from peoplegrid.model.presets.pilot import Pilot
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.terms import Term, indicators, slope_basis, type_labels
 from peoplegrid.prepare.prepared import Labels
 
-# Typical scales on the log of density. Each has a lognormal prior, so the survey can move it several-fold.
-SLOPE_SD, TYPE_SD, GROUP_SD = 0.3, 0.4, 0.1
-# The more elaborate a term is, the smaller it is expected to be. These are shares of the slopes' or the regions' scale.
-HINGE_SHARE, NAMED_TYPE_SLOPE_SHARE, TYPE_SLOPE_SHARE, PRODUCT_SHARE = 1 / 2, 1 / 2, 1 / 6, 1 / 7
-TYPE_IN_REGION_SHARE, REGION_SLOPE_SHARE = 0.7, 0.4
-USUAL_LAYERS = 4  # with more layers, each is expected to matter less
 INTERACTING = 3  # the strongest layers, whose products are regressors too
 FEWEST_PER_GROUP = 5  # clusters; with fewer, a type within a small region cannot be told from the region or from noise
 
 
 def effect_terms(
-    regressors: Regressors, scores: np.ndarray, weight: np.ndarray, labels: Labels, by_type: list[int], sd: float
+    regressors: Regressors,
+    scores: np.ndarray,
+    weight: np.ndarray,
+    labels: Labels,
+    by_type: list[int],
+    priors: DefaultPriors,
 ) -> list[Term]:
     """`scores` and `weight` are those of the pieces. The layers `by_type` are expected to differ between types."""
     n_types, names = len(labels.types), regressors.names(labels.columns)
     layers, products = list(range(len(regressors.column))), list(range(len(regressors.column), len(regressors)))
-    sd *= np.sqrt(USUAL_LAYERS / max(len(layers), USUAL_LAYERS))
+    sd = priors.slope * np.sqrt(priors.usual_layers / max(len(layers), priors.usual_layers))
 
     def slopes(name: str, which: list[int], sd: float) -> Term:
         basis = slope_basis(regressors, n_types, which)
@@ -36,15 +36,15 @@ def effect_terms(
 
     terms = [
         slopes("slope", layers, sd),
-        slopes("product", products, PRODUCT_SHARE * sd),
-        Term("bend", "effect", np.tile(_hinges(regressors, scores, weight), (n_types, 1)), HINGE_SHARE * sd),
+        slopes("product", products, priors.product * sd),
+        Term("bend", "effect", np.tile(_hinges(regressors, scores, weight), (n_types, 1)), priors.bend * sd),
     ]
     if n_types > 1:
         others = slope_basis(regressors, n_types, [j for j in layers if j not in by_type], by_type=True)
         named = slope_basis(regressors, n_types, by_type, by_type=True)
         changes = [label for j in by_type for label in type_labels(labels, "slope_change", f"{names[j]},")]
-        terms.append(Term("type:slope", "effect", others, TYPE_SLOPE_SHARE * sd))
-        terms.append(Term("by_settlement", "effect", named, NAMED_TYPE_SLOPE_SHARE * sd, labels=changes))
+        terms.append(Term("type:slope", "effect", others, priors.type_slope * sd))
+        terms.append(Term("by_settlement", "effect", named, priors.named_type_slope * sd, labels=changes))
     return terms
 
 
@@ -74,16 +74,16 @@ def interacting_pairs(regressors: Regressors, scores: np.ndarray, pilot: Pilot) 
     return np.array(list(itertools.combinations(sorted(strongest), 2)), int).reshape(-1, 2)
 
 
-def group_terms(groups: Groups, surveyed_groups: np.ndarray, n_clusters: int, sd: float) -> list[Term]:
+def group_terms(groups: Groups, surveyed_groups: np.ndarray, n_clusters: int, priors: DefaultPriors) -> list[Term]:
     """Varying intercepts by type and by each level of regions, and each region's slope on the density index."""
-    labels = groups.labels
+    labels, sd = groups.labels, priors.region
     terms, has_types = [], len(labels.types) > 1
     if has_types:
-        terms.append(Term("type", "level", groups.basis(True, 0), TYPE_SD, labels=type_labels(labels, "type")))
+        terms.append(Term("type", "level", groups.basis(True, 0), priors.type, labels=type_labels(labels, "type")))
     for depth, name in enumerate(labels.levels, 1):
         regions, both = groups.basis(False, depth), groups.keys(True, depth)
         terms.append(Term(name, "level", regions, sd))
-        terms.append(Term(f"{name}:index_slope", "index_slope", regions, REGION_SLOPE_SHARE * sd, on_index=True))
+        terms.append(Term(f"{name}:index_slope", "index_slope", regions, priors.region_slope * sd, on_index=True))
         if has_types and (depth == 1 or n_clusters >= FEWEST_PER_GROUP * len(np.unique(both[surveyed_groups]))):
-            terms.append(Term(f"type:{name}", "level", indicators(both), TYPE_IN_REGION_SHARE * sd))
+            terms.append(Term(f"type:{name}", "level", indicators(both), priors.type_in_region * sd))
     return terms
