@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import peoplegrid
-from peoplegrid.io import styles
 from peoplegrid.io.vectors import read_features
+from peoplegrid.predict import palettes
 from peoplegrid.query.formats import write_table
 from tests.predict.helpers import mapped, planned, read
 from tests.query.support import box, frame
@@ -36,13 +36,13 @@ for path in sys.argv[1:]:
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(st.floats(0, 1e9, width=32) | st.just(np.nan), max_size=30))
 def test_any_values_get_rising_breaks_with_a_colour_and_a_label_for_each_class(values):
-    for scale in (styles.people_scale(np.array(values)), styles.uncertainty_scale(np.array(values))):
+    for scale in (palettes.people_scale(np.array(values)), palettes.uncertainty_scale(np.array(values))):
         assert np.all(np.diff([0, *scale.breaks]) > 0)
         assert len(set(scale.colours)) == len(set(scale.labels)) == len(scale.breaks) + 1
 
 
 def test_breaks_are_round_and_follow_the_values():
-    scale = styles.people_scale(np.repeat([0, 10, 1000], [1000, 50, 50]))
+    scale = palettes.people_scale(np.repeat([0, 10, 1000], [1000, 50, 50]))
     assert scale.breaks == (10, 30, 60, 200, 400, 1000)
     assert scale.labels[:2] + scale.labels[-1:] == ["up to 10", "10 to 30", "over 1,000"]
 
@@ -75,13 +75,13 @@ def test_qgis_opens_rasters_and_zones_in_their_colours(styled, tmp_path):
     *rasters, zones = (np.array(json.loads(line)) for line in drawn.splitlines())
 
     def colours(scale, values):
-        return np.array([styles.UNSETTLED, *scale.colours])[np.digitize(values, [0, *scale.breaks], right=True)]
+        return np.array([palettes.UNSETTLED, *scale.colours])[np.digitize(values, [0, *scale.breaks], right=True)]
 
     values = [read(results.layout, layer)[:, :140] for layer in layers]
-    people = styles.people_scale(values[0])
-    scales = [people, people, styles.uncertainty_scale(values[2]), styles.EXTRAPOLATION]
+    people = palettes.people_scale(values[0])
+    scales = [people, people, palettes.uncertainty_scale(values[2]), palettes.EXTRAPOLATION]
     for image, scale, own in zip(rasters, scales, values, strict=True):
         np.testing.assert_array_equal(image[:, :140], colours(scale, own))
         assert (image[:, 140:] == "#ffffff").all()
     means = table["mean"].to_numpy()
-    assert zones[[10, 60, 60], [10, 80, 10]].tolist() == colours(styles.people_scale(means), means).tolist()
+    assert zones[[10, 60, 60], [10, 80, 10]].tolist() == colours(palettes.people_scale(means), means).tolist()

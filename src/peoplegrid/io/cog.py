@@ -131,7 +131,7 @@ def _add_land(
 class Pyramid:
     """A canvas and its overviews, which every raster of the grid shares.
 
-    `land` is unsettled land on which a band may have values too, in order of row.
+    `land` has stretches of other cells, in order of row. A band may give a value to all the cells of each owner.
     """
 
     def __init__(self, canvas: Canvas, land: Runs | None = None) -> None:

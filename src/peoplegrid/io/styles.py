@@ -1,4 +1,4 @@
-"""Colour scales that are safe for colour-blind readers, and QGIS styles made from them."""
+"""Colour scales, and QGIS styles made from them."""
 
 import contextlib
 import itertools
@@ -10,14 +10,6 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 
 from peoplegrid.language import current, tr
-
-UNSETTLED = "#f0eeea"
-# Light to dark, so that they also read in grey: ColorBrewer's YlGnBu and oranges, and samples of magma. The scale of
-# people starts pale, since its lowest classes cover whole squares of unsettled land.
-PEOPLE = ("#e4efcf", "#b4deb6", "#6cc3bb", "#2a9fc1", "#226bae", "#253494", "#081d58")
-FAINT = "#f8f8ea"
-OFF_MAP = ("#feedde", "#fdd0a2", "#fdae6b", "#fd8d3c", "#e6550d", "#a63603")
-DOUBT = ("#fed799", "#fe9f6d", "#f1605d", "#b73779", "#721f81", "#2c115f")
 
 
 @dataclass(frozen=True)
@@ -39,27 +31,7 @@ class Scale:
         ]
 
 
-EXTRAPOLATION = Scale((), ("#d55e00",), ("like the survey, or not settled", "unlike anything surveyed"))
-
-
-def people_scale(values: np.ndarray, *, has_off_map: bool = False) -> Scale:
-    """People off the map add a faint class at the bottom, so that thinly peopled land does not look settled."""
-    scale = _fitted(values, PEOPLE, 0.1, 0.98)
-    if has_off_map:
-        return Scale((float(f"{scale.breaks[0] / 5:.1g}"), *scale.breaks), (FAINT, *scale.colours))
-    return scale
-
-
-def off_map_scale(values: np.ndarray) -> Scale:
-    """Most unsettled land holds next to nobody, so the classes divide its upper half."""
-    return _fitted(values, OFF_MAP, 0.5, 0.995)
-
-
-def uncertainty_scale(values: np.ndarray) -> Scale:
-    return _fitted(values, DOUBT, 0.1, 0.9)
-
-
-def _fitted(values: np.ndarray, palette: tuple[str, ...], low: float, high: float) -> Scale:
+def fitted_scale(values: np.ndarray, palette: tuple[str, ...], low: float, high: float) -> Scale:
     """Round breaks in about equal ratios, between two quantiles of the positive values."""
     positive = values[values > 0]
     ends = np.quantile(positive[:: len(positive) // 100_000 + 1], [low, high]) if len(positive) else (1, 1)
@@ -72,14 +44,14 @@ def _fitted(values: np.ndarray, palette: tuple[str, ...], low: float, high: floa
     return Scale(tuple(breaks), tuple(palette[index] for index in chosen))
 
 
-def raster_style(scale: Scale) -> str:
-    """The .qml file that QGIS loads from beside a raster."""
+def raster_style(scale: Scale, zero: str) -> str:
+    """The .qml file that QGIS loads from beside a raster. `zero` is the colour of that value."""
     root = _document()
     limits = {"classificationMin": "0", "classificationMax": str(max(scale.breaks, default=1))}
     renderer = SubElement(SubElement(root, "pipe"), "rasterrenderer", limits, type="singlebandpseudocolor", band="1")
     ramp = SubElement(SubElement(renderer, "rastershader"), "colorrampshader", colorRampType="DISCRETE", clip="0")
     labels = [scale.names[0] if scale.names else "0", *scale.labels]
-    for value, colour, label in zip((0, *scale.breaks, "inf"), (UNSETTLED, *scale.colours), labels, strict=True):
+    for value, colour, label in zip((0, *scale.breaks, "inf"), (zero, *scale.colours), labels, strict=True):
         SubElement(ramp, "item", value=str(value), color=colour, label=label, alpha="255")
     return tostring(root, encoding="unicode")
 
@@ -104,7 +76,7 @@ def _document() -> Element:
     return Element("qgis", version="3.22.0", styleCategories="Symbology")
 
 
-def style_zones(path: Path, layer: str, means: np.ndarray) -> None:
+def style_zones(path: Path, layer: str, scale: Scale) -> None:
     """Give a GeoPackage's layer of polygons a default style, in the table where QGIS keeps its own.
 
     Styles that QGIS has saved there stay, and so does a default among them. Unlike ours, they have a `styleSLD`.
@@ -127,5 +99,5 @@ def style_zones(path: Path, layer: str, means: np.ndarray) -> None:
             "styleQML, useAsDefault) SELECT '', '', table_name, column_name, 'people', ?, "
             "NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = table_name AND useAsDefault) "
             "FROM gpkg_geometry_columns WHERE table_name = ?",
-            (zone_style(people_scale(np.asarray(means, float))), layer),
+            (zone_style(scale), layer),
         )

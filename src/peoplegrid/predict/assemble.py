@@ -19,6 +19,7 @@ from peoplegrid.io import styles
 from peoplegrid.io.cog import Canvas, Pyramid, RasterBand
 from peoplegrid.population.derived import mapped_quantities
 from peoplegrid.population.plan import Plan
+from peoplegrid.predict import palettes
 from peoplegrid.predict.coarse import coarsen
 from peoplegrid.predict.store import PLAN_ONLY, Store, read_plan
 from peoplegrid.predict.tiles import Tile, predict_batch, tiles_of
@@ -46,7 +47,7 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
             def one(layer: str) -> None:
                 path, (band, scale) = rasters / layout.raster(plan.name, layer).name, layers[layer]
                 pyramid.write(path, band, tags, max(1, threads // len(layers)))
-                path.with_suffix(".qml").write_text(styles.raster_style(scale), encoding="utf-8")
+                path.with_suffix(".qml").write_text(styles.raster_style(scale, palettes.UNSETTLED), encoding="utf-8")
                 progress.update()
 
             on_threads(one, list(layers), threads)
@@ -65,7 +66,7 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
                 write(fine, _cell_counts(plan, name, name, _join(tiles, f"group_{name}")))
             for side in sides:
                 canvas, summaries, is_settled = coarsen(plan, fine.canvas, land, side, threads)
-                scale = styles.people_scale(summaries[is_settled, 0], has_off_map=land is not None)
+                scale = palettes.people_scale(summaries[is_settled, 0], has_off_map=land is not None)
                 write(Pyramid(canvas), _counts(f"x{side}", plan.counted, summaries, scale))
                 settled = replace(canvas, row=canvas.row[is_settled], col=canvas.col[is_settled])
                 write(Pyramid(settled), _uncertainty(f"x{side}", summaries[is_settled]))
@@ -111,7 +112,7 @@ def _cell_counts(plan: Plan, prefix: str, counted: str, summaries: np.ndarray, w
     if plan.squares:
         on_land = summaries[plan.n_settled :][plan.squares.by_key]
         on_land[:, 0] = plan.per_unsettled_cell(summaries[:, 0])
-    scale = styles.people_scale(settled[:, 0], has_off_map=on_land is not None)
+    scale = palettes.people_scale(settled[:, 0], has_off_map=on_land is not None)
     return _counts(prefix, counted, settled, scale, on_land, which)
 
 
@@ -143,14 +144,14 @@ def _off_map(plan: Plan, summaries: np.ndarray) -> Layers:
     nobody, on_land = np.zeros(plan.n_settled, np.float32), plan.per_unsettled_cell(summaries[:, 0])
     description = f"{plan.counted.title()} off the settlement map: posterior mean (included in the mean raster)"
     band = RasterBand(nobody, description, f"{plan.counted} per cell", is_count=True, on_land=on_land)
-    return {"off_map": (band, styles.off_map_scale(on_land))}
+    return {"off_map": (band, palettes.off_map_scale(on_land))}
 
 
 def _uncertainty(prefix: str, summaries: np.ndarray) -> Layers:
     mean, lower, upper = summaries.T
     ratio = np.divide(upper - lower, mean, out=np.zeros_like(mean), where=mean > 0)
     band = RasterBand(ratio, "Uncertainty: (upper - lower) / mean", "ratio", is_count=False)
-    return {_named(prefix, "uncertainty"): (band, styles.uncertainty_scale(ratio))}
+    return {_named(prefix, "uncertainty"): (band, palettes.uncertainty_scale(ratio))}
 
 
 def _extrapolation(plan: Plan) -> Layers:
@@ -158,4 +159,4 @@ def _extrapolation(plan: Plan) -> Layers:
     band = RasterBand(
         flags, "Extrapolation: 1 where a settled cell is unlike any that was surveyed", "flag", is_count=False
     )
-    return {"extrapolation": (band, styles.EXTRAPOLATION)}
+    return {"extrapolation": (band, palettes.EXTRAPOLATION)}

@@ -18,6 +18,7 @@ from peoplegrid.core.files import atomic, remove
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.spreadsheets import Worksheet
 from peoplegrid.io.styles import style_zones
+from peoplegrid.predict.palettes import people_scale
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -83,7 +84,8 @@ def _write_layer(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
     own = dict(zip(("FID", "GEOMETRY_NAME"), free_names(["fid", "geom"], table.columns, "gpkg"), strict=True))
     table.to_file(path, driver="GPKG", layer=layer, layer_options=own | {"OVERWRITE": "YES"}, index=False)
     if "mean" in table and table.geom_type.dropna().isin(["Polygon", "MultiPolygon"]).all():
-        style_zones(path, layer, pd.to_numeric(table["mean"], errors="coerce").to_numpy(float)[table.geometry.notna()])
+        means = pd.to_numeric(table["mean"], errors="coerce").to_numpy(float)[table.geometry.notna()]
+        style_zones(path, layer, people_scale(means))
 
 
 def write_workbook(data: Worksheet, to_read: list[Worksheet], path: Path) -> None:

@@ -18,6 +18,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io import styles
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import current, later, tr
+from peoplegrid.predict import palettes
 from peoplegrid.query.results import Results
 from peoplegrid.report.facts import read_zones
 from peoplegrid.report.figures import BLUE, embedded, shown
@@ -28,7 +29,7 @@ MOST_NAMED, MOST_OUTLINED = 40, 300  # zones
 WIDTH, NAME_SIZE = 3.9, 5.5  # inches, and points
 SETTLED, BOUNDARY = "#c9cdd3", "#4d5b67"
 EXTRAPOLATED = styles.Scale(
-    (0.5,), ("#f2a03d", styles.EXTRAPOLATION.colours[0]), ("", later("under half"), later("over half"))
+    (0.5,), ("#f2a03d", palettes.EXTRAPOLATION.colours[0]), ("", later("under half"), later("over half"))
 )
 
 
@@ -57,7 +58,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys
     )
     across, down = cell_metres(grid, (np.arange(height) + 0.5) * grid.height / height - 0.5)
     density = people / (across * down / 1e6 * np.bincount(row))[:, None] / np.bincount(col)
-    scale, off_map = styles.people_scale(density, has_off_map=store.squares is not None), np.zeros_like(density)
+    scale, off_map = palettes.people_scale(density, has_off_map=store.squares is not None), np.zeros_like(density)
     if store.squares:
         with rasterio.open(results.rasters["off_map"]) as raster:
             per_cell = raster.read(1, out_shape=(height, width), masked=True).filled(0)
@@ -69,7 +70,10 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys
         # A pixel is 0 outside the map, 1 unsettled, 2 settled, or 3 and up for the classes of the scale.
         code = np.where(values > 0, 3 + np.digitize(values, scale.breaks, right=True), np.where(people > 0, 2, land))
         image = _picture(
-            grid, zones, code, ["#ffffff00", styles.UNSETTLED, SETTLED if rest else styles.UNSETTLED, *scale.colours]
+            grid,
+            zones,
+            code,
+            ["#ffffff00", palettes.UNSETTLED, SETTLED if rest else palettes.UNSETTLED, *scale.colours],
         )
         legend = list(zip(scale.colours, scale.labels, strict=True))
         return Map(title, image, [(SETTLED, rest), *legend] if rest else legend, caption)
@@ -80,7 +84,7 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys
         classes(
             tr("Uncertainty"),
             ratio,
-            styles.uncertainty_scale(ratio),
+            palettes.uncertainty_scale(ratio),
             tr(
                 "Width of one cell's 95% interval ÷ its estimate. Darker is less certain. "
                 "A zone is surer than its cells."
@@ -98,10 +102,10 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys
         caption = tr(
             "People per km² who are expected where the settlement map shows nothing. Look in dark places first."
         )
-        maps.insert(1, classes(tr("Outside mapped settlements"), off_map, styles.off_map_scale(off_map), caption))
+        maps.insert(1, classes(tr("Outside mapped settlements"), off_map, palettes.off_map_scale(off_map), caption))
     if places is not None:
         points = places[:: math.ceil(len(places) / MOST_POINTS)]
-        image = _picture(grid, zones, np.where(people > 0, 2, land), ["#ffffff00", styles.UNSETTLED, SETTLED], points)
+        image = _picture(grid, zones, np.where(people > 0, 2, land), ["#ffffff00", palettes.UNSETTLED, SETTLED], points)
         some = later("Centres of {shown:,} of the {n:,} {units}.")
         centres = some if len(points) < len(places) else later("Centres of {n:,} {units}.")
         caption = tr(centres, shown=len(points), n=len(places), units=units)

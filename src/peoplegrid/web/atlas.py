@@ -16,9 +16,9 @@ from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.model import Year
 from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.geo.crs import LONLAT, bounds_in, project_to_grid, unit_lengths
-from peoplegrid.io.styles import UNSETTLED, off_map_scale, people_scale, uncertainty_scale
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, later, retell, speaking, tr
+from peoplegrid.predict.palettes import UNSETTLED, off_map_scale, people_scale, uncertainty_scale
 from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.web import collection

@@ -13,7 +13,8 @@ from rasterio.windows import Window
 
 from peoplegrid.geo.crs import RADIUS, project_to_grid
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.styles import UNSETTLED, Scale
+from peoplegrid.io.styles import Scale
+from peoplegrid.predict.palettes import UNSETTLED
 
 SIZE = 256  # pixels
 
