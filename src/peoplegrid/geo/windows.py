@@ -90,6 +90,13 @@ def under(runs: Runs, keys: np.ndarray, width: int) -> tuple[np.ndarray, np.ndar
     return ranges(np.searchsorted(keys, base + runs.start), np.searchsorted(keys, base + runs.stop))
 
 
+def in_runs(runs: Runs, keys: np.ndarray, width: int) -> np.ndarray:
+    """Which keys, in any order, lie in runs that are in order of row and column and do not overlap."""
+    base = runs.row.astype(np.int64) * width
+    edges = np.column_stack([base + runs.start, base + runs.stop]).ravel()
+    return np.searchsorted(edges, keys, "right") % 2 == 1
+
+
 def covered_keys(grid: Grid, shapes: np.ndarray) -> np.ndarray:
     """The cells under shapes, thinned to a regular sample in large ones."""
     runs = cover(grid, shapes)

@@ -40,16 +40,17 @@ def read_known_totals(
             problem = "the area lies mostly or wholly off the grid, so its people cannot be placed"
             refuse(features, off, problem, remedy_for(features[off], grid), ids)
     outlines, names = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
-    if misfits := overlapping(outlines, names):
-        findings.warn(
-            f"{origin(features).name}: outlines overlap a little ({some(misfits)}). Each area keeps its own total."
-        )
+    misfits = overlapping(outlines, names)
     if misfits and (pairs := overlapping(outlines, names, MISFIT)):
         faults.errors.append(
             f"{origin(features).name}: counted areas overlap ({some(pairs)}), so their totals could contradict each "
             "other. Keep one level of areas, for example with `where`, or mend these outlines."
         )
     faults.raise_errors()
+    if misfits:
+        findings.warn(
+            f"{origin(features).name}: outlines overlap a little ({some(misfits)}). Each area keeps its own total."
+        )
     found = gpd.GeoDataFrame(areas.rename_axis("id").reset_index(), geometry=whole, crs=placed.crs)
     return with_origin(found, origin(features))
 

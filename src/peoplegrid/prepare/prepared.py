@@ -15,6 +15,7 @@ from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.packed import Packed
+from peoplegrid.geo.windows import in_runs
 from peoplegrid.language.message import as_json, from_json
 
 FEWEST_CLUSTERS = 5  # with people and exposure, behind a map
@@ -180,9 +181,7 @@ class Frame:
 
     def lacks(self, row: np.ndarray, col: np.ndarray, width: int) -> np.ndarray:
         """Which of these cells had no chance."""
-        line = self.land.row.astype(np.int64) * width
-        edges = np.column_stack([line + self.land.start, line + self.land.stop]).ravel()
-        return np.searchsorted(edges, row.astype(np.int64) * width + col, "right") % 2 == 0
+        return ~in_runs(self.land, row.astype(np.int64) * width + col, width)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coast import Coast
-from peoplegrid.geo.windows import bands, covered_keys, heaviest, under
+from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs, under
 from peoplegrid.prepare.cells import LayerSampler, Settled, scan
 from peoplegrid.prepare.context import with_context, with_layers
 from peoplegrid.prepare.gather import Inputs, gather
@@ -254,11 +254,9 @@ def _note_level_order(labels: Labels, findings: Findings) -> None:
 def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width: int, findings: Findings) -> None:
     """An exposure layer that has zeros means something else by nodata, most often that the study area ends."""
     bare = links.take(links.exposure == 0)
-    order = np.argsort(bare.key)
-    unknown = np.delete(bare.cluster[order], under(settled.mapped, bare.key[order], width)[1])
-    if len(unknown):
+    if len(unknown := bare.cluster[~in_runs(settled.mapped, bare.key, width)]):
         findings.doubt(
             "inputs",
-            f"Clusters {some(survey.clusters['id'][np.sort(unknown)])} lie where `exposure` is unknown, and their "
+            f"Clusters {some(survey.clusters['id'][unknown])} lie where `exposure` is unknown, and their "
             "people raise the totals. If they are outside the study area, set `grid.mastergrid` to the exposure.",
         )

@@ -12,7 +12,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.packed import Packed
-from peoplegrid.geo.windows import covered, under
+from peoplegrid.geo.windows import covered, in_runs, under
 from peoplegrid.io.columns import has_column, label_key, text
 from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import centre_cells, misplaced, note_repairs, on_grid, refuse_faults
@@ -70,9 +70,8 @@ def with_frame(prepared: Prepared, frame: gpd.GeoDataFrame, survey: SurveyConfig
     owner, share = area[runs.owner[run]], runs.share[run]
     exposure = np.bincount(owner, share * cells.exposure[cell], area.max() + 1)
 
-    centres = centre_cells(placed, grid)
-    order, is_mapped = np.argsort(centres), exposure > 0
-    is_mapped[area[order[under(prepared.mapped, centres[order], grid.width)[1]]]] = True
+    is_mapped = exposure > 0
+    is_mapped[area[in_runs(prepared.mapped, centre_cells(placed, grid), grid.width)]] = True
     n_clusters = prepared.survey.clusters["id"].nunique()
     if is_mapped.sum() < n_clusters:
         raise InputError(
