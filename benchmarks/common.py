@@ -57,11 +57,11 @@ def timed_run(path, cores=CORES, afresh=True, source=None):
 def mapped(folder, content, cores=CORES):
     """The results of a config. A fit that the folder already holds is kept."""
     # Benchmarks that measure a stage's start-up import this module first.
+    from peoplegrid.interface import OpenResults
     from peoplegrid.model.fit import fit
     from peoplegrid.predict.assemble import assemble
     from peoplegrid.predict.plan import plan
     from peoplegrid.prepare.stage import prepare
-    from peoplegrid.query.results import Results
 
     config, layout = opened(written(folder, content))
     if not layout.model.exists():
@@ -69,4 +69,4 @@ def mapped(folder, content, cores=CORES):
         fit(config, layout, cores)
     plan(config, layout, cores)
     assemble(config, layout, cores)
-    return Results(layout)
+    return OpenResults(layout)

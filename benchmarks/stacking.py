@@ -17,11 +17,11 @@ from peoplegrid.config.model import Validation
 from peoplegrid.core.errors import FitError
 from peoplegrid.core.files import read_json, write_json
 from peoplegrid.core.layout import MAIN, STACK, Layout
+from peoplegrid.interface import OpenResults
 from peoplegrid.model.fit import fit
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import mapped_mixture, plan
 from peoplegrid.prepare.stage import prepare
-from peoplegrid.query.results import Results
 from peoplegrid.validate.folds import fold_names, run_fold
 from peoplegrid.validate.stacking import fit_variants
 from peoplegrid.validate.stage import write_tables
@@ -39,7 +39,7 @@ def measure(folder, name, survey, method):
     def mapped_and_scored(config, layout):
         plan(config, layout)
         assemble(config, layout, 1)
-        row = scored(Results(layout, 1), levels)
+        row = scored(OpenResults(layout, 1), levels)
         return {level: row[f"{level} interval score"] for level in levels}
 
     prepare(config, layout, 1)

@@ -22,8 +22,10 @@ ORDER = [
     "predict",
     "validate",
     "query",
-    "partition",
     "report",
+    "planning",
+    "interface",
+    "partition",
     "survey_design",
     "comparison",
     "public_copy",
@@ -32,7 +34,20 @@ ORDER = [
     "runner",
     "cli",
 ]
-APPLICATIONS = {"partition", "survey_design", "comparison", "public_copy", "web"}
+APPLICATIONS = {"planning", "interface", "partition", "survey_design", "comparison", "public_copy", "web"}
+BUILT_ON = {("interface", "planning"), ("comparison", "planning"), ("web", "planning"), ("survey_design", "partition")}
+# What any application may import: whole packages, and single modules.
+PUBLIC = {"core", "language", "geo", "config", "io"}
+PUBLIC |= {f"query.{name}" for name in ("results", "options", "zones", "summaries", "verdict", "formats")}
+PUBLIC |= {f"query.{name}" for name in ("features", "inputs", "ids")}
+PUBLIC |= {f"population.{name}" for name in ("zones", "plan", "predicted", "asked", "classes")}
+PUBLIC |= {"draws.summaries", "predict.palettes"}
+# What some need besides: a design comes before a fit, from the layers and the priors; an export remakes files.
+FURTHER = {
+    "comparison": {"report", "age_sex.wording"},
+    "survey_design": {"prepare", "model", "draws", "predict.calibration", "report.figures"},
+    "public_copy": {"prepare", "model", "draws", "predict", "query.stage", "report"},
+}
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")
 
 
@@ -66,13 +81,25 @@ def test_imports_flow_one_way(imports):
     assert not {(owner, part) for owner, part in edges if ORDER.index(part) > ORDER.index(owner)}
 
 
-def test_applications_stand_apart_and_use_only_the_face_of_the_population(imports):
+def test_each_application_can_be_removed_without_touching_the_core(imports):
     package = {name: name.split(".")[1] for name in imports if name not in ENTRIES}
-    edges = {(package[name], other) for name in package for other in imports[name] if other in package}
-    users = {(user, package[other]) for user, other in edges if package[other] in APPLICATIONS - {user}}
-    assert {pair for pair in users if pair[0] != "cli"} == {("survey_design", "partition")}
-    used = {other for user, other in edges if user in APPLICATIONS and package[other] == "population"}
-    assert used == {f"peoplegrid.population.{name}" for name in ("zones", "plan", "classes")}
+    edges = {(package[name], package[other]) for name in package for other in imports[name] if other in package}
+    assert {(user, used) for user, used in edges if used in APPLICATIONS - {user} and user != "cli"} == BUILT_ON
+
+
+@pytest.mark.parametrize("application", sorted(APPLICATIONS))
+def test_an_application_uses_only_the_public_modules_of_the_core(imports, application):
+    own = [name for name in imports if name.split(".")[1:2] == [application]]
+    used = {other.removeprefix("peoplegrid.") for name in own for other in imports[name]}
+    allowed = PUBLIC | APPLICATIONS | FURTHER.get(application, set())
+    assert not {name for name in used if not {name, name.split(".")[0]} & allowed}
+
+
+def test_no_module_imports_a_private_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py"))
+    statements = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    ours = [alias.name for node in statements if node.module.startswith("peoplegrid") for alias in node.names]
+    assert not [name for name in ours if name.startswith("_")]
 
 
 def test_no_two_classes_share_a_name():

@@ -10,17 +10,18 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from peoplegrid.comparison.result import Comparison
+    from peoplegrid.interface import OpenResults
     from peoplegrid.query.results import Results
     from peoplegrid.survey_design.sample import Sample
 
 place_library_caches()
 
 
-def open(path: "str | PathLike[str]") -> "Results":
+def open(path: "str | PathLike[str]") -> "OpenResults":
     """Open the results folder of a finished run, to ask how many people live in any zone."""
-    from peoplegrid.query.results import open_results
+    from peoplegrid.interface import OpenResults
 
-    return open_results(path)
+    return OpenResults.open(path)
 
 
 def compare(

@@ -8,6 +8,7 @@ from rio_cogeo.cogeo import cog_validate
 
 import peoplegrid
 from peoplegrid.core.errors import InputError
+from peoplegrid.query.summaries import total_off_map
 from tests.predict.helpers import assert_intervals_hold, mapped, planned, read
 from tests.query.support import box, cell_draws, frame, point
 from tests.support import make_country, unsettled_cells
@@ -56,7 +57,7 @@ def test_rasters_sum_to_the_means_of_any_zone(results):
     np.testing.assert_allclose(gis_sums(results, "off_map", ZONES), table["off_map"], rtol=1e-4)
     np.testing.assert_allclose(gis_sums(results, "under5", ZONES), young["mean"], rtol=1e-4)
     assert young["off_map"][0] == pytest.approx(read(results.layout, "under5")[LAND].sum(), rel=1e-4)
-    total = results.total_off_map()
+    total = total_off_map(results.population)
     assert total.q025 < total["mean"] == pytest.approx(table["off_map"][0]) and total["mean"] < total.q975
 
 

@@ -80,7 +80,7 @@ def test_results_that_were_opened_before_a_rerun_never_mix_two_fits(copy, tmp_pa
     for name in ("verdict", "rasters", "grid"):
         with pytest.raises(ResultsError, match="have changed"):
             getattr(unused, name)
-    for ask in (opened.total, opened.total_off_map, lambda: opened.aggregate(ZONES), lambda: opened.draws(ZONES)):
+    for ask in (opened.total, lambda: opened.aggregate(ZONES), lambda: opened.draws(ZONES)):
         with pytest.raises(ResultsError, match="have changed"):
             ask()
 

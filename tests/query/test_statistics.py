@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peoplegrid.core.errors import InputError
-from peoplegrid.query.statistics import interval
+from peoplegrid.query.summaries import interval
 from tests.query.support import box, frame
 
 ZONES = frame(box(10, 10, 30, 30), box(50, 50, 90, 70), doses=["600", ""])

@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 import peoplegrid
 from peoplegrid.cli import zones as command
 from peoplegrid.core.files import write_json
-from peoplegrid.query.options import FILES, READING, Question
+from peoplegrid.planning.options import FILES, CampaignQuestion
 from peoplegrid.web.app import create_app
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.requests import UploadOptions, ZonesRequest
@@ -43,7 +43,7 @@ def attached(path):
 
 def test_every_option_is_in_every_interface():
     command.add_arguments(parser := argparse.ArgumentParser())
-    options = {*Question.model_fields, *READING}
+    options = set(CampaignQuestion.model_fields)
     assert options <= {action.dest for action in parser._actions}
     assert options <= set(ZonesRequest.model_fields) and options <= set(UploadOptions.model_fields)
 

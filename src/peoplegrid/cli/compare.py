@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from peoplegrid.cli.zones import add_reading_options, add_zone_options
+from peoplegrid.cli.options import add_options
 from peoplegrid.language import ENGLISH, LANGUAGES
+from peoplegrid.planning.options import FILES, CatchmentZoning
 
 if TYPE_CHECKING:
     from peoplegrid.comparison.result import Comparison
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the page as .html, or the table as .csv, .xlsx, .gpkg, .geojson or .parquet; may be repeated",
     )
     parser.add_argument("--language", choices=LANGUAGES, default=ENGLISH, help="that of the notes and the page")
-    add_zone_options(parser)
+    add_options(parser, CatchmentZoning)
     add = parser.add_argument_group("reading OTHER", argument_default=argparse.SUPPRESS).add_argument
     add("--count", metavar="COLUMN", help="a table's column of people, if it is not called population")
     add("--other-id", metavar="COLUMN", nargs="+", help="a table's columns of ids, if not called as those of FEATURES")
@@ -38,14 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--other-crs", metavar="CRS", help="the coordinate system of a raster that states none")
     add("--other-band", metavar="N", type=int, help="the band of a raster that has several")
     add("--other-nodata", metavar="VALUE", type=float, help="a value that stands for no data, and is not tagged so")
-    add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from peoplegrid.comparison.compare import compare
     from peoplegrid.comparison.page import check_output, write_comparison
     from peoplegrid.query.inputs import refuse_to_overwrite
-    from peoplegrid.query.options import FILES
 
     for output in args.output:
         check_output(output)

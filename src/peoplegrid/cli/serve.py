@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
         if not private:
             print("Anyone who can reach this machine can ask: the server has no login.")
         print(f"The map of {results.name} is at {url} and its API at {url}/docs. Stop with Ctrl+C.", flush=True)
-        logging.getLogger("peoplegrid.query").setLevel(logging.ERROR)  # notes on zones are for those who asked
+        for package in ("query", "planning"):  # notes on zones are for those who asked
+            logging.getLogger(f"peoplegrid.{package}").setLevel(logging.ERROR)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
     return 0

@@ -10,7 +10,6 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from peoplegrid.comparison.census import census_totals
 from peoplegrid.comparison.differences import Side, describe
@@ -19,30 +18,29 @@ from peoplegrid.comparison.result import Comparison, Kind
 from peoplegrid.comparison.settings import differing_settings
 from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
-from peoplegrid.core.counted import HOUSEHOLDS, PEOPLE
+from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, speaking, stored
+from peoplegrid.planning.options import CatchmentZoning
+from peoplegrid.planning.sets import ZoneSet
 from peoplegrid.population.zones import Drawn
-from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
-from peoplegrid.query.options import Zoning, explain, parse_where, split_options
-from peoplegrid.query.results import Results, open_results
-from peoplegrid.query.translation import all_retold, labels_retold
-from peoplegrid.query.zones import Zones, add_note, make_zones
+from peoplegrid.query.options import Zoning, parse_options, parse_where
+from peoplegrid.query.results import Place, Results
+from peoplegrid.query.summaries import zone_notes
+from peoplegrid.query.zones import Zones, add_note, told
 
 log = logging.getLogger(__name__)
-EVERYONE = {PEOPLE: stored("people"), HOUSEHOLDS: stored("households")}
 OTHER_READING = ("layer", "crs", "encoding", "decimal", "where", "band", "nodata")  # each given as other_KEY
 PARTLY_KNOWN = stored("the other source has data for {share:.1%} of its area")
 IMPLAUSIBLE = 3  # the ratio of the totals at which the other's units are questioned
 SURELY_MORE = 1.5  # the ratio to a group's total past which the other may be of everyone
-Place = str | os.PathLike[str]
 
 
-class InLanguage(Zoning):
+class InLanguage(CatchmentZoning):
     language: LanguageCode = ENGLISH
 
 
@@ -61,18 +59,18 @@ def compare(
     Options named `other_…` say how to read `other`.
     """
     reading = {key: options.pop(f"other_{key}") for key in OTHER_READING if f"other_{key}" in options}
-    zoning, source = split_options(InLanguage, options | {"id": id})
+    zoning = parse_options(InLanguage, options | {"id": id})
     if zoning.n_rows > 1:
         raise InputError("A comparison is of one group at a time, in one year. Give a single `group` and `year`.")
-    ours = results if isinstance(results, Results) else open_results(results)
-    made = make_zones(as_features(zones, id_columns(id), source), ours.store.grid, zoning)
+    ours = Results.open(results)
+    with speaking(zoning.language):
+        made = ZoneSet.read(zones, ours.store.grid, zoning).zones
     areas = gpd.GeoDataFrame(geometry=made.areas, crs=ours.store.grid.crs)
-    if not isinstance(other, Results) and _is_results(Path(other).expanduser()):
-        other = open_results(other)
-    if isinstance(other, Results):
-        return _beside_run(ours, other, made, areas, zoning)
+    if isinstance(other, Results) or (Path(other).expanduser().is_dir() and Path(other).suffix.lower() != ".gdb"):
+        return _beside_run(ours, Results.open(other), made, areas, zoning)
 
-    layer = _as_layer(other, reading)
+    where = parse_where(reading.get("where", {}))
+    layer = parse_options(Layer, reading | {"path": os.path.expanduser(other), "where": where})
     try:
         if locate(layer)[0].is_raster:
             people, share = raster_totals(layer, areas)
@@ -90,24 +88,12 @@ def compare(
     return _beside_numbers(ours, made, zoning, "table", Path(other).name, people, None)
 
 
-def _is_results(path: Path) -> bool:
-    return path.is_dir() and path.suffix.lower() != ".gdb"
-
-
-def _as_layer(path: Place, reading: dict[str, Any]) -> Layer:
-    if isinstance(where := reading.get("where"), str | list):
-        reading = reading | {"where": parse_where([where] if isinstance(where, str) else where)}
-    try:
-        return Layer(path=os.path.expanduser(path), **reading)
-    except ValidationError as error:
-        raise InputError(explain(error.errors())) from None
-
-
 def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: InLanguage) -> Comparison:
-    if other.counted != ours.counted and zoning.groups != ["households"]:
+    shared = other.counted if ours.counted == PEOPLE else ours.counted  # a run of people may give these too
+    if other.counted != ours.counted and zoning.groups != [shared]:
         raise InputError(
             f"{ours.name} counts {ours.counted} and {other.name} counts {other.counted}. "
-            "Compare their households, with `--group households`."
+            f"Compare their {shared}, with `--group {shared}`."
         )
     there = to_grid(areas, other.store.grid).geometry.to_numpy()
     share, asked = np.zeros(len(there)), other.population.ask(zoning.groups, zoning.years)
@@ -197,7 +183,7 @@ def _comparison(
         raise InputError(
             f"No zone has figures from both {ours.name} and {other_name}. Check that they cover the zones."
         )
-    notes = ours.notes(zones, columns["mapped_share"], columns.pop("remark"))
+    notes = zone_notes(zones, columns["mapped_share"], columns.pop("remark"), ours.verdict)
     add_note(notes, np.flatnonzero(np.isnan(columns["other"])), stored("the other source has no figure for it"))
     if other_share is not None:
         columns["other_share"] = other_share
@@ -206,14 +192,14 @@ def _comparison(
     keys = zones.keys.set_axis(free_names(zones.keys.columns, ["id", *columns, "note", "geometry"]), axis=1)
     table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns)], axis=1)
     with speaking(zoning.language, ours.counted):
-        table["note"], table["id"] = all_retold(notes), labels_retold(zones.ids, zones.is_rest)
+        table["note"] = told(notes)
     summed = (Side.concatenate(sides).total() for sides in totals)
-    group, verdict = zoning.groups[0], ours.verdict_for(zoning.years)
+    group, verdict = ours.counted if zoning.groups == ["all"] else zoning.groups[0], ours.verdict_for(zoning.years)
     return Comparison(
         name=ours.name,
         other_name=other_name,
         kind=kind,
-        counted=EVERYONE[ours.counted] if group == "all" else ours.population.describe(group),
+        counted=stored("people") if group == PEOPLE else ours.population.describe(group),
         table=gpd.GeoDataFrame(table, geometry=zones.geometry.array),
         total=pd.DataFrame(describe(*summed)).iloc[0],
         settings=None,

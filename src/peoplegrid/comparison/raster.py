@@ -15,7 +15,7 @@ from peoplegrid.core.findings import Findings
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.crs import TURNS, parse_crs, same_crs
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import Window
+from peoplegrid.geo.windows import Window, by_row
 from peoplegrid.io import formats
 from peoplegrid.io.locate import locate
 from peoplegrid.io.mosaic import Mosaic
@@ -40,7 +40,7 @@ def raster_totals(source: Layer, areas: gpd.GeoDataFrame) -> tuple[np.ndarray, n
     grid, shapes = _under_zones(rasters[0], areas)
     mosaic, runs = Mosaic(rasters, grid, "sum", drop_fills(findings)), cover(grid, shapes)
     within_edges = Mosaic(rasters, grid, "mean", missing_is_zero=True)  # which is NaN only where no tile lies
-    runs, rows = runs.take(np.argsort(runs.row, kind="stable")), max(1, STRIP // grid.width)
+    runs, rows = by_row(runs), max(1, STRIP // grid.width)
     people, known, beyond = np.zeros((3, len(shapes)))
     for first, last in itertools.pairwise(np.searchsorted(runs.row, np.arange(0, grid.height + rows, rows))):
         if last == first:
@@ -60,9 +60,8 @@ def raster_totals(source: Layer, areas: gpd.GeoDataFrame) -> tuple[np.ndarray, n
         log.warning("%s", warning)
     cells = np.nan_to_num(shapely.area(shapes)) / (grid.cell_width * grid.cell_height)
     share = np.divide(known, cells, out=np.zeros_like(known), where=cells > 0)
-    return np.where((share > 1e-6) & (beyond <= MOST_BEYOND * cells), people, np.nan), np.where(
-        share > 1 - 1e-6, 1, share
-    )
+    is_covered = (share > 1e-6) & (beyond <= MOST_BEYOND * cells)
+    return np.where(is_covered, people, np.nan), np.where(share > 1 - 1e-6, 1, share)
 
 
 def _sums(values: np.ndarray, window: Window, runs: Runs, n_zones: int) -> np.ndarray:

@@ -6,49 +6,34 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import shapely
-from pydantic import Field
 
-from peoplegrid.config.base import Section
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.kml import write_kml
 from peoplegrid.io.origins import origin
-from peoplegrid.partition.cutting import DISTANCE, Cutter
-from peoplegrid.predict.store import Store
-from peoplegrid.query.catchments.nearest import regions_on_grid
+from peoplegrid.partition.cutting import Cutter
+from peoplegrid.partition.options import AreaOptions
+from peoplegrid.population.predicted import Predicted
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import zone_ids
-from peoplegrid.query.inputs import refuse_to_overwrite
-from peoplegrid.query.options import Number, split_options
-from peoplegrid.query.results import Place, Results, open_results
+from peoplegrid.query.inputs import open_within, refuse_to_overwrite
+from peoplegrid.query.options import parse_options
+from peoplegrid.query.results import Place, Results
 from peoplegrid.query.zones import merge
 
 OUTSIDE = "outside"  # the id and the kind of the area that no polygon of `within` holds
 IN_KML = ["id", "kind", "mean", "q025", "q975", "note", "geometry"]
 
 
-class AreaOptions(Section):
-    people: Number | None = Field(None, ge=1, le=1e10)
-    """Cut areas of about this many people, instead of settlements."""
-    distance: Number = Field(DISTANCE, gt=0, le=100_000)
-    """Settled cells whose centres are within this many metres of each other are one settlement."""
-    within: Any = None
-    """Polygons, such as wards, whose boundaries no area crosses."""
-    id: str | list[str] | None = None
-    """The column of their names, or several."""
-
-
 def areas(results: Results | Place, output: Place | None = None, **options: Any) -> gpd.GeoDataFrame:
-    asked, reading = split_options(AreaOptions, options)
-    if reading.model_fields_set:
-        raise InputError("Say how to read `within` in that option, as in {path: FILE, layer: NAME}.")
+    asked = parse_options(AreaOptions, options)
     if asked.id and asked.within is None:
         raise InputError("`id` names a column of `within`. Give that too.")
     path = Path(output).expanduser() if output else None
     if path and path.suffix.lower() != ".kml":
         check_format(path)
     refuse_to_overwrite([path], [asked.within])
-    results = results if isinstance(results, Results) else open_results(results)
-    table = results.aggregate(_outlines(results.store, asked))
+    results = Results.open(results)
+    table = results.summarise(results.zones(_outlines(results.store, asked)))
     if path and path.suffix.lower() == ".kml":
         write_kml({"Areas": table[IN_KML].round()}, path)
     elif path:
@@ -56,20 +41,12 @@ def areas(results: Results | Place, output: Place | None = None, **options: Any)
     return table
 
 
-def map_cutter(store: Store, **settings: Any) -> Cutter:
-    """A cutter of a store's mean people."""
-    cells, order, squares = store.cells, store.index.by_row, slice(store.n_settled, None)
-    keys = cells.row[order].astype(np.int64) * store.grid.width + cells.col[order]
-    off_map = (cells.row[squares], cells.col[squares], store.mean[squares]) if store.squares else None
-    return Cutter(store.grid, store.mapped, keys, store.mean[order], off_map=off_map, **settings)
-
-
-def _outlines(store: Store, asked: AreaOptions) -> gpd.GeoDataFrame:
-    cutter, grid = map_cutter(store, target=asked.people, distance=asked.distance), store.grid
+def _outlines(store: Predicted, asked: AreaOptions) -> gpd.GeoDataFrame:
+    cutter, grid = Cutter.of_map(store, target=asked.people, distance=asked.distance), store.grid
     if asked.within is None:
         shapes, kinds = cutter.cut()
         return gpd.GeoDataFrame({"id": numbered(len(shapes)), "kind": kinds}, geometry=shapes, crs=grid.crs)
-    features = regions_on_grid(asked.within, grid)
+    features = open_within(asked.within, grid)
     names, region = np.unique(zone_ids(features, asked.id)[0], return_inverse=True)
     regions = merge(features.geometry.to_numpy()[np.argsort(region, kind="stable")], np.sort(region), len(names))
     rows: list[tuple] = []

@@ -1,6 +1,7 @@
 """From people in cells to the outlines of areas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import shapely
@@ -14,12 +15,14 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.outlines import outlines
 from peoplegrid.geo.windows import under
 from peoplegrid.partition.bisection import LEAST, MOST, divide
+from peoplegrid.partition.options import DISTANCE
 from peoplegrid.partition.territories import FREE, OUTSIDE, adjoining, fill_runs, grow
+from peoplegrid.population.predicted import Predicted
 
 SETTLEMENT, AREA, ISOLATED, UNSETTLED = "settlement", "area", "isolated", "unsettled"  # kinds of area
-DISTANCE = 200  # metres between the centres of cells of one settlement
 MOST_CELLS = 500_000_000  # in the rectangle around what is cut at once; each takes about ten bytes
 MOST_AREAS = 2_000_000
+LEAST_SIDE, MOST_SQUARES = 8, 20_000  # a frame's unsettled land is cut into squares of so many cells across, or more
 IN_REGION = -3  # marks a region's cells until it is known which of them are mapped
 PULL = 0.99  # how far towards its centre a village's cells are moved, so that cuts pass between villages
 
@@ -40,6 +43,19 @@ class Cutter:
     distance: float = DISTANCE
     square_side: int | None = None
     off_map: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None  # the row, column and people of unsettled squares
+
+    @classmethod
+    def of_map(cls, store: Predicted, **settings: Any) -> Self:
+        """A cutter of a map's mean people."""
+        cells, order, squares = store.cells, store.index.by_row, slice(store.n_settled, None)
+        keys = cells.row[order].astype(np.int64) * store.grid.width + cells.col[order]
+        off_map = (cells.row[squares], cells.col[squares], store.mean[squares]) if store.squares else None
+        return cls(store.grid, store.mapped, keys, store.mean[order], off_map=off_map, **settings)
+
+    def frame(self, target: float) -> np.ndarray:
+        """The outlines of a sampling frame: areas of about so many people, and squares of the land that is left."""
+        n_mapped = (self.mapped.stop - self.mapped.start).sum(dtype=np.int64)
+        return replace(self, target=target, square_side=max(LEAST_SIDE, int(np.sqrt(n_mapped / MOST_SQUARES)))).cut()[0]
 
     def cut(self, region: shapely.Geometry | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The outlines and kinds of the areas in a region, or in the whole map. Settlements come largest first."""

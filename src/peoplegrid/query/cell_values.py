@@ -12,7 +12,7 @@ from peoplegrid.geo.resample import Sums
 from peoplegrid.geo.windows import Window
 from peoplegrid.io.mosaic import Mosaic
 from peoplegrid.io.rasters import Raster, drop_fills
-from peoplegrid.query import wording
+from peoplegrid.language import stored
 
 MOST_CLASSES = 100
 NO_DATA = np.inf  # the code of the class of that name, which comes last
@@ -47,15 +47,15 @@ class Classes:
 
     def label(self, code: float) -> str:
         if code == NO_DATA:
-            return wording.NO_DATA
+            return stored("no data")
         if not self.breaks:
             return str(int(code))
         edges, number = self.breaks, int(code)
         if number == 0:
-            return wording.FIRST_CLASS.format(high=edges[0])
+            return stored("under {high:.12g}").format(high=edges[0])
         if number == len(edges):
-            return wording.LAST_CLASS.format(low=edges[-1])
-        return wording.MIDDLE_CLASS.format(low=edges[number - 1], high=edges[number])
+            return stored("{low:.12g} or more").format(low=edges[-1])
+        return stored("{low:.12g} to under {high:.12g}").format(low=edges[number - 1], high=edges[number])
 
     def too_many(self) -> InputError:
         return InputError(

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import warnings
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,7 +88,7 @@ def _write_layer(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
         style_zones(path, layer, people_scale(means))
 
 
-def write_workbook(data: Worksheet, to_read: list[Worksheet], path: Path) -> None:
+def write_workbook(data: Worksheet, to_read: Sequence[Worksheet], path: Path) -> None:
     """The workbook opens on the first sheet of `to_read`. In a file that exists, only an earlier answer is replaced."""
     from openpyxl import Workbook
 

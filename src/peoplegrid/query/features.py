@@ -21,14 +21,16 @@ from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import needing_geometry, read_features, repair
 from peoplegrid.language import stored
+from peoplegrid.query.ids import id_columns
 
 
-def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDataFrame:
+def as_features(zones: Any, id: str | list[str] | None = None, source: Source | None = None) -> gpd.GeoDataFrame:
     """Valid features, as `read_features` gives them. `source` says how to read them, such as their `crs`."""
+    source = source or Source()
     if isinstance(zones, str | os.PathLike):
         zones = source.model_copy(update={"path": os.fspath(zones)})
     if isinstance(zones, Source):
-        return _read(zones, id_columns)
+        return _read(zones, id_columns(id))
     frame = _as_frame(zones)
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
@@ -38,13 +40,13 @@ def as_features(zones: Any, id_columns: list[str], source: Source) -> gpd.GeoDat
     return repair(combine([frame], source))
 
 
-def _read(source: Source, id_columns: list[str]) -> gpd.GeoDataFrame:
+def _read(source: Source, names: list[str]) -> gpd.GeoDataFrame:
     files = locate(source, formats.VECTORS + formats.TABLES)
     if not files[0].is_raster:
-        return read_features(source, id_columns)
+        return read_features(source, names)
     from peoplegrid.query.id_raster import outline_ids
 
-    return repair(outline_ids(files, source, id_columns[0] if id_columns else "id"))
+    return repair(outline_ids(files, source, names[0] if names else "id"))
 
 
 def _as_frame(zones: Any) -> pd.DataFrame:
@@ -76,7 +78,7 @@ def _refuse_sf(frame: pd.DataFrame) -> None:
             )
 
 
-def from_geojson(content: Any) -> gpd.GeoDataFrame:
+def from_geojson(content: Any, name: str = "the input") -> gpd.GeoDataFrame:
     """Parsed GeoJSON: a collection, a feature or a bare geometry. An unreadable geometry becomes None."""
     kind = content.get("type") if isinstance(content, Mapping) else None
     if kind == "FeatureCollection":
@@ -90,7 +92,8 @@ def from_geojson(content: Any) -> gpd.GeoDataFrame:
     features = [feature if isinstance(feature, Mapping) else {} for feature in features]
     shapes = gpd.array.from_shapely(np.fromiter((_shape(feature.get("geometry")) for feature in features), object))
     attributes = pd.DataFrame(map(_attributes, features), dtype=object).apply(_typed)
-    return gpd.GeoDataFrame(attributes, geometry=shapes, crs=_stated_crs(content))
+    frame = gpd.GeoDataFrame(attributes, geometry=shapes, crs=_stated_crs(content))
+    return with_origin(frame.set_axis(frame.index + 1), Origin(name, FEATURE))
 
 
 def _typed(values: pd.Series) -> pd.Series:

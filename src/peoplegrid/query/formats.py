@@ -1,5 +1,6 @@
 """Writing a table of zones as a file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import geopandas as gpd
@@ -9,14 +10,12 @@ from peoplegrid.core.errors import InputError, ResultsError
 from peoplegrid.core.files import atomic
 from peoplegrid.geo.crs import LONLAT
 from peoplegrid.geo.grid import Grid
-from peoplegrid.io.spreadsheets import Worksheet, write_csv
+from peoplegrid.io.spreadsheets import Column, Worksheet, write_csv
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.language import speaking
 from peoplegrid.query.containers import write_geopackage, write_workbook
-from peoplegrid.query.planning.about import about_sheet
-from peoplegrid.query.planning.workbook import Context, data_sheet, plan_sheet
-from peoplegrid.query.subtotals import rows_asked_for
+from peoplegrid.query.summaries import number_format
 
+DATA_SHEET = "zones"
 SUFFIXES = (".csv", ".xlsx", ".gpkg", ".geojson", ".parquet", ".geoparquet")
 PLAIN = ("string", "integer", "floating", "boolean", "datetime64", "date", "empty")  # as pandas names them
 
@@ -26,20 +25,19 @@ def check_format(path: Path) -> None:
         raise InputError(f"{path.name} is not a format that can be written. End it in {', '.join(SUFFIXES)}.")
 
 
-def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = None) -> None:
+def write_table(table: gpd.GeoDataFrame, path: Path, to_read: Sequence[Worksheet] = ()) -> None:
     """Write the format that the suffix names. CSV and xlsx leave the shapes out. A failure changes no file.
 
-    With a `context`, a workbook also gets the sheets that a planner reads, which keep any subtotals not asked for.
+    `to_read` are further sheets for a workbook.
     """
     check_format(path)
-    all_rows = _storable(table)
-    table = rows_asked_for(all_rows, context.zones, context.question) if context else all_rows
+    table = _storable(table)
     suffix, plain = path.suffix.lower(), pd.DataFrame(table.drop(columns="geometry"))
     try:
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            write_workbook(data_sheet(plain), _sheets_to_read(all_rows, context) if context else [], path)
+            write_workbook(_data_sheet(plain), to_read, path)
         else:
             with atomic(path) as scratch:
                 scratch.touch()  # so that every format fails alike in a folder that cannot be written
@@ -56,9 +54,14 @@ def write_table(table: gpd.GeoDataFrame, path: Path, context: Context | None = N
         ) from error
 
 
-def _sheets_to_read(table: pd.DataFrame, context: Context) -> list[Worksheet]:
-    with speaking(context.question.language, context.counted):
-        return [plan_sheet(table, context), about_sheet(table, context)]
+def _data_sheet(table: pd.DataFrame) -> Worksheet:
+    """The table as it is. The user's own attributes, which follow `note`, keep the general format."""
+    n_ours = table.columns.get_loc("note") if "note" in table else 0
+    columns = [
+        Column(str(name), values, number_format(str(name), values) if position < n_ours else None)
+        for position, (name, values) in enumerate(table.items())
+    ]
+    return Worksheet(DATA_SHEET, columns, frozen_columns=1)
 
 
 def in_lonlat(table: gpd.GeoDataFrame, around: float = 0) -> gpd.GeoDataFrame:

@@ -8,18 +8,23 @@ from typing import Any
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 from pydantic import ValidationError
 
 from peoplegrid.config.layers import Layer
-from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
+from peoplegrid.core.findings import some
+from peoplegrid.geo.grid import Grid
 from peoplegrid.io import formats
 from peoplegrid.io.locate import local_matches, locate
 from peoplegrid.io.origins import FEATURE, Origin, origin, with_origin
+from peoplegrid.io.placing import misplaced, on_grid, overlapping
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import read_table
+from peoplegrid.io.vectors import to_grid
+from peoplegrid.language import stored
 from peoplegrid.query.features import as_features
-from peoplegrid.query.options import READING, explain
+from peoplegrid.query.options import Reading, explain
 
 
 def open_rasters(option: str, given: Any) -> list[Raster]:
@@ -38,9 +43,29 @@ def open_features(option: str, given: Any) -> gpd.GeoDataFrame:
         name = f"`{option}`"
         if isinstance(given, pd.DataFrame):  # one that the server has received has the name of its file
             name = origin(given, Origin(name)).name
-        return with_origin(as_features(given, [], Source()), Origin(name, FEATURE))
+        return with_origin(as_features(given), Origin(name, FEATURE))
     with _layer(option, given) as layer:
-        return as_features(layer, [], layer)
+        return as_features(layer)
+
+
+def open_within(within: object, grid: Grid) -> gpd.GeoDataFrame:
+    """The polygons of `within` that touch the grid, in its CRS."""
+    given = open_features("within", within)
+    about = origin(given)
+    given = given[shapely.get_dimensions(given.geometry.to_numpy()) == 2]
+    if given.empty:
+        lacking = stored("{name} has no polygons. Give the outlines of the districts that catchments stay inside.")
+        raise InputError(lacking.format(name=about.name))
+    regions = to_grid(given, grid)
+    regions = regions[on_grid(regions, grid)]
+    if regions.empty:
+        raise misplaced(given, grid)
+    if pairs := overlapping(regions.geometry.to_numpy(), regions.index.to_numpy()):
+        overlap = stored(
+            "{name}: areas overlap ({unit} {pairs}), so people would be counted twice. Give the areas of one level."
+        )
+        raise InputError(overlap.format(name=about.name, unit=about.unit, pairs=some(pairs)))
+    return regions
 
 
 def open_table(option: str, given: Any, columns: tuple[str, str]) -> pd.DataFrame:
@@ -91,7 +116,7 @@ def _layer(option: str, given: Any) -> Iterator[Layer]:
     except ValidationError as error:
         raise InputError(f"In `{option}`, {explain(error.errors())}") from None
     except InputError as error:
-        named = [key for key in (*READING, "band", "nodata") if f"`{key}" in str(error)]
+        named = [key for key in (*Reading.model_fields, "band", "nodata") if f"`{key}" in str(error)]
         if not named:
             raise
         raise InputError(f"{error} For this file, give `{option}` as {{path: FILE, {named[0]}: VALUE}}.") from error

@@ -13,10 +13,8 @@ from peoplegrid.io.columns import free_names
 from peoplegrid.language import retell, speaking, stored
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import write_table
-from peoplegrid.query.ids import id_columns
-from peoplegrid.query.options import Question, split_options
+from peoplegrid.query.options import Zoning
 from peoplegrid.query.results import Results
-from peoplegrid.query.sets import ZoneSet
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.query.zones import Zones, make_zones
 
@@ -45,20 +43,12 @@ def write_zone_tables(
     centres, which are counted in each zone. An export gives none.
     """
     groups = list(dict.fromkeys(["all", *results.groups]))
-    question, source = split_options(
-        Question, {"id": id, "group": groups if results.groups else None, "language": language}
-    )
-    made = make_zones(as_features(zones, id_columns(id), source), results.store.grid, question)
+    made = make_zones(as_features(zones, id), results.store.grid, Zoning(id=id))
     if (rest := _left_out(results, made)) is not None:
         with speaking(language):
-            made = made.extended(
-                np.array([retell(IN_NO_ZONE)], object),
-                pd.DataFrame(index=[0]),
-                np.array([rest]),
-                np.array([None]),
-                is_rest=True,
-            )
-    table = rows = results.answer([ZoneSet(made, None, {}, question)], question, for_workbook=False)[0]
+            ids = np.array([retell(IN_NO_ZONE)], object)
+        made = made.extended(ids, pd.DataFrame(index=[0]), np.array([rest]), np.array([None]), is_rest=True)
+    table = rows = results.summarise(made, group=groups if results.groups else None, language=language)
     added = {}
     if clusters is not None and len(clusters):
         added["clusters"] = np.bincount(

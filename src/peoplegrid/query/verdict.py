@@ -61,6 +61,13 @@ class Verdict:
     def concerns(self) -> list[Finding]:
         return [finding for grade in HEADLINES for finding in self.findings if finding.grade == grade != "pass"]
 
+    @property
+    def note(self) -> str:
+        """For every row of an answer, if the run may have failed. A table is passed on without the report."""
+        if self is MISSING:
+            return stored("the run's verdict is missing, so it may have failed a check")
+        return stored("the run failed a check, so do not plan from this number") if self.grade == "fail" else ""
+
     def for_dates(self, years: Sequence[float], surveyed: float) -> "Verdict":
         """The verdict of estimates for these dates. Every check is of the date of the counts, and none tests growth."""
         is_forecast = any(abs(year - surveyed) > SAME_TIME for year in years)

@@ -1,5 +1,6 @@
 """From features to zones: one id, one area on the grid, and the attributes that its features share."""
 
+import functools
 import logging
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,21 +18,22 @@ from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
 from peoplegrid.io.columns import has_column, numbers
 from peoplegrid.io.origins import REPAIRED, attributes, origin, shape_faults
-from peoplegrid.io.placing import SWAPPED
+from peoplegrid.io.placing import SWAPPED, centre_cells, on_grid, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
-from peoplegrid.language import stored
-from peoplegrid.query import wording
-from peoplegrid.query.catchments.larger_areas import larger_areas
-from peoplegrid.query.catchments.nearest import FAR_OUTSIDE, Catchments, are_swapped, nearest_areas
-from peoplegrid.query.catchments.travel import Travel
-from peoplegrid.query.ids import BETWEEN, zone_ids
+from peoplegrid.language import retell, stored, tr
+from peoplegrid.query.features import as_features
+from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.options import MAX_METRES, Zoning
 
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
+SAMPLE = 100  # features
 ONE_CELL = stored("a point counts only its own cell, so give it a distance for a catchment")
 TINY = stored("the catchment is smaller than one cell, so its distance may be in metres where km were meant")
-ELSEWHERE = stored("it stands in {area}, so its catchment lies there")
+OVERLAPS = stored("it overlaps another catchment, so do not add them up")
+FAR_OUTSIDE = stored("it lies far outside the mapped area. {remedy}")
+NO_AREA = stored("{unit} {label}: {problem}")
+LEFT_OUT = stored("{unit} {label} is left out: {problem}")
 SAME_ID = stored("{n:,} points have this id, and are counted together")
 
 
@@ -40,13 +42,12 @@ class Zones:
     ids: np.ndarray  # text
     keys: pd.DataFrame  # the columns that make up the ids, if there are several
     areas: np.ndarray  # polygons in the grid's CRS; None where the note says why
-    notes: np.ndarray  # text, empty where all is well
+    notes: np.ndarray  # a tuple of messages for each, which is empty where all is well
     attributes: pd.DataFrame
     geometry: gpd.GeoSeries  # to hand back, in the user's CRS
     is_rest: np.ndarray  # bool: it is the land in no catchment, which may be none, or mostly unmapped
     is_shared: np.ndarray  # bool: it is the catchment of the nearest facility
     parent: np.ndarray  # the position of the subtotal that each belongs to, or -1
-    travel: Travel | None = None
     starts: tuple[int, ...] = (0,)  # the position of the first zone of each set
     is_whole_map: bool = False  # the one zone stands for the mapped area, though its shape is the grid's
 
@@ -72,7 +73,7 @@ class Zones:
             ids=np.append(self.ids, ids),
             keys=pd.concat([self.keys, keys], ignore_index=True),
             areas=np.append(self.areas, areas),
-            notes=np.append(self.notes, np.full(n_new, "", object)),
+            notes=np.append(self.notes, no_notes(n_new)),
             attributes=_nullable(self.attributes).reindex(range(len(self.ids) + n_new)),
             geometry=gpd.GeoSeries(np.append(self.geometry.to_numpy(), shown), crs=self.geometry.crs),
             is_rest=np.append(self.is_rest, np.full(n_new, is_rest)),
@@ -82,95 +83,110 @@ class Zones:
 
 
 def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
-    """Zones in the order in which their ids first appear. A bad feature is noted and costs no other zone."""
-    about, crs, faults = origin(features), features.crs, shape_faults(features)
-    ids, keys = zone_ids(features, zoning.id)
-    is_point = shapely.get_dimensions(features.geometry.to_numpy()) == POINT
-    is_swapped = not zoning.nearest and are_swapped(features, grid)  # catchments have it among their faults
-    catchments = nearest_areas(features, grid, zoning) if zoning.nearest else None
-    if catchments:
-        features = features.set_geometry(gpd.GeoSeries(catchments.areas, features.index, grid.crs))
-        faults = catchments.faults
-    elif zoning.buffer:
+    """The zones of the features themselves, or of their buffers."""
+    outlines, faults = features.geometry, shape_faults(features)
+    if zoning.buffer:
         metres = _metres(features, zoning.buffer)
-        faults[tangled(features.geometry.to_numpy(), lines=True)] = TANGLED
+        faults[tangled(outlines.to_numpy(), lines=True)] = TANGLED
         faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
-        features = buffer_metres(features.set_geometry(features.geometry.where(faults == "")), metres)
-    placed = to_grid(features, grid).geometry.to_numpy()
-    faults[shapely.is_missing(placed) & ~features.geometry.isna()] = stored("it lies far outside the mapped area")
+        outlines = buffer_metres(features.set_geometry(outlines.where(faults == "")), metres).geometry
+    zones = dissolve(features, outlines, faults, grid, zoning.id, has_distance=bool(zoning.buffer))
+    if are_swapped(features, grid):
+        add_note(zones.notes, np.flatnonzero(~shapely.is_missing(zones.areas)), FAR_OUTSIDE.format(remedy=SWAPPED))
+    if zoning.buffer:
+        add_note(zones.notes, np.flatnonzero(overlap_another(zones.areas)), OVERLAPS)
+    return zones
+
+
+def dissolve(
+    features: gpd.GeoDataFrame,
+    outlines: gpd.GeoSeries,
+    faults: np.ndarray,
+    grid: Grid,
+    id: str | list[str] | None,
+    *,
+    has_distance: bool,
+) -> Zones:
+    """Zones in the order in which their ids first appear. A bad feature is noted and costs no other zone.
+
+    `outlines` is the land that each feature stands for, and `faults` says why one has none.
+    """
+    about, (ids, keys) = origin(features), zone_ids(features, id)
+    placed = to_grid(gpd.GeoDataFrame(geometry=outlines), grid).geometry.to_numpy()
+    faults[shapely.is_missing(placed) & ~outlines.isna()] = stored("it lies far outside the mapped area")
     faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
     areas = _areas(placed, grid)
 
     zone, names = pd.factorize(ids)
-    notes = np.full(len(names), "", object)
-    missing = shapely.is_missing(areas)
+    notes, missing = no_notes(len(names)), shapely.is_missing(areas)
     usable = np.bincount(zone, ~missing, len(names)) > 0
     for position in np.flatnonzero(missing):
         label, z = features.index[position], zone[position]
         problem = faults[position] or stored("it has no area")
-        if len(notes[z]) < 500:
-            said = wording.LEFT_OUT if usable[z] else wording.FAULT
+        if len("; ".join(notes[z])) < 500:
+            said = LEFT_OUT if usable[z] else NO_AREA
             add_note(notes, [z], said.format(unit=about.unit, label=label, problem=problem))
     if missing.any():
-        log.warning("%s: %s", about.name, some(notes[notes != ""]))
+        log.warning("%s: %s", about.name, some("; ".join(own) for own in notes if own))
     add_note(notes, zone[features[REPAIRED] & ~missing], stored("its outline was invalid and was repaired"))
-    add_note(notes, zone[(shapely.get_dimensions(features.geometry.to_numpy()) == POINT) & ~missing], ONE_CELL)
-    if is_swapped:
-        notes[usable] = FAR_OUTSIDE.format(remedy=SWAPPED)
-    points = np.bincount(zone[is_point], minlength=len(names))
+    add_note(notes, zone[(shapely.get_dimensions(outlines.to_numpy()) == POINT) & ~missing], ONE_CELL)
+    points = np.bincount(zone[shapely.get_dimensions(features.geometry.to_numpy()) == POINT], minlength=len(names))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
-    if zoning.buffer or zoning.max_distance:
+    if has_distance:
         add_note(notes, zone[shapely.area(areas) < 0.99 * grid.cell_width * grid.cell_height], TINY)
-    for note, positions in catchments.notes.items() if catchments else []:
-        add_note(notes, zone[positions], note)
 
-    shown = (features.to_crs(crs) if zoning.nearest else features).geometry.to_numpy().copy()
-    areas, shown = (merge(shapes, zone, len(names)) for shapes in (areas, shown))
-    if zoning.buffer:
-        add_note(notes, np.flatnonzero(overlap_another(areas)), wording.OVERLAPS)
     own = attributes(features)
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
         own = own.drop(columns=keys.columns)
     if keys.shape[1] == 1:  # the id says it all
         keys = keys.iloc[:, :0]
-    zones = Zones(
+    return Zones(
         ids=np.asarray(names, object),
         keys=keys.iloc[np.unique(zone, return_index=True)[1]].reset_index(drop=True),
-        areas=areas,
+        areas=merge(areas, zone, len(names)),
         notes=notes,
         attributes=_shared(own, zone),
-        geometry=gpd.GeoSeries(shown, crs=crs),
+        geometry=gpd.GeoSeries(merge(outlines.to_crs(features.crs).to_numpy(), zone, len(names)), crs=features.crs),
         is_rest=np.zeros(len(names), bool),
-        is_shared=np.full(len(names), zoning.nearest),
+        is_shared=np.zeros(len(names), bool),
         parent=np.full(len(names), -1),
-        travel=catchments.travel if catchments else None,
     )
-    return _with_rest(zones, catchments, keys, zone, grid) if catchments and catchments.leftovers else zones
 
 
-def _with_rest(zones: Zones, catchments: Catchments, keys: pd.DataFrame, zone_of: np.ndarray, grid: Grid) -> Zones:
-    """Add a zone of the people whom no facility reaches. With several id columns, each larger area gets its own.
+def whole_grid(grid: Grid) -> gpd.GeoDataFrame:
+    return as_features(gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs))
 
-    `keys` and `zone_of` have a row for each facility.
-    """
-    names, strays = larger_areas(catchments.regions, catchments.home, keys.iloc[:, :-1])
-    for facility, area in strays.items():
-        add_note(zones.notes, [zone_of[facility]], ELSEWHERE.format(area=area))
-    rows = [[*names[region], wording.NOT_REACHED] for region in catchments.leftovers]
-    zone, ids = pd.factorize(np.array([BETWEEN.join(filter(None, row)) for row in rows], object))
-    areas = merge(np.array([area or None for area in catchments.leftovers.values()], object), zone, len(ids))
-    own_keys = pd.DataFrame([rows[first] for first in np.unique(zone, return_index=True)[1]])
-    own_keys = own_keys.iloc[:, : keys.shape[1]].set_axis(keys.columns, axis=1)
-    shown = gpd.GeoSeries(areas, crs=grid.crs).to_crs(zones.geometry.crs).to_numpy()
-    extended = zones.extended(ids, own_keys, areas, shown, is_rest=True)
-    add_note(extended.notes, np.flatnonzero(extended.is_rest), wording.IN_NO_CATCHMENT)
-    return extended
+
+def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:
+    """Whether no feature lies on the grid, though most would with their axes swapped. A sample is enough to tell."""
+    placed = features[shapely.get_num_coordinates(features.geometry.to_numpy()) > 0]
+    sample = placed.iloc[:: len(placed) // SAMPLE + 1]
+    is_off = len(sample) > 0 and (centre_cells(sample, grid) < 0).all()
+    return bool(is_off and remedy_for(sample, grid) == SWAPPED and not on_grid(to_grid(placed, grid), grid).any())
+
+
+def no_notes(n_zones: int) -> np.ndarray:
+    return np.fromiter([()] * n_zones, object)
 
 
 def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
+    """To each of these zones that does not have it yet."""
     for zone in np.unique(zones):
-        notes[zone] = wording.TWO_NOTES.format(first=notes[zone], second=said) if notes[zone] else said
+        if said not in notes[zone]:
+            notes[zone] += (said,)
+
+
+def told(notes: np.ndarray) -> np.ndarray:
+    """Each zone's notes as one plain text, in the current language."""
+
+    @functools.cache
+    def as_text(own: tuple[str, ...]) -> str:
+        if len(own) > 1:
+            return tr("{first}; {second}", first=as_text(own[:-1]), second=own[-1])
+        return retell(own[0]) if own else ""
+
+    return np.array(list(map(as_text, notes)), object)
 
 
 def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> np.ndarray:

@@ -22,6 +22,7 @@ from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.language import stored
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.query.results import Results
+from peoplegrid.query.summaries import total_off_map
 from peoplegrid.report.sites import Sites
 
 USUAL_GROUPS = ("under1", "under5", "5_14", "15_64", "65plus", "f", "m")
@@ -117,7 +118,7 @@ class Facts:
     @cached_property
     def off_map(self) -> pd.Series | None:
         """The people off the settlement map, if the model has any."""
-        return self.results.total_off_map() if self.results and self.results.store.squares else None
+        return total_off_map(self.results.population) if self.results and self.results.store.squares else None
 
     @property
     def design_based(self) -> dict[str, float] | None:

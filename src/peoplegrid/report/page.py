@@ -7,11 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-import geopandas as gpd
 import jinja2
 import numpy as np
 import pandas as pd
-import shapely
 from markupsafe import Markup, escape
 
 from peoplegrid.age_sex.bands import OPEN
@@ -23,8 +21,9 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.geo.crs import parse_crs
 from peoplegrid.language import current, retell, speaking, tr
 from peoplegrid.prepare.overview import grid_size
-from peoplegrid.query.options import Zoning
+from peoplegrid.query.options import Counting, Zoning
 from peoplegrid.query.verdict import Verdict, keep_with_store
+from peoplegrid.query.zones import whole_grid
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
 from peoplegrid.report.contents import entries, stac_item
@@ -88,8 +87,7 @@ def _forecast(facts: Facts) -> dict[str, Any]:
     end = min(max(target, surveyed + FAN_YEARS), float(forecast.span[1]))
     years = np.unique([*np.linspace(min(surveyed, target), end, FAN_DATES), surveyed, target])
     years = np.array(Zoning(year=years.tolist()).years)
-    whole = gpd.GeoSeries([shapely.box(*results.store.grid.bounds)], crs=results.store.grid.crs)
-    draws = results.draws(whole, year=years).to_numpy()[0]
+    draws = results.draw(results.zones(whole_grid(results.store.grid)), Counting(year=years.tolist())).to_numpy()[0]
     later, pyramids = target if target > surveyed + 1 else end, None
     if results.store.shares:
         bands = pd.DataFrame(results.store.shares.bands).replace({"end": {OPEN: np.nan}})

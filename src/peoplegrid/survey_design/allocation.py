@@ -20,6 +20,7 @@ COMPONENTS, COMPONENT_SCALE = 2, 0.2  # principal components of the layers to ba
 STRATA_APART = 1000  # a distance that makes the units of each stratum compete among themselves first
 CLUSTERS_PER_RESERVE = 10
 UNSETTLED, ELSEWHERE = -2, -1  # the strata beside the zones that are aimed at, which count from 0
+OTHER_STRATA = ["unsettled", "settled"]  # their names, which follow those of the zones and so count from the end
 
 
 def size_from_exposure(units: Units) -> np.ndarray:

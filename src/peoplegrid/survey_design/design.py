@@ -12,9 +12,9 @@ from peoplegrid.config.load import load_config
 from peoplegrid.config.sources import sources
 from peoplegrid.core.errors import InputError
 from peoplegrid.query.inputs import refuse_to_overwrite
-from peoplegrid.query.options import split_options
+from peoplegrid.query.options import parse_options
 from peoplegrid.query.results import Place
-from peoplegrid.survey_design.allocation import Allocation, allocate, size_from_exposure
+from peoplegrid.survey_design.allocation import OTHER_STRATA, Allocation, allocate, size_from_exposure
 from peoplegrid.survey_design.frame import read_frame
 from peoplegrid.survey_design.known import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
@@ -25,9 +25,7 @@ from peoplegrid.survey_design.targets import Targets
 
 
 def design(config_file: Place, output: Place | None = None, **options: Any) -> Sample:
-    asked, reading = split_options(DesignOptions, options)
-    if reading.model_fields_set:
-        raise InputError("Say how to read `frame` or `zones` in that option, as in {path: FILE, layer: NAME}.")
+    asked = parse_options(DesignOptions, options)
     config = load_config(Path(config_file))
     if output:
         inputs = [asked.frame, asked.zones, *(path for _, source in sources(config) for path in source.paths)]
@@ -52,8 +50,8 @@ def _draw(config: Config, asked: DesignOptions) -> Sample:
     if asked.strata:
         strata = frame["stratum"].to_numpy() if "stratum" in frame else known.region_names(units, asked.strata)
         allocation = replace(allocation, stratum=pd.factorize(strata)[0], at_least=asked.at_least)
-    else:  # UNSETTLED and ELSEWHERE count from the end
-        strata = np.append(targets.ids, ["unsettled", "settled"])[allocation.stratum]
+    else:
+        strata = np.append(targets.ids, OTHER_STRATA)[allocation.stratum]
     rounds = Rounds.of(known.earlier, shapes) if known.earlier else None
     was_counted, was_missed = (rounds.was_counted, rounds.was_missed) if rounds else np.zeros((2, len(units)), bool)
     unrestricted, allocation = allocation, replace(allocation, share=allocation.share * ~was_missed)

@@ -1,7 +1,6 @@
 """The sampling frame: the user's polygons, or small areas that are cut from the map."""
 
 import logging
-from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -16,10 +15,10 @@ from peoplegrid.io.columns import has_column, labels, numbers
 from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.placing import misplaced, overlapping, refuse_faults
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.partition.areas import map_cutter, numbered
+from peoplegrid.partition.areas import numbered
 from peoplegrid.partition.cutting import Cutter
 from peoplegrid.query.features import as_features
-from peoplegrid.query.ids import id_columns, zone_ids
+from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.inputs import open_features
 from peoplegrid.survey_design.known import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
@@ -27,7 +26,6 @@ from peoplegrid.survey_design.units import Land
 
 log = logging.getLogger(__name__)
 CELLS_IN_AREA = 4  # an area of the default frame holds as much as so many cells of the kind that most people live in
-LEAST_SIDE, MOST_SQUARES = 8, 20_000  # its unsettled land is cut into squares of this many cells across, or larger
 MOST_UNITS = 2_000_000
 LEFT_OUT = 0.01  # of the exposure; a frame that misses more is worth a warning
 
@@ -42,7 +40,7 @@ def read_frame(
     if asked.frame is not None:
         features, id = open_features("frame", asked.frame), asked.id
     elif survey and survey.frame:
-        features = as_features(survey.frame, id_columns(survey.frame.id), survey.frame)
+        features = as_features(survey.frame, survey.frame.id)
         id = asked.id or survey.frame.id or (survey.id if has_column(features, survey.id) else None)
     elif asked.id or isinstance(asked.cost_per_cluster, str):
         raise InputError("A column in `id` or `cost_per_cluster` needs a frame. Give `frame`, or set `survey.frame`.")
@@ -103,10 +101,7 @@ def _check_coverage(shapes: np.ndarray, ids: np.ndarray, land: Land, name: str) 
 
 def _cut(known: Knowledge) -> np.ndarray:
     land = known.land
-    n_mapped = (land.mapped.stop - land.mapped.start).sum(dtype=np.int64)
-    side = max(LEAST_SIDE, int(np.sqrt(n_mapped / MOST_SQUARES)))
-    cutter = (
-        map_cutter(known.results.store) if known.results else Cutter(land.grid, land.mapped, land.keys, land.exposure)
-    )
-    target = CELLS_IN_AREA * float(np.average(cutter.people, weights=cutter.people))
-    return replace(cutter, target=target, square_side=side).cut()[0]
+    cutter = Cutter(land.grid, land.mapped, land.keys, land.exposure)
+    if known.results:
+        cutter = Cutter.of_map(known.results.store)
+    return cutter.frame(CELLS_IN_AREA * float(np.average(cutter.people, weights=cutter.people)))

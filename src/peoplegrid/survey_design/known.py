@@ -29,7 +29,7 @@ from peoplegrid.prepare.layers.gaps import fill_codes
 from peoplegrid.prepare.pull import pull_all
 from peoplegrid.prepare.stage import GDAL_CACHE, settled_cells
 from peoplegrid.prepare.survey.response import as_drawn
-from peoplegrid.query.results import Results, open_results
+from peoplegrid.query.results import Results
 from peoplegrid.survey_design.units import Land, Units
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Knowledge:
             findings.raise_errors()
             land = _land(config, inputs, findings)
         layout = Layout(Path(config.output))
-        results = open_results(layout.root) if layout.store.is_dir() else None
+        results = Results.open(layout.root) if layout.store.is_dir() else None
         if results and results.store.grid != land.grid:
             raise ResultsError(
                 f"{layout.root} is on another grid than the config's. Bring it up to date with `peoplegrid run`."

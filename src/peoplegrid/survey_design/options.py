@@ -9,6 +9,8 @@ from peoplegrid.query.options import Number, NumberOrColumn
 
 
 class DesignOptions(Section):
+    """The sample, its costs, and the zones that it is for."""
+
     clusters: Number | None = Field(None, ge=1, le=1e7, multiple_of=1)
     """How many clusters to draw."""
     frame: Any = None
@@ -18,15 +20,15 @@ class DesignOptions(Section):
     strata: str | None = None
     """A column of the frame, or else a level of `regions`. Each of its values gets its own clusters and reserves."""
     at_least: int = Field(2, ge=1)
-    """The fewest clusters in each of the `strata`. Two are needed to estimate a stratum's variance."""
+    """The fewest clusters in each of the `strata`. By default 2, which can show a stratum's variance."""
     reserves: int | None = Field(None, ge=0)
     """How many substitutes to draw. By default, a tenth of the clusters."""
     seed: int | None = Field(None, ge=0)
-    """By default, the config's."""
+    """The same seed draws the same sample. By default, the config's."""
     budget: Number | None = Field(None, gt=0)
     """Draw as many clusters as this is expected to pay for."""
     cost_per_cluster: NumberOrColumn = 1.0
-    """A number, or a column of the frame."""
+    """A number, or a column of the frame. By default 1."""
     cost_per_person: Number = Field(0, ge=0)
     """For each person who is counted."""
     population: Number | None = Field(None, gt=0)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import geopandas as gpd
 import numpy as np
 import shapely
 from scipy import sparse
@@ -19,7 +18,7 @@ from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import open_features
 from peoplegrid.query.options import Zoning
-from peoplegrid.query.zones import make_zones
+from peoplegrid.query.zones import make_zones, whole_grid
 from peoplegrid.survey_design.known import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
 from peoplegrid.survey_design.units import Units
@@ -41,9 +40,9 @@ class Targets:
         if asked.zones is not None:
             features, id = open_features("zones", asked.zones), asked.zone_id
         elif source := next(iter(config.zones.values()), None):
-            features, id = as_features(source, id_columns(source.id), source), source.id
+            features, id = as_features(source, source.id), source.id
         else:
-            features, id = gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs), None
+            features, id = whole_grid(grid), None
         zones = make_zones(features, grid, Zoning(id=id))
         keys, aim = [label_key(name) for name in zones.ids], id_columns(asked.aim)
         if unknown := [name for name in aim if label_key(name) not in keys]:
@@ -59,7 +58,7 @@ class Targets:
             mean = members @ units.people
             noise = members @ (units.people**2 * np.expm1(units.noise)) / np.where(mean > 0, mean, 1) ** 2
             return cls(zones.ids, is_aimed, members, mean, None, noise)
-        table = known.results.aggregate(gpd.GeoSeries(zones.areas, crs=grid.crs))
+        table = known.results.summarise(zones)
         store, width = known.results.store, (table["q975"] - table["q025"]).to_numpy()
         noise = zone_noise(store.cells, store.recipe, store.select(zones.areas))
         return cls(zones.ids, is_aimed, members, table["mean"].to_numpy(), width, noise)

@@ -19,26 +19,26 @@ from starlette.concurrency import run_in_threadpool
 
 from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
-from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, bounds_in
 from peoplegrid.io.columns import free_names, numbers
-from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
 from peoplegrid.io.vectors import repair
 from peoplegrid.language import speaking, tr
+from peoplegrid.language.message import says
+from peoplegrid.planning.answer import Answer, answer
+from peoplegrid.planning.options import FILES, CampaignQuestion, CatchmentZoning
+from peoplegrid.planning.sets import ZoneSet, overlapping
+from peoplegrid.planning.subtotals import with_subtotals
+from peoplegrid.planning.workbook import notes_to_read, write_answer
 from peoplegrid.population.classes import Crossing
-from peoplegrid.query import wording
+from peoplegrid.population.zones import UNVISITED
 from peoplegrid.query.features import from_geojson
 from peoplegrid.query.formats import in_lonlat, write_table
-from peoplegrid.query.ids import id_columns
-from peoplegrid.query.options import FILES, READING, Counting, Question, Zoning, split_options
-from peoplegrid.query.planning.workbook import Context, notes_to_read
+from peoplegrid.query.options import Counting, Reading, parse_options
 from peoplegrid.query.results import Results
-from peoplegrid.query.sets import ZoneSet, overlapping
-from peoplegrid.query.subtotals import rows_asked_for, with_subtotals
-from peoplegrid.query.zones import Zones, make_zones
+from peoplegrid.query.zones import OVERLAPS, Zones
 from peoplegrid.web import collection
 from peoplegrid.web.limits import limit, limit_shapes
 from peoplegrid.web.requests import (
@@ -49,7 +49,6 @@ from peoplegrid.web.requests import (
     FileRequest,
     Format,
     Part,
-    Reading,
     UploadOptions,
     ZonesRequest,
 )
@@ -58,7 +57,7 @@ from peoplegrid.web.uploads import read_rows, read_upload, receive_raster
 
 AT_ONCE = 4  # questions being worked on; others wait, so that memory stays bounded
 COASTAL = 0.25  # the mapped share of a circle around a headland
-Asked = TypeVar("Asked", bound=Zoning)
+Options = TypeVar("Options", bound=CatchmentZoning)
 
 
 def geojson(results: Results, table: gpd.GeoDataFrame, geometry: bool = True) -> Response:
@@ -80,26 +79,21 @@ def download(suffix: str, write: Callable[[Path], None]) -> Response:
 def _sent(content: dict[str, Any]) -> gpd.GeoDataFrame:
     if isinstance(content.get("features"), list):
         limit("features", len(content["features"]))
-    features = from_geojson(content)
-    features.index += 1
-    return with_origin(features, Origin("the request", FEATURE))
+    return from_geojson(content, "the request")
 
 
-def _source(reading: Reading) -> Source:
-    return split_options(Zoning, reading.model_dump(include=set(READING), exclude_defaults=True))[1]
-
-
-def _features(sent: Attached | dict[str, Any], source: Source, id: str | list[str] | None = None) -> gpd.GeoDataFrame:
-    """Those that pass the source's `where`, not yet repaired."""
+def _features(sent: Attached | dict[str, Any], reading: Reading, id: str | list[str] | None = None) -> gpd.GeoDataFrame:
+    """Those that pass the `where` of `reading`, not yet repaired."""
+    source = reading.as_source()
     if isinstance(sent, Attached):
-        return combine([read_upload(sent.content, sent.filename, source, next(iter(id_columns(id)), None))], source)
+        return combine([read_upload(sent.content, sent.filename, source, id)], source)
     if "type" not in sent and sent.keys() & {"filename", "content"}:
         raise InputError("A file needs a `filename`, its `content` in base64, and no keys but those that /docs lists.")
     return combine([_sent(sent)], source)
 
 
 @contextmanager
-def _with_files(asked: Asked) -> Iterator[Asked]:
+def _with_files(asked: Options) -> Iterator[Options]:
     """The question with each of its files opened. Only rasters and frames get through, so nothing names a path."""
     with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:
         sent = {name: getattr(asked, name) for name in FILES if getattr(asked, name) is not None}
@@ -110,24 +104,25 @@ def _opened(option: str, sent: Any, folder: Path) -> Raster | pd.DataFrame:
     if isinstance(sent, AttachedRaster):
         layer = Layer(path=str(folder / f"{option}.tif"), band=sent.band, nodata=sent.nodata)
         return receive_raster(sent.content, sent.filename, layer)
-    source = _source(sent) if isinstance(sent, Reading) else Source()
+    reading = sent if isinstance(sent, Reading) else Reading()
     if option != "speeds":
-        features = _features(sent, source)
+        features = _features(sent, reading)
         limit_shapes(features)
         return features
     if isinstance(sent, Attached):
+        source = reading.as_source()
         return combine([read_rows(sent.content, sent.filename, source, ["class", "speed"])], source)
     return pd.DataFrame(list(sent.items()), pd.RangeIndex(1, len(sent) + 1), ["class", "speed"])
 
 
-def _zones(results: Results, features: gpd.GeoDataFrame, asked: Zoning) -> Zones:
+def _zone_set(results: Results, features: gpd.GeoDataFrame, asked: CatchmentZoning) -> ZoneSet:
     buffer = asked.buffer or 0
     limit_shapes(features, numbers(features, buffer, strict=False).clip(0) if isinstance(buffer, str) else buffer)
     limit("rows", len(features) * asked.n_rows)
-    return make_zones(repair(features), results.store.grid, asked)
+    return ZoneSet.of(repair(features), results.store.grid, asked)
 
 
-def _named(asked: Asked) -> Asked:
+def _named(asked: Options) -> Options:
     """The question as a workbook records it, with the name of each of its files."""
     sent = {name: getattr(asked, name) for name in FILES}
     return asked.model_copy(update={name: file.filename for name, file in sent.items() if isinstance(file, Attached)})
@@ -137,8 +132,7 @@ def _sets(results: Results, parts: list[Part], for_map: bool) -> Iterator[ZoneSe
     """The limits on shapes hold for all parts together."""
     n_features = n_vertices = 0
     for part in parts:
-        source = _source(part)
-        edits = collection.Edits(_features(part.features, source, part.id), part)
+        edits = collection.Edits(_features(part.features, part, part.id), part)
         n_features, n_vertices = n_features + len(edits.ids), n_vertices + edits.features.count_coordinates().sum()
         limit("features", n_features)
         limit("vertices", n_vertices)
@@ -147,31 +141,29 @@ def _sets(results: Results, parts: list[Part], for_map: bool) -> Iterator[ZoneSe
             if part.boundaries is not None:
                 zoning = zoning.model_copy(update={"within": collection.boundaries(results, part.boundaries)})
                 named = named.model_copy(update={"within": part.boundaries})
-            zones = _zones(results, edits.features, zoning)
+            zones = _zone_set(results, edits.features, zoning).zones
         if for_map:  # a file's own column, such as `date`, must not pass for one of ours
             zones = replace(zones, attributes=edits.for_the_map(zones))
         zones, renamed = edits.applied(zones)
-        yield ZoneSet(collection.labelled(zones, part), part.name, source.where, named, edits.removed, renamed)
+        yield ZoneSet(collection.labelled(zones, part), None, named, part.name, edits.removed, renamed)
 
 
-def _as_on_the_map(results: Results, table: gpd.GeoDataFrame, context: Context) -> gpd.GeoDataFrame:
+def _as_on_the_map(found: Answer) -> gpd.GeoDataFrame:
     """With the notes of the workbook's plan. That some of a zone is not mapped, as on a coast, is no warning."""
-    zones, question = context.zones, context.question
-    zone = np.arange(len(zones.ids)).repeat(question.n_rows)
-    notes, all_mapped = notes_to_read(table, question), np.ones(len(zones.ids))
-    has_fault = (results.notes(zones, all_mapped, np.full(len(zones.ids), "")) != "") & ~zones.is_rest
-    unvisited = ["(" + "/".join(path) for path in results.store.unvisited]  # as a note names them in every language
-    is_unvisited = np.array([any(region in note for region in unvisited) for note in table["note"]], bool)
-    is_hardly_mapped = (table["mapped_share"] < COASTAL) & (table["note"] != "") & ~zones.is_rest[zone]
-    warns = has_fault[zone] | (notes != table["note"]) | is_hardly_mapped | is_unvisited
+    table, zones, n_rows = found.table, found.zones, found.question.n_rows
+    remarks, is_reached = notes_to_read(table, found.question), ~zones.is_rest.repeat(n_rows)
+    has_fault = zones.notes.astype(bool).repeat(n_rows) | bool(found.verdict.note)
+    is_hardly_mapped = (table["mapped_share"] < COASTAL) & (table["note"] != "")
+    is_unvisited = np.array([any(says(note, UNVISITED) for note in notes) for notes in found.notes], bool)
+    warns = (is_reached & (has_fault | is_hardly_mapped)) | (remarks != table["note"]) | is_unvisited
     table = table.drop(columns=table.columns[1 : 1 + zones.keys.shape[1]])
-    return table.assign(reached=~zones.is_rest[zone], remarks=notes, warns=warns)
+    return found.as_asked(table.assign(reached=is_reached, remarks=remarks, warns=warns))
 
 
-def _cross_within_limits(results: Results, asked: Counting, zones: Zones) -> Crossing | None:
+def _cross_within_limits(results: Results, zones: Zones, asked: Counting) -> Crossing | None:
     cells = results.population.most_cells(zones.areas).sum()
     limit("cells", cells)
-    crossing = results.cross(zones.areas, asked)
+    crossing = results.cross(zones, asked)
     n_classes = len(crossing.classes) if crossing else 1
     limit("rows", len(zones.ids) * n_classes * asked.n_rows)
     limit("cells", cells * n_classes)
@@ -188,25 +180,20 @@ def questions(results: Results) -> APIRouter:
     one_row = Body(examples=[{"type": "FeatureCollection", "features": [row]}])
     content = base64.b64encode(f"name,lon,lat\nA,{lon},{lat}\n".encode()).decode()
     one_file = Body(examples=[{"features": {"filename": "clinics.csv", "content": content}}])
+    cross = partial(_cross_within_limits, results)
 
-    def answered(sets: list[ZoneSet], question: Question, format: str) -> tuple[gpd.GeoDataFrame, Context]:
-        cross = partial(_cross_within_limits, results, question)
-        return results.answer(sets, question, for_workbook=format == "xlsx", cross=cross)
-
-    def answer(sent: Attached | dict[str, Any], asked: ZonesRequest | UploadOptions, format: str) -> Response:
+    def respond(sent: Attached | dict[str, Any], asked: ZonesRequest | UploadOptions, format: str) -> Response:
         if format == "tif" and not asked.is_by_travel:
             raise InputError("The format tif is for travel times, and needs `friction` or `land_cover`.")
-        source, name = _source(asked), sent.filename if isinstance(sent, Attached) else None
-        with turn, _with_files(asked) as question:
-            made = _zones(results, _features(sent, source, asked.id), question)
+        with turn, speaking(asked.language, results.counted), _with_files(asked) as question:
+            made = _zone_set(results, _features(sent, asked, asked.id), question)
             if format == "tif" and made.travel:
                 return download(format, made.travel.save)
-            table, context = answered([ZoneSet(made, name, source.where, _named(asked))], question, format)
+            made = replace(made, zoning=_named(asked), file=sent.filename if isinstance(sent, Attached) else None)
+            found = answer(results, [made], question, for_workbook=format == "xlsx", cross=cross)
             if format == "json":
-                return geojson(
-                    results, rows_asked_for(table, context.zones, question), getattr(asked, "geometry", True)
-                )
-            return download(format, lambda path: write_table(table, path, context))
+                return geojson(results, found.as_asked(), getattr(asked, "geometry", True))
+            return download(format, partial(write_answer, found))
 
     @router.post("/zones", responses=ZONES)
     def zones(asked: Annotated[ZonesRequest, example], format: Literal[Format, "tif"] = "json") -> Response:
@@ -214,18 +201,18 @@ def questions(results: Results) -> APIRouter:
 
         The format tif gives the minutes of travel to the nearest facility in their place.
         """
-        return answer(asked.features, asked, format)
+        return respond(asked.features, asked, format)
 
     @router.post("/draws")
     def draws(asked: Annotated[DrawsRequest, example]) -> Draws:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn, _with_files(asked) as counting:
-            made = _zones(results, _features(asked.features, _source(asked), asked.id), counting)
+            made = _zone_set(results, _features(asked.features, asked, asked.id), counting).zones
             made = with_subtotals(made) if counting.subtotals else made
-            crossing = _cross_within_limits(results, counting, made)
+            crossing = cross(made, counting)
             n_rows = len(made.ids) * (len(crossing.classes) if crossing else 1) * asked.n_rows
             limit("draws", n_rows * results.store.recipe.n_draws)
-            drawn = results.draw(made, counting, crossing, asked.expected)
+            drawn = results.draw(made, counting, crossing, expected=asked.expected)
             return Draws(
                 zones=list(made.ids),
                 notes=list(drawn["note"].values),
@@ -239,13 +226,13 @@ def questions(results: Results) -> APIRouter:
     async def upload(request: Request, asked: Annotated[UploadOptions, Query()]) -> Response:
         """As /api/zones, for a body that is a GeoJSON, GeoPackage, zipped shapefile, CSV, xlsx or Parquet file."""
         sent = Attached.model_construct(filename=asked.filename, content=await request.body())
-        return await run_in_threadpool(answer, sent, asked, asked.format)
+        return await run_in_threadpool(respond, sent, asked, asked.format)
 
     @router.post("/file")
     def file(asked: Annotated[FileRequest, one_file]) -> Contents:
         """What a file holds: its columns, the one that names its features, and whether they are points."""
         with turn:
-            return collection.contents(_features(asked.features, _source(asked)))
+            return collection.contents(_features(asked.features, asked))
 
     @router.post("/collection", responses=ZONES)
     def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
@@ -256,21 +243,20 @@ def questions(results: Results) -> APIRouter:
         the larger areas in its id; `remarks`, its notes on the workbook's plan, and whether one of them `warns`;
         `site_lon` and `site_lat` for a zone that was made from a point; and `label_lon` and `label_lat`, inside it.
         """
-        question = split_options(Question, asked.model_dump(exclude={"parts"}))[0]
+        question = parse_options(CampaignQuestion, asked.model_dump(exclude={"parts"}))
         with turn, speaking(question.language, results.counted):
-            table, context = answered(list(_sets(results, asked.parts, for_map=format == "json")), question, format)
+            sets = list(_sets(results, asked.parts, for_map=format == "json"))
+            found = answer(results, sets, question, for_workbook=format == "xlsx", cross=cross)
             if format == "json":
-                return geojson(
-                    results, rows_asked_for(_as_on_the_map(results, table, context), context.zones, question)
-                )
-            return download(format, lambda path: write_table(table, path, context))
+                return geojson(results, _as_on_the_map(found))
+            return download(format, partial(write_answer, found))
 
     @router.post("/overlaps")
     def overlaps(rows: Annotated[dict[str, Any], one_row], language: LanguageCode = "en") -> list[str]:
         """For each feature of a FeatureCollection of earlier answers, a note if it overlaps another, or no text."""
         with turn, speaking(language):
-            areas = _zones(results, _sent(rows)[["geometry"]], Zoning()).areas
-            return [tr(wording.OVERLAPS) if found else "" for found in overlapping(areas)]
+            areas = _zone_set(results, _sent(rows)[["geometry"]], CatchmentZoning()).zones.areas
+            return [tr(OVERLAPS) if found else "" for found in overlapping(areas)]
 
     @router.post("/table", response_class=Response, responses={200: {"content": FILE}})
     def table(

@@ -54,22 +54,14 @@ def layers_of(results: Results) -> dict[str, MapLayer]:
         doubt = raster.read(1, out_shape=(min(raster.height, 1500), min(raster.width, 1500)))
     store = results.store
     people = people_scale(store.mean[: store.n_settled], has_off_map=store.squares is not None)
-    shown = {
-        "mean": (later("Population"), later("People in a cell"), people),
-        "uncertainty": (
-            later("Uncertainty"),
-            later("Width of a cell's 95% interval ÷ its estimate"),
-            uncertainty_scale(doubt),
-        ),
-    }
+    layers = {"mean": MapLayer(later("Population"), later("People in a cell"), rasters["mean"], people, UNSETTLED)}
+    unit, scale = later("Width of a cell's 95% interval ÷ its estimate"), uncertainty_scale(doubt)
+    layers["uncertainty"] = MapLayer(later("Uncertainty"), unit, rasters["uncertainty"], scale, UNSETTLED)
     if store.squares and "off_map" in rasters:
+        unit = later("People in a cell with no mapped settlement")
         scale = off_map_scale(store.per_unsettled_cell(store.mean))
-        shown["off_map"] = (
-            later("Outside mapped settlements"),
-            later("People in a cell with no mapped settlement"),
-            scale,
-        )
-    return {name: MapLayer(name, title, unit, rasters[name], scale) for name, (title, unit, scale) in shown.items()}
+        layers["off_map"] = MapLayer(later("Outside mapped settlements"), unit, rasters["off_map"], scale, UNSETTLED)
+    return layers
 
 
 def offered_groups(results: Results) -> dict[str, str]:
@@ -130,8 +122,8 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
             "last_year": int(forecast.span[1]) if forecast else None,
             "unsettled_colour": UNSETTLED,
             "layers": [
-                {"name": one.name, "title": tr(one.title), "unit": tr(one.unit), **vars(one.scale)}
-                for one in layers.values()
+                {"name": name, "title": tr(one.title), "unit": tr(one.unit), **vars(one.scale)}
+                for name, one in layers.items()
             ],
             "boundaries": list(tables),
             "base_map": base_map,

@@ -7,30 +7,21 @@ from pydantic import Base64Bytes, Field, PositiveInt, model_validator
 from peoplegrid.config.base import LanguageCode, Section, otherwise
 from peoplegrid.config.model import Year
 from peoplegrid.config.sources import Filter
-from peoplegrid.query.options import Counting, Question, Years, Zoning
+from peoplegrid.planning.options import CampaignCounting, CampaignQuestion, CatchmentZoning
+from peoplegrid.query.options import Reading, Years
 
 Format = Literal["json", "csv", "xlsx", "gpkg", "geojson", "parquet"]
 GeoJSON = Annotated[dict[str, Any], Field(description="A FeatureCollection, a Feature or a geometry.")]
 Conditions = Annotated[list[str], Field(max_length=200)]
 
 
-class Reading(Section):
-    """How to read a file."""
+class SafeReading(Reading):
+    """How to read a file, in words that cannot name another."""
 
-    layer: str | None = None
-    """The layer or sheet of a file that has several."""
     crs: Annotated[str | None, Field(pattern=r"^(EPSG|epsg):\d{4,6}$"), otherwise("write a code as EPSG:32633")] = None
     """The coordinate system of a file that states none, such as EPSG:32633."""
     encoding: str | None = Field(None, pattern=r"^[\w-]{1,20}$")
     """The encoding of a text table or shapefile that is not UTF-8 and does not state its own."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, where a table leaves it open."""
-    x: str | None = None
-    """A table's column of longitudes or eastings, if its name is unusual."""
-    y: str | None = None
-    """A table's column of latitudes or northings, if its name is unusual."""
-    wkt: str | None = None
-    """A table's column of shapes as well-known text, if its name is unusual."""
     where: dict[str, Filter] | Conditions = Field(default={})
     """Keep only the rows that pass: as in a config, or as a list such as ["type=clinic", "beds>=10"]."""
 
@@ -44,7 +35,7 @@ class Attached(Section):
     """The file's bytes, in base64."""
 
 
-class AttachedTable(Attached, Reading):
+class AttachedTable(Attached, SafeReading):
     """A vector file or a table, with how to read it."""
 
 
@@ -60,7 +51,7 @@ class AttachedRaster(Attached):
 Shapes = Annotated[AttachedTable | GeoJSON, Field(union_mode="left_to_right")]
 
 
-class Sent(Reading):
+class Sent(SafeReading):
     """The features and files of a JSON request. The keys that say how to read a file apply to `features`."""
 
     features: Annotated[Attached | GeoJSON, Field(union_mode="left_to_right")]
@@ -81,22 +72,22 @@ class Sent(Reading):
     """Values such as prevalence or coverage. Each person counts by the value where they live."""
 
 
-class ZonesRequest(Sent, Question):
+class ZonesRequest(Sent, CampaignQuestion):
     geometry: bool = True
     """Whether a JSON answer holds each zone's shape."""
 
 
-class DrawsRequest(Sent, Counting):
+class DrawsRequest(Sent, CampaignCounting):
     expected: bool = False
     """Leave out count noise, so that the parts of a zone add up to it in every draw."""
 
 
-class FileRequest(Reading):
+class FileRequest(SafeReading):
     features: Attached
     """A file of the kinds that /api/upload takes."""
 
 
-class Part(Sent, Zoning):
+class Part(Sent, CatchmentZoning):
     """One set of zones, and how they are made."""
 
     by: None = None
@@ -145,7 +136,7 @@ class CollectionRequest(Section):
 NotInQuery = Annotated[None, otherwise("send this file to /api/zones"), Field(description="Only in /api/zones.")]
 
 
-class UploadOptions(Reading, Question):
+class UploadOptions(SafeReading, CampaignQuestion):
     filename: str = Field(max_length=255)
     """The name of the file. Its ending gives the format."""
     format: Format = "json"
@@ -153,9 +144,9 @@ class UploadOptions(Reading, Question):
     id: list[str] | None = Field(None, max_length=20)
     """The column of zone ids; repeat it for several. Features that share an id form one zone."""
     group: list[str] | None = Field(None, min_length=1, max_length=300)
-    """Count households, or age-sex groups such as under5 or f15_49. Several groups give a row each."""
+    """As for /api/zones; repeat it for several."""
     year: Years | None = None
-    """Count at these dates in place of the map's: 2030 (1 January) or 2030-07-01. Several give a row each."""
+    """As for /api/zones; repeat it for several."""
     where: Conditions = Field(default=[])
     """Keep only the rows that pass, such as type=clinic or beds>=10; repeat it for several."""
     supplies: Conditions = Field(default=[])

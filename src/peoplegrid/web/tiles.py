@@ -14,18 +14,17 @@ from rasterio.windows import Window
 from peoplegrid.geo.crs import RADIUS, project_to_grid
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.styles import Scale
-from peoplegrid.predict.palettes import UNSETTLED
 
 SIZE = 256  # pixels
 
 
 @dataclass(frozen=True)
 class MapLayer:
-    name: str
     title: str
     unit: str
     path: Path
     scale: Scale
+    zero_colour: str
 
 
 def sample(path: Path, grid: Grid, zoom: int, x: int, y: int) -> np.ndarray:
@@ -55,9 +54,8 @@ def tile(layer: MapLayer, grid: Grid, zoom: int, x: int, y: int) -> bytes:
     values = sample(layer.path, grid, zoom, x, y)
     classes = np.where(np.isnan(values), 0, 1 + np.digitize(values, (0, *layer.scale.breaks), right=True))
     image = Image.fromarray(classes.astype(np.uint8))
-    image.putpalette(
-        [part for colour in ("black", UNSETTLED, *layer.scale.colours) for part in ImageColor.getrgb(colour)]
-    )
+    colours = ("black", layer.zero_colour, *layer.scale.colours)
+    image.putpalette([part for colour in colours for part in ImageColor.getrgb(colour)])
     with io.BytesIO() as png:
         image.save(png, "PNG", transparency=0)
         return png.getvalue()

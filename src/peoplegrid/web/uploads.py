@@ -23,12 +23,12 @@ from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
 from peoplegrid.io import formats
 from peoplegrid.io.locate import File
-from peoplegrid.io.origins import FEATURE, Origin, with_origin
 from peoplegrid.io.rasters import Raster, open_raster
 from peoplegrid.io.tables import choose, read_file, reading
 from peoplegrid.io.vectors import needing_geometry
 from peoplegrid.language import stored
 from peoplegrid.query.features import from_geojson
+from peoplegrid.query.ids import id_columns
 from peoplegrid.web.limits import limit
 
 GEOJSON = (".geojson", ".json")
@@ -40,9 +40,9 @@ _STORES_ONLY = re.compile(  # triggers run only on writing
 )
 
 
-def read_upload(content: bytes, name: str, source: Source, id_column: str | None) -> gpd.GeoDataFrame:
+def read_upload(content: bytes, name: str, source: Source, id: str | list[str] | None) -> gpd.GeoDataFrame:
     """The file's features, not yet repaired."""
-    frame = needing_geometry(read_rows(content, name, source, [id_column] if id_column else []), source)
+    frame = needing_geometry(read_rows(content, name, source, id_columns(id)[:1]), source)
     _refuse_crs_with_file(frame.crs.to_wkt(), name)
     return frame
 
@@ -60,8 +60,7 @@ def read_rows(content: bytes, name: str, source: Source, expect: list[str]) -> p
         file = File(Path(folder, f"upload{suffix}"), name)
         with reading(file):
             if suffix in GEOJSON:
-                frame = with_origin(from_geojson(json.loads(content)), Origin(name, FEATURE))
-                frame.index += 1
+                frame = from_geojson(json.loads(content), name)
             else:
                 file.path.write_bytes(content)
                 file = _checked(file, source)

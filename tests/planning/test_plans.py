@@ -4,8 +4,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from peoplegrid.planning.workbook import notes_to_read
 from peoplegrid.query.options import Question
-from peoplegrid.query.planning.workbook import notes_to_read
 from tests.query.support import box, frame, point
 
 DISTRICTS = frame(box(0, 0, 50, 120), box(50, 0, 100, 120), box(100, 0, 150, 120), NOM_DS=["CÔTE", "Hills", "Far"])

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from peoplegrid.query.planning.rounding import summed, whole_numbers
+from peoplegrid.planning.rounding import summed, whole_numbers
 
 # Of the parts girls, women, boys, men and households: all, f, m, children, adults, girls, women and households.
 ROWS = ("11110", "11000", "00110", "10100", "01010", "10000", "01000", "00001")

@@ -17,8 +17,8 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.outlines import outlines
 from peoplegrid.geo.windows import pixel_range
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.query.catchments.friction import read_pace
-from peoplegrid.query.options import Zoning
+from peoplegrid.planning.friction import read_pace
+from peoplegrid.planning.options import CatchmentZoning
 
 NEARBY = 1000  # metres that a facility may be moved, to passable ground or into an area of `within`
 MOST_EDGES = 10_000_000  # between cells of different catchments, along the rows
@@ -38,7 +38,7 @@ class Reach:
 class Travel:
     """The pace of travel around a map, and the minutes to the nearest facility, which `reach` fills in."""
 
-    def __init__(self, zoning: Zoning, mapped: Grid) -> None:
+    def __init__(self, zoning: CatchmentZoning, mapped: Grid) -> None:
         self.mapped, self.limit = mapped, zoning.max_minutes
         self.grid, self.pace = read_pace(zoning, mapped)
         self.minutes = np.full(self.grid.shape, NODATA, np.float32)

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from peoplegrid.planning.options import CampaignQuestion
+from peoplegrid.planning.rounding import summed, whole_numbers
 from peoplegrid.population.asked import Asked
-from peoplegrid.query.options import Question
-from peoplegrid.query.planning.rounding import summed, whole_numbers
 from peoplegrid.query.zones import Zones
 
 SUPPLY = "supply_"  # starts the name of each supply's column
@@ -16,7 +16,7 @@ SLIVERS = 1e-3  # of a subtotal; parts that exceed it by less overlap only along
 class Campaign:
     """Its arrays have a value for each zone, class, group and year, in that order."""
 
-    def __init__(self, zones: Zones, question: Question, mean: np.ndarray) -> None:
+    def __init__(self, zones: Zones, question: CampaignQuestion, mean: np.ndarray) -> None:
         self.question, self.parent, self.starts = question, zones.parent, zones.starts
         self.shape = (len(zones.ids), -1, len(question.groups), max(1, len(question.years)))
         self.mean = mean.reshape(self.shape)

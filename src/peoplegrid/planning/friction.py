@@ -20,8 +20,8 @@ from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.rasters import Raster, drop_fills
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import stored
+from peoplegrid.planning.options import CatchmentZoning
 from peoplegrid.query.inputs import open_features, open_rasters, open_table
-from peoplegrid.query.options import Zoning
 
 log = logging.getLogger(__name__)
 MARGIN = 30_000  # metres around the map in which facilities and paths are looked for
@@ -34,7 +34,7 @@ CRAWLING, WALKING = 0.4, 2
 ROAD_CLASS = ("class", "highway", "fclass", "type")  # the usual names of the column, in order of preference
 
 
-def read_pace(zoning: Zoning, mapped: Grid) -> tuple[Grid, np.ndarray]:
+def read_pace(zoning: CatchmentZoning, mapped: Grid) -> tuple[Grid, np.ndarray]:
     """The raster's own grid around the map, and minutes per metre on it. Impassable cells are NaN."""
     option = "friction" if zoning.friction is not None else "land_cover"
     rasters, findings = open_rasters(option, getattr(zoning, option)), Findings()

@@ -5,20 +5,24 @@ The command asks about one set. The map's table has one for each file, point, sh
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from peoplegrid.config.sources import Filter
 from peoplegrid.geo.crs import LONLAT
+from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.io.columns import free_names
-from peoplegrid.query import wording
+from peoplegrid.planning.campaign import SLIVERS
+from peoplegrid.planning.catchments import nearest_zones
+from peoplegrid.planning.options import CatchmentZoning
+from peoplegrid.planning.travel import Travel
+from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import BETWEEN
-from peoplegrid.query.options import Zoning
-from peoplegrid.query.planning.campaign import SLIVERS
-from peoplegrid.query.zones import Zones, add_note
+from peoplegrid.query.inputs import file_name
+from peoplegrid.query.zones import OVERLAPS, Zones, add_note, make_zones
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,23 @@ class ZoneSet:
     """Zones, and how they were made, which a workbook records."""
 
     zones: Zones
+    travel: Travel | None
+    zoning: CatchmentZoning
     file: str | None
-    where: Mapping[str, Filter]
-    zoning: Zoning
     removed: Sequence[str] = ()  # the ids of the zones that the user left out
     renamed: Mapping[str, str] = field(default_factory=dict)  # the new id for each old one
+
+    @classmethod
+    def of(cls, features: gpd.GeoDataFrame, grid: Grid, zoning: CatchmentZoning, file: str | None = None) -> Self:
+        """Any zone of the people who are not reached is named in the current language."""
+        if zoning.nearest:
+            return cls(*nearest_zones(features, grid, zoning), zoning, file)
+        return cls(make_zones(features, grid, zoning), None, zoning, file)
+
+    @classmethod
+    def read(cls, given: Any, grid: Grid, zoning: CatchmentZoning) -> Self:
+        """From a file, or anything else that `as_features` takes."""
+        return cls.of(as_features(given, zoning.id, zoning.as_source()), grid, zoning, file_name(given))
 
 
 def joined(sets: list[Zones]) -> Zones:
@@ -41,9 +57,7 @@ def joined(sets: list[Zones]) -> Zones:
         np.concatenate([getattr(zones, name) for zones in sets])
         for name in ("ids", "areas", "notes", "is_rest", "is_shared", "is_subtotal")
     )
-    is_noted = np.array([wording.OVERLAPS in note for note in notes], bool)
-    overlaps = overlapping(np.where(is_subtotal, np.array(None), areas))
-    add_note(notes, np.flatnonzero(overlaps & ~is_noted), wording.OVERLAPS)
+    add_note(notes, np.flatnonzero(overlapping(np.where(is_subtotal, np.array(None), areas))), OVERLAPS)
     starts = np.cumsum([0, *(len(zones.ids) for zones in sets[:-1])]).tolist()
     parents = [np.where(zones.parent < 0, -1, start + zones.parent) for start, zones in zip(starts, sets, strict=True)]
     return Zones(

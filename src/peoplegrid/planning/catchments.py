@@ -7,28 +7,28 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from peoplegrid.core.errors import InputError
-from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import LONLAT, move, project
 from peoplegrid.geo.grid import Grid
 from peoplegrid.io.origins import origin, shape_faults
-from peoplegrid.io.placing import SWAPPED, centre_cells, misplaced, on_grid, overlapping, remedy_for
+from peoplegrid.io.placing import remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import stored
-from peoplegrid.query.catchments.travel import NEARBY, Travel
-from peoplegrid.query.inputs import open_features
-from peoplegrid.query.options import Zoning
+from peoplegrid.planning.options import CatchmentZoning
+from peoplegrid.planning.travel import NEARBY, Travel
+from peoplegrid.planning.unreached import larger_areas, with_unreached
+from peoplegrid.query.ids import zone_ids
+from peoplegrid.query.inputs import open_within
+from peoplegrid.query.zones import FAR_OUTSIDE, Zones, add_note, are_swapped, dissolve
 
 STEP = 1000  # metres between the vertices of a border, which bends in other projections
 REACH = 200_000  # metres from the grid, past which a facility is taken to be misplaced
-SAMPLE = 100  # features
 MOVED = stored("it stands on impassable ground, so travel starts from the nearest passable cell")
 SHARED = stored(
     "it shares its cell of the travel raster with another facility, and they divide the catchment by distance"
 )
 STRANDED = stored("it is over {metres:,} m from any passable cell of the travel raster").format(metres=NEARBY)
 SAME_PLACE = stored("it stands at the same place as {unit} {label}, which has the catchment")
-FAR_OUTSIDE = stored("it lies far outside the mapped area. {remedy}")
+ELSEWHERE = stored("it stands in {area}, so its catchment lies there")
 STRAY = stored("it lies in none of the areas that catchments must stay inside")
 
 
@@ -45,7 +45,24 @@ class Catchments:
     travel: Travel | None = None
 
 
-def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Catchments:
+def nearest_zones(facilities: gpd.GeoDataFrame, grid: Grid, zoning: CatchmentZoning) -> tuple[Zones, Travel | None]:
+    """The catchments, then the land in none of them; and the travel times, if those decide."""
+    ids, keys = zone_ids(facilities, zoning.id)
+    found, zone = _nearest_areas(facilities, grid, zoning), pd.factorize(ids)[0]
+    outlines = gpd.GeoSeries(found.areas, facilities.index, grid.crs)
+    zones = dissolve(facilities, outlines, found.faults, grid, zoning.id, has_distance=bool(zoning.max_distance))
+    zones.is_shared[:] = True
+    for note, positions in found.notes.items():
+        add_note(zones.notes, zone[positions], note)
+    if found.leftovers:
+        names, strays = larger_areas(found.regions, found.home, keys.iloc[:, :-1])
+        for facility, area in strays.items():
+            add_note(zones.notes, [zone[facility]], ELSEWHERE.format(area=area))
+        zones = with_unreached(zones, found.leftovers, names, grid)
+    return zones, found.travel
+
+
+def _nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: CatchmentZoning) -> Catchments:
     """A facility that is not a point stands at its centre."""
     finder = _Finder(facilities, grid, zoning)
     found, placed = finder.found, np.flatnonzero(~shapely.is_missing(finder.sites))
@@ -54,7 +71,7 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
         if found.travel or zoning.max_distance:
             found.leftovers[-1] = finder.box - reached
     else:
-        found.regions = regions_on_grid(zoning.within, grid)
+        found.regions = open_within(zoning.within, grid)
         regions = found.regions.geometry.to_numpy()
         found.home[placed] = finder.homes(placed, regions)
         for number, region in enumerate(regions):
@@ -72,7 +89,7 @@ def nearest_areas(facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> C
 class _Finder:
     """It measures distances in a conformal projection, which keeps a border where it is on the ground."""
 
-    def __init__(self, facilities: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> None:
+    def __init__(self, facilities: gpd.GeoDataFrame, grid: Grid, zoning: CatchmentZoning) -> None:
         self.facilities, self.grid, self.max_distance = facilities, grid, zoning.max_distance
         west, south, east, north = grid.bounds
         lon, lat = project(np.array((west + east) / 2), np.array((south + north) / 2), grid.crs, LONLAT)
@@ -155,34 +172,6 @@ class _Finder:
     def _on_grid(self, shapes: np.ndarray) -> np.ndarray:
         flat = gpd.GeoDataFrame(geometry=shapely.segmentize(shapes, STEP), crs=self.flat)
         return to_grid(flat, self.grid).geometry.to_numpy()
-
-
-def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:
-    """Whether no feature lies on the grid, though most would with their axes swapped. A sample is enough to tell."""
-    placed = features[shapely.get_num_coordinates(features.geometry.to_numpy()) > 0]
-    sample = placed.iloc[:: len(placed) // SAMPLE + 1]
-    is_off = len(sample) > 0 and (centre_cells(sample, grid) < 0).all()
-    return bool(is_off and remedy_for(sample, grid) == SWAPPED and not on_grid(to_grid(placed, grid), grid).any())
-
-
-def regions_on_grid(within: object, grid: Grid) -> gpd.GeoDataFrame:
-    """The polygons of `within` that touch the grid, in its CRS."""
-    given = open_features("within", within)
-    about = origin(given)
-    given = given[shapely.get_dimensions(given.geometry.to_numpy()) == 2]
-    if given.empty:
-        lacking = stored("{name} has no polygons. Give the outlines of the districts that catchments stay inside.")
-        raise InputError(lacking.format(name=about.name))
-    regions = to_grid(given, grid)
-    regions = regions[on_grid(regions, grid)]
-    if regions.empty:
-        raise misplaced(given, grid)
-    if pairs := overlapping(regions.geometry.to_numpy(), regions.index.to_numpy()):
-        overlap = stored(
-            "{name}: areas overlap ({unit} {pairs}), so people would be counted twice. Give the areas of one level."
-        )
-        raise InputError(overlap.format(name=about.name, unit=about.unit, pairs=some(pairs)))
-    return regions
 
 
 def _polygons(shapes: np.ndarray | list[shapely.Geometry]) -> np.ndarray:

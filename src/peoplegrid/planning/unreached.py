@@ -1,13 +1,31 @@
-"""What the areas of `within` are called in the facilities' leading id columns, such as their district."""
+"""The zones of the people whom no facility reaches, each under the name of its larger area, such as a district."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 
+from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import has_column, label_key, text
+from peoplegrid.language import stored, tr
+from peoplegrid.query.ids import BETWEEN
+from peoplegrid.query.zones import Zones, add_note, merge
+
+
+def with_unreached(zones: Zones, leftovers: dict[int, shapely.Geometry], names: np.ndarray, grid: Grid) -> Zones:
+    """`leftovers` is the land in no catchment by region, and `names` is from `larger_areas`."""
+    rows = pd.DataFrame([[*names[region], tr("not reached")] for region in leftovers])
+    zone, ids = pd.factorize(np.array([BETWEEN.join(filter(None, row)) for row in rows.to_numpy()], object))
+    areas = merge(np.array([area or None for area in leftovers.values()], object), zone, len(ids))
+    keys = rows.iloc[np.unique(zone, return_index=True)[1], : zones.keys.shape[1]].set_axis(zones.keys.columns, axis=1)
+    shown = gpd.GeoSeries(areas, crs=grid.crs).to_crs(zones.geometry.crs).to_numpy()
+    zones = zones.extended(ids, keys, areas, shown, is_rest=True)
+    add_note(zones.notes, np.flatnonzero(zones.is_rest), stored("these people are in no catchment"))
+    return zones
 
 
 def larger_areas(regions: pd.DataFrame, home: np.ndarray, keys: pd.DataFrame) -> tuple[np.ndarray, dict[int, str]]:
-    """`home` and `keys` have a row for each facility.
+    """What the areas of `within` are called in the leading id columns. `home` and `keys` have a row for each facility.
 
     Returns the names, (regions + 1, columns), whose last row is empty and stands for the land outside all regions. With
     them come the facilities that are listed under one region and stand in another, each with the name of that other.

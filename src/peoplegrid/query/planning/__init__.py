@@ -1,1 +1,0 @@
-"""What a campaign orders from: whole numbers, supplies and the workbook."""

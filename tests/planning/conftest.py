@@ -1,0 +1,3 @@
+from tests.query.conftest import aged, results
+
+__all__ = ["aged", "results"]
