@@ -8,7 +8,7 @@ import pytest
 
 from peoplegrid.config import Config
 from peoplegrid.config.layers import Covariate
-from peoplegrid.config.sources import Source
+from peoplegrid.config.sources import Source, resolved
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
@@ -172,6 +172,6 @@ def test_paths_resolve_and_list_their_local_files(tmp_path):
     names = ["t1.tif", "t2.tif", "a.zip", "v.shp", "v.dbf"]
     for name in names:
         (base / name).touch()
-    layer = Covariate(path=["t*.tif", "a.zip/in.tif", "absent.tif"], divide_by={"path": "v.shp"}).resolved(base)
+    layer = resolved(Covariate(path=["t*.tif", "a.zip/in.tif", "absent.tif"], divide_by={"path": "v.shp"}), base)
     assert local_files(layer) == [base / name for name in names]
-    assert Source(path="s3://bucket/a.tif").resolved(base).path == "s3://bucket/a.tif"
+    assert resolved(Source(path="s3://bucket/a.tif"), base).path == "s3://bucket/a.tif"

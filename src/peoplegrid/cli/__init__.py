@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+from importlib.metadata import version
 
 from peoplegrid.core.console import show_messages
 from peoplegrid.core.errors import PeoplegridError
@@ -26,18 +27,10 @@ COMMANDS = {
 }
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *unused: object) -> None:  # type: ignore[override]
-        from importlib.metadata import version
-
-        print("peoplegrid", version("peoplegrid"))
-        parser.exit()
-
-
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser("peoplegrid", description="Bottom-up population maps with intervals.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"peoplegrid {version('peoplegrid')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     for output in args.output:
         check_output(output)
     refuse_to_overwrite(args.output, [args.features, args.other, *map(vars(args).get, FILES)])
-    given = ("results", "other", "features", "output", "run", "version")
+    given = ("results", "other", "features", "output", "run")
     options = {name: value for name, value in vars(args).items() if name not in given}
     comparison = compare(args.results, args.other, args.features, **options)
     for output in args.output:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from peoplegrid.config.nested import merged
 from peoplegrid.config.root import Config
-from peoplegrid.config.sources import Source
+from peoplegrid.config.sources import resolved
 from peoplegrid.core.errors import ConfigError
 
 MAX_BYTES = 2**20
@@ -41,7 +41,7 @@ def _validated(content: Mapping[str, Any], base: Path, name: str, lines: dict[Lo
         problems = dict.fromkeys(_explain(problem, lines) for problem in error.errors())
         raise ConfigError("\n  ".join([f"{name} cannot be used:", *problems])) from None
     output = (base / Path(config.output).expanduser()).resolve()
-    return _resolved(config, base).model_copy(update={"output": str(output)})
+    return resolved(config, base).model_copy(update={"output": str(output)})
 
 
 def sections(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -144,11 +144,3 @@ def _keys(at: Location) -> list[str]:
         elif part in section.model_fields:
             annotation = section.model_fields[str(part)].annotation
     return list(next(sections(annotation), Config).model_fields)
-
-
-def _resolved(value: Any, base: Path) -> Any:
-    if isinstance(value, Source):
-        return value.resolved(base)
-    if isinstance(value, BaseModel):
-        return value.model_copy(update={name: _resolved(getattr(value, name), base) for name in value.model_fields_set})
-    return {key: _resolved(item, base) for key, item in value.items()} if isinstance(value, dict) else value

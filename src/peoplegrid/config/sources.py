@@ -116,20 +116,6 @@ class Source(Section):
             raise ValueError("give both `x` and `y`")
         return self
 
-    def resolved(self, base: Path) -> Self:
-        """A copy whose paths, and those of the sources inside it, are absolute."""
-
-        def inner(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: inner(item) for key, item in value.items()}
-            return value.resolved(base) if isinstance(value, Source) else value
-
-        changes = {key: inner(getattr(self, key)) for key in self.model_fields_set}
-        if self.path:
-            paths = [_absolute(path, base) for path in self.paths]
-            changes["path"] = paths[0] if isinstance(self.path, str) else paths
-        return self.model_copy(update=changes)
-
 
 class FileSource(Source):
     @model_validator(mode="after")
@@ -137,6 +123,19 @@ class FileSource(Source):
         if not self.path:
             raise ValueError("give a `path`")
         return self
+
+
+def resolved(section: Any, base: Path) -> Any:
+    """A copy of a config, or of a part of one, in which the path of every source is absolute."""
+    if isinstance(section, dict):
+        return {key: resolved(item, base) for key, item in section.items()}
+    if not isinstance(section, BaseModel):
+        return section
+    changes = {name: resolved(getattr(section, name), base) for name in section.model_fields_set}
+    if isinstance(section, Source) and section.path:
+        paths = [_absolute(path, base) for path in section.paths]
+        changes["path"] = paths[0] if isinstance(section.path, str) else paths
+    return section.model_copy(update=changes)
 
 
 def sources(section: object, name: str = "") -> Iterator[tuple[str, Source]]:

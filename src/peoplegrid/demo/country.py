@@ -13,7 +13,6 @@ from rasterio.windows import Window
 from tqdm import tqdm
 
 from peoplegrid.core.errors import ConfigError
-from peoplegrid.demo.covariates import COVARIATES
 from peoplegrid.demo.geography import draw_geography
 from peoplegrid.demo.landscape import Landscape, LandscapeTile
 from peoplegrid.demo.survey import census_areas, count_bands, draw_under5
@@ -25,7 +24,7 @@ TILE = 1024
 NODATA = {"float32": -99999, "int16": -1}
 
 
-def write_country(folder: Path, size: int, clusters: int, covariates: int, seed: int) -> int:
+def write_country(folder: Path, size: int, clusters: int, covariates: tuple[str, ...], seed: int) -> int:
     """Write the inputs into `folder`, and the true people of each cell, ward and district into its folder `truth`.
 
     Returns the true total.
@@ -50,11 +49,16 @@ def write_country(folder: Path, size: int, clusters: int, covariates: int, seed:
 
 
 def _write_rasters(
-    folder: Path, landscape: Landscape, size: int, n_clusters: int, n_covariates: int, rng: np.random.Generator
+    folder: Path,
+    landscape: Landscape,
+    size: int,
+    n_clusters: int,
+    covariates: tuple[str, ...],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Return the people and under-fives of each ward, and the sampled clusters."""
     dtypes = dict.fromkeys(("buildings", "settlement", "truth/population"), "int16")
-    dtypes |= dict.fromkeys(COVARIATES[:n_covariates], "float32")
+    dtypes |= dict.fromkeys(covariates, "float32")
     profile = {
         "crs": CRS,
         "transform": rasterio.Affine(CELL, 0, WEST, 0, -CELL, NORTH),
@@ -77,13 +81,9 @@ def _write_rasters(
         corners = list(itertools.product(range(0, size, TILE), repeat=2))
         for row, col in tqdm(corners, "Generating the country", unit="tile", delay=2, disable=None):
             window = Window(col, row, min(TILE, size - col), min(TILE, size - row))
-            tile = landscape.tile(row, col, window.height, window.width, n_covariates)
-            counts = {"buildings": tile.buildings, "settlement": tile.type, "truth/population": tile.people}
-            for name, values in (counts | tile.covariates).items():
-                unsettled = 0 if name in ("buildings", "truth/population") else NODATA[dtypes[name]]
-                is_hidden = values.ndim == 1 and name != "truth/population"
-                shown = np.where(tile.is_missed, unsettled, values) if is_hidden else values
-                rasters[name].write(_on_grid(tile, shown, dtypes[name], unsettled), 1, window=window)
+            tile = landscape.tile(row, col, window.height, window.width, covariates)
+            for name, values in _layers(tile).items():
+                rasters[name].write(np.where(tile.land, values, rasters[name].nodata), 1, window=window)
             under5 = draw_under5(tile, rng)
             np.add.at(totals, tile.ward, np.column_stack([tile.people, under5]))
             areas = pd.concat([clusters, census_areas(tile, under5, row, col, rng)])
@@ -91,15 +91,25 @@ def _write_rasters(
     return totals, clusters
 
 
-def _on_grid(tile: LandscapeTile, values: np.ndarray, dtype: str, unsettled: int) -> np.ndarray:
-    if values.ndim == 1:
-        grid = np.full(tile.land.shape, unsettled, dtype)
-        grid[tile.settled] = values
-    else:
-        # Three digits are plenty, and compress well.
-        grid = (values.astype(np.float32).view(np.uint32) & 0xFFFF8000).view(np.float32)
-    grid[~tile.land] = NODATA[dtype]
-    return grid
+def _layers(tile: LandscapeTile) -> dict[str, np.ndarray]:
+    """The values of each raster. The layers that describe buildings show nothing where they are missed."""
+
+    def on_grid(values: np.ndarray, background: int, shown: np.ndarray | bool = ~tile.is_missed) -> np.ndarray:
+        grid = np.full(tile.land.shape, background, np.float32)
+        grid[tile.settled] = np.where(shown, values, background)
+        return grid
+
+    layers = {
+        "buildings": on_grid(tile.buildings, 0),
+        "settlement": on_grid(tile.type, NODATA["int16"]),
+        "truth/population": on_grid(tile.people, 0, shown=True),
+    }
+    for name, values in tile.covariates.items():
+        if values.ndim == 1:
+            layers[name] = on_grid(values, NODATA["float32"])
+        else:  # three digits are plenty, and compress well
+            layers[name] = (values.astype(np.float32).view(np.uint32) & 0xFFFF8000).view(np.float32)
+    return layers
 
 
 def _write_features(path: Path, table: pd.DataFrame, shapes: np.ndarray) -> None:

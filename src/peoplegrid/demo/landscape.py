@@ -13,7 +13,6 @@ from rasterio.features import rasterize
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from peoplegrid.demo.covariates import COVARIATES
 from peoplegrid.demo.geography import Geography
 
 _HALO = 8  # cells that a village reaches past its centre
@@ -41,7 +40,7 @@ class Landscape:
         provinces = geography.wards.province.factorize()[0]
         self.province_effects = np.random.default_rng([seed, 1]).uniform(-1, 1, (provinces.max() + 1, 2))[provinces]
 
-    def tile(self, row: int, col: int, height: int, width: int, n_covariates: int) -> LandscapeTile:
+    def tile(self, row: int, col: int, height: int, width: int, names: tuple[str, ...]) -> LandscapeTile:
         rng = np.random.default_rng([self.seed, 2, row, col])
         rows, cols = np.arange(row, row + height), np.arange(col, col + width)
         box = shapely.box(col, row, col + width, row + height)
@@ -105,7 +104,7 @@ class Landscape:
             "building_height": lambda: 3 * np.exp(storeys + 0.3 * rng.standard_normal(count)),
             "tree_cover": lambda: 1 / (1 + np.exp(-relief - field(10, 30, 6))),
         }
-        covariates = {name: observed[name]() for name in COVARIATES[:n_covariates]}
+        covariates = {name: observed[name]() for name in names}
         return LandscapeTile(land, settled, covariates, buildings, is_missed, kind, ward, np.clip(youth, 0, 1), people)
 
     def _field(self, key: int, spacings: tuple[int, ...], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

@@ -6,12 +6,24 @@ from pathlib import Path
 
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.files import atomic, read_json, write_json
-from peoplegrid.demo.covariates import COVARIATES
 
 log = logging.getLogger(__name__)
 
 MARKER = "demo.json"  # in the folder of inputs: the recipe and the true total
 LIMITS = {"size": (100, 20_000), "clusters": (30, 500_000), "covariates": (0, 10), "seed": (0, 2**31 - 1)}
+# In the order in which they are added. Those that describe buildings have values only in settled cells.
+COVARIATES = (
+    "night_lights",
+    "building_size",
+    "road_distance",
+    "elevation",
+    "metal_roofs",
+    "greenness",
+    "building_spacing",
+    "rainfall",
+    "building_height",
+    "tree_cover",
+)
 _CONFIG = """\
 # The demo: a generated island. Its true population is in {inputs}/truth.
 name: demo_population_v1_0
@@ -62,7 +74,9 @@ def generate(folder: Path, recipe: Island) -> Path:
 
         log.info("Generating an island of %s by %s cells in %s", f"{recipe.size:,}", f"{recipe.size:,}", inputs)
         with atomic(inputs) as scratch:
-            population = write_country(scratch, **asdict(recipe))
+            population = write_country(
+                scratch, recipe.size, recipe.clusters, COVARIATES[: recipe.covariates], recipe.seed
+            )
             write_json(scratch / MARKER, {"recipe": asdict(recipe), "population": population})
     if not config.exists():
         with atomic(config) as scratch:
