@@ -15,6 +15,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coast import Coast
+from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs, under
 from peoplegrid.prepare.cells import LayerSampler, Settled, scan
 from peoplegrid.prepare.context import with_context, with_layers
@@ -24,7 +25,7 @@ from peoplegrid.prepare.survey import displacement, pieces
 from peoplegrid.prepare.survey.edges import note_missed_buildings, note_poor_outlines, share_edges
 from peoplegrid.prepare.survey.frame import with_frame
 from peoplegrid.prepare.survey.representation import note_unrepresentative, unvisited_regions
-from peoplegrid.prepare.unsettled import with_unsettled_land
+from peoplegrid.prepare.unsettled import unsettled_land, with_unsettled_land
 
 log = logging.getLogger(__name__)
 
@@ -260,3 +261,15 @@ def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width:
             f"Clusters {some(survey.clusters['id'][unknown])} lie where `exposure` is unknown, and their "
             "people raise the totals. If they are outside the study area, set `grid.mastergrid` to the exposure.",
         )
+
+
+def habitable_cells(prepared: Prepared, shapes: np.ndarray, preset: str) -> np.ndarray:
+    """The number of cells under each shape in which a preset can put people. Only the default uses unsettled land."""
+    cells, grid = prepared.cells, prepared.grid
+    assert cells and grid
+    keys = cells.row.astype(np.int64) * grid.width + cells.col
+    habitable = pieces.link(len(shapes), grid, shapes, keys, np.ones(len(keys))).sums()
+    if preset == "default" and (land := unsettled_land(prepared)):
+        shape, _, n_cells = land.under(cover(grid, shapes))
+        return habitable + np.bincount(shape, n_cells, len(shapes))
+    return habitable

@@ -25,8 +25,7 @@ NOBODY = 1e-9  # people
 def concealed(plan: Plan) -> Plan:
     if not is_fine(plan.recipe.node_key, plan.grid).any():
         return plan
-    cells, recipe = without_fine_nodes(plan.cells, plan.recipe, plan.grid, _type_and_region(plan))
-    plan = replace(plan, cells=cells, recipe=recipe)
+    plan = _without_fine_nodes(plan)
     return constrained_again(plan) if plan.known else plan
 
 
@@ -35,16 +34,10 @@ def is_fine(keys: np.ndarray, grid: Grid) -> np.ndarray:
     return np.asarray(FINEST * GROWTH**scale * np.min(cell_metres(grid, np.array([grid.height / 2]))) < NEAREST)
 
 
-def _type_and_region(plan: Plan) -> np.ndarray:
-    """A code for each group. Groups that are tracts are too small for their totals to be kept."""
-    return np.unique(plan.groups, axis=0, return_inverse=True)[1].ravel()
-
-
-def without_fine_nodes(
-    cells: Features, recipe: Recipe, grid: Grid, kept_by: np.ndarray | None = None
-) -> tuple[Features, Recipe]:
-    """Groups with the same code in `kept_by` keep their total together. By default each keeps its own."""
-    kept_by = np.arange(len(recipe.group_level)) if kept_by is None else kept_by
+def _without_fine_nodes(plan: Plan) -> Plan:
+    cells, recipe = plan.cells, plan.recipe
+    # A code for each group's type and region. Groups that are tracts are too small for their totals to be kept.
+    kept_by = np.unique(plan.groups, axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(kept_by[cells.group], kind="stable")
     groups = Selection.by_owner(kept_by[cells.group[order]], order, np.ones(len(order)), kept_by.max() + 1)
     totals, moments = draw_sums_and_moments(cells, recipe, groups)
@@ -54,11 +47,11 @@ def without_fine_nodes(
         offset[order] += _log_ratio(moments[:, 0], draw_sums_and_moments(cells, recipe, groups)[1][:, 0])
         return replace(cells, offset=offset)
 
-    kept = ~is_fine(recipe.node_key, grid)
+    kept = ~is_fine(recipe.node_key, plan.grid)
     recipe = replace(recipe, node_key=recipe.node_key[kept], node_value=recipe.node_value[kept])
     shift = _log_ratio(totals, draw_sums(with_old_means(recipe), recipe, groups))
     recipe = replace(recipe, group_level=recipe.group_level + shift[kept_by])
-    return with_old_means(recipe), recipe
+    return replace(plan, cells=with_old_means(recipe), recipe=recipe)
 
 
 def _log_ratio(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:

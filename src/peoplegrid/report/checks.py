@@ -42,7 +42,7 @@ def _survey_findings(facts: Facts) -> list[SurveyFinding]:
     if facts.sites.suspect_influence is not None and facts.sites.worst is not None:
         findings.append(suspects(facts.sites.suspect_influence, facts.sites.worst))
     if config.survey:
-        is_placed = facts.sites.has_unsettled_land and not facts.is_textbook
+        is_placed = bool(facts.results and facts.results.store.squares) and not facts.is_textbook
         findings.append(unmapped(facts.survey["unmapped_share"], is_placed=is_placed))
         findings += fieldwork.doubts(facts.sites.doubts)
     if facts.survey["response"]:

@@ -14,7 +14,6 @@ import pyogrio
 from peoplegrid.age_sex.bands import select
 from peoplegrid.config import Config
 from peoplegrid.config.root import unmapped_layers
-from peoplegrid.core.counted import HOUSEHOLDS
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.files import read_json
@@ -106,14 +105,13 @@ class Facts:
         groups = list(dict.fromkeys(["all", *self.groups, *self.results.groups, *self.results.bands]))
         return pd.DataFrame(self.results.total(group=groups)).set_axis(groups)
 
-    @property
-    def total(self) -> pd.Series | None:
-        return None if self.totals is None else self.totals.loc["all"]
+    def total_of(self, group: str) -> pd.Series | None:
+        """None if the run has no map, or no such group."""
+        return self.totals.loc[group] if self.totals is not None and group in self.totals.index else None
 
     @property
-    def households(self) -> pd.Series | None:
-        """Those of the whole area, in a run that counts people too."""
-        return self.totals.loc[HOUSEHOLDS] if self.totals is not None and HOUSEHOLDS in self.totals.index else None
+    def total(self) -> pd.Series | None:
+        return self.total_of("all")
 
     @cached_property
     def off_map(self) -> pd.Series | None:

@@ -5,7 +5,7 @@ import math
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -53,9 +53,10 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     with speaking(facts.config.language, facts.sites.counted), figures.styled():
         context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
         results = facts.results
-        context["maps"] = draw_maps(results, facts.sites.places, tr(facts.units), facts.zones) if results else []
+        maps = draw_maps(results, facts.sites.places, tr(facts.units), facts.zones) if results else []
+        context["maps"] = maps
         _write_page("report.html", root, context | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts))
-    return cast(list[Map], context["maps"])
+    return maps
 
 
 def _write_page(name: str, root: Path, context: dict[str, Any]) -> None:

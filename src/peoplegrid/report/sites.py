@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
-from peoplegrid.core.counted import PEOPLE
-from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
-from peoplegrid.language.message import from_json
 from peoplegrid.model.weights import survey_weights, visits
+from peoplegrid.prepare.prepared import Prepared
 
 FEWEST = 10  # clusters in a survey or a source that is published, and in a group of the report's chart
 BINS = 10
@@ -35,23 +33,22 @@ class HeldOutErrors:
 
 @dataclass(frozen=True)
 class Sites:
-    errors: dict[str, HeldOutErrors]  # by scheme; empty without validation
-    bins: pd.DataFrame | None  # mean and observed of clusters with similar predictions, and the error of observed
-    has_unsettled_land: bool  # whether land without exposure was prepared, so that a model can place people on it
+    counted: str  # what the counts are numbers of
     n_notes: int
-    notes: list[str]  # they name clusters and files
-    places: np.ndarray | None  # (clusters, 2) in the grid's CRS
-    predictions: pd.DataFrame | None
+    notes: list[str] = field(default_factory=list)  # they name clusters and files
+    errors: dict[str, HeldOutErrors] = field(default_factory=dict)  # by scheme; empty without validation
+    bins: pd.DataFrame | None = None  # mean and observed of clusters predicted alike, and the error of observed
+    places: np.ndarray | None = None  # (clusters, 2) in the grid's CRS
+    predictions: pd.DataFrame | None = None
     worst: pd.DataFrame | None = None  # rows of validation/clusters.gpkg: suspects first, then by influence
     suspect_influence: float | None = None  # the summed size of the suspects' influence on the total
     doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
-    counted: str = PEOPLE  # what the counts are numbers of
 
     @classmethod
     def load(cls, layout: Layout) -> Self:
-        clusters = pd.read_parquet(layout.prepared / "clusters.parquet")
-        about, weight = read_json(layout.prepared / "prepared.json"), survey_weights(clusters)
-        tables = read_predictions(layout)
+        prepared, tables = Prepared.load(layout.prepared), read_predictions(layout)
+        clusters = prepared.survey.clusters
+        weight = survey_weights(clusters)
         predictions, places = tables.get("fold"), clusters[["x", "y"]].dropna().to_numpy(float)
         worst = influence = None
         if (path := layout.validation / "clusters.gpkg").exists():
@@ -62,22 +59,21 @@ class Sites:
         if (path := layout.validation / "chance_by_region.csv").exists():
             found["region"] = found["region"].at_least(**pd.read_csv(path).iloc[0])
         return cls(
-            counted=about["labels"].get("counted", PEOPLE),
-            doubts=[(kind, from_json(said)) for kind, said in about["doubts"]],
+            counted=prepared.labels.counted,
+            doubts=prepared.doubts,
             worst=worst,
             suspect_influence=influence,
             errors=found,
             bins=None if predictions is None else binned(predictions, weight),
-            has_unsettled_land="unsettled" in about,
-            n_notes=len(about["notes"]),
-            notes=about["notes"],
+            n_notes=len(prepared.notes),
+            notes=prepared.notes,
             places=places if len(places) else None,
             predictions=predictions,
         )
 
     def withheld(self) -> Self:
         """Nothing that was computed from the counts."""
-        return type(self)({}, None, self.has_unsettled_land, self.n_notes, [], None, None, counted=self.counted)
+        return type(self)(self.counted, self.n_notes)
 
 
 def read_predictions(layout: Layout) -> dict[str, pd.DataFrame]:

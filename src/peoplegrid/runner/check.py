@@ -8,7 +8,6 @@ from peoplegrid.config.zones import ZoneSource
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.forecast.inputs import MOST_YEARS
-from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.windows import bands, sample
 from peoplegrid.io.locate import locate
@@ -23,14 +22,10 @@ from peoplegrid.prepare.counted_areas import counted_features, read_known_totals
 from peoplegrid.prepare.gather import Inputs, gather
 from peoplegrid.prepare.overview import overview
 from peoplegrid.prepare.prepared import Prepared, refuse_too_few
-from peoplegrid.prepare.stage import GDAL_CACHE, build
+from peoplegrid.prepare.stage import GDAL_CACHE, build, habitable_cells
 from peoplegrid.prepare.survey.border import check_counted_areas
-from peoplegrid.prepare.survey.pieces import link
-from peoplegrid.prepare.unsettled import unsettled_land
 from peoplegrid.query.ids import id_columns, zone_ids
 from peoplegrid.validate.folds import held_out
-
-__all__ = ["Findings", "check"]
 
 WHOLE = 4 * 10**6  # cells up to which everything is read; of a larger grid, a sample of windows is
 EXPOSURE_WINDOWS, LAYER_WINDOWS, LAYER_SIDE = 24, 4, 128
@@ -151,12 +146,8 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
         surveyed = adjustments(config, prepared).reference
         refuse_dates_outside(surveyed + np.array([-MOST_YEARS, MOST_YEARS]), areas["date"].to_numpy())
     if prepared and prepared.cells:
-        keys = prepared.cells.row.astype(np.int64) * grid.width + prepared.cells.col
-        settled = link(len(areas), grid, areas.geometry.to_numpy(), keys, np.ones(len(keys))).sums()
-        if (land := unsettled_land(prepared)) and config.model.preset == "default":
-            area, _, cells = land.under(cover(grid, areas.geometry.to_numpy()))
-            settled = settled + np.bincount(area, cells, len(areas))
-        refuse_areas_without_cells(areas, grid, settled)
+        habitable = habitable_cells(prepared, areas.geometry.to_numpy(), config.model.preset)
+        refuse_areas_without_cells(areas, grid, habitable)
 
 
 def _check_zones(zones: ZoneSource, grid: Grid | None, findings: Findings) -> None:
