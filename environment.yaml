@@ -62,7 +62,7 @@ dependencies:
   - dask-jobqueue>=0.9
   - pip:  # what conda-forge lacks, or has only in older versions
       - cmdstanpy>=2.0
-      - snakemake>=9.18
+      - snakemake>=9.18,<9.28
       - snakemake-executor-plugin-slurm>=2.1
       - python-calamine>=0.12
       - xstatic-leaflet>=1.9.3

@@ -31,7 +31,7 @@ SECRET, COUNT = "secret-site", 7_654_321
 @pytest.fixture(scope="module")
 def private(demo_results, tmp_path_factory):
     """The demo's results, with an id and a count that cannot occur by chance wherever a real one could stand."""
-    layout = Layout(shutil.copytree(demo_results, tmp_path_factory.mktemp("export") / "results"))
+    layout = Layout(shutil.copytree(demo_results, tmp_path_factory.mktemp("export") / "results")).published
     clusters = pd.read_parquet(layout.prepared / "clusters.parquet")
     clusters.assign(id=SECRET + clusters.id).to_parquet(layout.prepared / "clusters.parquet")
     write_json(path := layout.prepared / "prepared.json", read_json(path) | {"notes": [f"{SECRET} has {COUNT}"]})
@@ -55,7 +55,7 @@ def private(demo_results, tmp_path_factory):
     flags = np.arange(len(Store(layout.store).mean)) % 20 == 0  # this small demo may have no extrapolated cell
     for folder in (layout.plan, layout.store):
         save_array(folder / "extrapolated.npy", flags)
-    for folder in (".", "model", "validation", "store", "rasters", "zones", "work/plan", "work/logs"):
+    for folder in (".", "model", "validation", "store", "rasters", "zones", "work/published/plan", "work/logs"):
         (layout.root / folder / "stray.txt").write_text(SECRET)
     write_report(facts_of(demo_results).config, layout)
     return layout
@@ -153,7 +153,7 @@ def test_the_manual_accounts_for_every_file(public):
 
 
 def test_an_array_that_nobody_examined_stops_the_export(project, tmp_path):
-    np.save(Layout(project.results).plan / "cells" / "residual.npy", np.zeros(3))
+    np.save(Layout(project.results).published.plan / "cells" / "residual.npy", np.zeros(3))
     with pytest.raises(ResultsError, match=r"cells/residual\.npy"):
         export(project.results, tmp_path / "public")
 
@@ -180,20 +180,20 @@ def test_the_copy_answers_as_its_rasters_and_tables_do_and_as_the_run_did(privat
 
 
 def test_known_totals_that_are_clusters_are_refused(project, tmp_path):
-    plan = read_plan(Layout(project.results).plan)
+    plan = read_plan(Layout(project.results).published.plan)
     clusters = gpd.read_file(project.folder / "inputs/clusters.gpkg").to_crs(plan.grid.crs).nlargest(1, "population")
     counted = clusters.assign(count=clusters.population, se=0, is_floor=False)
-    change_plan(Layout(project.results), constrained, counted, clusters.geometry.to_numpy())
+    change_plan(Layout(project.results).published, constrained, counted, clusters.geometry.to_numpy())
     with pytest.raises(ResultsError, match="are clusters of the survey"):
         export(project.results, tmp_path / "public")
     assert not list(tmp_path.glob("*public*"))
 
 
 def test_clusters_that_are_given_only_as_known_totals_are_refused(project, tmp_path):
-    plan = read_plan(Layout(project.results).plan)
+    plan = read_plan(Layout(project.results).published.plan)
     clusters = gpd.read_file(project.folder / "inputs/clusters.gpkg").to_crs(plan.grid.crs).nlargest(20, "population")
     counted = clusters.assign(count=clusters.population, se=0, is_floor=False)
-    change_plan(Layout(project.results), constrained, counted, clusters.geometry.to_numpy())
+    change_plan(Layout(project.results).published, constrained, counted, clusters.geometry.to_numpy())
     manifest = read_json(path := project.results / "manifest.json")
     manifest["config"] |= {"survey": None, "known_totals": {"path": "clusters.gpkg"}}
     write_json(path, manifest)

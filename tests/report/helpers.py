@@ -38,7 +38,7 @@ def reported(path, content):
     """Write a config and run the workflow's stages in this process. Returns the config and the layout."""
     path.write_text(yaml.safe_dump(content))
     config = load_config(path)
-    layout = Layout(Path(config.output))
+    layout = Layout(Path(config.output)).published
     for stage in (prepare, fit, *[fit_age_sex] * (config.age_sex is not None), plan, assemble):
         stage(config, layout, 1)
     if config.validation.folds:

@@ -89,9 +89,7 @@ def test_only_the_unvisited_regions_interval_widens(run, tmp_path, monkeypatch):
     wide = np.log(peoplegrid.open(layout.root).draws(zones, expected=True))
     monkeypatch.setattr(calibration, "UNVISITED_SD", 0.0)
     other = type(layout)(tmp_path, tmp_path / "work")
-    for name in ("model", "work/prepared"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).symlink_to(layout.root / name)
+    other.model, other.prepared = layout.model, layout.prepared
     plan(config, other)
     assemble(config, other, 1)
     added = (wide - np.log(peoplegrid.open(tmp_path).draws(zones, expected=True))).std("draw")

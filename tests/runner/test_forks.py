@@ -34,7 +34,6 @@ def server(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SITE)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
     server = forks.ForkServer()
-    server.offer()
     yield server
     server.close()
 

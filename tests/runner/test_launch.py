@@ -192,6 +192,15 @@ def test_a_deleted_result_comes_back_and_a_deleted_work_folder_is_remade_for_exp
     assert_same_rasters(project.results, quick_project.results)
 
 
+@pytest.mark.slow
+def test_the_rules_of_a_stack_name_all_that_their_jobs_read(project):
+    variants = {"other": {"preset": "default", "method": "approximate"}}
+    project.set(validation={"folds": 2, "variants": variants, "stack": True})
+    project.run()
+    assert "stack" in pd.read_csv(project.results / "validation/comparison.csv").variant.tolist()
+    assert (project.results / "work/variants/other").is_dir()
+
+
 def test_a_download_is_asked_for_in_every_run_and_reruns_only_when_it_changed(project, server):
     wards = gpd.read_file(project.folder / "inputs/wards.gpkg")
     server.files = {"wards.geojson": wards.to_json(to_wgs84=True).encode()}
@@ -301,6 +310,27 @@ def test_a_killed_run_is_carried_on_and_a_living_one_is_not_disturbed(project, q
     assert written(project.results)["model/summary.csv"] == fitted
     assert not [orphan for orphan in orphans if orphan.is_running() and orphan.status() != psutil.STATUS_ZOMBIE]
     assert_same_rasters(project.results, quick_project.results)
+
+
+@pytest.mark.parametrize(
+    ("number", "to", "message"),
+    [
+        (signal.SIGINT, "all", "The run was stopped"),
+        (signal.SIGTERM, "run", "The run was stopped"),
+        (signal.SIGKILL, "job", "The rule 'prepare' failed.\nA job that gives no reason"),
+    ],
+)
+def test_a_run_that_a_signal_ends_says_why(project, number, to, message):
+    command = project.command("--forcerun", "prepare")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        next(line for line in run.stderr if "onto one grid" in line)
+        if to == "job":
+            started = psutil.Process(run.pid).children(recursive=True)
+            next(one for one in started if any("prepare.log" in file.path for file in one.open_files())).kill()
+        else:
+            (os.killpg if to == "all" else os.kill)(run.pid, number)
+        said = run.stderr.read()
+    assert run.returncode == 1 and f"Error: {message}" in said and "Traceback" not in said, said
 
 
 def test_plain_snakemake_runs_columns_from_a_url_without_a_map_or_a_leaked_password(project, tmp_path, monkeypatch):

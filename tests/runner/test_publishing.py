@@ -158,19 +158,20 @@ def test_a_swap_that_fails_at_any_point_leaves_the_old_results(root, monkeypatch
     assert files(root) == dict.fromkeys(MADE, "newer")
 
 
-def test_a_folder_with_a_record_for_each_step_is_taken_over(tmp_path):
-    write(tmp_path, "model/summary.csv", "rasters/old.tif", "rasters/mine.tif", "work/plan/store.json")
-    steps = {
-        "fit": {"key": "a", "owns": ["model"], "files": None},
-        "plan": {"key": "b", "owns": ["work/plan"], "files": None},
-        "assemble": {"key": "c", "owns": ["store", "rasters"], "files": ["rasters/old.tif"]},
-    }
-    for name, record in steps.items():
-        write_json(tmp_path / f".peoplegrid/steps/{name}.json", record)
-    refuse_to_overwrite(config(tmp_path))
+def test_results_that_were_published_without_their_hashes_are_replaced(tmp_path):
+    write(tmp_path, "model/summary.csv", "rasters/old.tif", "rasters/mine.tif")
+    note = {"owns": ["model", "rasters"], "files": ["model/summary.csv", "rasters/old.tif"]}
+    write_json(tmp_path / ".peoplegrid/steps/publish.json", note)
     build(tmp_path, MADE, "newer")
     publish(config(tmp_path))
     assert files(tmp_path) == dict.fromkeys(MADE, "newer") | {"kept/rasters/mine.tif": "mine"}
+
+
+def test_results_with_no_record_of_their_publishing_are_left_alone(tmp_path):
+    write(tmp_path, "model/summary.csv")
+    write_json(tmp_path / ".peoplegrid/steps/fit.json", {"key": "a", "owns": ["model"], "files": None})
+    with pytest.raises(ResultsError, match=r"already holds model, .* Move it away"):
+        refuse_to_overwrite(config(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["rasters/buildings.tif", "README.md", "work/plan/mine.txt", "work/build/mine.txt"])

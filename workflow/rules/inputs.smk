@@ -20,19 +20,19 @@ rule track:
 if flow.pulls and not flow.looks_past(build.pulled):
 
     checkpoint pull:
-        """Ask the servers whether the downloads have changed, in every run. It also generates the demo."""
+        """Ask the servers whether the downloads have changed, in every run. For the demo, generate its inputs."""
         input:
             flow.tracked,
         output:
             update(touch(build.pulled)),
         params:
+            **flow.params(demo=flow.demo),
             asked=flow.started,
-            demo=lambda wildcards: flow.demo,
         log:
             build.logs / "pull.log",
         localrule: True
         shell:
-            flow.command("pull", "--with demo={params.demo:q}")
+            flow.command("demo" if flow.demo else "pull")
 
 
 checkpoint check:
@@ -42,14 +42,12 @@ checkpoint check:
         PULLED,
         flow.files(CHECKED),
     output:
-        [] if flow.looks_past(build.warnings) else update(build.warnings),
-        record=build.record("check"),
+        warnings=[] if flow.looks_past(build.warnings) else update(build.warnings),
+        record=build.records / "check.json",
     params:
         **flow.params(CHECKED),
     log:
         build.logs / "check.log",
-    benchmark:
-        BENCHMARKS / "check.tsv"
     localrule: True
     shell:
         flow.command("check")
@@ -57,19 +55,17 @@ checkpoint check:
 
 rule prepare:
     input:
-        READY,
         flow.files(LAYERS),
+        **READY,
     output:
         prepared=directory(build.prepared),
-        record=build.record("prepare"),
+        record=build.records / "prepare.json",
     params:
         **flow.params(LAYERS),
     log:
         build.logs / "prepare.log",
-    benchmark:
-        BENCHMARKS / "prepare.tsv"
     threads: 8
     resources:
         **needs(lambda input: input_megabytes(LAYERS), memory=(3000, 1), minutes=(20, 0.05)),
     shell:
-        flow.command("prepare", "{params.reads:q}")
+        flow.command("prepare")

@@ -10,71 +10,69 @@ zones_of = lambda wildcards: dict(zones={wildcards.key: cfg.zones[wildcards.key]
 
 rule plan:
     input:
-        READY,
-        SHARES,
-        STACKED,
         flow.files(PLANNED),
         prepared=build.prepared,
         model=build.model,
+        age_sex=SHARES,
+        **STACKED,
+        **READY,
     output:
         plan=directory(build.plan),
-        record=build.record("plan"),
+        record=build.records / "plan.json",
     params:
-        **flow.params(PLANNED),
+        **flow.params(PLANNED, tiles=build.tiles),
         # `predict` keeps the tiles that it finds, and only this rule clears them.
         code_of_tiles=flow.code("predict"),
     log:
         build.logs / "plan.log",
-    benchmark:
-        BENCHMARKS / "plan.tsv"
     priority: 1
     threads: 4
     resources:
         **needs(prepared("cells"), memory=(1500, 5), minutes=(15, 0.05)),
     shell:
-        flow.command("plan", "{params.reads:q}")
+        flow.command("plan")
 
 
 rule predict:
     """The tiles are not outputs, which Snakemake would delete: they outlive a failed job, and a rerun makes the rest."""
     input:
-        READY,
         prepared=build.prepared,
         plan=build.plan,
+        **READY,
     output:
         touch(build.tiles / "batch-{batch}-of-{batches}.done"),
+        record=build.records / "predict-{batch}-of-{batches}.json",
+    params:
+        **flow.params(tiles=build.tiles, logs=build.logs),
     log:
         build.logs / "predict-{batch}-of-{batches}.log",
-    benchmark:
-        BENCHMARKS / "predict-{batch}-of-{batches}.tsv"
     # With workers elsewhere, this job only directs them, and must be able to submit jobs.
     localrule: has_own_workers(cfg)
     threads: 16
     resources:
         **needs(prepared("cells", cfg.predict.draws / 1000), memory=(2500, 2), minutes=(15, 0.05)),
     shell:
-        flow.command("predict", "--with batch={wildcards.batch} batches={wildcards.batches}")
+        flow.command("predict")
 
 
 rule assemble:
     input:
-        READY,
-        tiles=lambda wildcards: [
+        lambda wildcards: [
             build.tiles / f"batch-{batch}-of-{count}.done"
             for count in [batches(cfg, flow.is_local)]
             for batch in range(1, count + 1)
         ],
         prepared=build.prepared,
         plan=build.plan,
+        **READY,
     output:
         store=directory(build.store),
         rasters=directory(build.rasters),
+        record=build.records / "assemble.json",
     params:
-        **flow.params(dict(coarser=cfg.predict.coarser)),
+        **flow.params(dict(coarser=cfg.predict.coarser), tiles=build.tiles),
     log:
         build.logs / "assemble.log",
-    benchmark:
-        BENCHMARKS / "assemble.tsv"
     threads: 8
     resources:
         **needs(prepared("cells"), memory=(2000, 4), minutes=(15, 0.05)),
@@ -85,23 +83,21 @@ rule assemble:
 rule aggregate:
     """It waits for validation, so that the tables of a run that fails a check say so."""
     input:
-        READY,
         VALIDATION,
         flow.files(zones_of),
         prepared=build.prepared,
         store=build.store,
+        **READY,
     output:
         table=report(build.zones / "{key}.csv", category="Zones", labels={"zones": "{key}"}),
         layer=build.zones / "{key}.gpkg",
-        record=build.record("aggregate-{key}"),
+        record=build.records / "aggregate-{key}.json",
     params:
-        **flow.params(lambda wildcards: zones_of(wildcards) | dict(language=cfg.language)),
+        **flow.params(lambda wildcards: zones_of(wildcards) | dict(language=cfg.language), **WHOLE_BUILD),
     log:
         build.logs / "aggregate-{key}.log",
-    benchmark:
-        BENCHMARKS / "aggregate-{key}.tsv"
     threads: 1
     resources:
         **needs(prepared("cells"), memory=(2000, 3), minutes=(15, 0.02)),
     shell:
-        flow.command("aggregate", "{params.reads:q} --with key={wildcards.key:q}")
+        flow.command("aggregate")

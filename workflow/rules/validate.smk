@@ -1,4 +1,5 @@
-FOLDS = dict(folds=cfg.validation.folds, leave_out=cfg.validation.leave_out, seed=cfg.seed)
+FOLDS = dict(folds=cfg.validation.folds, leave_out=cfg.validation.leave_out)
+folds_of = lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant])
 # An approximate fit takes less time than starting a job, so one job then fits all of a variant's folds.
 fold_batches = {name: 1 if model.may_approximate else cfg.validation.folds for name, model in cfg.variants.items()}
 
@@ -6,48 +7,46 @@ fold_batches = {name: 1 if model.may_approximate else cfg.validation.folds for n
 rule fit_fold:
     """Folds may come from a survey column or from regions, so their files are not known in advance."""
     input:
-        READY,
+        lambda wildcards: programs(cfg.variants[wildcards.variant]),
         prepared=build.prepared,
-        programs=lambda wildcards: programs(cfg.variants[wildcards.variant]),
+        **READY,
     output:
         touch(build.folds / "{variant}" / "batch-{batch}-of-{batches}.done"),
+        record=build.records / "fold-{variant}-{batch}-of-{batches}.json",
     params:
-        **flow.params(lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant])),
+        **flow.params(folds_of, folds=build.folds),
     log:
         build.logs / "fold-{variant}-{batch}-of-{batches}.log",
-    benchmark:
-        BENCHMARKS / "fold-{variant}-{batch}-of-{batches}.tsv"
     threads: lambda wildcards: cfg.validation.folds // int(wildcards.batches)
     resources:
         **needs(prepared("pieces"), memory=(2000, 100), minutes=(120, 60)),
     shell:
-        flow.command("fit_fold", "--with variant={wildcards.variant} batch={wildcards.batch} batches={wildcards.batches}")
+        flow.command("fit_fold")
 
 
 rule score:
     input:
-        READY,
-        folds=[
+        [
             build.folds / variant / f"batch-{batch}-of-{count}.done"
             for variant, count in fold_batches.items()
             for batch in range(1, count + 1)
         ],
         prepared=build.prepared,
         model=build.model,
+        **READY,
     output:
         # The predictions stay out of the report, as they hold each cluster's count.
-        report(
+        validation=report(
             directory(build.validation),
             patterns=["{table,metrics|comparison|spatial}.csv"],
             category="Validation",
             labels={"table": "{table}"},
         ),
+        record=build.records / "score.json",
     params:
-        **flow.params(dict(validation=cfg.validation)),
+        **flow.params(dict(validation=cfg.validation), folds=build.folds),
     log:
         build.logs / "score.log",
-    benchmark:
-        BENCHMARKS / "score.tsv"
     threads: 1
     resources:
         **needs(prepared("pieces"), memory=(1500, 100), minutes=(15, 1)),

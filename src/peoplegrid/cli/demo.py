@@ -23,12 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from peoplegrid.runner.launch import run_workflow
-
     path = generate(args.folder, Island(**{name: getattr(args, name) for name in _HELP}))
     if args.inputs_only:
         print(f"Wrote {args.folder / 'inputs'} and {path}.")
         return 0
+    from peoplegrid.runner.launch import run_workflow
+
     results = Path(run_workflow(path, []).output)
     print(
         f"True total  {true_total(args.folder):,}\n\n"

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Tile:
-    work: Path
+    folder: Path
     plan: Path
     fingerprint: str
     start: int  # blocks
@@ -31,7 +31,7 @@ class Tile:
 
     @property
     def path(self) -> Path:
-        return self.work / "tiles" / f"{self.fingerprint[:16]}-{self.start}-{self.stop}.npz"
+        return self.folder / f"{self.fingerprint[:16]}-{self.start}-{self.stop}.npz"
 
     def predict(self) -> dict[str, np.ndarray]:
         """Runs on a worker, which only reads."""
@@ -56,7 +56,7 @@ def tiles_of(layout: Layout, size: int) -> list[Tile]:
     """The tiles of about `size` settled cells, in the order of the store."""
     first = read_plan(layout.plan).index.block_first
     edges = [*np.flatnonzero(np.diff(first[:-1] // size, prepend=-1)).tolist(), len(first) - 1]
-    place = layout.work.absolute(), layout.plan.absolute(), fingerprint(layout.plan)
+    place = layout.tiles.absolute(), layout.plan.absolute(), fingerprint(layout.plan)
     return [Tile(*place, start, stop) for start, stop in itertools.pairwise(edges)]
 
 
@@ -75,6 +75,6 @@ def predict_batch(config: Config, layout: Layout, batch: int, n_batches: int, th
             progress.update()
 
         if config.predict.scheduler or config.predict.jobqueue:
-            workers.on_cluster(Tile.predict, tiles, keep, config.predict, layout.work / "logs")
+            workers.on_cluster(Tile.predict, tiles, keep, config.predict, layout.logs)
         else:
             on_threads(lambda tile: keep(tile, tile.predict()), tiles, threads)

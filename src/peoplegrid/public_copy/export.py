@@ -38,9 +38,7 @@ THREADS = 2
 
 
 def export(results: Path, copy: Path) -> None:
-    source, copy = Layout(results.expanduser().resolve()), copy.expanduser().resolve()
-    if _has_been_rebuilt(source):
-        source = source.published
+    source, copy = Layout(results.expanduser().resolve()).published, copy.expanduser().resolve()
     if not all(path.exists() for path in (source.root / "report.html", source.root / "manifest.json", source.prepared)):
         raise ResultsError(
             f"{results} is not the results folder of a finished run, with its folder `work`. "
@@ -57,22 +55,12 @@ def export(results: Path, copy: Path) -> None:
     if copy.is_file() or (copy.is_dir() and any(copy.iterdir())):
         raise ResultsError(f"{copy} already exists. Delete it, or give the copy another name.")
     # It is built beside the survey, so that a killed export leaves nothing confidential where the copy should be.
-    with tempfile.TemporaryDirectory(prefix="export-", dir=source.work) as folder, atomic(copy) as scratch:
+    with tempfile.TemporaryDirectory(prefix="export-", dir=source.work.parent) as folder, atomic(copy) as scratch:
         is_zip = copy.suffix.lower() == ".zip"
         public = Layout(Path(folder, "copy", copy.stem))
         _write_copy(source, public)
         made = shutil.make_archive(f"{folder}/copy", "zip", public.root.parent) if is_zip else public.root
         shutil.move(made, scratch)
-
-
-def _has_been_rebuilt(results: Layout) -> bool:
-    """Whether a later run, which has not finished, has replaced the prepared survey or the plan in work/."""
-
-    def made(layout: Layout) -> list[object]:
-        pairs = (layout.prepared, layout.record("prepare")), (layout.plan, layout.record("plan"))
-        return [read_json(record) for folder, record in pairs if folder.exists() and record.exists()]
-
-    return results.build.root.exists() and (not made(results) or made(results) != made(results.published))
 
 
 def _write_copy(source: Layout, public: Layout) -> None:

@@ -29,9 +29,9 @@ from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
 from peoplegrid.runner import lock, options
-from peoplegrid.runner.forks import ONE_BLAS_THREAD
-from peoplegrid.runner.handoff import Handoff
-from peoplegrid.runner.run import Run
+from peoplegrid.runner.forks import ONE_BLAS_THREAD, start_server
+from peoplegrid.runner.run import TRACKED, Run
+from peoplegrid.runner.snakemake_internals import STATE, Invocation
 from peoplegrid.runner.tasks import TASKS
 
 log = logging.getLogger(__name__)
@@ -44,22 +44,22 @@ class Flow:
     """Made in the main process, and again in each copy of Snakemake that a cluster starts. It writes nothing."""
 
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
-        self.workflow, self.is_module = workflow, not workflow.modifier.is_main_snakefile()
+        self.snakemake = Invocation(workflow)
+        self.is_module = self.snakemake.is_module
         # A workflow may import peoplegrid several times, each with its own results folder.
         root = Path(str(config.get("output", "results"))).expanduser() if self.is_module else Path()
         self.results = Layout(root)
         self.variable = f"PEOPLEGRID_RUN_{_digest(str(root).encode())}"
-        self.tracked = Path(".snakemake", "peoplegrid", f"tracked-{_digest(str(root).encode())}")
-        self.demo = ""  # the folder of the checkout's demo, if it is wanted and has yet to be generated
+        self.tracked = STATE / TRACKED / f"tracked-{_digest(str(root).encode())}"
+        self.demo: Path | None = None  # the checkout's demo, if it is wanted and has yet to be generated
         with _clear_errors():
-            if workflow.is_main_process:
+            if self.snakemake.is_main_process:
                 self.run = Run.active or Run(self._validated(config))
-                self.handoff = Handoff(self.run.config, self.run.started, os.getpid())
-                self.handoff.export(self.variable)
+                self.run.export(self.variable)
             else:
-                self.handoff = Handoff.receive(self.variable)
-                self.lock = lock.join(self.handoff.root, self.handoff.token)
-        self.config, self.started = self.handoff.config, self.handoff.started
+                self.run = Run.receive(self.variable)
+                self.lock = lock.join(self.run.root, self.run.token)
+        self.config, self.started = self.run.config, self.run.started
         self.has_map = not unmapped_layers(self.config)
         fetched = (one.sha256 or any(map(is_url, one.paths)) for _, one in sources(self.config))
         self.pulls = any(fetched) or bool(self.demo)
@@ -69,37 +69,37 @@ class Flow:
                 os.environ[name] = os.path.abspath(os.environ[name])
 
     def _validated(self, config: dict[str, Any]) -> Config:
-        options.check_command_line(Path(self.workflow.rundir), self.is_module)
+        options.check_command_line(self.snakemake.started_in, self.is_module)
         if self.is_module:
             return validate_config(config, Path.cwd())
         show_messages()
-        files = self.workflow.configfiles
+        files = self.snakemake.config_files
         if len(files) > 1:
             raise ConfigError("Give one --configfile: paths are relative to the config file.")
         if not files and "exposure" in config:
             return validate_config(config, Path.cwd())
-        checkout = Path(self.workflow.current_basedir.get_path_or_uri(secret_free=True)).resolve().parent
+        checkout = self.snakemake.snakefile_folder.parent
         demo = checkout / "config" / "config.yaml"
-        path = Path(files[0]) if files else demo
+        path = files[0] if files else demo
         if path.resolve() == demo and not (checkout / "demo" / "inputs").exists():
-            self.demo = str(checkout / "demo")
+            self.demo = checkout / "demo"
         # The file is read again for its line numbers, and because Snakemake's YAML reads NO as false and 010 as 8.
-        return load_config(path, self.workflow.config_settings.config)
+        return load_config(path, self.snakemake.overrides)
 
     @property
     def is_local(self) -> bool:
-        return self.workflow.local_exec if self.workflow.is_main_process else self.handoff.is_local
+        return self.snakemake.is_local if self.snakemake.is_main_process else self.run.is_local
 
     def looks_past(self, output: Path) -> bool:
         """A dry run takes a checkpoint's earlier output as given. Otherwise it could list no job after it."""
-        return self.workflow.output_settings.dryrun and output.exists()
+        return self.snakemake.is_dry_run and output.exists()
 
-    def command(self, task: str, arguments: str = "") -> str:
+    def command(self, task: str) -> str:
         """Snakemake reruns a rule whose command has changed, so the command carries the digest of the task's code."""
         variables = ONE_BLAS_THREAD | {"PEOPLEGRID_CODE": self.code(task)}
         settings = " ".join(f"{name}={value}" for name, value in variables.items())
         program = f'{settings} "$PEOPLEGRID_PYTHON" -P -m peoplegrid.runner.forks {self.variable} {task}'
-        return f"{program} {{threads}} --log {{log:q}} --output {{output:q}} --reads {arguments}"
+        return f"{program} {{threads}} {{log:q}} {{params.job:q}}"
 
     def files(self, values: Slice) -> Callable[[Any], list[str]]:
         """The input function for the user's files that a slice of the config names."""
@@ -120,10 +120,11 @@ class Flow:
         is_near = not self.is_module or Path(path).is_relative_to(Path.cwd())
         return os.path.relpath(path) if is_near else path
 
-    def params(self, values: Slice) -> dict[str, Any]:
-        """The settings and files that must rerun a rule, and that Snakemake does not see by itself.
+    def params(self, values: Slice | None = None, **folders: Path | None) -> dict[str, Any]:
+        """The settings and files that must rerun a rule, which Snakemake does not see by itself, and what its job gets.
 
         `files` notices what a comparison of times misses: a file replaced by an older one, or removed from a glob.
+        The job gets the rule's named inputs and outputs, and any `folders` that it uses which are neither.
         """
 
         def settings(wildcards: Any) -> str:
@@ -133,10 +134,13 @@ class Flow:
             found = versions(_resolved(values, wildcards))
             return _digest(repr([(path.name, *version) for path, version in found.items()]).encode())
 
-        def reads(wildcards: Any) -> list[str]:
-            return [key for key, _ in sources(_resolved(values, wildcards))]
+        def job(wildcards: Any, input: Any, output: Any) -> str:
+            named = dict(input.items()) | dict(output.items()) | folders
+            paths = {name: str(path) for name, path in named.items() if isinstance(path, str | Path)}
+            reads = [key for key, _ in sources(_resolved(values, wildcards))]
+            return json.dumps({"paths": paths, "made": output[0], "reads": reads, "arguments": dict(wildcards.items())})
 
-        return {"settings": settings, "files": files, "reads": reads}
+        return {"settings": settings, "files": files, "job": job}
 
     def _portable(self, section: dict[str, Any]) -> dict[str, Any]:
         """Without credentials, and the same after the inputs and the results have been moved together."""
@@ -158,30 +162,29 @@ class Flow:
     def stan_digest(model: str) -> str:
         return _digest(source(STAN / f"{model}.stan").encode())
 
-    def start(self) -> None:
+    def start(self, programs: list[Path]) -> None:
         """Snakemake calls this before the first job, but not in a dry run or for a module."""
-        run, planned = self.run, list(self.workflow.dag.needrun_jobs())
+        run = self.run
+        run.is_local = self.is_local
         with _clear_errors():
-            if not self.is_local and (awkward := set('"$`\\') & set(str(run.root))):
+            if not run.is_local and (awkward := set('"$`\\') & set(str(run.root))):
                 raise ConfigError(f"Snakemake cannot pass {run.root} to a cluster. Use a path without {some(awkward)}.")
-            run.claim()
+            if not Run.active:  # `peoplegrid run` has done this before Snakemake planned
+                run.claim()
+                if run.is_local:
+                    start_server(run.held)
             remove(run.spare_records)
-            if self.is_local:
-                run.start_fork_server()
-                if run.fork_server:
-                    run.fork_server.offer()
-            else:  # compute nodes may be offline, and the cache may have been emptied
-                for job in self.workflow.dag.jobs:
-                    if job.name == "compile" and job not in planned:
-                        executable(job.wildcards.model)
-            Handoff(run.config, run.started, os.getpid(), run.token, self.is_local).export(self.variable)
+            if not run.is_local:  # compute nodes may be offline, and the cache may have been emptied since `compile`
+                for program in filter(Path.exists, programs):
+                    executable(program.name)
+            run.export(self.variable)
 
     def finish(self) -> None:
-        self.run.has_worked = any(job.is_shell and job.name != "pull" for job in self.workflow.dag.finished_jobs)
         with _clear_errors():
             self.run.save_records()
 
     def fail(self) -> None:
+        self.run.is_unfinished = True
         if not Run.active and (message := self.run.failure()):
             log.error("%s", message)
 
@@ -195,8 +198,8 @@ def _clear_errors() -> Iterator[None]:
         raise SystemExit(f"Error: {redact(str(error))}") from None
 
 
-def _resolved(values: Slice, wildcards: Any) -> dict[str, Any]:
-    return values(wildcards) if callable(values) else values
+def _resolved(values: Slice | None, wildcards: Any) -> dict[str, Any]:
+    return values(wildcards) if callable(values) else values or {}
 
 
 def _digest(content: bytes) -> str:

@@ -19,9 +19,9 @@ import sys
 import tempfile
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import NoReturn
 
 VARIABLE = "PEOPLEGRID_FORK_SERVER"  # of the environment; it holds the path of the server's socket
 # Jobs share their work among threads of their own. Those of the linear algebra on top make folds twice as slow.
@@ -49,13 +49,13 @@ COLLECT_AFTER = 50_000  # new objects; imports make many, and almost no garbage
 
 
 class ForkServer:
-    """The run's end of a server. The server stops when this is closed, or when the run's process dies."""
+    """A server for the commands that this process starts. It stops when this is closed, or when this process dies."""
 
     def __init__(self) -> None:
         self.folder = tempfile.TemporaryDirectory(prefix="peoplegrid-")  # only this user can enter it, and so connect
-        self.address = str(Path(self.folder.name, "jobs"))
+        address = str(Path(self.folder.name, "jobs"))
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(self.address)
+            listener.bind(address)
             listener.listen(socket.SOMAXCONN)
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as forks; forks.serve({listener.fileno()})"],
@@ -65,23 +65,20 @@ class ForkServer:
                 pass_fds=[listener.fileno()],
                 env=os.environ | ONE_BLAS_THREAD,
             )
-
-    @classmethod
-    def if_possible(cls) -> Self | None:
-        """On macOS, system libraries are not safe after a fork. A socket's path may also be too long."""
-        with suppress(OSError):
-            return cls() if sys.platform == "linux" else None
-        return None
-
-    def offer(self) -> None:
-        """Let the commands that this process starts from now on use the server."""
-        os.environ[VARIABLE] = self.address
+        os.environ[VARIABLE] = address
 
     def close(self) -> None:
         os.environ.pop(VARIABLE, None)
         self.process.terminate()
         self.process.communicate()
         self.folder.cleanup()
+
+
+def start_server(held: ExitStack) -> None:
+    """If there can be one. It lasts as long as `held`."""
+    if sys.platform == "linux":  # on macOS, system libraries are not safe after a fork
+        with suppress(OSError):  # a socket's path may be too long
+            held.callback(ForkServer().close)
 
 
 def serve(descriptor: int) -> None:

@@ -1,6 +1,6 @@
 """What every rule runs: one task, with its log, its record and a clear message if it fails."""
 
-import argparse
+import json
 import logging
 import os
 import sys
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,47 +18,48 @@ from peoplegrid.config import Config
 from peoplegrid.config.sources import sources
 from peoplegrid.core.console import Redacted, show_messages
 from peoplegrid.core.errors import InputError, PeoplegridError
-from peoplegrid.core.files import read_json
+from peoplegrid.core.files import full_disk, read_json
 from peoplegrid.core.findings import some
-from peoplegrid.core.layout import Layout
+from peoplegrid.core.redaction import redact
 from peoplegrid.prepare.pull import versions
 from peoplegrid.report.manifest import hash_source
-from peoplegrid.runner import failures, lock, publishing, records
-from peoplegrid.runner.handoff import Handoff
-from peoplegrid.runner.tasks import TASKS
-from peoplegrid.runner.timings import Meter
+from peoplegrid.runner import lock, publishing, records
+from peoplegrid.runner.run import STOPPED, Run
+from peoplegrid.runner.tasks import TASKS, RulePaths
 
 _INTERVAL = 0.25  # seconds between looks at the memory and at the run
 _READINGS = 2  # of inputs that change while they are read
 
 
+@dataclass(frozen=True)
+class Job:
+    """What a rule tells its job, as `Flow.params` gives it."""
+
+    paths: dict[str, str]  # the rule's named inputs, outputs and folders
+    made: str  # its first output
+    reads: list[str]  # the config keys of the user's files that it depends on
+    arguments: dict[str, str]  # its wildcards
+
+
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("variable", help="of the environment, that holds the run")
-    parser.add_argument("task", choices=TASKS)
-    parser.add_argument("threads", type=int)
-    parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--output", type=Path, nargs="+", required=True)
-    parser.add_argument("--reads", nargs="*", default=[], help="the config keys of the files that the task reads")
-    parser.add_argument("--with", dest="wildcards", nargs=argparse.REMAINDER, default=[], help="name=value")
-    args = parser.parse_args(arguments)
+    """`arguments` are those of `Flow.command`."""
+    variable, task, threads, log, job = arguments
     try:
-        run = Handoff.receive(args.variable)
+        run = Run.receive(variable)
         held = lock.join(run.root, run.token)
     except PeoplegridError as error:
         print(error, file=sys.stderr)
         return 1
-    failure = failures.folder(run.root) / args.log.stem
+    failure = run.failures / Path(log).stem
     if run.token and failure.exists():
         return 1  # a cluster's retry, which would only repeat the mistake
     with held:
         try:
-            _work(run, args)
-        except KeyboardInterrupt:
-            return 130
-        except Exception as error:
+            _start_log(Path(log))
+            _work(run, task, int(threads), Job(**json.loads(job)))
+        except (Exception, KeyboardInterrupt) as error:
             logging.getLogger().exception("The job failed.")
-            message = failures.explain(error, run.root, args.log.absolute())
+            message = redact(_explain(error, run.root, Path(log).absolute()))
             if not run.token:  # a module has no hook that could print it at the end
                 print(f"Error: {message}", file=sys.stderr)
             elif run.is_local or isinstance(error, PeoplegridError):
@@ -67,26 +69,35 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _work(run: Handoff, args: argparse.Namespace) -> None:
-    task, build = TASKS[args.task], Layout(run.root).build
-    wildcards = dict(pair.split("=", 1) for pair in args.wildcards)
-    meter = Meter(task.stage)
+def _work(run: Run, name: str, threads: int, job: Job) -> None:
+    task, paths, meter = TASKS[name], RulePaths(job.paths), records.Meter()
     threading.Thread(target=_watch, args=(run, meter), daemon=True).start()
-    _start_log(args.log)
-    if args.task == "fit_fold":  # many run at once, and their progress would be unreadable
+    if name == "fit_fold":  # many run at once, and their progress would be unreadable
         os.environ["TQDM_DISABLE"] = "1"
-    seen = [] if args.task in ("pull", "check") else read_json(build.warnings)
-    show_messages(logging.ERROR if args.task == "fit_fold" else logging.INFO, seen)
+    seen = [] if name in ("pull", "demo", "check") else read_json(paths.warnings)
+    show_messages(logging.ERROR if name == "fit_fold" else logging.INFO, seen)
     if task.title:
         minutes, seconds = divmod(round(time.time() - run.started), 60)
-        print(f"[{minutes:2}:{seconds:02}] {task.title.format(**wildcards)}", file=sys.stderr)
-    os.environ.setdefault("GDAL_NUM_THREADS", str(args.threads))
+        print(f"[{minutes:2}:{seconds:02}] {task.title.format(**job.arguments)}", file=sys.stderr)
+    os.environ.setdefault("GDAL_NUM_THREADS", str(threads))
 
-    inputs = _reading(run.config, args.reads, lambda: task.call(run.config, build, args.threads, **wildcards))
+    reads = [] if name in ("check", "report") else job.reads  # they follow every file, but no result is made of theirs
+    inputs = _reading(run.config, reads, lambda: task.call(run.config, paths, threads, **job.arguments))
     if task.stage:
-        records.save(build, args.log.stem, args.output, meter.read(), inputs)
-    if args.task == "report":
-        records.write_timings_csv(build)
+        records.save(paths.record, Path(job.made), meter.read(task.stage), inputs)
+    if name == "report":
+        records.write_timings(paths.records, paths.timings)
+
+
+def _explain(error: BaseException, root: Path, log: Path) -> str:
+    if isinstance(error, PeoplegridError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return STOPPED
+    if isinstance(error, MemoryError):
+        return f"The job '{log.stem}' ran out of memory. Run again with fewer cores, or with more memory."
+    unexpected = f"The job '{log.stem}' failed unexpectedly ({type(error).__name__}: {error}). Details are in {log}."
+    return str(full_disk(root, error) or unexpected)
 
 
 def _reading(config: Config, keys: list[str], call: Callable[[], None]) -> records.Inputs:
@@ -111,7 +122,7 @@ def _start_log(path: Path) -> None:
     logging.raiseExceptions = False
 
 
-def _watch(run: Handoff, meter: Meter) -> None:
+def _watch(run: Run, meter: records.Meter) -> None:
     """Measure memory, and stop as soon as the run is gone."""
     me = psutil.Process()
     is_child = run.is_local or run.parent in _ancestors(me)

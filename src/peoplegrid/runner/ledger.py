@@ -33,15 +33,13 @@ class Ledger:
 
     def __init__(self, root: Path) -> None:
         self.root, self.folder = root, Layout(root).state / "steps"
-        self.notes = list(self.folder.glob("[!.]*.json"))
+        self.notes = list(self.folder.glob("publish*.json"))
         self.parts: set[Path] = set()
         self.files: set[Path] = set()
         self.copies: dict[Path, list[Copy]] = defaultdict(list)
         for note in map(read_json, self.notes):
-            parts = {part for part in map(Path, note["owns"]) if part.parts[0] != "work"}
-            self.parts |= parts
-            # A part with no list of files is wholly ours.
-            self.files |= files_in(root, parts) if note["files"] is None else set(map(Path, note["files"]))
+            self.parts.update(map(Path, note["owns"]))
+            self.files.update(map(Path, note["files"]))
             for file, copy in note.get("copies", {}).items():
                 self.copies[Path(file)].append(Copy(*copy))
 

@@ -4,7 +4,6 @@ The run holds `run.lock`, and writes its token to `run.token`. Its jobs share `j
 changes. The token has a file of its own because on SMB a locked file cannot be read through another descriptor.
 """
 
-import fcntl
 import os
 import secrets
 import socket
@@ -12,8 +11,13 @@ import time
 from pathlib import Path
 from typing import IO
 
-from peoplegrid.core.errors import ResultsError
+from peoplegrid.core.errors import PeoplegridError, ResultsError
 from peoplegrid.core.layout import Layout
+
+try:
+    import fcntl
+except ImportError:
+    raise PeoplegridError("The workflow needs Linux or macOS: on Windows, use WSL. Results open here.") from None
 
 PATIENCE = 30  # seconds for the jobs of a killed run to stop
 

@@ -4,12 +4,12 @@ Options are named as Snakemake's parser names them, and count whether they are t
 """
 
 import contextlib
-import io
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from peoplegrid.core.errors import ConfigError
+from peoplegrid.runner.snakemake_internals import CommandLine
 
 LOOKING = {"dryrun", "lint", "list_rules", "dag", "rulegraph", "report"}  # these build nothing
 SUPPORTED = LOOKING | {
@@ -33,9 +33,9 @@ EXECUTORS = ("local", "slurm")
 TRIGGERS = ("mtime", "params", "code")
 
 
-def check(args: Namespace, defaults: Namespace, supported: set[str] = SUPPORTED) -> None:
-    """Refuse all that differs from the defaults, but for the supported options and those of the SLURM plugin."""
-    untested = {name for name in _given(args, defaults) - supported if not name.startswith("slurm_")}
+def check(args: Namespace, given: set[str]) -> None:
+    """Refuse the `given` options, but for the supported ones and those of the SLURM plugin."""
+    untested = {name for name in given - SUPPORTED if not name.startswith("slurm_")}
     if "configfile" in untested:
         raise ConfigError("--configfile does not apply: the config is the first argument.")
     if "targets" in untested:
@@ -53,26 +53,21 @@ def check_command_line(folder: Path, is_module: bool) -> None:
     """Check the options of a `snakemake` command that was started in `folder`, if that is what this process is."""
     if "snakemake" not in Path(sys.argv[0]).parts[-2:]:
         return
-    from snakemake.cli import get_argument_parser, parse_args
-
-    with contextlib.chdir(folder), contextlib.redirect_stderr(io.StringIO()):  # it would name the profiles again
-        args, defaults = parse_args(sys.argv[1:])[1], get_argument_parser().parse_args([])
+    with contextlib.chdir(folder):
+        command = CommandLine(sys.argv[1:])
+    args, given = command.args, command.changed([])
     if is_module:
-        if hiding := _given(args, defaults) & HIDING_CHANGES:
+        if hiding := given & HIDING_CHANGES:
             raise _refusal(hiding, "Old results of peoplegrid could pass for current with")
         _check_triggers(args)
     elif args.report and Path(args.report) == Path("report.html"):
         raise ConfigError("That would overwrite report.html in the results. Give --report another file's name.")
     else:
-        check(args, defaults, SUPPORTED | WITH_PLAIN_SNAKEMAKE)
+        check(args, given - WITH_PLAIN_SNAKEMAKE)
 
 
 def only_looks(args: Namespace) -> bool:
     return any(getattr(args, name) for name in LOOKING)
-
-
-def _given(args: Namespace, defaults: Namespace) -> set[str]:
-    return {name for name, value in vars(args).items() if value != getattr(defaults, name)}
 
 
 def _check_triggers(args: Namespace) -> None:

@@ -99,8 +99,7 @@ def publish(config: Config) -> None:
     for folder in (swap, work_swap):
         remove(folder)
     copies |= {file: _copy(build / file, swap / "new" / file) for file in files_in(build, arriving)}
-    exported = results.prepared, results.plan, results.record("prepare"), results.record("plan")
-    for file in files_in(results.work, [path.relative_to(results.work) for path in exported]):
+    for file in files_in(results.work, [Path(results.prepared.name), Path(results.plan.name)]):  # for `export`
         _link(results.work / file, work_swap / "new" / file)
 
     old = [path for path in _with_sidecars(leaving) if os.path.lexists(root / path)]

@@ -4,7 +4,7 @@ import sys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peoplegrid.runner.timings import Meter, Timing, add_up
+from peoplegrid.runner.records import Meter, Timing, add_up
 
 JOBS = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 20), st.integers(1, 9), st.integers(1, 99)), min_size=1)
 
@@ -23,7 +23,7 @@ def test_a_stage_matches_a_count_second_by_second(drawn):
 
 
 def test_memory_of_child_processes_counts():
-    before, after = Meter("predict"), Meter("predict")
+    before, after = Meter(), Meter()
     before.sample()
     hold = "held = b'x' * 200_000_000; print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
