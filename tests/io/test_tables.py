@@ -6,7 +6,7 @@ import pytest
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
-from peoplegrid.io.columns import counts, labels, numbers, text
+from peoplegrid.io.columns import counts, is_among, labels, numbers, text
 from peoplegrid.io.tables import read_table
 from tests.input_files import write_text
 
@@ -99,6 +99,15 @@ def test_files_are_stacked_and_filtered(tmp_path):
     assert list(text(read_table(Source(path=f"{tmp_path}/*.csv", where={"round": [1, 3]})), "id")) == ["a", "c", "d"]
     with pytest.raises(InputError, match=r"no row matches `where`.*1, 2, 3"):
         read_table(Source(path=f"{tmp_path}/*.csv", where={"round": 4}))
+
+
+def test_a_code_that_stacked_files_give_different_meanings_chooses_no_row(tmp_path):
+    for name, order in (("a", ["male", "female"]), ("b", ["female", "male"])):
+        rows = {"sex": pd.Categorical(["male", "female"], order), "type": pd.Categorical(["rural", "urban"])}
+        pd.DataFrame(rows).to_stata(tmp_path / f"{name}.dta", write_index=False)
+    table = read_table(f"{tmp_path}/*.dta")
+    assert not is_among(table, "sex", "0").any()
+    assert is_among(table, "sex", "male").tolist() == is_among(table, "type", "0").tolist() == [True, False] * 2
 
 
 @pytest.mark.parametrize(

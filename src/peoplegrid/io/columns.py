@@ -97,22 +97,26 @@ def text(frame: pd.DataFrame, name: str) -> np.ndarray:
     return np.array([*map(cell_text, np.asarray(values)), ""], dtype=object)[codes]
 
 
+def _codes(frame: pd.DataFrame, name: str) -> dict[str, str]:
+    """The code of each value label in a column. One that stacked files code differently stands only for itself."""
+    column = frame[find_column(frame, name)]
+    cells = column.to_numpy() if column.dtype == object else ()
+    codes: dict[str, str] = {}
+    for label, code in {(cell, cell.code) for cell in cells if isinstance(cell, ValueLabel)}:
+        codes[label] = label if label in codes else code
+    return codes
+
+
 def coded(frame: pd.DataFrame, name: str) -> np.ndarray:
     """As `text`, with the codes of a Stata or SPSS column in place of its value labels."""
-    if not _is_labelled(frame, name):
-        return text(frame, name)
-    return np.array([cell_text(getattr(cell, "code", cell)) for cell in frame[find_column(frame, name)]], object)
-
-
-def _is_labelled(frame: pd.DataFrame, name: str) -> bool:
-    column = frame[find_column(frame, name)]
-    return column.dtype == object and ValueLabel in set(map(type, column))
+    values, codes = text(frame, name), _codes(frame, name)
+    return np.array([codes.get(value, value) for value in values], object) if codes else values
 
 
 def spelled_as(frame: pd.DataFrame, name: str, other: pd.DataFrame, other_name: str) -> np.ndarray:
     """A column of ids as the text of another table's. Either may hold the codes or the value labels of the other."""
     ids, best = text(other, other_name), text(frame, name)
-    if not _is_labelled(frame, name) and not _is_labelled(other, other_name):
+    if not _codes(frame, name) and not _codes(other, other_name):
         return best
     most = 0
     for own in (coded(frame, name), best):
@@ -156,8 +160,10 @@ def natural(label: str) -> list:
 def is_among(frame: pd.DataFrame, name: str, wanted: str | Iterable[str]) -> np.ndarray:
     """Which rows have one of the wanted values in a column, as a label or as its code."""
     allowed = {label_key(value) for value in ([wanted] if isinstance(wanted, str) else wanted)}
-    found = pd.Index(label_keys(text(frame, name))).isin(allowed)
-    return found | pd.Index(label_keys(coded(frame, name))).isin(allowed) if _is_labelled(frame, name) else found
+    codes = _codes(frame, name)
+    positions, values = pd.factorize(text(frame, name))
+    found = [label_key(value) in allowed or label_key(codes.get(value, value)) in allowed for value in values]
+    return np.array(found, bool)[positions]
 
 
 def select(frame: pd.DataFrame, where: dict[str, Filter]) -> np.ndarray:
@@ -210,11 +216,9 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: 
     return "," if marks == {","} else "."
 
 
-def _amount(cell: object) -> object:
-    """The code of a value label that stands for its number, as 95 does for "95+", and 98 does not for "Don't know"."""
-    if isinstance(cell, ValueLabel) and (cell.startswith(cell.code) or not UNKNOWN_CODE.fullmatch(cell.code)):
-        return cell.code
-    return cell
+def _amounts(codes: dict[str, str]) -> dict[str, str]:
+    """The value labels that stand for their number, as 95 does for "95+", and 98 does not for "Don't know"."""
+    return {label: code for label, code in codes.items() if label.startswith(code) or not UNKNOWN_CODE.fullmatch(code)}
 
 
 def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: bool = False) -> np.ndarray:
@@ -224,9 +228,9 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: b
         found = column.to_numpy(float, na_value=np.nan, copy=True)
         bad = np.isinf(found)
     else:
-        is_labelled = _is_labelled(frame, name)
-        values = tidy(column.map(_amount) if is_labelled else column)
-        mark = "." if is_labelled else _decimal_mark(frame, name, values, of_people)
+        codes = _codes(frame, name)
+        values = tidy(column.map(_amounts(codes)).fillna(column) if codes else column)
+        mark = "." if codes else _decimal_mark(frame, name, values, of_people)
         readable = values.str.fullmatch(NUMBER[mark]).to_numpy(bool)
         plain = values[readable].str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(",", ".")
         found = np.full(len(values), np.nan)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from peoplegrid.io.columns import ValueLabel, cell_text, label_key
@@ -23,10 +24,11 @@ def read_labelled(file: File, encoding: str | None) -> pd.DataFrame:
         labels = {cell_text(code): cell_text(label) for code, label in given.items() if cell_text(label)}
         uses = Counter(map(label_key, labels.values()))
         shown = {code: label if uses[label_key(label)] == 1 else f"{label} ({code})" for code, label in labels.items()}
-        codes = {value: cell_text(value) for value in frame[name].dropna().unique()}
-        if not shown.keys().isdisjoint(codes.values()):
-            cells = {value: _label(shown.get(code, code), code) for value, code in codes.items()}
-            frame[name] = pd.Series([cells.get(value) for value in frame[name]], frame.index, object)
+        positions, values = pd.factorize(frame[name])
+        codes = [cell_text(value) for value in values.to_numpy()]
+        if not shown.keys().isdisjoint(codes):
+            cells = np.array([*(_label(shown.get(code, code), code) for code in codes), None], object)
+            frame[name] = pd.Series(cells[positions], frame.index, object)
     return frame
 
 

@@ -14,7 +14,7 @@ from peoplegrid.core.errors import InputError, PeoplegridError, ReadingError
 from peoplegrid.core.findings import some
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
-from peoplegrid.io.columns import labels, matching, select
+from peoplegrid.io.columns import MergedCell, labels, matching, select
 from peoplegrid.io.headers import HEAD, count_expected, find_header
 from peoplegrid.io.labelled import read_labelled
 from peoplegrid.io.locate import File, locate
@@ -207,6 +207,7 @@ def _frame(rows: list[list[str]], file: File, expect: Sequence[str]) -> pd.DataF
             raise InputError(too_long.format(name=file.name, row=number))
         if "".join(row).strip() and row not in header_rows:
             kept[number] = row if len(row) == len(names) else (row + [""] * len(names))[: len(names)]
-    dtype = object if file.suffix in formats.WORKBOOKS else str  # a column of `str` would forget its merged cells
+    has_merges = file.suffix in formats.WORKBOOKS and any(MergedCell in map(type, row) for row in rows)
+    dtype = object if has_merges else str  # a column of `str` would forget which cells are merged
     frame = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype=dtype)
     return frame.loc[:, [bool(name) for name in names]]
