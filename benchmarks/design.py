@@ -27,7 +27,7 @@ from peoplegrid.predict.predictor import Predictor
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.stage import prepare
 from peoplegrid.survey_design.allocation import allocate, size_from_exposure
-from peoplegrid.survey_design.known import Earlier
+from peoplegrid.survey_design.knowledge import Earlier
 from peoplegrid.survey_design.rounds import Rounds
 from peoplegrid.survey_design.targets import Targets, members_of, zone_noise
 from peoplegrid.survey_design.units import Land, Units

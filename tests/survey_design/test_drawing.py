@@ -14,7 +14,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.prepare.survey.response import as_drawn, response_by_stratum
 from peoplegrid.survey_design import widths
 from peoplegrid.survey_design.allocation import UNSETTLED, allocate, size_from_exposure
-from peoplegrid.survey_design.known import Earlier
+from peoplegrid.survey_design.knowledge import Earlier
 from peoplegrid.survey_design.pivotal import inclusion_probabilities, local_pivotal
 from peoplegrid.survey_design.rounds import Rounds, joined_weights
 from peoplegrid.survey_design.targets import Targets

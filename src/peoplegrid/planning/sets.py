@@ -57,7 +57,9 @@ def joined(sets: list[Zones]) -> Zones:
         np.concatenate([getattr(zones, name) for zones in sets])
         for name in ("ids", "areas", "notes", "is_rest", "is_shared", "is_subtotal")
     )
-    add_note(notes, np.flatnonzero(overlapping(np.where(is_subtotal, np.array(None), areas))), OVERLAPS)
+    # Neighbours overlap by slivers once their outlines have been projected.
+    overlaps = overlap_another(np.where(is_subtotal, np.array(None), areas), least=SLIVERS)
+    add_note(notes, np.flatnonzero(overlaps), OVERLAPS)
     starts = np.cumsum([0, *(len(zones.ids) for zones in sets[:-1])]).tolist()
     parents = [np.where(zones.parent < 0, -1, start + zones.parent) for start, zones in zip(starts, sets, strict=True)]
     return Zones(
@@ -72,11 +74,6 @@ def joined(sets: list[Zones]) -> Zones:
         parent=np.concatenate(parents),
         starts=tuple(starts),
     )
-
-
-def overlapping(areas: np.ndarray) -> np.ndarray:
-    """Which areas overlap another, by more than neighbours do once their outlines have been projected."""
-    return overlap_another(areas, least=SLIVERS)
 
 
 def _aligned_keys(sets: list[Zones]) -> pd.DataFrame:

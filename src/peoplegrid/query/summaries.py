@@ -53,7 +53,8 @@ def zone_notes(zones: Zones, mapped: np.ndarray, remarks: np.ndarray, verdict: V
         said = PARTLY_MAPPED.format(share=mapped[zone]) if mapped[zone] >= 0.001 else HARDLY_MAPPED
         add_note(notes, [zone], said if mapped[zone] else OUTSIDE)
     if (mapped == 0).any():
-        hint = "" if mapped[~zones.is_rest].any() else ". Check the CRS, and that longitude comes before latitude"
+        has_any = (mapped[~zones.is_rest] > 0).any()
+        hint = "" if has_any else ". Check the CRS, and that longitude comes before latitude"
         log.warning("Zones %s have no estimate: %s%s.", OUTSIDE, some(zones.ids[mapped == 0]), hint)
     return notes
 
@@ -61,14 +62,15 @@ def zone_notes(zones: Zones, mapped: np.ndarray, remarks: np.ndarray, verdict: V
 def as_table(zones: Zones, columns: dict[str, np.ndarray]) -> gpd.GeoDataFrame:
     """From `Results.columns`, with the zones' ids, attributes and shapes. Notes are told in the current language."""
     zone = np.arange(len(zones.ids)).repeat(len(columns["note"]) // max(1, len(zones.ids)))
-    ours = pd.DataFrame(columns | {"note": told(columns["note"])})
-    ours = ours[sorted(ours, key=lambda name: (name == "note", name == "counted"))]  # long words follow the figures
+    columns = columns | {"note": told(columns["note"])}
+    names = sorted(columns, key=lambda name: (name == "note", name == "counted"))  # long words follow the figures
     theirs, n_keys = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone], zones.keys.shape[1]
-    theirs = theirs.set_axis(ours.index).set_axis(free_names(theirs.columns, ["id", *ours, "geometry"]), axis=1)
-    parts = [pd.DataFrame({"id": zones.ids[zone]}), theirs.iloc[:, :n_keys], ours, theirs.iloc[:, n_keys:]]
-    table = pd.concat(parts, axis=1)
+    theirs.index, theirs.columns = range(len(zone)), free_names(theirs.columns, ["id", *names, "geometry"])
     # Text stays in plain columns, as in pandas 2. R's reticulate cannot convert the string type of pandas 3.
-    table = table.astype({name: object for name, kind in table.dtypes.items() if isinstance(kind, pd.StringDtype)})
+    theirs = theirs.astype({name: object for name, kind in theirs.dtypes.items() if isinstance(kind, pd.StringDtype)})
+    ours = pd.DataFrame({name: pd.Series(columns[name], dtype=columns[name].dtype) for name in names})
+    ids = pd.Series(zones.ids[zone], dtype=object, name="id")
+    table = pd.concat([ids, theirs.iloc[:, :n_keys], ours, theirs.iloc[:, n_keys:]], axis=1)
     table.attrs = {}
     return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
 

@@ -21,7 +21,6 @@ from peoplegrid.io.origins import REPAIRED, attributes, origin, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, on_grid, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import retell, stored, tr
-from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.options import MAX_METRES, Zoning
 
@@ -84,12 +83,13 @@ class Zones:
 
 def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
     """The zones of the features themselves, or of their buffers."""
-    outlines, faults = features.geometry, shape_faults(features)
+    outlines, faults = features, shape_faults(features)
     if zoning.buffer:
         metres = _metres(features, zoning.buffer)
-        faults[tangled(outlines.to_numpy(), lines=True)] = TANGLED
+        faults[tangled(features.geometry.to_numpy(), lines=True)] = TANGLED
         faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
-        outlines = buffer_metres(features.set_geometry(outlines.where(faults == "")), metres).geometry
+        outlines = features.set_geometry(features.geometry.where(faults == "")) if faults.any() else features
+        outlines = buffer_metres(outlines, metres)
     zones = dissolve(features, outlines, faults, grid, zoning.id, has_distance=bool(zoning.buffer))
     if are_swapped(features, grid):
         add_note(zones.notes, np.flatnonzero(~shapely.is_missing(zones.areas)), FAR_OUTSIDE.format(remedy=SWAPPED))
@@ -100,7 +100,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
 
 def dissolve(
     features: gpd.GeoDataFrame,
-    outlines: gpd.GeoSeries,
+    outlines: gpd.GeoDataFrame,
     faults: np.ndarray,
     grid: Grid,
     id: str | list[str] | None,
@@ -112,8 +112,8 @@ def dissolve(
     `outlines` is the land that each feature stands for, and `faults` says why one has none.
     """
     about, (ids, keys) = origin(features), zone_ids(features, id)
-    placed = to_grid(gpd.GeoDataFrame(geometry=outlines), grid).geometry.to_numpy()
-    faults[shapely.is_missing(placed) & ~outlines.isna()] = stored("it lies far outside the mapped area")
+    shapes, placed = outlines.geometry.array, to_grid(outlines, grid).geometry.to_numpy()
+    faults[shapely.is_missing(placed) & ~shapes.isna()] = stored("it lies far outside the mapped area")
     faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
     areas = _areas(placed, grid)
 
@@ -128,8 +128,8 @@ def dissolve(
             add_note(notes, [z], said.format(unit=about.unit, label=label, problem=problem))
     if missing.any():
         log.warning("%s: %s", about.name, some("; ".join(own) for own in notes if own))
-    add_note(notes, zone[features[REPAIRED] & ~missing], stored("its outline was invalid and was repaired"))
-    add_note(notes, zone[(shapely.get_dimensions(outlines.to_numpy()) == POINT) & ~missing], ONE_CELL)
+    add_note(notes, zone[features[REPAIRED].to_numpy() & ~missing], stored("its outline was invalid and was repaired"))
+    add_note(notes, zone[(shapely.get_dimensions(shapes) == POINT) & ~missing], ONE_CELL)
     points = np.bincount(zone[shapely.get_dimensions(features.geometry.to_numpy()) == POINT], minlength=len(names))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
@@ -147,7 +147,7 @@ def dissolve(
         areas=merge(areas, zone, len(names)),
         notes=notes,
         attributes=_shared(own, zone),
-        geometry=gpd.GeoSeries(merge(outlines.to_crs(features.crs).to_numpy(), zone, len(names)), crs=features.crs),
+        geometry=gpd.GeoSeries(merge(shapes.to_crs(features.crs).to_numpy(), zone, len(names)), crs=features.crs),
         is_rest=np.zeros(len(names), bool),
         is_shared=np.zeros(len(names), bool),
         parent=np.full(len(names), -1),
@@ -155,7 +155,7 @@ def dissolve(
 
 
 def whole_grid(grid: Grid) -> gpd.GeoDataFrame:
-    return as_features(gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs))
+    return gpd.GeoDataFrame({"id": ["total"]}, geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
 
 
 def are_swapped(features: gpd.GeoDataFrame, grid: Grid) -> bool:

@@ -16,12 +16,12 @@ from peoplegrid.query.options import parse_options
 from peoplegrid.query.results import Place
 from peoplegrid.survey_design.allocation import OTHER_STRATA, Allocation, allocate, size_from_exposure
 from peoplegrid.survey_design.frame import read_frame
-from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.knowledge import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
-from peoplegrid.survey_design.precision import forecast_table
 from peoplegrid.survey_design.rounds import Rounds
 from peoplegrid.survey_design.sample import Sample, all_files, refuse_to_lose_counts
 from peoplegrid.survey_design.targets import Targets
+from peoplegrid.survey_design.widths import expected_widths
 
 
 def design(config_file: Place, output: Place | None = None, **options: Any) -> Sample:
@@ -61,7 +61,7 @@ def _draw(config: Config, asked: DesignOptions) -> Sample:
     rng = np.random.default_rng([config.seed if asked.seed is None else asked.seed, n_earlier])
     drawn, probability = allocation.draw(n, rng), allocation.probabilities(n)
     is_free = ~np.isin(np.arange(len(units)), drawn)
-    # The forecast takes smaller and larger samples from the start of this order.
+    # Expected widths take smaller and larger samples from the start of this order.
     order = np.append(rng.permutation(drawn), allocation.reserves(n, is_free, allocation.sizes(n), rng))
     is_free &= ~was_counted
     reserves = allocation.reserves(n, is_free, allocation.reserve_sizes(n, is_free, asked.reserves), rng)
@@ -77,14 +77,14 @@ def _draw(config: Config, asked: DesignOptions) -> Sample:
         table["counted_before"] = was_counted
         joined, added = rounds.joined(table, drawn, units, known.land, config.survey)
         joined_reserves = added.iloc[reserves].reset_index(drop=True)
-    forecast = forecast_table(known, units, targets, order, ~was_counted, n)
-    costs = {size: allocation.probabilities(size) @ cost for size in forecast["clusters"].unique()}
+    widths = expected_widths(known, units, targets, order, ~was_counted, n)
+    costs = {size: allocation.probabilities(size) @ cost for size in widths["clusters"].unique()}
     return Sample(
         clusters=table.iloc[drawn].reset_index(drop=True),
         reserves=table.iloc[reserves].reset_index(drop=True),
         joined=joined,
         joined_reserves=joined_reserves,
-        forecast=forecast.assign(cost=forecast["clusters"].map(costs)),
+        forecast=widths.assign(cost=widths["clusters"].map(costs)),
         probabilities=pd.Series(probability, frame["id"], name="probability"),
         cost=float(probability @ cost),
         basis="the fitted map" if known.results else "the exposure and covariates",

@@ -20,7 +20,7 @@ from peoplegrid.partition.cutting import Cutter
 from peoplegrid.query.features import as_features
 from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.inputs import open_features
-from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.knowledge import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
 from peoplegrid.survey_design.units import Land
 

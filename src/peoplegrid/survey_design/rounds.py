@@ -23,7 +23,7 @@ from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.io.columns import find_column, has_column, matching
 from peoplegrid.io.origins import FAULT, REPAIRED
 from peoplegrid.prepare.survey.response import RESERVE
-from peoplegrid.survey_design.known import Earlier
+from peoplegrid.survey_design.knowledge import Earlier
 from peoplegrid.survey_design.reach import EarlierReach
 from peoplegrid.survey_design.units import Land, Units
 

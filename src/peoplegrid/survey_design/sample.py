@@ -35,7 +35,7 @@ class Sample:
     reserves: gpd.GeoDataFrame  # in the order in which to use them
     joined: gpd.GeoDataFrame | None  # the earlier rounds' rows and the new ones, with the weights of the combination
     joined_reserves: gpd.GeoDataFrame | None  # the reserves as rows to add to `joined`
-    forecast: pd.DataFrame  # a row for each zone and number of new clusters
+    forecast: pd.DataFrame  # the widths of intervals to expect, for each zone and number of new clusters
     probabilities: pd.Series  # of every unit of the frame, by id
     cost: float  # expected, of the clusters without the reserves
     basis: str  # what the chances were worked out from

@@ -19,7 +19,7 @@ from peoplegrid.query.ids import id_columns
 from peoplegrid.query.inputs import open_features
 from peoplegrid.query.options import Zoning
 from peoplegrid.query.zones import make_zones, whole_grid
-from peoplegrid.survey_design.known import Knowledge
+from peoplegrid.survey_design.knowledge import Knowledge
 from peoplegrid.survey_design.options import DesignOptions
 from peoplegrid.survey_design.units import Units
 
@@ -42,7 +42,7 @@ class Targets:
         elif source := next(iter(config.zones.values()), None):
             features, id = as_features(source, source.id), source.id
         else:
-            features, id = whole_grid(grid), None
+            features, id = as_features(whole_grid(grid)), None
         zones = make_zones(features, grid, Zoning(id=id))
         keys, aim = [label_key(name) for name in zones.ids], id_columns(asked.aim)
         if unknown := [name for name in aim if label_key(name) not in keys]:

@@ -21,6 +21,7 @@ from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
 from peoplegrid.core.errors import InputError
 from peoplegrid.geo.crs import LONLAT, bounds_in
+from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.io.columns import free_names, numbers
 from peoplegrid.io.rasters import Raster
 from peoplegrid.io.tables import combine
@@ -28,8 +29,9 @@ from peoplegrid.io.vectors import repair
 from peoplegrid.language import speaking, tr
 from peoplegrid.language.message import says
 from peoplegrid.planning.answer import Answer, answer
+from peoplegrid.planning.campaign import SLIVERS
 from peoplegrid.planning.options import FILES, CampaignQuestion, CatchmentZoning
-from peoplegrid.planning.sets import ZoneSet, overlapping
+from peoplegrid.planning.sets import ZoneSet
 from peoplegrid.planning.subtotals import with_subtotals
 from peoplegrid.planning.workbook import notes_to_read, write_answer
 from peoplegrid.population.classes import Crossing
@@ -256,7 +258,7 @@ def questions(results: Results) -> APIRouter:
         """For each feature of a FeatureCollection of earlier answers, a note if it overlaps another, or no text."""
         with turn, speaking(language):
             areas = _zone_set(results, _sent(rows)[["geometry"]], CatchmentZoning()).zones.areas
-            return [tr(OVERLAPS) if found else "" for found in overlapping(areas)]
+            return [tr(OVERLAPS) if found else "" for found in overlap_another(areas, least=SLIVERS)]
 
     @router.post("/table", response_class=Response, responses={200: {"content": FILE}})
     def table(
