@@ -39,16 +39,16 @@ THREADS = 2
 
 def export(results: Path, copy: Path) -> None:
     source, copy = Layout(results.expanduser().resolve()).published, copy.expanduser().resolve()
+    # Only fits that round the survey's statistics, and keep the seed of their draws secret, have this key.
+    if (survey := source.model / "survey.json").exists() and "date" not in read_json(survey):
+        raise ResultsError(
+            f"{results} was fitted by an earlier peoplegrid, whose maps can be traced back to surveyed clusters. "
+            "Fit it again with `peoplegrid run CONFIG --forceall`, where CONFIG is its config file, and then export."
+        )
     if not all(path.exists() for path in (source.root / "report.html", source.root / "manifest.json", source.prepared)):
         raise ResultsError(
             f"{results} is not the results folder of a finished run, with its folder `work`. "
             "`peoplegrid run` makes what is missing."
-        )
-    # Only fits that round the survey's statistics, and keep the seed of their draws secret, have this key.
-    if "date" not in read_json(source.model / "survey.json"):
-        raise ResultsError(
-            f"{results} was fitted by an earlier peoplegrid, whose maps can be traced back to surveyed clusters. "
-            "Fit it again with `peoplegrid run CONFIG --forceall`, where CONFIG is its config file, and then export."
         )
     if copy.is_relative_to(source.root):
         raise ResultsError(f"{copy} lies inside the results, which hold the survey. Put the copy somewhere else.")

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from peoplegrid.core.layout import Layout
 from peoplegrid.geo.crs import parse_crs
 from peoplegrid.language import current, retell, speaking, tr
 from peoplegrid.prepare.overview import grid_size
-from peoplegrid.query.options import Counting, Zoning
+from peoplegrid.query.options import Counting
 from peoplegrid.query.verdict import Verdict, keep_with_store
 from peoplegrid.query.zones import whole_grid
 from peoplegrid.report import figures
@@ -87,8 +88,7 @@ def _forecast(facts: Facts) -> dict[str, Any]:
     surveyed, target = float(forecast.surveyed), float(forecast.target)
     end = min(max(target, surveyed + FAN_YEARS), float(forecast.span[1]))
     years = np.unique([*np.linspace(min(surveyed, target), end, FAN_DATES), surveyed, target])
-    years = np.array(Zoning(year=years.tolist()).years)
-    draws = results.draw(results.zones(whole_grid(results.store.grid)), Counting(year=years.tolist())).to_numpy()[0]
+    draws = results.draw(results.zones(whole_grid(results.store.grid)), Counting(year=years.tolist()))[0]
     later, pyramids = target if target > surveyed + 1 else end, None
     if results.store.shares:
         bands = pd.DataFrame(results.store.shares.bands).replace({"end": {OPEN: np.nan}})
@@ -99,8 +99,8 @@ def _forecast(facts: Facts) -> dict[str, Any]:
     totals = results.total(year=listed)
     return {
         "forecast": {
-            "totals": totals.assign(date=[current().date(as_date(year)) for year in Zoning(year=listed).years]),
-            "fan": figures.fan(years, draws, target, tr("People")),
+            "totals": totals.assign(date=[current().date(date.fromisoformat(day)) for day in totals["date"]]),
+            "fan": figures.fan(draws["year"].to_numpy(), draws.to_numpy(), target, tr("People")),
             "pyramids": pyramids,
             "surveyed": as_date(surveyed),
             "later": as_date(later),

@@ -51,7 +51,7 @@ class CommandLine:
         except SystemExit as stop:
             if not stop.code:
                 raise
-            raise ValueError(said.getvalue().splitlines()[-1]) from None
+            raise ValueError(said.getvalue().strip().split("\n")[-1]) from None
         self.overrides: dict[str, Any] = parse_config(self.args.config)
 
     def changed(self, from_words: list[str]) -> set[str]:
@@ -76,7 +76,7 @@ def has_profile(name: str) -> bool:
 
 @contextlib.contextmanager
 def errors_kept(*, is_quiet: bool) -> Iterator[list[logging.LogRecord]]:
-    """Collect the errors that Snakemake logs. If `is_quiet`, only what SLURM's plugin says reaches the terminal.
+    """Collect the errors that Snakemake logs. If `is_quiet`, only the progress of SLURM's plugin reaches the terminal.
 
     A logger plugin would have to be a package of its own, and --quiet would also empty Snakemake's log file.
     """
@@ -85,8 +85,8 @@ def errors_kept(*, is_quiet: bool) -> Iterator[list[logging.LogRecord]]:
     def note(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR:
             errors.append(record)
-        elif is_quiet and "snakemake_executor_plugin_slurm" in record.pathname:  # such as the ids of submitted jobs
-            logging.getLogger(__name__).log(record.levelno, "%s", record.getMessage())
+        elif is_quiet and record.levelno == logging.INFO and "snakemake_executor_plugin_slurm" in record.pathname:
+            logging.getLogger(__name__).info("%s", record.getMessage())  # such as the ids of submitted jobs
         return True
 
     logger.addFilter(note)
