@@ -69,7 +69,7 @@ def compare(
     if isinstance(other, Results) or (Path(other).expanduser().is_dir() and Path(other).suffix.lower() != ".gdb"):
         return _beside_run(ours, Results.open(other), made, areas, zoning)
 
-    where = parse_where(reading.get("where", {}))
+    where = parse_where(reading.get("where") or {})
     layer = parse_options(Layer, reading | {"path": os.path.expanduser(other), "where": where})
     try:
         if locate(layer)[0].is_raster:
