@@ -1,7 +1,7 @@
 """One zone's draws, as dates, ages, derived quantities and classes take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,12 +30,12 @@ class DrawnZone:
     pinned: float  # this and the next are as in `Headcount`
     counted_after: float
 
-    def only(self, parts: np.ndarray) -> Self:
-        """The parts that a mask selects. They have expected people, but no count of their own."""
+    def only(self, parts: np.ndarray, expected: np.ndarray) -> Self:
+        """The parts that a mask selects, with their rows of `expected`. They have no count of their own."""
         sizes = np.diff(self.first, append=len(self.cell))
         cells, first = np.repeat(parts, sizes), np.cumsum(sizes[parts]) - sizes[parts]
-        kept = replace(self, group=self.group[parts], expected=self.expected[parts], people=0 * self.people)
-        return replace(kept, cell=self.cell[cells], weight=self.weight[cells], first=first)
+        own = self.group[parts], expected[parts], 0 * self.people, self.cell[cells], self.weight[cells], first
+        return type(self)(*own, self.seed, self.pinned, self.counted_after)
 
     def rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, stream, STREAM])

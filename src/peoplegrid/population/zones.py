@@ -187,8 +187,7 @@ class Population:
                 _put(per_person, number, found)
             _put(divided, number, rows)
             if (is_square := zone.cell[zone.first] >= store.n_settled).any():
-                squares = zone.only(is_square)
-                each = [divide(store, None, asked, replace(squares, expected=one[own][is_square])) for one in by_class]
+                each = [divide(store, None, asked, zone.only(is_square, one[own])) for one in by_class]
                 off_map[number] = np.concatenate([rows.expected.mean(axis=1) for rows in each])
         return divided, off_map, per_person
 
