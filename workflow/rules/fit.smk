@@ -2,6 +2,7 @@ EVERY_FIT = dict(
     seed=cfg.seed,
     draws=cfg.predict.draws,
     by_settlement=[name for name, layer in cfg.covariates.items() if layer.by_settlement],
+    slope_priors={name: layer.prior for name, layer in cfg.covariates.items() if layer.prior},
     sources=cfg.sources,
     projection=cfg.projection and cfg.projection.for_fit,
 )

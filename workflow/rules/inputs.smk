@@ -1,8 +1,10 @@
+FOR_FIT = dict(by_settlement=False, prior=None)  # the keys of a covariate that only the fit reads
 LAYERS = dict(
     survey=cfg.survey,
     grid=cfg.grid,
     exposure=cfg.exposure,
-    covariates={name: layer.model_copy(update={"by_settlement": False}) for name, layer in cfg.covariates.items()},
+    covariates={name: layer.model_copy(update=FOR_FIT) for name, layer in cfg.covariates.items()},
+    effects=cfg.effects,
     settlement=cfg.settlement,
     regions=cfg.regions,
     known_totals=None if cfg.survey else cfg.known_totals,

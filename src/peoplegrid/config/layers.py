@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from peoplegrid.config.base import Section
+from peoplegrid.config.model import Normal
 from peoplegrid.config.sources import FileSource, Source
 
 
@@ -90,6 +91,22 @@ class Exposure(ExposureMap):
 class Covariate(Quantity):
     by_settlement: bool = False
     """Give the covariate one slope for each settlement type."""
+    prior: Normal | None = None
+    """A normal prior of its slope, as `model/summary.csv` gives that. Other slopes share a learned scale."""
+    components: int | None = Field(None, ge=1, le=32)
+    """For a raster of many bands, such as embeddings: use this many of their leading principal components."""
+
+    @model_validator(mode="after")
+    def _components_take_the_bands_as_they_are(self) -> Self:
+        steps = ("column", "band", "attribute", "measure", "classes", "focal", "divide_by", "log", "prior")
+        if self.components and (given := [name for name in steps if getattr(self, name)]):
+            raise ValueError(f"`components` takes all the bands of `path` as they are: remove `{given[0]}`")
+        return self
+
+
+class Effect(Layer):
+    """Varying intercepts for classes. Those of a `path`, which is a raster of classes or polygons with an `attribute`,
+    are mapped. Those of a survey `column` alone, such as the team, are fitted and then averaged out of the map."""
 
 
 class Settlement(Layer):

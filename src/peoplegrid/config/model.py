@@ -50,6 +50,8 @@ class Model(Section):
     validation folds and surveys of 1,000 clusters or more, and samples the rest and any fit whose checks fail."""
     covariates: list[str] | None = None
     """The covariates to use. By default, all."""
+    effects: list[str] | None = None
+    """The effects to use. By default, all."""
     spatial: bool = True
     """Use the spatial field where clusters have coordinates (default preset)."""
     calibrate: bool = True

@@ -6,7 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.base import LanguageCode, Section, otherwise
-from peoplegrid.config.layers import Covariate, Exposure, GridConfig, Regions, Settlement
+from peoplegrid.config.layers import Covariate, Effect, Exposure, GridConfig, Regions, Settlement
 from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.nested import merged
 from peoplegrid.config.predict import Predict
@@ -43,6 +43,8 @@ class Config(Section):
     """Settlement types."""
     regions: Regions | None = None
     """Nested regions."""
+    effects: dict[str, Effect] = {}
+    """Further varying intercepts, by name. They are crossed with settlement types and regions."""
     model: Model = Model()
     """The model that is mapped."""
     predict: Predict = Predict()
@@ -112,6 +114,8 @@ class Config(Section):
         for model in self.variants.values():
             if unknown := [name for name in model.covariates or [] if name not in self.covariates]:
                 raise ValueError(f"a model lists {', '.join(unknown)}, which `covariates` does not define")
+            if unknown := [name for name in model.effects or [] if name not in self.effects]:
+                raise ValueError(f"a model lists {', '.join(unknown)}, which `effects` does not define")
         return self
 
     @model_validator(mode="after")

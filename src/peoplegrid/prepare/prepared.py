@@ -22,6 +22,7 @@ FEWEST_CLUSTERS = 5  # with people and exposure, behind a map
 FEWEST_AREAS = 3  # the same without a survey; a small country may publish the totals of only a few provinces
 EMPTY_SHARE = 0.01  # of clusters with exposure but no people, from which empty land is modelled
 FRAME_LAYER = "log_exposure_of_frame_area"
+EFFECT_COLUMN = "effect:{name}"  # of `Survey.clusters`: as text, the class of an effect that is not mapped
 PLACES = 50  # cells that stand for all those where a displaced cluster may lie
 
 
@@ -37,6 +38,14 @@ class Labels:
     context: list[str] = field(default_factory=list)
     vacancy_context: list[str] = field(default_factory=list)  # these explain empty land, and not density
     counted: str = PEOPLE  # what the counts, and so all estimates, are numbers of
+    effects: dict[str, list[str]] = field(default_factory=dict)  # the classes of each mapped effect, at most 256
+    # For each entry of the config with `components`: the sd of each, as a share of the first's. They are among the
+    # covariates, under the names that `component_names` gives.
+    components: dict[str, list[float]] = field(default_factory=dict)
+
+    def component_names(self, entry: str) -> list[str]:
+        """The covariates that an entry of the config became: its components, or itself."""
+        return [f"{entry}:{n + 1}" for n in range(len(self.components.get(entry, [])))] or [entry]
 
     @property
     def columns(self) -> list[str]:
@@ -70,6 +79,7 @@ class Cells(Arrays):
     type: np.ndarray  # int32 into Labels.types
     region: np.ndarray  # int32 into Labels.regions
     covariates: np.ndarray  # float32 (cells, Labels.columns), in the user's units
+    classes: np.ndarray | None = field(default=None, kw_only=True)  # uint8 (cells, Labels.effects), if there are any
 
     def keys(self, width: int) -> np.ndarray:
         return self.row.astype(np.int64) * width + self.col
