@@ -6,7 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.base import LanguageCode, Section, otherwise
-from peoplegrid.config.layers import Covariate, Effect, Exposure, GridConfig, Regions, Settlement
+from peoplegrid.config.layers import Covariate, Effect, Exposure, GridConfig, Layer, Regions, Settlement
 from peoplegrid.config.model import Coverage, Model, Projection, Validation
 from peoplegrid.config.nested import merged
 from peoplegrid.config.predict import Predict
@@ -137,6 +137,12 @@ class Config(Section):
         if projection and date and not self.survey and projection.surveyed not in (None, date):
             raise ValueError("without a `survey`, `projection.surveyed` is the date of the `known_totals`: remove it")
         return self
+
+
+def class_layers(config: Config) -> dict[str, Layer]:
+    """By their keys: the settlement types, and the effects that are mapped."""
+    effects: dict[str, Layer] = {f"effects.{name}": effect for name, effect in config.effects.items() if effect.path}
+    return {"settlement": config.settlement, **effects} if config.settlement else effects
 
 
 def unmapped_layers(config: Config) -> list[str]:

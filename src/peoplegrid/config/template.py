@@ -45,6 +45,11 @@ exposure:
 ## Nested regions, largest first.
 # regions: {path: admin.gpkg, levels: [state, district]}
 
+## Further varying intercepts: mapped classes, or a survey column whose effect is averaged out of the map.
+# effects:
+#   ecozone: {path: ecozones.gpkg, attribute: name}
+#   team: {column: team}
+
 ## Areas to total, with intervals. Features that share an id form one zone.
 # zones:
 #   district: {path: admin.gpkg, id: district}

@@ -10,7 +10,7 @@ from peoplegrid.core.findings import Findings
 from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.windows import ALL, Field, Window, runs_of, sample
-from peoplegrid.prepare.layers.categories import MAX_TYPES, Categories, Coded
+from peoplegrid.prepare.layers.categories import Categories, Coded, refuse_too_many
 from peoplegrid.prepare.layers.gaps import NEAR, fill_codes, fill_numbers
 from peoplegrid.prepare.study_area import StudyArea
 
@@ -94,10 +94,9 @@ class LayerSampler:
 
     def categories(self, name: str, categories: Categories) -> Coded:
         coded = categories(self.keys, self.threads)
-        if name == "settlement" and self.has_exposure:
+        if name != "regions" and self.has_exposure:
             coded.codes[self.exposure == 0] = -1  # such a cell's class is often "not settled", which is no type
-        if name == "settlement" and (n := np.count_nonzero(np.bincount(coded.codes + 1)[1:])) > MAX_TYPES:
-            raise InputError(f"`settlement` has {n:,} types; the limit is {MAX_TYPES}. Group them, or use `regions`.")
+        refuse_too_many(name, int(np.count_nonzero(np.bincount(coded.codes + 1)[1:])))
         if (gaps := coded.codes < 0).any():
             self._report(name, gaps, "each takes that of the nearest settled cell that has one")
             fill_codes(coded.codes, self.keys, self.study.grid.width)

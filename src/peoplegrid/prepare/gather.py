@@ -7,7 +7,7 @@ import pandas as pd
 
 from peoplegrid.config import Config
 from peoplegrid.config.layers import Exposure, ExposureMap, Layer, Quantity, Regions
-from peoplegrid.config.root import unmapped_layers
+from peoplegrid.config.root import class_layers, unmapped_layers
 from peoplegrid.config.sources import is_url, sources
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.core.findings import Findings, some
@@ -42,7 +42,7 @@ class Inputs:
     inside: list[Inside] = field(default_factory=list)  # of those maps that know the inside of cells
     extent: Field | None = None  # NaN where no file of the exposure reaches
     covariates: dict[str, Field] = field(default_factory=dict)
-    categories: dict[str, Categories] = field(default_factory=dict)  # settlement and regions
+    categories: dict[str, Categories] = field(default_factory=dict)  # `regions` and the keys of `class_layers`
     is_partial: bool = False  # whether features were left unread, to be quick
 
     @property
@@ -125,10 +125,10 @@ def _open_layers(config: Config, inputs: Inputs, deriver: Deriver) -> None:
         if covariate.path:
             with findings.collect():
                 inputs.covariates[name] = deriver.derive(covariate)
-    for name, source in (("settlement", config.settlement), ("regions", config.regions)):
+    for name, source in (class_layers(config) | {"regions": config.regions}).items():
         if source and source.path:
             with findings.collect():
-                inputs.categories[name] = open_categories(source, deriver.grid, deriver.area, findings)
+                inputs.categories[name] = open_categories(name, source, deriver.grid, deriver.area, findings)
     inputs.is_partial = deriver.is_partial
 
 
@@ -164,7 +164,7 @@ def _open_without_grid(config: Config, findings: Findings) -> None:
 def _known_areas(config: Config, study: StudyArea | None) -> Clusters:
     """Counted areas as clusters, for a run without a survey."""
     assert config.known_totals
-    if unmapped := unmapped_layers(config):
+    if unmapped := [*unmapped_layers(config), *(name for name, effect in config.effects.items() if not effect.path)]:
         raise ConfigError(f"Without a `survey`, every layer needs a `path`. Give one for {some(unmapped)}.")
     if study is None:
         rows = counted_features(config.known_totals, config.regions, Findings())

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from peoplegrid.core.findings import some
 from peoplegrid.geo.crs import cell_metres
 from peoplegrid.geo.grid import Grid
+from peoplegrid.io.columns import natural
 from peoplegrid.language import stored
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.prepared import Prepared
@@ -22,6 +24,8 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     said = describe_counts(inputs.clusters.table, inputs.clusters.counted)
     if inputs.study and inputs.exposure:
         said["Grid"] = grid_size(inputs.study.grid)
+    if effects := _effects(inputs, prepared):
+        said["Effects"] = "; ".join(effects)
     if prepared is None:
         return said
     if prepared.cells is not None:
@@ -35,3 +39,13 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     if labels.levels:
         said["Regions"] = ", ".join(f"{name} ({len(labels.paths(n)):,})" for n, name in enumerate(labels.levels, 1))
     return said
+
+
+def _effects(inputs: Inputs, prepared: Prepared | None) -> list[str]:
+    mapped = prepared.labels.effects if prepared else {}
+    surveyed = {name: sorted(set(classes), key=natural) for name, classes in inputs.columns.effects.items()}
+    return [
+        f"{name}, {use}: {len(classes):,} classes ({some(classes)})"
+        for use, effects in (("mapped", mapped), ("averaged out of the map", surveyed))
+        for name, classes in effects.items()
+    ]

@@ -20,9 +20,11 @@ from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs, under
 from peoplegrid.prepare.cells import LayerSampler, Settled, scan
 from peoplegrid.prepare.context import with_context, with_layers
 from peoplegrid.prepare.gather import Inputs, gather
-from peoplegrid.prepare.prepared import FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.prepare.layers.categories import refuse_too_many
+from peoplegrid.prepare.prepared import EFFECT_COLUMN, FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
 from peoplegrid.prepare.survey import displacement, pieces
 from peoplegrid.prepare.survey.edges import note_missed_buildings, note_poor_outlines, share_edges
+from peoplegrid.prepare.survey.effects import note_confounded
 from peoplegrid.prepare.survey.frame import with_frame
 from peoplegrid.prepare.survey.representation import note_unrepresentative, unvisited_regions
 from peoplegrid.prepare.unsettled import unsettled_land, with_unsettled_land
@@ -84,6 +86,8 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
         survey = displacement.as_displaced(survey, is_displaced)
     _note_survey(survey, labels, findings)
     _note_level_order(labels, findings)
+    for name in inputs.columns.effects:
+        note_confounded(name, survey, labels, findings)
     if settled and inputs.columns.exposure is None and settled.n_mapped > len(settled.keys):
         _note_unmapped(survey, links, settled, width, findings)
     findings.raise_errors()
@@ -130,7 +134,7 @@ def _with_exposure_column(
     keys, cell = np.unique(within_reach.key, return_inverse=True)
     for name, categories in inputs.categories.items():
         coded = categories(keys, threads)
-        labels[name] = replace(coded, codes=coded.codes[cell]), getattr(inputs.columns, name)
+        labels[name] = replace(coded, codes=coded.codes[cell]), inputs.columns.categories.get(name)
     x, y = shapely.bounds(shapely.centroid(inputs.shapes))[:, :2].T
     clusters = inputs.clusters.table.assign(x=x, y=y, exposure=column)
     places = displacement.possible_places(within_reach, inputs.study.grid, clusters, labels)
@@ -173,16 +177,10 @@ def _layers(
     cell: np.ndarray,
     findings: Findings,
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Labels]:
-    """Covariates, types and regions of the sampler's cells and of the links. `cell` is each link's cell, or -1."""
+    """The layers' fields of `Cells`, for the sampler's cells and for the links. `cell` is each link's cell, or -1."""
     sizes = len(sampler.keys) if sampler else 0, len(cell)
-    on_cells, on_links = (
-        {
-            "covariates": np.zeros((n, len(config.covariates)), np.float32),
-            "type": np.zeros(n, np.int32),
-            "region": np.zeros(n, np.int32),
-        }
-        for n in sizes
-    )
+    effects = [name for name, effect in config.effects.items() if effect.path]
+    on_cells, on_links = (_zeros(n, len(config.covariates), len(effects)) for n in sizes)
     for index, name in enumerate(tqdm(config.covariates, "covariates", delay=2, disable=None)):
         with findings.collect():
             mapped = np.full(len(cell), np.nan)
@@ -191,23 +189,49 @@ def _layers(
                 mapped[cell >= 0] = values[cell[cell >= 0]]
             column = inputs.columns.covariates.get(name)
             on_links["covariates"][:, index] = pieces.piece_numbers(name, links, mapped, column, findings)
+
+    def categories(name: str) -> tuple[np.ndarray | int, np.ndarray, list[tuple[str, ...]]]:
+        coded = sampler.categories(name, inputs.categories[name]) if sampler and name in inputs.categories else None
+        column = inputs.columns.categories.get(name)
+        of_cells, of_links, found = pieces.piece_codes(name, links, cell, coded, column, findings)
+        return 0 if of_cells is None else of_cells, of_links, found
+
     paths: dict[str, list[tuple[str, ...]]] = {"type": [("all",)], "region": [()]}
     for key, name in (("type", "settlement"), ("region", "regions")):
         if getattr(config, name):
             with findings.collect():
-                coded = (
-                    sampler.categories(name, inputs.categories[name]) if sampler and name in inputs.categories else None
-                )
-                codes, on_links[key], paths[key] = pieces.piece_codes(
-                    name, links, cell, coded, getattr(inputs.columns, name), findings
-                )
-                on_cells[key] = on_cells[key] if codes is None else codes
+                on_cells[key][:], on_links[key], paths[key] = categories(name)
+    classes = {}
+    for index, name in enumerate(effects):
+        with findings.collect():
+            on_cells["classes"][:, index], on_links["classes"][:, index], found = categories(f"effects.{name}")
+            classes[name] = _class_names(f"effects.{name}", found)
     findings.raise_errors()
     levels = config.regions.levels if config.regions else []
     regions = [[*path, *path[-1:] * (len(levels) - len(path))] for path in paths["region"]]
     assert inputs.clusters
     types = [path[0] for path in paths["type"]]
-    return on_cells, on_links, Labels(types, levels, regions, list(config.covariates), counted=inputs.clusters.counted)
+    labels = Labels(types, levels, regions, list(config.covariates), counted=inputs.clusters.counted, effects=classes)
+    return on_cells, on_links, labels
+
+
+def _zeros(n: int, n_covariates: int, n_effects: int) -> dict[str, np.ndarray]:
+    fields: dict[str, np.ndarray] = {key: np.zeros(n, np.int32) for key in ("type", "region")}
+    fields["covariates"] = np.zeros((n, n_covariates), np.float32)
+    if n_effects:
+        fields["classes"] = np.zeros((n, n_effects), np.uint8)
+    return fields
+
+
+def _class_names(layer: str, paths: list[tuple[str, ...]]) -> list[str]:
+    """Of a mapped effect. A survey's column may have added to those of the map."""
+    refuse_too_many(layer, len(paths))
+    if len(paths) < 2:
+        raise InputError(
+            f"`{layer}` has the one class `{paths[0][0]}` in all settled cells, so its effect cannot be told from the "
+            "overall level. Check its `attribute` or `band`, or remove the effect."
+        )
+    return [path[0] for path in paths]
 
 
 def _cluster_table(inputs: Inputs, every: Pieces) -> pd.DataFrame:
@@ -216,7 +240,8 @@ def _cluster_table(inputs: Inputs, every: Pieces) -> pd.DataFrame:
     shapes = np.full(len(table), None) if inputs.shapes is None else inputs.shapes
     x, y = shapely.bounds(shapely.centroid(shapes))[:, :2].T
     codes = {key: heaviest(every.cluster, getattr(every, key), weight, len(table)) for key in ("type", "region")}
-    return pd.DataFrame(table).assign(exposure=np.bincount(every.cluster, weight), **codes, x=x, y=y)
+    effects = {EFFECT_COLUMN.format(name=name): classes for name, classes in inputs.columns.effects.items()}
+    return pd.DataFrame(table).assign(exposure=np.bincount(every.cluster, weight), **codes, x=x, y=y, **effects)
 
 
 def _note_survey(survey: Survey, labels: Labels, findings: Findings) -> None:

@@ -22,7 +22,7 @@ from peoplegrid.predict.store import read_plan, write_plan
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.public_copy.conceal import concealed
 from peoplegrid.public_copy.examined import refuse_unexamined
-from peoplegrid.public_copy.recognise import Outlines, regions_that_are_clusters
+from peoplegrid.public_copy.recognise import Outlines, classes_that_are_clusters, regions_that_are_clusters
 from peoplegrid.public_copy.tables import write_tables
 from peoplegrid.query.results import Results
 from peoplegrid.query.stage import IN_NO_ZONE, write_zone_tables
@@ -86,6 +86,12 @@ def _write_map(config: Config, prepared: Prepared, plan: Plan, public: Layout) -
             f"Some of `regions` are clusters of the survey ({some(np.array(regions))}), and the map would give away "
             "their places and counts. Drop the smallest of `regions.levels`, or merge those regions, and run again."
         )
+    for effect in prepared.labels.effects if config.survey else ():
+        if classes := classes_that_are_clusters(prepared, effect):
+            raise ResultsError(
+                f"Some classes of `effects.{effect}` are clusters of the survey ({some(classes)}), and the map would "
+                "give away their places and counts. Merge them with others, or remove the effect, and run again."
+            )
     if prepared.frame and _shows_clusters(prepared, prepared.frame.outlines.shapes()):
         raise ResultsError(
             "The areas of `survey.frame` show which places are clusters of the survey, and the map follows their "

@@ -7,6 +7,7 @@ recognised by what it holds, by its id or by its count.
 import numpy as np
 import pandas as pd
 import shapely
+from pandas.api.typing import SeriesGroupBy
 from scipy import sparse
 
 from peoplegrid.geo.coverage import cover
@@ -146,11 +147,28 @@ def _share_counts(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def regions_that_are_clusters(prepared: Prepared) -> list[str]:
     """The smallest regions whose exposure is nearly all one cluster's. Their level is that cluster's own."""
-    cells, pieces, regions = prepared.cells, prepared.survey.pieces, prepared.labels.regions
+    assert prepared.cells is not None
+    shares = _shares_of_clusters(prepared, prepared.cells.region, prepared.survey.pieces.region).max()
+    return ["/".join(prepared.labels.regions[code]) for code in shares.index[shares >= NEARLY_ALL]]
+
+
+def classes_that_are_clusters(prepared: Prepared, effect: str) -> list[str]:
+    """The same for a mapped effect. A class need not be in one piece, so it may also be several clusters together."""
+    cells, pieces, names = prepared.cells, prepared.survey.pieces, prepared.labels.effects
+    assert cells is not None and cells.classes is not None and pieces.classes is not None
+    column = list(names).index(effect)
+    by_class = _shares_of_clusters(prepared, cells.classes[:, column], pieces.classes[:, column])
+    is_sample = prepared.survey.clusters.exposure.sum() < cells.exposure.sum(dtype=float) / 2
+    shares = by_class.sum() if is_sample else by_class.max()
+    return [names[effect][code] for code in shares.index[shares >= NEARLY_ALL]]
+
+
+def _shares_of_clusters(prepared: Prepared, of_cells: np.ndarray, of_pieces: np.ndarray) -> SeriesGroupBy:
+    """By code: the share of its exposure on the map that is in each cluster which has that code nearly throughout."""
+    cells, pieces = prepared.cells, prepared.survey.pieces
     assert cells is not None
-    whole = np.bincount(cells.region, cells.exposure, len(regions))
-    surveyed = pd.Series(pieces.exposure * pieces.share).groupby([pieces.region, pieces.cluster]).sum()
-    region, cluster = (surveyed.index.get_level_values(level).to_numpy() for level in (0, 1))
-    of_cluster = prepared.survey.clusters.exposure.to_numpy()[cluster]
-    is_same = (whole[region] > 0) & (surveyed.to_numpy() >= NEARLY_ALL * np.maximum(whole[region], of_cluster))
-    return ["/".join(regions[code]) for code in np.unique(region[is_same])]
+    surveyed = pd.Series(pieces.exposure * pieces.share).groupby([of_pieces, pieces.cluster]).sum()
+    code, cluster = (surveyed.index.get_level_values(level).to_numpy() for level in (0, 1))
+    whole = np.bincount(of_cells, cells.exposure, int(code.max()) + 1)[code]
+    is_within = (whole > 0) & (surveyed >= NEARLY_ALL * prepared.survey.clusters.exposure.to_numpy()[cluster])
+    return (surveyed / whole)[is_within].groupby(level=0)

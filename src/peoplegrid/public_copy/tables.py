@@ -27,7 +27,7 @@ from peoplegrid.report.sites import FEWEST, read_predictions
 COPIED = ("model/diagnostics.json", "age_sex/summary.csv", "age_sex/diagnostics.json")
 SETTINGS = {"name", "seed", "model", "validation", "sources", "projection"}
 PROJECTION_TABLES = ("mortality", "fertility", "totals")
-LAYERS = ("grid", "exposure", "covariates", "settlement", "regions")
+LAYERS = ("grid", "exposure", "covariates", "settlement", "regions", "effects")
 COUNTS = ("survey", "age_sex", "known_totals")  # the inputs that hold people
 COVERAGE = "log_coverage"  # the parameter of each source
 

@@ -153,8 +153,8 @@ def _land(config: Config, inputs: Inputs, findings: Findings) -> Land:
     for column, (name, field) in enumerate(inputs.covariates.items()):
         covariates[:, column] = sampler.covariate(name, field)
     groups = [] if "settlement" in inputs.categories else [np.zeros(len(settled.keys), np.int32)]
-    for name, categories in inputs.categories.items():
-        coded = sampler.categories(name, categories)
+    for name in (name for name in ("settlement", "regions") if name in inputs.categories):
+        coded = sampler.categories(name, inputs.categories[name])
         for depth in range(1, max(map(len, coded.paths)) + 1):
             names = np.array(["/".join(path[:depth]) for path in coded.paths])
             groups.append(np.unique(names, return_inverse=True)[1].astype(np.int32)[coded.codes])

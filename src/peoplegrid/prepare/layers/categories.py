@@ -1,4 +1,4 @@
-"""Settlement types and regions of cells, from rasters or polygons."""
+"""Settlement types, regions and the classes of effects in cells, from rasters or polygons."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from peoplegrid.config.layers import Regions, Settlement
+from peoplegrid.config.layers import Layer, Regions
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
 from peoplegrid.geo.coverage import Runs, cover
@@ -25,6 +25,7 @@ from peoplegrid.io.vectors import read_features, to_grid
 from peoplegrid.prepare.layers.derive import open_rasters
 
 MAX_TYPES = 100
+MAX_CLASSES = 256  # of a mapped effect, whose codes are bytes
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,21 @@ def merge(parts: list[Coded]) -> tuple[list[np.ndarray], list[tuple[str, ...]]]:
     return renumbered, paths
 
 
-def open_categories(source: Settlement | Regions, grid: Grid, area: Grid | None, findings: Findings) -> Categories:
+def refuse_too_many(name: str, n: int) -> None:
+    most, what = (MAX_TYPES, "types") if name == "settlement" else (MAX_CLASSES, "classes")
+    if name != "regions" and n > most:
+        raise InputError(f"`{name}` has {n:,} {what}; the limit is {most}. Group them, or use `regions`.")
+
+
+def open_categories(
+    name: str, source: Layer | Regions, grid: Grid, area: Grid | None, findings: Findings
+) -> Categories:
     files = locate_over(source, area)
-    if isinstance(source, Settlement):
+    if isinstance(source, Layer):
         if rasters := open_rasters(files, source):
             return _from_rasters([rasters], source, grid, findings)
         if not source.attribute:
-            raise InputError(f"{files[0].name}: set `settlement.attribute` to the column that holds the type.")
+            raise InputError(f"{files[0].name}: set `{name}.attribute` to the column that holds the classes.")
         return _from_polygons(source, [source.attribute], grid, findings)
     if not open_rasters(files, source, band=1):
         return _from_polygons(source, source.levels, grid, findings)
@@ -114,9 +123,7 @@ def open_categories(source: Settlement | Regions, grid: Grid, area: Grid | None,
     return _from_rasters(levels, source, grid, findings)
 
 
-def _from_rasters(
-    levels: list[list[Raster]], source: Settlement | Regions, grid: Grid, findings: Findings
-) -> Categories:
+def _from_rasters(levels: list[list[Raster]], source: Layer | Regions, grid: Grid, findings: Findings) -> Categories:
     for rasters in levels:
         check_tiles(rasters, source, findings)
     mosaics = [Mosaic(rasters, grid, "mode", drop_fills(findings)) for rasters in levels]
@@ -134,7 +141,7 @@ def _from_rasters(
     return categories
 
 
-def _from_polygons(source: Settlement | Regions, columns: list[str], grid: Grid, findings: Findings) -> Categories:
+def _from_polygons(source: Layer | Regions, columns: list[str], grid: Grid, findings: Findings) -> Categories:
     features = read_features(source, columns)
     note_repairs(features, findings)
     names = [labels(features, column) for column in columns]

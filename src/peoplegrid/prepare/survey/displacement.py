@@ -55,7 +55,7 @@ def possible_places(
 
     DHS draws a direction and a distance evenly, so the chance of a move falls as 1 / distance. Before the move, a
     cluster is likelier where there is more exposure. `clusters` has x, y, displacement and exposure. `labels` has, for
-    `settlement` and `regions` where they are mapped, the labels of the links' cells and those of the survey's column.
+    each mapped layer of categories, the labels of the links' cells and those of the survey's column.
     """
     rank = np.unique(links.cluster, return_inverse=True)[1]
     centre_row, centre_col = grid.position(clusters["x"].to_numpy(), clusters["y"].to_numpy())

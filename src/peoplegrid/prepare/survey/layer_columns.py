@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.config import Config
+from peoplegrid.config.root import class_layers
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.io.columns import has_column, labels, numbers, text
@@ -13,6 +14,7 @@ from peoplegrid.io.fills import ENORMOUS, LOW_FILLS
 from peoplegrid.io.origins import origin, refuse
 from peoplegrid.prepare.layers.categories import Coded, code
 from peoplegrid.prepare.missing_codes import codes_among
+from peoplegrid.prepare.survey.effects import refuse_class_per_cluster, refuse_unusable_classes
 
 UNANSWERED = ("-999999999", "##N/A##")  # as Survey Solutions writes it
 
@@ -23,8 +25,8 @@ class SurveyLayers:
 
     exposure: np.ndarray | None = None
     covariates: dict[str, np.ndarray] = field(default_factory=dict)
-    settlement: Coded | None = None
-    regions: Coded | None = None
+    categories: dict[str, Coded] = field(default_factory=dict)  # `regions` and the keys of `class_layers`
+    effects: dict[str, np.ndarray] = field(default_factory=dict)  # as text, the classes of those that are not mapped
 
 
 def has_region_columns(config: Config, rows: pd.DataFrame) -> bool:
@@ -42,12 +44,21 @@ def read_survey_layers(config: Config, rows: pd.DataFrame, findings: Findings) -
         if covariate.column:
             with findings.collect():
                 found.covariates[key] = _covariate(rows, covariate.column, covariate.nodata, findings)
-    if config.settlement and config.settlement.column:
-        with findings.collect():
-            found.settlement = code([_answers(rows, config.settlement.column)])
+    for key, layer in class_layers(config).items():
+        if layer.column:
+            with findings.collect():
+                classes = _answers(rows, layer.column)
+                if key != "settlement":
+                    refuse_class_per_cluster(rows, layer.column, classes)
+                found.categories[key] = code([classes])
+    for key, effect in config.effects.items():
+        if effect.column and not effect.path:
+            with findings.collect():
+                found.effects[key] = _answers(rows, effect.column)
+                refuse_unusable_classes(rows, effect.column, found.effects[key])
     if config.regions and (not config.regions.path or has_region_columns(config, rows)):
         with findings.collect():
-            found.regions = code([_answers(rows, level) for level in config.regions.levels])
+            found.categories["regions"] = code([_answers(rows, level) for level in config.regions.levels])
     return found
 
 

@@ -103,7 +103,7 @@ def piece_codes(
 ) -> tuple[np.ndarray | None, np.ndarray, list[tuple[str, ...]]]:
     """Codes for the cells and for the links, into one list of paths. `cell` is each link's cell, or -1.
 
-    A survey column goes before the map for settlement types, and stands in for it for regions.
+    A survey column goes before the map for settlement types and effects, and stands in for it for regions.
     """
     n_levels = len(next(iter((mapped or column).paths), [UNKNOWN]))  # type: ignore[union-attr]
     on_map = np.append(mapped.codes, -1)[cell] if mapped else np.full(len(cell), -1)

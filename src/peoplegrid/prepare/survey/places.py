@@ -6,6 +6,7 @@ import pandas as pd
 import shapely
 
 from peoplegrid.config import Config
+from peoplegrid.config.root import class_layers
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.geo.grid import Grid
@@ -53,8 +54,8 @@ def place(config: Config, clusters: Clusters, study: StudyArea | None, findings:
 
 def _read_from_map(config: Config, clusters: Clusters) -> list[str]:
     """The layers whose values for the clusters can only come from a path."""
-    layers = [("exposure", config.exposure), ("settlement", config.settlement), *config.covariates.items()]
-    names = [name for name, layer in layers if layer and not layer.column]
+    layers = [("exposure", config.exposure), *class_layers(config).items(), *config.covariates.items()]
+    names = [name for name, layer in layers if not layer.column]
     needs_regions = config.regions and config.regions.path and not has_region_columns(config, clusters.rows)
     return [*names, "regions"] if needs_regions else names
 
