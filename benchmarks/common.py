@@ -57,6 +57,8 @@ def timed_run(path, cores=CORES, afresh=True, source=None):
 def mapped(folder, content, cores=CORES):
     """The results of a config. A fit that the folder already holds is kept."""
     # Benchmarks that measure a stage's start-up import this module first.
+    from peoplegrid.config.root import may_map_households
+    from peoplegrid.households.stage import write_households
     from peoplegrid.interface import OpenResults
     from peoplegrid.model.fit import fit
     from peoplegrid.predict.assemble import assemble
@@ -67,6 +69,8 @@ def mapped(folder, content, cores=CORES):
     if not layout.model.exists():
         prepare(config, layout, cores)
         fit(config, layout, cores)
+    if may_map_households(config):
+        write_households(config, layout)
     plan(config, layout, cores)
     assemble(config, layout, cores)
     return OpenResults(layout)

@@ -23,8 +23,8 @@ from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import mapped_mixture, plan
 from peoplegrid.prepare.stage import prepare
 from peoplegrid.validate.folds import fold_names, run_fold
-from peoplegrid.validate.stacking import fit_variants
 from peoplegrid.validate.stage import write_tables
+from peoplegrid.validate.variants import fit_variant
 
 VARIANTS = {"no_fields": {"spatial": False}, "no_covariates": {"covariates": []}}
 
@@ -52,7 +52,8 @@ def measure(folder, name, survey, method):
         for fold in fold_names(config, layout):
             run_fold(config, layout, variant, fold, 1)
     write_tables(config, layout)
-    fit_variants(config, layout, 1)
+    for variant in variants:
+        fit_variant(config, layout, variant, 1)
     weights = mapped_mixture(config, layout).shares
     rows = {variant: row | {"weight": weights.get(variant, 0)} for variant, row in rows.items()}
     return rows | {STACK: mapped_and_scored(config, layout)}

@@ -43,9 +43,13 @@ def census(seed, exposure_is_dwellings=False):
     return replace(country, survey=survey), people, households
 
 
-def fitted(country):
+def whole_fit(country):
     pairs, counted = np.argwhere(np.ones((2, 2))), np.ones(len(country.survey.clusters))
-    return fit_households(country, pairs, counted, np.ones(DRAWS), uses_exposure=True, seed=1)
+    return fit_households(country, pairs, counted, DRAWS, uses_exposure=True, seed=1)
+
+
+def fitted(country):
+    return whole_fit(country).rates
 
 
 def drawn(model, cells, people, inside):

@@ -7,7 +7,9 @@ import yaml
 
 from peoplegrid.age_sex.stage import fit_age_sex
 from peoplegrid.config.load import load_config
+from peoplegrid.config.root import may_map_households
 from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.households.stage import write_households
 from peoplegrid.model.fit import fit
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import plan
@@ -39,7 +41,11 @@ def reported(path, content):
     path.write_text(yaml.safe_dump(content))
     config = load_config(path)
     layout = Layout(Path(config.output)).published
-    for stage in (prepare, fit, *[fit_age_sex] * (config.age_sex is not None), plan, assemble):
+    for stage in (prepare, fit, *[fit_age_sex] * (config.age_sex is not None)):
+        stage(config, layout, 1)
+    if may_map_households(config):
+        write_households(config, layout)
+    for stage in (plan, assemble):
         stage(config, layout, 1)
     if config.validation.folds:
         run_batch(config, layout, MAIN, 0, 1, 1)

@@ -17,6 +17,7 @@ from tests.conftest import Project
 TABLES = {"aggregate-province", "aggregate-district"}
 MAP = {"plan", "predict", "assemble"} | TABLES
 FOLDS = {"fold-main", "score"} | TABLES
+VARIANT = {"fold-plain", "variant-plain", "compare_variants"}
 ALL = {"prepare", "fit", "fit_age_sex"} | MAP | FOLDS
 
 
@@ -42,7 +43,7 @@ def planned(demo, capfd):
     [
         ("zones={province: {id: ward}}", {"aggregate-province"}),
         ("model={priors: {slope: 1}}", {"fit"} | MAP | FOLDS),
-        ("validation={variants: {plain: {spatial: false}}}", {"fold-plain", "score"} | TABLES),
+        ("validation={variants: {plain: {spatial: false}}}", VARIANT | {"score"} | TABLES),
         ("validation={folds: 3}", FOLDS),
         ("validation={folds: 0}", TABLES),
         ("covariates={night_lights: {by_settlement: true}}", {"fit"} | MAP | FOLDS),

@@ -198,7 +198,8 @@ def test_the_rules_of_a_stack_name_all_that_their_jobs_read(project):
     project.set(validation={"folds": 2, "variants": variants, "stack": True})
     project.run()
     assert "stack" in pd.read_csv(project.results / "validation/comparison.csv").variant.tolist()
-    assert (project.results / "work/variants/other").is_dir()
+    totals = pd.read_csv(project.results / "validation/sensitivity.csv").query("zones.isna()")
+    assert totals.variant.tolist() == ["main", "other"]
 
 
 def test_a_download_is_asked_for_in_every_run_and_reruns_only_when_it_changed(project, server):

@@ -9,6 +9,7 @@ EVERY_FIT = dict(
 programs = lambda *models: [build.compiled / name for model in models for name in model.programs]
 AGES_PROGRAM = [build.compiled / "age_sex"] if cfg.age_sex and cfg.age_sex.kind != "shares" else []
 PROGRAMS = programs(*cfg.variants.values()) + AGES_PROGRAM
+variant_of = lambda wildcards: EVERY_FIT | dict(model=cfg.variants[wildcards.variant])
 AGES = dict(age_sex=cfg.age_sex, seed=cfg.seed, draws=cfg.predict.draws)
 
 
@@ -60,27 +61,46 @@ rule fit:
         flow.command("fit")
 
 
-if cfg.validation.stack:
+rule fit_variants:
+    input:
+        flow.files(variant_of),
+        lambda wildcards: programs(cfg.variants[wildcards.variant]),
+        prepared=build.prepared,
+        **READY,
+    output:
+        directory(build.variants / "{variant}"),
+        record=build.records / "variant-{variant}.json",
+    params:
+        **flow.params(variant_of, variants=build.variants),
+    log:
+        build.logs / "variant-{variant}.log",
+    threads: lambda wildcards: cfg.variants[wildcards.variant].sampler.chains
+    resources:
+        **needs(prepared("pieces"), memory=(2500, 100), minutes=(60, 20)),
+    shell:
+        flow.command("fit_variants")
 
-    rule fit_variants:
-        """It waits for the stacking weights, since a variant that has none need not be fitted."""
+
+if HOUSEHOLDS:
+
+    rule fit_households:
         input:
-            programs(*cfg.variants.values()),
             prepared=build.prepared,
-            validation=build.validation,
+            model=build.model,
             **READY,
         output:
-            variants=directory(build.variants),
-            record=build.records / "fit_variants.json",
+            households=directory(build.households),
+            record=build.records / "fit_households.json",
         params:
-            **flow.params(EVERY_FIT | dict(variants=cfg.validation.variants)),
+            **flow.params(EVERY_FIT),
         log:
-            build.logs / "fit_variants.log",
-        threads: max(model.sampler.chains for model in cfg.variants.values())
+            build.logs / "fit_households.log",
+        priority: 1
+        threads: 1
         resources:
-            **needs(prepared("pieces", len(cfg.validation.variants)), memory=(2500, 100), minutes=(120, 20)),
+            **needs(prepared("cells"), memory=(1500, 2), minutes=(30, 0.05)),
         shell:
-            flow.command("fit_variants")
+            flow.command("fit_households")
 
 
 if cfg.age_sex:

@@ -14,13 +14,14 @@ rule plan:
         prepared=build.prepared,
         model=build.model,
         age_sex=SHARES,
+        households=HOUSEHOLDS,
         **STACKED,
         **READY,
     output:
         plan=directory(build.plan),
         record=build.records / "plan.json",
     params:
-        **flow.params(PLANNED, tiles=build.tiles),
+        **flow.params(PLANNED, tiles=build.tiles, variants=build.variants),
         # `predict` keeps the tiles that it finds, and only this rule clears them.
         code_of_tiles=flow.code("predict"),
     log:

@@ -1,9 +1,11 @@
 rule report:
     input:
         SHARES,
+        HOUSEHOLDS,
         MAP,
         ZONES,
         VALIDATION,
+        rules.compare_variants.output if VARIANTS else [],
         rules.prepare.output.record,
         prepared=build.prepared,
         model=build.model,

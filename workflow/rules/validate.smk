@@ -1,5 +1,6 @@
 FOLDS = dict(folds=cfg.validation.folds, leave_out=cfg.validation.leave_out)
-folds_of = lambda wildcards: EVERY_FIT | FOLDS | dict(model=cfg.variants[wildcards.variant])
+folds_of = lambda wildcards: variant_of(wildcards) | FOLDS
+COMPARED = PLANNED | dict(zones=cfg.zones)
 # An approximate fit takes less time than starting a job, so one job then fits all of a variant's folds.
 fold_batches = {name: 1 if model.may_approximate else cfg.validation.folds for name, model in cfg.variants.items()}
 
@@ -52,3 +53,27 @@ rule score:
         **needs(prepared("pieces"), memory=(1500, 100), minutes=(15, 1)),
     shell:
         flow.command("score")
+
+
+rule compare_variants:
+    """It adds a table to the folder of `score`. As part of that rule, a change of zones would remake a stack's map."""
+    input:
+        VARIANTS,
+        flow.files(COMPARED),
+        prepared=build.prepared,
+        model=build.model,
+        age_sex=SHARES,
+        households=HOUSEHOLDS,
+        validation=build.validation,
+        **READY,
+    output:
+        record=build.records / "compare_variants.json",
+    params:
+        **flow.params(COMPARED, variants=build.variants),
+    log:
+        build.logs / "compare_variants.log",
+    threads: 4
+    resources:
+        **needs(prepared("cells"), memory=(2000, 6), minutes=(15, 0.15 * len(cfg.variants))),
+    shell:
+        flow.command("compare_variants")

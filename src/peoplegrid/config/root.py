@@ -145,6 +145,13 @@ def class_layers(config: Config) -> dict[str, Layer]:
     return {"settlement": config.settlement, **effects} if config.settlement else effects
 
 
+def may_map_households(config: Config) -> bool:
+    """Beside people. Only the survey's file tells whether it has people too."""
+    survey = config.survey
+    are_counted = survey and (survey.households or (survey.listing and survey.listing.size))
+    return bool(are_counted) and not unmapped_layers(config)
+
+
 def unmapped_layers(config: Config) -> list[str]:
     """The layers that are survey columns alone. A map is made only if there are none."""
     layers = [("exposure", config.exposure), ("settlement", config.settlement), ("regions", config.regions)]

@@ -11,6 +11,7 @@ class Layout:
         self.root = root
         self.model = root / "model"
         self.age_sex = root / "age_sex"
+        self.households = root / "households"
         self.validation = root / "validation"
         self.store = root / "store"
         self.rasters = root / "rasters"
@@ -21,7 +22,7 @@ class Layout:
         self.warnings = self.work / "warnings.json"  # what checking the inputs has told the user
         self.prepared = self.work / "prepared"
         self.folds = self.work / "folds"
-        self.variants = self.work / "variants"  # the posteriors of the variants in a stack, but for the main one
+        self.variants = self.work / "variants"  # the posteriors of the variants, but for the main one
         self.plan = self.work / "plan"  # a store that still lacks its sums
         self.tiles = self.work / "tiles"
         self.maps = self.work / "maps"  # the report's maps as images

@@ -14,7 +14,7 @@ from peoplegrid.households.mixed import RandomIntercepts
 from peoplegrid.households.rates import STREAM, Households
 from peoplegrid.model.groups import Groups
 from peoplegrid.model.observations import count_variance, log_count
-from peoplegrid.model.weights import bootstrap_weights
+from peoplegrid.model.weights import bootstrap_weights, survey_weights
 from peoplegrid.prepare.prepared import Prepared
 
 # Typical standard deviations of log household size. Each has a lognormal prior, whose log has the sd SD_SPREAD.
@@ -29,26 +29,30 @@ MOST_GAIN, SEARCHES = 0.01, 8  # the mode is found once neither a search nor a s
 MOST_VALUES = 10_000_000  # clusters × draws that are in memory at once
 
 
+@dataclass(frozen=True)
+class HouseholdFit:
+    rates: Households  # `per_exposure` gives households as the survey counted them, before undercount and growth
+    parameters: dict[str, float]
+    search: dict[str, float]  # how the search for the mode ended
+    left_out: list[str]  # the ids of the clusters whose households are implausible
+    clusters: pd.DataFrame  # those that were fitted, with their `fitted` households and the `sd` of the log about them
+
+
 def fit_households(
-    prepared: Prepared,
-    pairs: np.ndarray,
-    counted_by_cluster: np.ndarray,
-    counted_by_draw: np.ndarray,
-    *,
-    uses_exposure: bool,
-    seed: int,
-) -> Households:
+    prepared: Prepared, pairs: np.ndarray, counted: np.ndarray, n_draws: int, *, uses_exposure: bool, seed: int
+) -> HouseholdFit:
     """Rates for (groups, 2) `pairs` of a type and a region, and the exposure of `prepared.cells`.
 
-    The next two arrays are means of `Adjustments.counted`: the people counted for each person at the fit's date.
+    `counted` is `Adjustments.mean_counted`: the people counted in each cluster for each person at the fit's date.
     """
-    labels, cells, n_draws = prepared.labels, prepared.cells, len(counted_by_draw)
+    labels, cells = prepared.labels, prepared.cells
     assert cells is not None
     rows = prepared.survey.clusters
-    used = fullest_visits(rows, rows["households"].to_numpy(float), _plausible(rows))
+    is_plausible = _plausible(rows)
+    used = fullest_visits(rows, rows["households"].to_numpy(float), is_plausible)
     clusters, density = rows[used], densities(prepared)
     exposure = clusters["exposure"].to_numpy() * density[clusters["type"]]
-    data = _Data.of(clusters, exposure * counted_by_cluster[used] / counted_by_cluster.mean())
+    data = _Data.of(clusters, exposure * counted[used] / counted.mean())
 
     places = NestedPlaces.find(prepared, clusters.assign(aged=clusters["count"]), len(labels.levels))
     types, regions = prepared.resident_types(pairs[:, 0]), pairs[:, 1]
@@ -57,8 +61,9 @@ def fit_households(
     group, (keys, typical) = groups.of(*surveyed), _group_terms(groups)
     blocks = [pd.factorize(code)[0] for code in places.codes[1:]]
     model = RandomIntercepts([key[group] for key in keys] + blocks, [code.max() + 1 for code in keys + blocks])
-    typical += [BLOCK_SD] * len(blocks) + [CLUSTER_SD, SIZE_CV]
-    weight, variance = _estimate(model, data, np.array(typical), uses_exposure)
+    typical += [(f"sd[{name}]", BLOCK_SD) for name in places.names[1:]]
+    names, sds = zip(*typical, ("sd[cluster]", CLUSTER_SD), ("size_cv", SIZE_CV), strict=True)
+    weight, variance, search = _estimate(model, data, np.array(sds), uses_exposure)
 
     rng = secret_generator([seed, STREAM], data.households)
 
@@ -71,15 +76,26 @@ def fit_households(
 
     batch = max(1, MOST_VALUES // len(clusters))
     rate = np.hstack([draw_rates(min(batch, n_draws - done)) for done in range(0, n_draws, batch)])
+    fitted = rate.mean(axis=1)[group] * data.blend(weight)
+    local_variance = variance[len(keys) : -2].sum() + data.noise(weight, *variance[-2:])
     rate = rate[groups.of(types, regions)]
     of_people = np.where(types == pairs[:, 0], weight, 1)[:, None]  # squares have no exposure to follow
-    return Households(
+    rates = Households(
         per_person=(of_people * rate).astype(np.float32),
-        per_exposure=((1 - of_people) * rate / counted_by_draw).astype(np.float32),
+        per_exposure=((1 - of_people) * rate).astype(np.float32),
         exposure=(cells.exposure * density[cells.type]).astype(np.float32),
         place_people=places.size[unit_codes(labels, len(labels.levels))[types, regions]],
         place_variance=np.append(variance[-2], variance[len(keys) : -2]),
         count_variance=np.array(variance[-1]),
+    )
+    survey_weight = survey_weights(clusters)
+    size = survey_weight @ data.people / (survey_weight @ data.households)
+    return HouseholdFit(
+        rates=rates,
+        parameters={"mean_size": size, "people_weight": weight} | dict(zip(names, np.sqrt(variance[1:]), strict=True)),
+        search=search,
+        left_out=rows["id"][~is_plausible & rows["households"].notna()].tolist(),
+        clusters=clusters.assign(fitted=fitted, sd=np.sqrt(local_variance)),
     )
 
 
@@ -90,15 +106,16 @@ def _plausible(clusters: pd.DataFrame) -> np.ndarray:
     return np.asarray(np.abs(np.log((people / size + 1) / (households + 1))) < np.log(GROSS))
 
 
-def _group_terms(groups: Groups) -> tuple[list[np.ndarray], list[float]]:
-    """Each term's level in every group, the nation's first; and the typical sds of the others."""
+def _group_terms(groups: Groups) -> tuple[list[np.ndarray], list[tuple[str, float]]]:
+    """Each term's level in every group, the nation's first; and the name and typical value of the others' sds."""
     labels = groups.labels
-    depths = range(1, len(labels.levels) + 1)
-    terms = [(False, depth, REGION_SD) for depth in depths]
+    levels = list(enumerate(labels.levels, 1))
+    terms = [(False, depth, f"sd[region:{level}]", REGION_SD) for depth, level in levels]
     if len(labels.types) > 1:
-        terms += [(True, 0, TYPE_SD), *((True, depth, REGION_SD / 2) for depth in depths)]
-    keys = [groups.keys(by_type, depth) for by_type, depth, _ in terms]
-    return [groups.keys(False, 0), *keys], [sd for *_, sd in terms]
+        terms.append((True, 0, "sd[type]", TYPE_SD))
+        terms += [(True, depth, f"sd[type:{level}]", REGION_SD / 2) for depth, level in levels]
+    keys = [groups.keys(by_type, depth) for by_type, depth, *_ in terms]
+    return [groups.keys(False, 0), *keys], [(name, sd) for *_, name, sd in terms]
 
 
 @dataclass(frozen=True)
@@ -129,8 +146,8 @@ class _Data:
 
 def _estimate(
     model: RandomIntercepts, data: _Data, typical: np.ndarray, uses_exposure: bool
-) -> tuple[float, np.ndarray]:
-    """The weight of people at the posterior mode; and the mean variances of the terms, of clusters and of sizes."""
+) -> tuple[float, np.ndarray, dict[str, float]]:
+    """The weight of people at the mode; the mean variances of the terms, of clusters and of sizes; and the search."""
     spread = np.append(np.full(len(typical) - 1, SD_SPREAD), SIZE_CV_SPREAD)
 
     def loss(parameters: np.ndarray) -> float:
@@ -141,14 +158,16 @@ def _estimate(
 
     bounds = [PEOPLE_WEIGHTS if uses_exposure else (1, 1), *[(-4, 4)] * len(typical)]
     start = np.append(1.0, np.zeros(len(typical)))
-    mode, curvature = _mode(loss, start, np.array(bounds))
+    mode, curvature, search = _mode(loss, start, np.array(bounds))
     # Each log sd is about normal around its mode, so the variance is lognormal.
     variance = typical**2 * np.exp(2 * mode[1:] + 2 / np.maximum(curvature[1:], spread**-2))
-    return float(mode[0]), np.append(NATION_SD**2, variance)
+    return float(mode[0]), np.append(NATION_SD**2, variance), search
 
 
-def _mode(loss: Callable[[np.ndarray], float], point: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where `loss` is least, searching from `point`; and its curvature along each parameter that is not at a bound.
+def _mode(
+    loss: Callable[[np.ndarray], float], point: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+    """Where `loss` is least; its curvature along each parameter that is not at a bound; and how the search ended.
 
     A large survey fixes some parameters far more tightly than others, and the optimiser then stalls and reports
     success. So each search is in posterior standard deviations, and is repeated until nothing more is gained.
@@ -158,12 +177,12 @@ def _mode(loss: Callable[[np.ndarray], float], point: np.ndarray, bounds: np.nda
         return loss(origin + sd * move) - at_origin
 
     steps, gain = STEP * np.eye(len(point)), np.inf
-    for _ in range(SEARCHES):
+    for searches in range(SEARCHES):
         least, around = loss(point), np.clip([*(point + steps), *(point - steps)], *bounds.T)
         rise = np.array([loss(other) - least for other in around])
         curvature = rise.reshape(2, -1).sum(axis=0) / STEP**2
         if gain < MOST_GAIN and rise.min() > -MOST_GAIN:
-            return point, curvature
+            return point, curvature, {"searches": searches, "last_gain": float(gain)}
         sd = np.maximum(curvature, 1) ** -0.5
         room, options = ((bounds.T - point) / sd).T, {"eps": 1e-4, "ftol": 1e-5}
         found = minimize(change, np.zeros_like(point), (point, sd, least), "L-BFGS-B", bounds=room, options=options)

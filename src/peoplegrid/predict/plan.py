@@ -8,9 +8,11 @@ import pandas as pd
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
+from peoplegrid.core.files import load_array
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.forecast.setup import Setup
+from peoplegrid.households.rates import Households
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.population.plan import Plan
@@ -74,7 +76,12 @@ def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
 
 
 def plan(config: Config, layout: Layout, threads: int = 1) -> None:
-    prepared, mixture = Prepared.load(layout.prepared), mapped_mixture(config, layout)
+    write_plan(planned(config, layout, mapped_mixture(config, layout), threads), layout.plan)
+
+
+def planned(config: Config, layout: Layout, mixture: Mixture, threads: int) -> Plan:
+    """The plan of one variant, or of a stack."""
+    prepared = Prepared.load(layout.prepared)
     adjust = adjustments(config, prepared)
     fitted = _stacked(
         mixture, {name: _apply(config, layout, prepared, adjust, name, threads) for name in mixture.chosen}
@@ -89,7 +96,7 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
         config.name, prepared, *mapped, shares, gradients, by_group=has_households or bool(config.projection)
     )
     if has_households:
-        made = _with_households(made, config, prepared, adjust, fitted)
+        made = _with_households(made, layout, prepared, adjust, fitted)
     coverage, growth = np.exp(fitted.source.sum(axis=0, dtype=float)), fitted.growth
     del fitted, mapped  # the plan has its own copy of the cells
     if config.projection:
@@ -97,20 +104,20 @@ def plan(config: Config, layout: Layout, threads: int = 1) -> None:
         if setup.totals and config.known_totals:  # official totals must be reached from the census, not from the model
             people = people_by_group(_with_known_totals(made, config, coverage))
         made = with_forecast(made, setup, growth, people)
-    write_plan(_with_known_totals(made, config, coverage) if config.known_totals else made, layout.plan)
+    return _with_known_totals(made, config, coverage) if config.known_totals else made
 
 
-def _with_households(made: Plan, config: Config, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Plan:
-    from peoplegrid.households.fit import fit_households  # it needs SciPy's optimisers, which are slow to import
-
-    clusters, tables = prepared.survey.clusters, (fitted.source, fitted.growth)
+def _with_households(made: Plan, layout: Layout, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Plan:
+    """The rates of the plan's groups. Each draw's undercount and growth apply to them as they do to its people."""
+    folder, clusters = layout.households / "rates", prepared.survey.clusters
+    rates, pairs = Households.load(folder), load_array(folder / "pairs.npy")
+    row = pd.MultiIndex.from_arrays(pairs.T).get_indexer(pd.MultiIndex.from_arrays(made.groups.T))
+    assert row.min() >= 0, "a group of cells has no rate"
+    by_group = {name: getattr(rates, name)[row] for name in ("per_person", "per_exposure", "place_people")}
+    rates = replace(rates, exposure=in_stored_order(made, prepared.places[0], rates.exposure), **by_group)
     # All clusters in all draws would take gigabytes in a large survey.
-    by_cluster = adjust.mean_counted(clusters, *tables)
-    by_draw = adjust.counted(clusters.sample(min(len(clusters), 5000), random_state=0), *tables).mean(axis=0)
-    # Exposure that the enumerators counted follows their households more closely than the map's does.
-    uses_exposure = not config.exposure.column
-    rates = fit_households(prepared, made.groups, by_cluster, by_draw, uses_exposure=uses_exposure, seed=config.seed)
-    return replace(made, households=replace(rates, exposure=in_stored_order(made, prepared.places[0], rates.exposure)))
+    counted = adjust.counted(clusters.sample(min(len(clusters), 5000), random_state=0), fitted.source, fitted.growth)
+    return replace(made, households=rates.grown(1 / counted.mean(axis=0)))
 
 
 def _with_known_totals(made: Plan, config: Config, coverage: np.ndarray) -> Plan:

@@ -26,6 +26,7 @@ from peoplegrid.report.sites import Sites
 
 USUAL_GROUPS = ("under1", "under5", "5_14", "15_64", "65plus", "f", "m")
 NAMES = dict.fromkeys(("parameter", "covariate", "type", "group", "region", "variant", "layer", "near_copies"), str)
+NAMES |= dict.fromkeys(("grouping", "name", "zones", "id"), str)
 
 
 def read_output(path: Path) -> pd.DataFrame:

@@ -22,7 +22,11 @@ COLOURS = BLUE, ORANGE, *_ = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f
 GREY = "#6b7280"
 LEVELS = (50, 80, 95)
 MOST_POINTS, MOST_PANELS = 1000, 24
+MOST_RESIDUAL_PANELS, MOST_GROUPINGS, MOST_INTERVALS = 9, 6, 20
+BY_CHANCE = 0.05  # how often chance alone marks any of a chart's layers or regions
 PLAIN = FuncFormatter(lambda value, _: current().number(f"{abs(value):,.10g}"))
+SIGNED = FuncFormatter(lambda value, _: current().number(f"{round(value, 6) + 0:g}").replace("-", "−"))
+FACTOR = FuncFormatter(lambda log, _: current().number(f"×{np.exp(log):.2f}"))
 STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for any script
     "svg.hashsalt": "peoplegrid",
@@ -60,6 +64,13 @@ def shown(name: str) -> str:
 def _canvas(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots()
+
+
+def _panels(n: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """Across the page, in rows of this height."""
+    rows = math.ceil(n / columns)
+    figure = Figure((7.8, height * rows + 0.3), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(n)]
 
 
 def on_square_roots(axes: Axes, top: float) -> None:
@@ -116,12 +127,10 @@ def coverage(overall: pd.DataFrame, sites: Sites) -> str:
 
 def effects(table: pd.DataFrame) -> str:
     layers, types = list(table.groupby("covariate", sort=False))[:MOST_PANELS], table["type"].unique()
-    rows = math.ceil(len(layers) / 3)
-    figure = Figure((7.8, 2.1 * rows + 0.3), layout="constrained")
+    figure, panels = _panels(len(layers), 3, 2.1)
     reach = np.clip(np.exp(table[["q025", "q975"]].abs().max().max()), 1.6, 20)
     ticks = [tick for tick in (0.1, 0.25, 0.5, 1, 2, 4, 10) if 1 / reach <= tick <= reach]
-    for number, (name, curves) in enumerate(layers):
-        axes = figure.add_subplot(rows, 3, number + 1)
+    for axes, (name, curves) in zip(panels, layers, strict=True):
         axes.axhline(0, color=GREY, lw=0.6)
         for index, kind in enumerate(types):
             curve, colour = curves[curves["type"] == kind], COLOURS[index % len(COLOURS)]
@@ -136,6 +145,51 @@ def effects(table: pd.DataFrame) -> str:
     if 1 < len(types) <= 12:
         names = [tr("settlement type {name}", name=shown(kind)) for kind in types]
         figure.legend(axes.lines[1:], names, loc="outside lower center", ncols=3)
+    return embedded(figure)
+
+
+def residuals_by_layer(table: pd.DataFrame) -> str:
+    """Bins are evenly spaced, so that a skewed layer is as easy to read as any other."""
+    layers = list(table.groupby("layer", sort=False))
+    reach = max(0.5, 1.05 * (table["mean"].abs() + 2 * table.se).max())
+    figure, panels = _panels(min(len(layers), MOST_RESIDUAL_PANELS), 3, 1.8)
+    for axes, (name, bins) in zip(panels, layers, strict=False):
+        p_value, position = bins.p_value.iloc[0], np.arange(len(bins))
+        axes.axhline(0, color=GREY, lw=0.6)
+        colour = ORANGE if p_value < BY_CHANCE / len(layers) else BLUE
+        axes.errorbar(position, bins["mean"], 2 * bins.se, fmt="o-", color=colour, ms=3.5, lw=1, elinewidth=0.7)
+        ticks = np.unique(np.linspace(0, len(bins) - 1, 4).round().astype(int))
+        axes.set_xticks(ticks, [current().number(f"{float(f'{value:.3g}'):,.10g}") for value in bins.value.iloc[ticks]])
+        axes.yaxis.set(major_formatter=SIGNED, major_locator=MaxNLocator(4, symmetric=True))
+        axes.set(title=shown(str(name)), ylim=(-reach, reach))
+        said = current().number("p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}")
+        axes.text(0.5, 0.98, said, transform=axes.transAxes, ha="center", va="top", color=GREY, fontsize=8)
+    return embedded(figure)
+
+
+def intervals(table: pd.DataFrame, *, as_factors: bool = False) -> str:
+    """A panel for each `grouping`, with the `mean`, `q025` and `q975` of each `name`. Rows that are `marked` stand out.
+
+    Of many rows, those that lie furthest from zero in widths of their interval are drawn.
+    """
+    table = table.assign(distance=table["mean"].abs() / (table.q975 - table.q025))
+    groupings = list(table.groupby("grouping", sort=False))[:MOST_GROUPINGS]
+    height = 0.6 + 0.15 * min(MOST_INTERVALS, max(len(rows) for _, rows in groupings))
+    figure, panels = _panels(len(groupings), 2, height)
+    for axes, (grouping, rows) in zip(panels, groupings, strict=True):
+        drawn = rows.nlargest(MOST_INTERVALS, "distance").sort_values("mean")
+        position, colours = np.arange(len(drawn)), np.where(drawn.get("marked", False), ORANGE, BLUE).tolist()
+        axes.axvline(0, color=GREY, lw=0.6)
+        axes.hlines(position, drawn.q025, drawn.q975, colors=colours, lw=1)
+        axes.scatter(drawn["mean"], position, 12, colours)
+        # The end of a path is the region's own name.
+        names = [shown(name[::-1])[::-1] for name in drawn["name"].fillna("")]
+        axes.set_yticks(
+            position, [f"{name} ({n})" for name, n in zip(names, drawn.clusters, strict=True)], fontsize=7.5
+        )
+        some = tr("{name}: {shown} of {n:,}", name=shown(str(grouping)), shown=len(drawn), n=len(rows))
+        axes.set(title=some if len(drawn) < len(rows) else shown(str(grouping)), ylim=(-0.7, len(drawn) - 0.3))
+        axes.xaxis.set(major_formatter=FACTOR if as_factors else SIGNED, major_locator=MaxNLocator(4))
     return embedded(figure)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 from matplotlib.axes import Axes
@@ -22,15 +23,21 @@ from peoplegrid.predict import palettes
 from peoplegrid.query.results import Results
 from peoplegrid.report.facts import read_zones
 from peoplegrid.report.figures import BLUE, embedded, shown
+from peoplegrid.report.sites import Sites
 
 MOST_PIXELS = 1000  # along a side
-MOST_POINTS = 3000
+MOST_POINTS, MOST_RESIDUALS = 3000, 1000
 MOST_NAMED, MOST_OUTLINED = 40, 300  # zones
 WIDTH, NAME_SIZE = 3.9, 5.5  # inches, and points
 SETTLED, BOUNDARY = "#c9cdd3", "#4d5b67"
 EXTRAPOLATED = styles.Scale(
     (0.5,), ("#f2a03d", palettes.EXTRAPOLATION.colours[0]), ("", later("under half"), later("over half"))
 )
+RESIDUAL = styles.Scale(
+    (-3, -2, -1, 1, 2, 3),
+    ("#08306b", "#2f7fbc", "#9ecae1", "#c4c7cc", "#f6ae8a", "#d6452f", "#67000d"),
+)
+PALE_TO_DARK = (3, 2, 4, 1, 5, 0, 6)  # its classes, so that large residuals are drawn on top
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,10 @@ class Map:
     image: str
     legend: list[tuple[str, str]]  # colour and label
     caption: str
+    section: str = "maps"  # of the report
 
 
-def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys: Iterable[str]) -> list[Map]:
+def draw_maps(results: Results, sites: Sites, units: str, zone_keys: Iterable[str]) -> list[Map]:
     store, grid, zones = results.store, results.store.grid, _zones_to_show(results, zone_keys)
     with rasterio.open(results.rasters["uncertainty"]) as raster:
         level = max(0, math.ceil(math.log2(max(grid.shape) / MOST_PIXELS)))
@@ -103,15 +111,35 @@ def draw_maps(results: Results, places: np.ndarray | None, units: str, zone_keys
             "People per km² who are expected where the settlement map shows nothing. Look in dark places first."
         )
         maps.insert(1, classes(tr("Outside mapped settlements"), off_map, palettes.off_map_scale(off_map), caption))
-    if places is not None:
+    if (places := sites.places) is not None:
         points = places[:: math.ceil(len(places) / MOST_POINTS)]
-        image = _picture(grid, zones, np.where(people > 0, 2, land), ["#ffffff00", palettes.UNSETTLED, SETTLED], points)
+        colours = ["#ffffff00", palettes.UNSETTLED, SETTLED]
+        image = _picture(grid, zones, np.where(people > 0, 2, land), colours, {BLUE: points})
         some = later("Centres of {shown:,} of the {n:,} {units}.")
         centres = some if len(points) < len(places) else later("Centres of {n:,} {units}.")
         caption = tr(centres, shown=len(points), n=len(places), units=units)
         caption += " " + tr("This map is left out of the copy for publication.")
         maps.append(Map(units.capitalize(), image, [(SETTLED, tr("settled")), (BLUE, tr("counted"))], caption))
+    if sites.residuals is not None:
+        maps += _residual_maps(grid, zones, land, sites.residuals, units)
     return maps
+
+
+def _residual_maps(
+    grid: Grid, zones: gpd.GeoDataFrame | None, land: np.ndarray, residuals: pd.DataFrame, units: str
+) -> Iterator[Map]:
+    drawn = residuals[:: max(1, math.ceil(len(residuals) / MOST_RESIDUALS))]
+    own = tr("Red is more than predicted, and blue fewer. By chance, 1 in 20 is beyond ±2.")
+    if len(drawn) < len(residuals):
+        own += " " + tr("Centres of {shown:,} of the {n:,} {units}.", shown=len(drawn), n=len(residuals), units=units)
+    local = tr("The mean of each one's nearest neighbours, in standard errors. Look at patches beyond ±3.")
+    kinds = {"residual": (tr("Residuals"), own), "local_residual": (tr("Local means of residuals"), local)}
+    for column, (title, caption) in kinds.items():
+        if drawn[column].notna().any():
+            places, kind = drawn[["x", "y"]].to_numpy(float), np.digitize(drawn[column], RESIDUAL.breaks)
+            points = {RESIDUAL.colours[number]: places[kind == number] for number in PALE_TO_DARK}
+            image = _picture(grid, zones, land, ["#ffffff00", palettes.UNSETTLED], points, size=4.5)
+            yield Map(title, image, list(zip(RESIDUAL.colours, RESIDUAL.labels, strict=True)), caption, "validation")
 
 
 def _zones_to_show(results: Results, keys: Iterable[str]) -> gpd.GeoDataFrame | None:
@@ -145,9 +173,14 @@ def _draw_zones(axes: Axes, zones: gpd.GeoDataFrame, shapes: np.ndarray, width: 
 
 
 def _picture(
-    grid: Grid, zones: gpd.GeoDataFrame | None, code: np.ndarray, colours: list[str], points: np.ndarray | None = None
+    grid: Grid,
+    zones: gpd.GeoDataFrame | None,
+    code: np.ndarray,
+    colours: list[str],
+    points: dict[str, np.ndarray] | None = None,
+    size: float = 3,
 ) -> str:
-    """Pixels in true proportions at the middle of the grid, above a scale bar."""
+    """Pixels in true proportions at the middle of the grid, above a scale bar. `points` are by colour."""
     across, down = (float(metres[0]) / 1000 for metres in cell_metres(grid, np.array([grid.height / 2])))
     width, height = grid.width * across, grid.height * down  # km
     figure = Figure((WIDTH, WIDTH * np.clip(height / width, 0.4, 1.3) + 0.25))
@@ -160,9 +193,11 @@ def _picture(
             zones.geometry.to_numpy(), lambda xy: np.column_stack(grid.position(*xy.T))[:, ::-1] * [across, down]
         )
         _draw_zones(axes, zones, in_km, max(width, height / 1.3))
-    if points is not None:
-        row, col = grid.position(*points.T)
-        axes.plot(col * across, row * down, "o", color=BLUE, ms=3 if len(points) < 1000 else 1.5, mec="white", mew=0.2)
+    for colour, own in (points or {}).items():
+        row, col = grid.position(*own.T)
+        axes.plot(
+            col * across, row * down, "o", color=colour, ms=size if len(own) < 1000 else 1.5, mec="white", mew=0.2
+        )
     bar, below = float(f"{width / 5:.1g}"), height + 0.03 * max(width, height)
     axes.plot([0.02 * width, 0.02 * width + bar], [below, below], color="black", lw=1.5, solid_capstyle="butt")
     axes.text(0.035 * width + bar, below, current().number(f"{bar:,.10g} km"), va="center", fontsize=8)

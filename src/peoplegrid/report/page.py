@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 from markupsafe import Markup, escape
+from scipy.special import ndtr
 
 from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
@@ -31,6 +32,7 @@ from peoplegrid.report.contents import entries, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.map_files import save_maps
 from peoplegrid.report.maps import Map, draw_maps
+from peoplegrid.report.sensitivity import zone_moves
 from peoplegrid.report.sites import FEWEST
 
 MOST_ROWS = 60  # of any table; the files have the rest
@@ -54,7 +56,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     with speaking(facts.config.language, facts.sites.counted), figures.styled():
         context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
         results = facts.results
-        maps = draw_maps(results, facts.sites.places, tr(facts.units), facts.zones) if results else []
+        maps = draw_maps(results, facts.sites, tr(facts.units), facts.zones) if results else []
         context["maps"] = maps
         _write_page("report.html", root, context | _ages(facts) | _forecast(facts) | _validation(facts) | _model(facts))
     return maps
@@ -121,7 +123,18 @@ def _validation(facts: Facts) -> dict[str, Any]:
         "metrics": metrics.sort_values("by", key=lambda by: by != "all", kind="stable"),
         "scatter": figures.observed_against_predicted(facts.sites),
         "coverage": figures.coverage(metrics[metrics.by == "all"], facts.sites),
-    }
+    } | _residuals(facts)
+
+
+def _residuals(facts: Facts) -> dict[str, Any]:
+    layers, regions = (facts.table(f"validation/residuals_by_{name}") for name in ("layer", "region"))
+    assert layers is not None
+    charts = {"by_layer": figures.residuals_by_layer(layers), "n_layers": layers.layer.nunique(), "by_region": None}
+    if regions is not None:
+        mean, se = regions["mean"], regions.se
+        is_off = 2 * ndtr(-mean.abs() / se) < figures.BY_CHANCE / len(regions)
+        charts["by_region"] = figures.intervals(regions.assign(q025=mean - 2 * se, q975=mean + 2 * se, marked=is_off))
+    return charts
 
 
 def variant_changes(config: Config) -> dict[str, list[str]]:
@@ -136,12 +149,20 @@ def variant_changes(config: Config) -> dict[str, list[str]]:
 def _model(facts: Facts) -> dict[str, Any]:
     summary, priors, effects = (facts.table(f"model/{name}") for name in ("summary", "priors", "effects"))
     assert summary is not None and effects is not None
-    if priors is None:  # an export has none, since some are centred on the survey
+    if priors is None:  # a program of one's own has none; nor has an export, since some are centred on the survey
         table = summary.assign(prior_q025=np.nan, prior_q975=np.nan)
     else:
         table = summary.merge(priors.set_index("parameter").add_prefix("prior_").reset_index(), how="left")
     table["low"], table["high"] = table[["q025", "prior_q025"]].min(axis=1), table[["q975", "prior_q975"]].max(axis=1)
-    return {"parameters": table, "effects": figures.effects(effects) if len(effects) else None}
+    intercepts, program = facts.table("model/intercepts"), getattr(facts.config.model, "program", None)
+    has_intercepts = intercepts is not None and len(intercepts)
+    return {
+        "parameters": table,
+        "has_priors": priors is not None,
+        "program": program and Path(program).name,
+        "effects": figures.effects(effects) if len(effects) else None,
+        "intercepts": figures.intervals(intercepts, as_factors=True) if has_intercepts else None,
+    }
 
 
 def rounded(value: float, total: pd.Series) -> str:
@@ -187,8 +208,10 @@ def templates(*folders: Path) -> jinja2.Environment:
     environment.globals |= {
         "tr": _in_html,
         "variant_changes": variant_changes,
+        "zone_moves": zone_moves,
         "MOST_ROWS": MOST_ROWS,
         "MOST_PANELS": figures.MOST_PANELS,
+        "MOST_RESIDUAL_PANELS": figures.MOST_RESIDUAL_PANELS,
         "FEWEST": FEWEST,
     }
     return environment

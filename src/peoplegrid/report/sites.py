@@ -40,6 +40,7 @@ class Sites:
     bins: pd.DataFrame | None = None  # mean and observed of clusters predicted alike, and the error of observed
     places: np.ndarray | None = None  # (clusters, 2) in the grid's CRS
     predictions: pd.DataFrame | None = None
+    residuals: pd.DataFrame | None = None  # x, y, residual and local_residual of the clusters that have a place
     worst: pd.DataFrame | None = None  # rows of validation/clusters.gpkg: suspects first, then by influence
     suspect_influence: float | None = None  # the summed size of the suspects' influence on the total
     doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
@@ -50,11 +51,13 @@ class Sites:
         clusters = prepared.survey.clusters
         weight = survey_weights(clusters)
         predictions, places = tables.get("fold"), clusters[["x", "y"]].dropna().to_numpy(float)
-        worst = influence = None
+        worst = influence = residuals = None
         if (path := layout.validation / "clusters.gpkg").exists():
             table = pyogrio.read_dataframe(path, read_geometry=False)
             influence = float(table.influence[table.suspect].abs().sum())
             worst = worst_first(table)
+            if "residual" in table:  # earlier results, which can still be exported, have none
+                residuals = clusters[["x", "y"]].join(table[["residual", "local_residual"]]).dropna(subset="x")
         found = {scheme: errors(table, weight, visits(clusters)) for scheme, table in tables.items()}
         if (path := layout.validation / "chance_by_region.csv").exists():
             found["region"] = found["region"].at_least(**pd.read_csv(path).iloc[0])
@@ -69,6 +72,7 @@ class Sites:
             notes=prepared.notes,
             places=places if len(places) else None,
             predictions=predictions,
+            residuals=residuals,
         )
 
     def withheld(self) -> Self:

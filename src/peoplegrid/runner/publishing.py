@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from peoplegrid.config import Config
-from peoplegrid.config.root import unmapped_layers
+from peoplegrid.config.root import may_map_households, unmapped_layers
 from peoplegrid.config.sources import sources
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import remove, sha256_of
@@ -32,6 +32,8 @@ def parts(config: Config) -> list[Path]:
         names.append("age_sex")
     if config.validation.folds:
         names.append("validation")
+    if may_map_households(config):
+        names.append("households")
     if not unmapped_layers(config):
         names += ["rasters", *(f"zones/{key}.{suffix}" for key in config.zones for suffix in ("csv", "gpkg")), "store"]
     return [Path(name) for name in (*names, *PAGES)]
@@ -76,7 +78,8 @@ def prune(config: Config) -> None:
     build = Layout(Path(config.output)).build
     wanted = {build.root / part for part in parts(config)} | {build.zones}
     wanted |= {build.folds / variant for variant in config.variants if config.validation.folds}
-    built = [*build.root.glob("*"), *build.zones.glob("*"), *build.folds.glob("*")]
+    wanted |= {build.variants / variant for variant in config.validation.variants}
+    built = [*build.root.glob("*"), *build.zones.glob("*"), *build.folds.glob("*"), *build.variants.glob("*")]
     if unmapped_layers(config):
         built += [build.plan, build.tiles]
     for path in set(built) - wanted:

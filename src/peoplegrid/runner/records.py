@@ -19,7 +19,18 @@ import psutil
 
 from peoplegrid.core.files import atomic, read_json, write_json
 
-STAGES = ("check", "prepare", "compile", "sample", "age_sex", "predict", "aggregate", "validate", "report")
+STAGES = (
+    "check",
+    "prepare",
+    "compile",
+    "sample",
+    "age_sex",
+    "households",
+    "predict",
+    "aggregate",
+    "validate",
+    "report",
+)
 Inputs = dict[str, list[dict[str, Any]]]  # the manifest's entries, by the config key of their source
 
 

@@ -103,6 +103,13 @@ def _fit_age_sex(config: Config, paths: RulePaths, threads: int) -> None:
     fit_age_sex(config, paths, threads)
 
 
+@_task("fit_households", "households", "Fitting household size")
+def _fit_households(config: Config, paths: RulePaths, threads: int) -> None:
+    from peoplegrid.households.stage import write_households
+
+    write_households(config, paths)
+
+
 @_task("plan", "predict", "Applying the fit to the settled cells")
 def _plan(config: Config, paths: RulePaths, threads: int) -> None:
     from peoplegrid.predict.plan import plan
@@ -149,11 +156,18 @@ def _score(config: Config, paths: RulePaths, threads: int) -> None:
     write_tables(config, paths)
 
 
-@_task("fit_variants", "sample", "Fitting the variants that are stacked")
-def _fit_variants(config: Config, paths: RulePaths, threads: int) -> None:
-    from peoplegrid.validate.stacking import fit_variants
+@_task("fit_variants", "sample", "Fitting the variant '{variant}'")
+def _fit_variants(config: Config, paths: RulePaths, threads: int, variant: str) -> None:
+    from peoplegrid.validate.variants import fit_variant
 
-    fit_variants(config, paths, threads)
+    fit_variant(config, paths, variant, threads)
+
+
+@_task("compare_variants", "validate", "Comparing the variants' totals")
+def _compare_variants(config: Config, paths: RulePaths, threads: int) -> None:
+    from peoplegrid.report.sensitivity import write_sensitivity
+
+    write_sensitivity(config, paths, threads)
 
 
 @_task("report", "report", "Writing the report")

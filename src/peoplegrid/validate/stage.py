@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from peoplegrid.config import Config
 from peoplegrid.core.files import atomic
@@ -23,6 +22,7 @@ from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.validate.folds import fold_draws, held_out
 from peoplegrid.validate.neighbours import neighbour_scores
+from peoplegrid.validate.residuals import by_layer, by_region, local_scores, quantile_residuals
 from peoplegrid.validate.scores import (
     cluster_scores,
     joint_errors,
@@ -88,10 +88,11 @@ def write_tables(config: Config, layout: Layout) -> None:
     if prepared.grid is not None:
         x, y = clusters.loc[is_placed, ["x", "y"]].to_numpy(float).T
         points[is_placed] = geocentric(x, y, prepared.grid.crs)
+    residual = quantile_residuals(observed, people[mapped], rng)
+    tables["residuals_by_layer"] = by_layer(prepared, residual)
+    if prepared.labels.levels:
+        tables["residuals_by_region"] = by_region(prepared, residual)
     if prepared.grid is not None and is_placed.all():
-        # The normal score of each count's rank among its draws, with ties broken at random.
-        below, equal = ((compare(people[mapped], observed[:, None])).sum(axis=1) for compare in (np.less, np.equal))
-        residual = ndtri((below + rng.random(len(below)) * (equal + 1)) / (n_draws + 1))
         tables["spatial"] = spatial_correlation(points, residual, rng)
     folds = [mask for name, mask in masks.items() if name.startswith("fold")]
     if len(sums := neighbour_scores(points, folds, observed, people[mapped], rng)):
@@ -101,7 +102,9 @@ def write_tables(config: Config, layout: Layout) -> None:
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
         slip = Posterior.load(layout.model / "posterior").draws.slip
-        cluster_table(prepared, people[mapped], slip).to_file(folder / "clusters.gpkg", layer="clusters")
+        local = local_scores(points, residual, cluster_codes(clusters))
+        each = cluster_table(prepared, people[mapped], slip).assign(residual=residual, local_residual=local)
+        each.to_file(folder / "clusters.gpkg", layer="clusters")
 
 
 def _groups(prepared: Prepared) -> list[tuple[str, str, np.ndarray]]:
@@ -133,6 +136,8 @@ def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: 
     checked = at_most(prepared.survey.clusters, MOST_CHECKED, config.seed)
     survey, rows = prepared.survey.subset(checked), []
     for stage in ("prior", "posterior"):
+        if not (layout.model / stage).exists():  # a program of one's own has no draws of its prior
+            continue
         posterior = Posterior.load(layout.model / stage)
         posterior = replace(posterior, draws=replace(posterior.draws, slip=posterior.draws.slip[checked]))
         predictor = Predictor.of_survey(posterior, adjustments(config, prepared), survey, config.seed)
