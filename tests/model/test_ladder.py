@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from peoplegrid.model.ladder import FEWEST_CELLS, Ladder
+from peoplegrid.model.ladder import FEWEST_CELLS, Ladder, SurveyQuantiles
+from peoplegrid.model.regressors import Regressors
+from peoplegrid.prepare.prepared import Cells, Pieces
 
 
 def ladder_of(values, n_clusters=100, exposure=None):
@@ -41,3 +43,32 @@ def test_a_rare_class_is_within_the_range_only_if_it_was_surveyed_and_has_enough
     common, rare = (ladder_of((np.arange(10_000) < n).astype(float)) for n in (30, 3))
     assert common.round_range(0, 1) == (0, 1) and common.round_range(0, 0) == (0, 0)
     assert rare.round_range(0, 1) == rare.round_range(0, 0) == (0, 0)
+
+
+def flagged(layers, surveyed):
+    """Which cells count as extrapolated when each of the `surveyed` ones is a cluster."""
+    zeros, n = np.zeros(len(layers), np.int32), len(surveyed)
+    cells = Cells(zeros, zeros, np.ones(len(layers)), zeros, zeros, layers)
+    pieces = Pieces(**vars(cells.take(surveyed)), cluster=np.arange(n), share=np.ones(n))
+    columns = list(range(layers.shape[1]))
+    return Regressors.bounded(SurveyQuantiles(pieces, np.ones(n), cells), columns).outside(cells, len(columns))
+
+
+@pytest.mark.parametrize("scale", [np.positive, np.exp])
+def test_many_layers_do_not_make_a_fair_sample_unlike_the_map(scale):
+    rng = np.random.default_rng(0)
+    layers = scale(rng.normal(size=(5000, 64)))
+    for _ in range(5):
+        surveyed = rng.choice(5000, 100, replace=False)
+        is_beyond = (layers < layers[surveyed].min(axis=0)) | (layers > layers[surveyed].max(axis=0))
+        assert is_beyond.any(axis=1).mean() > 0.6 and flagged(layers, surveyed).mean() < 0.25
+
+
+@pytest.mark.parametrize(("share", "shift"), [(0.3, 0), (0.1, 0), (0.02, 12)])
+def test_a_part_of_the_map_that_the_survey_missed_is_flagged_in_one_layer_of_many(share, shift):
+    rng = np.random.default_rng(1)
+    layers = rng.normal(size=(5000, 64))
+    is_missed = layers[:, 7] > np.quantile(layers[:, 7], 1 - share)
+    layers[is_missed, 7] += shift
+    found = flagged(layers, rng.choice(np.flatnonzero(~is_missed), 100, replace=False))
+    assert found[is_missed].mean() > 0.8 and found[~is_missed].mean() < 0.15

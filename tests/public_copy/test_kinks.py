@@ -77,7 +77,7 @@ def test_the_kink_search_does_no_better_than_chance(layer, tmp_path):
 
 def test_the_same_search_finds_sites_if_quantiles_are_not_rounded(tmp_path, monkeypatch):
     monkeypatch.setattr(Ladder, "round", lambda self, values: values)
-    monkeypatch.setattr(Ladder, "round_range", lambda self, low, high: (low, high))
+    monkeypatch.setattr(Ladder, "round_range", lambda self, low, high, by_chance: (low, high))
     found = search("unrounded covariate", tmp_path)
     telling = {name for name, (sites, chance) in found.items() if sites > chance}
     assert telling >= {"emptiness", "offset", "density_index", "noise_sd", "thinness", "less noise"}, found

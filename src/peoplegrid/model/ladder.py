@@ -19,6 +19,9 @@ from peoplegrid.model.disclosure import MOST_FOR_MODEL, rounded_mean, rounded_ra
 from peoplegrid.prepare.prepared import Cells, Pieces
 
 FEWEST_CELLS = 20  # in a step
+MOST_BY_CHANCE = (
+    0.1  # of the map; a longer tail of a layer that the survey missed is extrapolated, however it came about
+)
 SAMPLE = 50_000  # cells; a map with twice as many or more is thinned
 
 
@@ -54,6 +57,9 @@ class Ladder:
                 starts.append(cut)
         self.edges = values[starts[1:]]  # the lowest value of each step but the first
         self.rungs = values[(np.array(starts) + np.array([*starts[1:], len(values)])) // 2]  # the median of each step
+        before = np.append(0, chance)
+        self.below = before[np.searchsorted(values, self.rungs, "left")]  # the share of the map, for each rung
+        self.above = 1 - before[np.searchsorted(values, self.rungs, "right")]
         # The ends are fenced, so that a wild value on the map stays outside the range of any survey.
         reach = self.rungs[-1] - self.rungs[0]
         self.bottom, self.top = max(values[0], self.rungs[0] - reach), min(values[-1], self.rungs[-1] + reach)
@@ -61,12 +67,19 @@ class Ladder:
     def round(self, values: ArrayLike) -> np.ndarray:
         return self.rungs[np.searchsorted(self.edges, values, "right")]
 
-    def round_range(self, low: float, high: float) -> tuple[float, float]:
-        """A range that reaches the first or last step takes all of that step."""
+    def round_range(self, low: float, high: float, by_chance: float = 0) -> tuple[float, float]:
+        """A range that reaches the first or last step takes all of that step.
+
+        One that leaves out a tail of at most `by_chance` of the map takes that too, as far as its own width away.
+        """
         first, last = np.searchsorted(self.edges, [low, high], "right")
-        low = self.bottom if first == 0 else self.rungs[first]
-        high = self.top if last == len(self.edges) else self.rungs[last]
-        return low, high
+        low, high = self.rungs[first], self.rungs[last]
+        width = high - low
+        if self.below[first] <= by_chance:
+            low = max(low - width, self.bottom)
+        if self.above[last] <= by_chance:
+            high = min(high + width, self.top)
+        return self.bottom if first == 0 else low, self.top if last == len(self.edges) else high
 
 
 @dataclass(frozen=True)
@@ -81,17 +94,29 @@ class SurveyQuantiles:
     def on_map(cls, pieces: Pieces, weight: np.ndarray, cells: Cells | None) -> Self:
         return cls(pieces, weight, None if cells is None else sample_with_extremes(cells))
 
+    @property
+    def n_clusters(self) -> int:
+        return int(self.pieces.cluster.max()) + 1
+
     def __call__(self, quantity: Callable[[Cells], np.ndarray], probabilities: ArrayLike) -> np.ndarray:
         """Rounded quantiles of a quantity over the pieces."""
         values = quantity(self.pieces).astype(np.float64)
         quantiles = np.quantile(values, np.asarray(probabilities), weights=self.weight, method="inverted_cdf")
         return quantiles if self.cells is None else self._ladder(quantity, self.cells).round(quantiles)
 
-    def reach(self, quantity: Callable[[Cells], np.ndarray]) -> np.ndarray:
-        """The range outside which a cell is unlike the survey. It may pass the ends at which effects level off."""
+    def reach(self, quantity: Callable[[Cells], np.ndarray], n_layers: int) -> np.ndarray:
+        """The range outside which a cell is unlike the survey. It may pass the ends at which effects level off.
+
+        A fair sample of n clusters misses a tail that holds the share s of the map with probability exp(-ns). Among
+        many layers it misses many such tails, and most cells lie in one of them. At s = (1 + log(layers)) / n, the
+        expected number of missed tails is that of a single layer at 1/n, so shorter ones are put down to chance.
+        """
         values = quantity(self.pieces).astype(np.float64)
         ends = values.min(), values.max()
-        return np.array(ends if self.cells is None else self._ladder(quantity, self.cells).round_range(*ends))
+        if self.cells is None:
+            return np.array(ends)
+        by_chance = min((1 + np.log(n_layers)) / self.n_clusters, MOST_BY_CHANCE)
+        return np.array(self._ladder(quantity, self.cells).round_range(*ends, by_chance))
 
     def mean_and_sd(self, values: np.ndarray, low: float, high: float) -> tuple[float, float]:
         """Of the pieces' values. The sd is infinite if they do not vary, so that standardising turns them into zeros.
@@ -111,4 +136,4 @@ class SurveyQuantiles:
         return float(low + span * centre), float(span * np.sqrt(variance))
 
     def _ladder(self, quantity: Callable[[Cells], np.ndarray], cells: Cells) -> Ladder:
-        return Ladder(quantity(cells), cells.exposure, int(self.pieces.cluster.max()) + 1)
+        return Ladder(quantity(cells), cells.exposure, self.n_clusters)

@@ -137,7 +137,8 @@ class Regressors(Arrays):
 
 
 def _reaches(quantiles: SurveyQuantiles, columns: list[int]) -> np.ndarray:
-    return np.reshape([quantiles.reach(partial(raw_values, column=column)) for column in columns], (-1, 2))
+    ranges = [quantiles.reach(partial(raw_values, column=column), len(columns)) for column in columns]
+    return np.reshape(ranges, (-1, 2))
 
 
 def _knots(by_rank: np.ndarray) -> np.ndarray:
