@@ -10,6 +10,7 @@ from exactextract import exact_extract
 import peoplegrid
 from peoplegrid.core.files import read_json
 from peoplegrid.public_copy.export import export
+from peoplegrid.query.summaries import total_off_map
 from tests.conftest import Project
 from tests.input_files import box, write_features, write_raster
 
@@ -58,7 +59,7 @@ def test_the_report_and_its_copy_for_publication_show_them(run, tmp_path):
         page = (folder / "report.html").read_text()
         assert "Map: Outside mapped settlements" in page and "people outside mapped settlements (95% interval" in page
         assert RASTER in (folder / "README.md").read_text() and RASTER in read_json(folder / "stac.json")["assets"]
-    private, public = (peoplegrid.open(folder).total_off_map() for folder in (run[0], tmp_path / "copy"))
+    private, public = (total_off_map(peoplegrid.open(folder).population) for folder in (run[0], tmp_path / "copy"))
     np.testing.assert_allclose(public["mean"], private["mean"], rtol=1e-3)
     # The copy draws its fine fields afresh, so its quantiles are other ones, of a similar spread.
     np.testing.assert_allclose(public.q975 - public.q025, private.q975 - private.q025, rtol=0.2)
