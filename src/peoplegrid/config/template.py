@@ -38,6 +38,7 @@ exposure:
 #   night_lights: {path: lights.tif, log: plus_one}
 #   buildings_nearby: {path: buildings.tif, focal: {radius: 500}}
 #   road_distance: {path: roads.gpkg, measure: distance}
+#   embedding: {path: embedding.tif, components: 8}  ## a raster of many bands
 
 ## Settlement types: a raster of classes, or polygons with an `attribute`.
 # settlement: {path: settlement.tif}

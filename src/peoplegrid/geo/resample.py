@@ -1,5 +1,7 @@
 """Sharing out the pixels of another lattice among the cells of a window, by the exact area of each overlap."""
 
+import math
+
 import numba
 import numpy as np
 
@@ -10,14 +12,14 @@ MOST_CLASSES = 12  # that one cell keeps apart; further ones displace its rarest
 
 
 class Sums:
-    """Running sums for the wanted cells of a window. Areas are in cells."""
+    """Running sums for the wanted cells of a window. Areas are in cells. `depth` is the shape of a pixel's values."""
 
-    def __init__(self, window: Window, index: np.ndarray | slice, method: str) -> None:
+    def __init__(self, window: Window, index: np.ndarray | slice, method: str, depth: tuple[int, ...] = ()) -> None:
         n = window.height * window.width if isinstance(index, slice) else len(index)
-        self.method = method
+        self.method, self.depth = method, depth
         self.slot = np.full(window[2:], -1, np.int32)
         self.slot.ravel()[index] = np.arange(n)
-        self.open, self.closed = np.zeros((n, 2)), np.zeros((n, 2))  # total and known area
+        self.open, self.closed = np.zeros((2, n, math.prod(depth) + 1))  # each band's total, and the known area
         self.classes = np.zeros((n, MOST_CLASSES if method == "mode" else 0, 2))  # value and area
 
     def wants(self, y: np.ndarray, x: np.ndarray) -> bool:
@@ -30,26 +32,26 @@ class Sums:
 
     def add(self, values: np.ndarray, y: np.ndarray, x: np.ndarray, step: int) -> None:
         """Add pixels, given the position in the window of every `step`-th of their corners."""
-        _spread(
-            np.ascontiguousarray(values, float), y, x, step, self.slot, self.method == "sum", self.open, self.classes
-        )
+        pixels = np.ascontiguousarray(np.atleast_3d(values), float)
+        _spread(pixels, y, x, step, self.slot, self.method == "sum", self.open, self.classes)
 
     def close_lattice(self) -> None:
         """Tiles of a later lattice fill only the part of a cell that earlier ones left."""
-        room = np.maximum(1 - self.closed[:, 1], 0)
-        overfull = self.open[:, 1] > room + 1e-3
-        self.open[overfull] *= (room[overfull] / self.open[overfull, 1])[:, None]
+        room = np.maximum(1 - self.closed[:, -1], 0)
+        overfull = self.open[:, -1] > room + 1e-3
+        self.open[overfull] *= (room[overfull] / self.open[overfull, -1])[:, None]
         self.closed += self.open
         self.open[:] = 0
 
     def result(self) -> np.ndarray:
-        total, area = self.closed.T
+        total, area = self.closed[:, :-1], self.closed[:, -1:]
         if self.method == "mode":
             values, areas = self.classes[..., 0], self.classes[..., 1]
-            total = np.where(areas >= areas.max(axis=1, keepdims=True) - 1e-6, values, np.inf).min(axis=1)
+            total = np.where(areas >= areas.max(axis=1, keepdims=True) - 1e-6, values, np.inf)
+            total = total.min(axis=1, keepdims=True)
         elif self.method == "mean":
             total = total / np.maximum(area, NEGLIGIBLE)
-        return np.where(area > 0, total, np.nan)
+        return np.where(area > 0, total, np.nan).reshape(len(area), *self.depth)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -63,7 +65,7 @@ def _spread(
     sums: np.ndarray,
     classes: np.ndarray,
 ) -> None:
-    height, width = slot.shape
+    (height, width), n_bands = slot.shape, values.shape[2]
     y, x = np.empty((2, values.shape[1] + 1)), np.empty((2, values.shape[1] + 1))  # corners above and below a row
     _interpolate(node_y, 0, step, y[1])
     _interpolate(node_x, 0, step, x[1])
@@ -72,7 +74,9 @@ def _spread(
         _interpolate(node_y, i + 1, step, y[1])
         _interpolate(node_x, i + 1, step, x[1])
         for j in range(values.shape[1]):
-            value = values[i, j]
+            value = values[i, j, 0]
+            for band in range(1, n_bands):
+                value += values[i, j, band]  # so that it is unknown if any band is
             ys, xs = (y[0, j], y[0, j + 1], y[1, j + 1], y[1, j]), (x[0, j], x[0, j + 1], x[1, j + 1], x[1, j])
             whole = ((xs[2] - xs[0]) * (ys[3] - ys[1]) - (xs[3] - xs[1]) * (ys[2] - ys[0])) / 2  # signed
             if not np.isfinite(value + whole):
@@ -90,8 +94,10 @@ def _spread(
                             area += _west_of(xs[k - 1] - col, ys[k - 1] - row, xs[k] - col, ys[k] - row)
                     area = abs(area)
                     if area > 1e-7 * min(abs(whole), 1.0):  # less is the rounding error of a shared edge
-                        sums[cell, 0] += value * (area / abs(whole) if conserve else area)
-                        sums[cell, 1] += area
+                        part = area / abs(whole) if conserve else area
+                        for band in range(n_bands):
+                            sums[cell, band] += values[i, j, band] * part
+                        sums[cell, n_bands] += area
                         if classes.shape[1]:
                             _tally(classes[cell], value, area)
 

@@ -60,13 +60,24 @@ def bands(grid: Grid) -> list[list[Window]]:
     ]
 
 
-def sample(field: Field, grid: Grid, keys: np.ndarray, threads: int = 1) -> np.ndarray:
-    """A field's values at sorted keys. Each window is cut down to its cells, and skipped if it has none."""
+def sample(
+    field: Field,
+    grid: Grid,
+    keys: np.ndarray,
+    threads: int = 1,
+    shape: tuple[int, int] | None = None,
+    depth: tuple[int, ...] = (),
+) -> np.ndarray:
+    """A field's values at sorted keys. Each window, of this `shape`, is cut down to its cells, or skipped for none.
+
+    A field that has several values in a cell gives their number as `depth`, and they are kept in single precision.
+    """
+    height, width = shape or (HEIGHT, WIDTH)
 
     def band(top: int) -> np.ndarray:
-        first, last = np.searchsorted(keys, [top * grid.width, (top + HEIGHT) * grid.width])
+        first, last = np.searchsorted(keys, [top * grid.width, (top + height) * grid.width])
         rows, cols = np.divmod(keys[first:last], grid.width)
-        found, column = np.empty(len(rows)), cols // WIDTH
+        found, column = np.empty((len(rows), *depth), np.float32 if depth else float), cols // width
         for number in np.flatnonzero(np.bincount(column)):
             here = np.flatnonzero(column == number)
             row, col = rows[here], cols[here]
@@ -74,7 +85,7 @@ def sample(field: Field, grid: Grid, keys: np.ndarray, threads: int = 1) -> np.n
             found[here] = field(window, (row - window.row) * window.width + col - window.col)
         return found
 
-    return np.concatenate(list(in_threads(band, range(0, grid.height, HEIGHT), threads)))
+    return np.concatenate(list(in_threads(band, range(0, grid.height, height), threads)))
 
 
 def ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

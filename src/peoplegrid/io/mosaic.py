@@ -1,5 +1,6 @@
 """Bringing the tiles of a raster layer onto the grid."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +18,7 @@ from peoplegrid.language import stored
 
 TOLERANCE = 0.02  # of a cell: lattices that part by less, anywhere in the layer, are the same
 CHUNK = 1024  # pixels on a side that are resampled at a time
+MOST_VALUES = 2**24  # of all bands, that are read at a time
 NODE_SPACING = 16  # cells between points that are projected exactly; corners between them are interpolated
 
 Method = Literal["sum", "mean", "mode"]
@@ -81,7 +83,10 @@ def _turns(raster: Raster, area: Grid) -> list[int]:
 
 @dataclass
 class Mosaic:
-    """A Field. Counts are conserved (`sum`), other numbers averaged by area (`mean`), and classes take the `mode`."""
+    """A Field. Counts are conserved (`sum`), other numbers averaged by area (`mean`), and classes take the `mode`.
+
+    Rasters of several bands give (cells, bands).
+    """
 
     rasters: list[Raster]
     grid: Grid
@@ -102,6 +107,7 @@ class Mosaic:
         self.area = padded(grid, self.reach)
         self.lattices = lattices(self.rasters, self.area)
         self.dtype = np.float64 if self.method == "mode" else np.float32  # ids need more digits
+        self.depth = self.rasters[0].depth
         first = self.lattices[0]
         may_align = len(self.lattices) == 1 and same_crs(first.crs, grid.crs)
         self.start = offset(grid.transform, grid.shape, first.transform) if may_align else None
@@ -109,8 +115,8 @@ class Mosaic:
     def __call__(self, window: Window, index: np.ndarray | slice) -> np.ndarray:
         if self.start:
             there = window._replace(row=window.row + self.start[0], col=window.col + self.start[1])
-            return self._read(self.lattices[0], there).ravel()[index]
-        sums = Sums(window, index, self.method)
+            return self._read(self.lattices[0], there).reshape(-1, *self.depth)[index]
+        sums = Sums(window, index, self.method, self.depth)
         self.spread(window, sums)
         return sums.result().astype(self.dtype)
 
@@ -119,6 +125,17 @@ class Mosaic:
         """Along a cell's side, up to 16."""
         return self._step(self.lattices[0]) / NODE_SPACING
 
+    @property
+    def window_shape(self) -> tuple[int, int]:
+        """For many bands: windows that fit in memory, and are long and low if the file is stored in strips."""
+        side = self._most_pixels()
+        height = min(max(self.rasters[0].block_height, 32), side)
+        return height, side**2 // height
+
+    def _most_pixels(self) -> int:
+        """Along the side of a square."""
+        return min(CHUNK, math.isqrt(MOST_VALUES // math.prod(self.depth)))
+
     def spread(self, window: Window, sums: Sums) -> None:
         """Share out the pixels over a window among the wanted cells of `sums`."""
         for lattice in self.lattices:
@@ -126,7 +143,7 @@ class Mosaic:
             sums.close_lattice()
 
     def _read(self, lattice: Lattice, window: Window) -> np.ndarray:
-        values, covered = None, []
+        values, covered, shape = None, [], (*window[2:], *self.depth)
         for raster, top, left in lattice.tiles:
             row, col = window.row - top, window.col - left
             rows = range(max(row, 0), min(row + window.height, raster.shape[0]))
@@ -135,13 +152,13 @@ class Mosaic:
                 continue
             part = raster.read(rows, cols, self.dtype, self.screen)
             covered.append(np.s_[rows.start - row : rows.stop - row, cols.start - col : cols.stop - col])
-            if values is None and part.shape == window[2:]:
+            if values is None and part.shape == shape:
                 values = part
             else:
-                values = np.full(window[2:], np.nan, self.dtype) if values is None else values
+                values = np.full(shape, np.nan, self.dtype) if values is None else values
                 np.copyto(values[covered[-1]], part, where=np.isnan(values[covered[-1]]))
         if values is None:
-            return np.full(window[2:], np.nan, self.dtype)
+            return np.full(shape, np.nan, self.dtype)
         if self.classes is not None:
             np.copyto(values, np.isin(values, np.array(self.classes, self.dtype)), where=~np.isnan(values))
         for place in covered if self.missing_is_zero else []:
@@ -157,7 +174,7 @@ class Mosaic:
             bounds[::2] += 360 * round((whole[0] + whole[2] - bounds[0] - bounds[2]) / 720)
         rows, cols = pixel_range(bounds, transform, extent[2:])
         step = self._step(lattice)
-        size = CHUNK // step * step
+        size = max(self._most_pixels() // step, 1) * step
         # Nodes lie at fixed pixels, so that a pixel has the same corners in every window and counts are conserved.
         for top in range(rows.start // step * step, rows.stop, size) if rows else []:
             for left in range(cols.start // step * step, cols.stop, size) if cols else []:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import rasterio
@@ -29,20 +29,26 @@ Screen = Callable[["Raster", np.ndarray, int, int], None]
 
 @dataclass
 class Raster:
-    """One band of a file. South-up rasters are turned over, so that row 0 is in the north."""
+    """One band of a file, or all of them. South-up rasters are turned over, so that row 0 is in the north."""
 
     file: File
-    band: int
+    bands: list[int]
     crs: str
     transform: Affine
     shape: tuple[int, int]
     dtype: str
     south_up: bool
     nodata: float | None  # as the config states it
-    scale: float
-    offset: float
+    scale: np.ndarray  # of each band
+    offset: np.ndarray
+    block_height: int
     keep_open: bool
-    _handles: threading.local = field(default_factory=threading.local)
+    handles: threading.local = field(default_factory=threading.local)  # each thread's open file; tiles may share it
+
+    @property
+    def depth(self) -> tuple[int, ...]:
+        """The shape of a pixel's values."""
+        return (len(self.bands),) if len(self.bands) > 1 else ()
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -52,26 +58,40 @@ class Raster:
         return x.min(), y.min(), x.max(), y.max()
 
     def read(self, rows: range, cols: range, dtype: type, screen: Screen | None = None) -> np.ndarray:
-        """Values with scale and offset applied."""
+        """Values with scale and offset applied: (rows, columns), or (rows, columns, bands)."""
         top = self.shape[0] - rows.stop if self.south_up else rows.start
         window = ((top, top + len(rows)), (cols.start, cols.stop))
         with _reading(self.file):
-            dataset = getattr(self._handles, "dataset", None) or open_dataset(self.file)
-            if self.keep_open:
-                self._handles.dataset = dataset
-            stored = dataset.read(self.band, window=window)
+            dataset = self._dataset()
+            if len(set(dataset.dtypes)) == 1:  # in one call, since a file may store each pixel's bands together
+                stored = dataset.read(self.bands, window=window)
+            else:
+                stored = [dataset.read(band, window=window) for band in self.bands]
             with np.errstate(over="ignore"):  # a double's fill value becomes infinite, and is still seen as one
-                values: np.ndarray = stored.astype(dtype, copy=False)
-            for nodata in (dataset.nodatavals[self.band - 1], self.nodata):
-                if nodata is not None and not np.isnan(nodata):
-                    values[is_nodata(stored, nodata)] = np.nan
-            if MaskFlags.per_dataset in dataset.mask_flag_enums[self.band - 1]:
-                values[dataset.read_masks(self.band, window=window) == 0] = np.nan
-        if screen:
-            screen(self, values, top, cols.start)
-        if (self.scale, self.offset) != (1, 0):
-            values = (values.astype(float) * self.scale + self.offset).astype(dtype)
+                values: np.ndarray = np.asarray(stored, dtype)
+            tagged = dataset.nodatavals
+            for number, band in enumerate(self.bands):
+                for nodata in (tagged[band - 1], self.nodata):
+                    if nodata is not None and not np.isnan(nodata):
+                        values[number][is_nodata(stored[number], nodata)] = np.nan
+            if MaskFlags.per_dataset in dataset.mask_flag_enums[self.bands[0] - 1]:
+                values[:, dataset.read_masks(self.bands[0], window=window) == 0] = np.nan
+        for own, scale, offset in zip(values, self.scale, self.offset, strict=True):
+            if screen:
+                screen(self, own, top, cols.start)
+            if (scale, offset) != (1, 0):
+                own[:] = own.astype(float) * scale + offset
+        values = np.moveaxis(values, 0, -1) if self.depth else values[0]
         return values[::-1] if self.south_up else values
+
+    def _dataset(self) -> Any:
+        """GDAL keeps the decoded blocks of a file for as long as it is open."""
+        file, dataset = getattr(self.handles, "last", (None, None))
+        if file is not self.file:
+            dataset = open_dataset(self.file)
+        if self.keep_open:
+            self.handles.last = self.file, dataset
+        return dataset
 
 
 def open_dataset(file: File) -> Any:
@@ -97,32 +117,47 @@ def _reading(file: File) -> Iterator[None]:
             raise
 
 
-def open_raster(file: File, source: Source, band: int | None = None, keep_open: bool = True) -> Raster:
+def open_raster(file: File, source: Source, band: int | Literal["all"] | None = None, keep_open: bool = True) -> Raster:
     """Read a file's header, and its last cell to see that it is whole."""
     with _reading(file), warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         dataset = open_dataset(file)
     with dataset:
-        band = _band(dataset, band or getattr(source, "band", None), file.name)
+        bands = _bands(dataset, band or getattr(source, "band", None), file.name)
         with _reading(file):
-            dataset.read(band, window=((dataset.height - 1, dataset.height), (dataset.width - 1, dataset.width)))
+            last = (dataset.height - 1, dataset.height), (dataset.width - 1, dataset.width)
+            dataset.read(bands[-1], window=last)
         crs = crs_of(dataset.crs and dataset.crs.to_wkt(), source, file.name).to_wkt()
         a, b, c, d, e, f = tuple(dataset.transform)[:6]
         if (a, b, c, d, e, f) == (1, 0, 0, 0, 1, 0):
             raise InputError(f"{file.name} does not say where its cells are. Export it as a georeferenced GeoTIFF.")
         south_up = e > 0 and b == d == 0
         transform = Affine(a, b, c, d, -e, f + e * dataset.height) if south_up else dataset.transform
-        nodata, dtype = getattr(source, "nodata", None), dataset.dtypes[band - 1]
-        scale, offset = dataset.scales[band - 1], dataset.offsets[band - 1]
-        return Raster(file, band, crs, transform, dataset.shape, dtype, south_up, nodata, scale, offset, keep_open)
+        index = np.subtract(bands, 1)
+        return Raster(
+            file=file,
+            bands=bands,
+            crs=crs,
+            transform=transform,
+            shape=dataset.shape,
+            dtype=dataset.dtypes[index[0]],
+            south_up=south_up,
+            nodata=getattr(source, "nodata", None),
+            scale=np.take(dataset.scales, index),
+            offset=np.take(dataset.offsets, index),
+            block_height=dataset.block_shapes[0][0],
+            keep_open=keep_open,
+        )
 
 
-def _band(dataset: Any, band: int | None, name: str) -> int:
-    n_bands = sum(kind != ColorInterp.alpha for kind in dataset.colorinterp)
-    if not n_bands:
+def _bands(dataset: Any, band: int | Literal["all"] | None, name: str) -> list[int]:
+    bands = [number for number, kind in enumerate(dataset.colorinterp, 1) if kind != ColorInterp.alpha]
+    if not bands:
         raise InputError(f"{name} holds several variables or none. Export the one that you want as a GeoTIFF.")
-    if n_bands > 1 if band is None else band > dataset.count:
-        raise InputError(f"{name} has {n_bands} band(s). Set `band` to a number from 1 to {n_bands}.")
-    return band or 1
+    if band == "all":
+        return bands
+    if len(bands) > 1 if band is None else band > dataset.count:
+        raise InputError(f"{name} has {len(bands)} band(s). Set `band` to a number from 1 to {len(bands)}.")
+    return [band or 1]
 
 
 def _extremes(values: np.ndarray) -> tuple[float, float]:
@@ -139,7 +174,7 @@ def _is_fill(raster: Raster, values: np.ndarray, extreme: float) -> bool:
 def refuse_fills(raster: Raster, values: np.ndarray, top: int, left: int) -> None:
     """The screen for exposure, where a guess about a fill value would add or lose people."""
     low, high = _extremes(values)
-    is_negative = low * raster.scale + raster.offset < -1e-9
+    is_negative = low * raster.scale[0] + raster.offset[0] < -1e-9
     if is_negative or _is_fill(raster, values, high):
         value = low if is_negative else high
         row, col = np.argwhere(values == value)[0]

@@ -9,8 +9,9 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
 from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.coverage import Runs
-from peoplegrid.geo.windows import ALL, Field, Window, runs_of, sample
+from peoplegrid.geo.windows import ALL, Field, Window, runs_of
 from peoplegrid.prepare.layers.categories import Categories, Coded, refuse_too_many
+from peoplegrid.prepare.layers.components import Bands, values_at
 from peoplegrid.prepare.layers.gaps import NEAR, fill_codes, fill_numbers
 from peoplegrid.prepare.study_area import StudyArea
 
@@ -79,8 +80,14 @@ class LayerSampler:
             part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
             self.findings.warn(f"`{name}` is missing in {n:,} settled cells ({part} of the exposure): {rule}.")
 
-    def covariate(self, name: str, field: Field) -> np.ndarray:
-        values = sample(field, self.study.grid, self.keys, self.threads).astype(np.float32)
+    def covariates(self, name: str, layer: Field | Bands) -> np.ndarray:
+        """Float32 (cells, covariates) of one entry of the config."""
+        found = values_at(layer, self.study.grid, self.keys, self.threads).astype(np.float32, copy=False)
+        for values in found.T:
+            self._fill(name, values)
+        return found
+
+    def _fill(self, name: str, values: np.ndarray) -> None:
         if (zero := np.isneginf(values)).any():
             finite = values[np.isfinite(values)]
             values[zero] = finite.min() if len(finite) else 0
@@ -90,7 +97,6 @@ class LayerSampler:
         if (gaps := np.isnan(values)).any():
             self._report(name, gaps, f"each takes the nearest settled cell's value within {NEAR} cells, or the median")
             fill_numbers(values, self.keys, self.study.grid.width)
-        return values
 
     def categories(self, name: str, categories: Categories) -> Coded:
         coded = categories(self.keys, self.threads)

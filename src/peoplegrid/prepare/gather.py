@@ -1,6 +1,6 @@
 """Opening every input of a config, and collecting what is wrong with each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.counted_areas import area_ids, counted_features, read_known_totals
 from peoplegrid.prepare.further_maps import Maps, join_maps
 from peoplegrid.prepare.layers.categories import Categories, Polygons, open_categories
+from peoplegrid.prepare.layers.components import Bands
 from peoplegrid.prepare.layers.derive import Deriver, open_rasters
 from peoplegrid.prepare.layers.inside import Inside
 from peoplegrid.prepare.study_area import StudyArea, nominal_area, study_area
@@ -41,7 +42,7 @@ class Inputs:
     maps: Maps | None = None  # those that `exposure` joins, if there are several
     inside: list[Inside] = field(default_factory=list)  # of those maps that know the inside of cells
     extent: Field | None = None  # NaN where no file of the exposure reaches
-    covariates: dict[str, Field] = field(default_factory=dict)
+    covariates: dict[str, Field | Bands] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)  # `regions` and the keys of `class_layers`
     is_partial: bool = False  # whether features were left unread, to be quick
 
@@ -87,6 +88,15 @@ def gather_layers(config: Config, findings: Findings, threads: int = 1) -> Input
     return inputs
 
 
+def with_components(inputs: Inputs, settled: np.ndarray, threads: int) -> Inputs:
+    """With each raster of many bands reduced to its components over the cells that have these sorted keys."""
+    covariates = {
+        name: layer.reduced(name, settled, threads) if isinstance(layer, Bands) else layer
+        for name, layer in inputs.covariates.items()
+    }
+    return replace(inputs, covariates=covariates)
+
+
 def pull_study_area(config: Config) -> None:
     """Fetch what is needed of the huge remote rasters, which depends on the study area."""
     findings = Findings()
@@ -124,7 +134,8 @@ def _open_layers(config: Config, inputs: Inputs, deriver: Deriver) -> None:
     for name, covariate in config.covariates.items():
         if covariate.path:
             with findings.collect():
-                inputs.covariates[name] = deriver.derive(covariate)
+                n = covariate.components
+                inputs.covariates[name] = deriver.bands(covariate, n) if n else deriver.derive(covariate)
     for name, source in (class_layers(config) | {"regions": config.regions}).items():
         if source and source.path:
             with findings.collect():
@@ -158,7 +169,8 @@ def _open_without_grid(config: Config, findings: Findings) -> None:
         if isinstance(source, Layer | Regions) and not isinstance(source, Exposure):
             with findings.collect():
                 if not any(map(is_url, source.paths)):
-                    open_rasters(locate_over(source, None), source, 1 if isinstance(source, Regions) else None)
+                    has_bands = isinstance(source, Regions) or getattr(source, "components", None)
+                    open_rasters(locate_over(source, None), source, 1 if has_bands else None)
 
 
 def _known_areas(config: Config, study: StudyArea | None) -> Clusters:

@@ -8,6 +8,7 @@ from peoplegrid.geo.grid import Grid
 from peoplegrid.io.columns import natural
 from peoplegrid.language import stored
 from peoplegrid.prepare.gather import Inputs
+from peoplegrid.prepare.layers.components import Bands
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.survey.counts import describe_counts
 
@@ -24,6 +25,12 @@ def overview(inputs: Inputs, prepared: Prepared | None) -> dict[str, str]:
     said = describe_counts(inputs.clusters.table, inputs.clusters.counted)
     if inputs.study and inputs.exposure:
         said["Grid"] = grid_size(inputs.study.grid)
+    if reduced := [
+        f"{name}: {layer.n_components} components of {layer.mosaic.depth[0]} bands"
+        for name, layer in inputs.covariates.items()
+        if isinstance(layer, Bands)
+    ]:
+        said["Bands"] = "; ".join(reduced)
     if effects := _effects(inputs, prepared):
         said["Effects"] = "; ".join(effects)
     if prepared is None:

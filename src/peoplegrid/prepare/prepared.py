@@ -26,6 +26,10 @@ EFFECT_COLUMN = "effect:{name}"  # of `Survey.clusters`: as text, the class of a
 PLACES = 50  # cells that stand for all those where a displaced cluster may lie
 
 
+def component_names(entry: str, components: dict[str, list[float]]) -> list[str]:
+    return [f"{entry}:{n + 1}" for n in range(len(components.get(entry, [])))] or [entry]
+
+
 @dataclass(frozen=True)
 class Labels:
     """The names behind the codes, over the map and the survey together."""
@@ -45,7 +49,7 @@ class Labels:
 
     def component_names(self, entry: str) -> list[str]:
         """The covariates that an entry of the config became: its components, or itself."""
-        return [f"{entry}:{n + 1}" for n in range(len(self.components.get(entry, [])))] or [entry]
+        return component_names(entry, self.components)
 
     @property
     def columns(self) -> list[str]:

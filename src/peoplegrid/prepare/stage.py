@@ -19,9 +19,19 @@ from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs, under
 from peoplegrid.prepare.cells import LayerSampler, Settled, scan
 from peoplegrid.prepare.context import with_context, with_layers
-from peoplegrid.prepare.gather import Inputs, gather
+from peoplegrid.prepare.gather import Inputs, gather, with_components
 from peoplegrid.prepare.layers.categories import refuse_too_many
-from peoplegrid.prepare.prepared import EFFECT_COLUMN, FEWEST_CLUSTERS, Cells, Labels, Pieces, Prepared, Survey
+from peoplegrid.prepare.layers.components import Bands
+from peoplegrid.prepare.prepared import (
+    EFFECT_COLUMN,
+    FEWEST_CLUSTERS,
+    Cells,
+    Labels,
+    Pieces,
+    Prepared,
+    Survey,
+    component_names,
+)
 from peoplegrid.prepare.survey import displacement, pieces
 from peoplegrid.prepare.survey.edges import note_missed_buildings, note_poor_outlines, share_edges
 from peoplegrid.prepare.survey.effects import note_confounded
@@ -51,6 +61,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     grid = inputs.study.grid if inputs.study else None
     settled = settled_cells(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
+    inputs = with_components(inputs, keys, threads)
     regions = inputs.region_outlines if settled else None
     coast = Coast.of(regions.grid, regions.shapes, regions.runs, keys) if regions else None
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure, coast)
@@ -180,15 +191,20 @@ def _layers(
     """The layers' fields of `Cells`, for the sampler's cells and for the links. `cell` is each link's cell, or -1."""
     sizes = len(sampler.keys) if sampler else 0, len(cell)
     effects = [name for name, effect in config.effects.items() if effect.path]
-    on_cells, on_links = (_zeros(n, len(config.covariates), len(effects)) for n in sizes)
-    for index, name in enumerate(tqdm(config.covariates, "covariates", delay=2, disable=None)):
+    components = {name: layer.sds for name, layer in inputs.covariates.items() if isinstance(layer, Bands)}
+    covariates = [one for name in config.covariates for one in component_names(name, components)]
+    on_cells, on_links = (_zeros(n, len(covariates), len(effects)) for n in sizes)
+    stop = 0
+    for name in tqdm(config.covariates, "covariates", delay=2, disable=None):
+        start, stop = stop, stop + (config.covariates[name].components or 1)
         with findings.collect():
-            mapped = np.full(len(cell), np.nan)
+            mapped = np.full((len(cell), stop - start), np.nan)
             if sampler and name in inputs.covariates:
-                on_cells["covariates"][:, index] = values = sampler.covariate(name, inputs.covariates[name])
+                on_cells["covariates"][:, start:stop] = values = sampler.covariates(name, inputs.covariates[name])
                 mapped[cell >= 0] = values[cell[cell >= 0]]
-            column = inputs.columns.covariates.get(name)
-            on_links["covariates"][:, index] = pieces.piece_numbers(name, links, mapped, column, findings)
+            if (column := inputs.columns.covariates.get(name)) is not None:
+                mapped[:, 0] = pieces.piece_numbers(name, links, mapped[:, 0], column, findings)
+            on_links["covariates"][:, start:stop] = mapped
 
     def categories(name: str) -> tuple[np.ndarray | int, np.ndarray, list[tuple[str, ...]]]:
         coded = sampler.categories(name, inputs.categories[name]) if sampler and name in inputs.categories else None
@@ -211,8 +227,8 @@ def _layers(
     regions = [[*path, *path[-1:] * (len(levels) - len(path))] for path in paths["region"]]
     assert inputs.clusters
     types = [path[0] for path in paths["type"]]
-    labels = Labels(types, levels, regions, list(config.covariates), counted=inputs.clusters.counted, effects=classes)
-    return on_cells, on_links, labels
+    labels = Labels(types, levels, regions, covariates, counted=inputs.clusters.counted)
+    return on_cells, on_links, replace(labels, effects=classes, components=components)
 
 
 def _zeros(n: int, n_covariates: int, n_effects: int) -> dict[str, np.ndarray]:

@@ -10,10 +10,11 @@ from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.smoothing import local_sums
 from peoplegrid.geo.squares import KEY_ROW, UnsettledLand, square_keys, touched_squares
-from peoplegrid.geo.windows import Field, covered, in_both, sample
+from peoplegrid.geo.windows import covered, in_both
 from peoplegrid.io.columns import label_key
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.layers.categories import Coded
+from peoplegrid.prepare.layers.components import values_at
 from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Survey, Unsettled
 
 CELLS_PER_SQUARE = 6  # settled cells for each square at least, which bounds what the squares add to every later cost
@@ -47,7 +48,9 @@ def with_unsettled_land(prepared: Prepared, inputs: Inputs, threads: int) -> Pre
 
     row, col = (axis.astype(np.int32) for axis in np.divmod(central, grid.width))
     labels, region = _region_codes(prepared.labels, regions, len(row))
-    covariates = [_values(inputs.covariates[name], grid, central, threads) for name in labels.covariates]
+    order = np.argsort(central)
+    layers = (values_at(layer, grid, central[order], threads) for layer in inputs.covariates.values())
+    covariates = [_filled(values)[np.argsort(order)] for layer in layers for values in layer.T]
     context = [area / land.side**2, *(_log_exposure(cells, row, col, max(land.side, 2) * reach) for reach in (1, 4))]
     squares = Cells(
         row=row,
@@ -146,13 +149,11 @@ def _region_codes(labels: Labels, regions: Coded | None, n_squares: int) -> tupl
     return replace(labels, regions=paths), codes[regions.codes]
 
 
-def _values(field: Field, grid: Grid, keys: np.ndarray, threads: int) -> np.ndarray:
+def _filled(values: np.ndarray) -> np.ndarray:
     """Many covariates, such as the size of buildings, are unknown on unsettled land. Such gaps take the median."""
-    order = np.argsort(keys)
-    values = sample(field, grid, keys[order], threads)[np.argsort(order)]
     finite = values[np.isfinite(values)]
     if not len(finite):
-        return np.zeros(len(keys))
+        return np.zeros(len(values))
     return np.nan_to_num(values, nan=np.median(finite), neginf=finite.min(), posinf=finite.max())
 
 

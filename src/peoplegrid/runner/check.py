@@ -9,7 +9,7 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
 from peoplegrid.forecast.inputs import MOST_YEARS
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import bands, sample
+from peoplegrid.geo.windows import bands
 from peoplegrid.io.locate import locate
 from peoplegrid.io.origins import origin, shape_faults
 from peoplegrid.io.placing import misplaced, note_repairs, on_grid
@@ -20,6 +20,7 @@ from peoplegrid.predict.totals.refusals import refuse_areas_without_cells, refus
 from peoplegrid.prepare.cells import scan
 from peoplegrid.prepare.counted_areas import counted_features, read_known_totals
 from peoplegrid.prepare.gather import Inputs, gather
+from peoplegrid.prepare.layers.components import values_at
 from peoplegrid.prepare.overview import overview
 from peoplegrid.prepare.prepared import Prepared, refuse_too_few
 from peoplegrid.prepare.stage import GDAL_CACHE, build, habitable_cells
@@ -123,12 +124,12 @@ def _probe(inputs: Inputs, findings: Findings) -> None:
     rows, cols = np.divmod(keys, grid.width)
     block = rows // LAYER_SIDE * grid.width + cols // LAYER_SIDE
     blocks = np.unique(block[np.linspace(0, len(keys) - 1, LAYER_WINDOWS + 2).astype(int)[1:-1]])
-    for name, field in inputs.covariates.items():
+    for name, layer in inputs.covariates.items():
         with findings.collect():
-            values = np.concatenate([sample(field, grid, keys[block == one]) for one in blocks])
-            if np.isnan(values).all():
+            values = np.concatenate([values_at(layer, grid, keys[block == one]) for one in blocks])
+            if np.isnan(values).any(axis=1).all():
                 findings.warn(f"`{name}` is missing in all {len(values):,} settled cells that were sampled.")
-            elif np.nanmin(values) == np.nanmax(values):
+            elif (np.nanmin(values, axis=0) == np.nanmax(values, axis=0)).all():
                 findings.warn(f"`{name}` is constant over the {len(values):,} settled cells that were sampled.")
 
 

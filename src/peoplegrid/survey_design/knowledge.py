@@ -23,7 +23,7 @@ from peoplegrid.io.locate import local_matches, split
 from peoplegrid.io.origins import refuse
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.prepare.cells import LayerSampler
-from peoplegrid.prepare.gather import Inputs, gather, gather_layers
+from peoplegrid.prepare.gather import Inputs, gather, gather_layers, with_components
 from peoplegrid.prepare.layers.categories import Categories
 from peoplegrid.prepare.layers.gaps import fill_codes
 from peoplegrid.prepare.pull import pull_all
@@ -149,9 +149,9 @@ def _land(config: Config, inputs: Inputs, findings: Findings) -> Land:
     settled = settled_cells(config, inputs, findings, THREADS)
     assert settled and inputs.study
     sampler = LayerSampler(inputs.study, settled.keys, settled.exposure, findings, THREADS, has_exposure=True)
-    covariates = np.empty((len(settled.keys), len(inputs.covariates)), np.float32)
-    for column, (name, field) in enumerate(inputs.covariates.items()):
-        covariates[:, column] = sampler.covariate(name, field)
+    layers = with_components(inputs, settled.keys, THREADS).covariates
+    none = np.empty((len(settled.keys), 0), np.float32)
+    covariates = np.hstack([none, *(sampler.covariates(name, layer) for name, layer in layers.items())])
     groups = [] if "settlement" in inputs.categories else [np.zeros(len(settled.keys), np.int32)]
     for name in (name for name in ("settlement", "regions") if name in inputs.categories):
         coded = sampler.categories(name, inputs.categories[name])

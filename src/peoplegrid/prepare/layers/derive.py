@@ -1,7 +1,8 @@
 """From a layer of the config to its values on the grid."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from peoplegrid.io.locate import File
 from peoplegrid.io.mosaic import Method, Mosaic
 from peoplegrid.io.rasters import Raster, drop_fills, open_raster, refuse_fills
 from peoplegrid.io.tiles import check_tiles
+from peoplegrid.prepare.layers.components import Bands
 from peoplegrid.prepare.layers.distance import Distance
 from peoplegrid.prepare.layers.focal import focal
 from peoplegrid.prepare.layers.footprints import Footprints
@@ -27,7 +29,7 @@ from peoplegrid.prepare.layers.inside import Inside, inside_raster
 MAX_REACH = 2000  # cells in a focal radius
 
 
-def open_rasters(files: list[File], source: Source, band: int | None = None) -> list[Raster]:
+def open_rasters(files: list[File], source: Source, band: int | Literal["all"] | None = None) -> list[Raster]:
     """The tiles of a raster layer; none if the files hold features."""
     is_raster = [file.is_raster for file in files]
     if any(is_raster) and not all(is_raster):
@@ -75,6 +77,27 @@ class Deriver:
         if layer.divide_by:
             found = _ratio(found, self.derive(layer.divide_by))
         return _log(found, layer.log == "plus_one", files[0].name) if layer.log else found
+
+    def bands(self, layer: Quantity, n_components: int) -> Bands:
+        files = locate_over(layer, self.area)
+        if not (rasters := open_rasters(files, layer, "all")):
+            raise InputError(f"{files[0].name} holds features, and `components` is for a raster of many bands.")
+        first, n_bands = rasters[0], len(rasters[0].bands)
+        if others := [raster.file.name for raster in rasters if len(raster.bands) != n_bands]:
+            raise InputError(
+                f"{first.file.name} has {n_bands} band(s) and {some(others)} another number, so they are not tiles of "
+                "one layer. Narrow `path`."
+            )
+        if n_bands < max(n_components, 2):
+            raise InputError(
+                f"{first.file.name} has {n_bands} band(s), too few for `components: {n_components}`. Lower it, or join "
+                "files of one band each with `gdalbuildvrt -separate`."
+            )
+        check_tiles(open_rasters(files, layer, 1), layer, self.findings)
+        # Decoding many bands again is slow, so each thread keeps its last tile open however many there are.
+        rasters = [replace(raster, keep_open=True, handles=first.handles) for raster in rasters]
+        mosaic = Mosaic(rasters, self.grid, "mean", drop_fills(self.findings), missing_is_zero=layer.missing == "zero")
+        return Bands(mosaic, n_components)
 
     def _raster(self, layer: Quantity, rasters: list[Raster], is_exposure: bool) -> Field:
         has_classes = layer.classes is not None

@@ -77,12 +77,8 @@ def compare_exposure(links: Links, column: np.ndarray, findings: Findings) -> No
             )
 
 
-def piece_numbers(
-    name: str, links: Links, mapped: np.ndarray, column: np.ndarray | None, findings: Findings
-) -> np.ndarray:
+def piece_numbers(name: str, links: Links, mapped: np.ndarray, column: np.ndarray, findings: Findings) -> np.ndarray:
     """A covariate for each link: the survey's column, else the map's value (NaN if there is none), else the median."""
-    if column is None:
-        return mapped
     given = column[links.cluster]
     if (both := ~np.isnan(given + mapped)).sum() >= 10:
         weights = (1 / np.bincount(links.cluster))[links.cluster][both]
