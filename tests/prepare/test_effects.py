@@ -2,6 +2,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+import shapely
 
 from peoplegrid.config import Config
 from peoplegrid.core.errors import InputError
@@ -123,3 +124,15 @@ def test_classes_that_are_clusters_are_recognised_for_an_export(tmp_path):
     soil[0, 2:4], soil[2:5:2, 2:4], soil[5, 2], soil[1, 2:6] = 3, 4, 5, 6  # one cluster, two, half of one, one and more
     result = prepared(surveyed(tmp_path, {"soil": {"path": write_raster(tmp_path / "soil.tif", soil)}}), tmp_path)
     assert classes_that_are_clusters(result, "soil") == ["3", "4"]
+
+
+@pytest.mark.parametrize("has_rest", [True, False])
+def test_classes_drawn_from_the_outlines_of_clusters_that_cut_cells_are_recognised(tmp_path, has_rest):
+    """Without a polygon for the rest of the map, every cell takes the class of the nearest cluster."""
+    outlines, names = [box(row + 0.3, col + 0.3, 2, 2) for row in (2, 12) for col in (2, 12)], list("abcd")
+    survey = {"path": write_features(tmp_path / "s.gpkg", outlines, population=[40, 30, 20, 50])}
+    exposure = {"path": write_raster(tmp_path / "e.tif", np.full((20, 20), 2.0))}
+    rest = [box(0, 0, 20, 20) - shapely.union_all(outlines)] * has_rest
+    path = write_features(tmp_path / "z.gpkg", outlines + rest, name=names + ["rest"] * has_rest)
+    config = town(tmp_path, survey=survey, exposure=exposure, effects={"site": {"path": path, "attribute": "name"}})
+    assert classes_that_are_clusters(prepared(config, tmp_path), "site") == names

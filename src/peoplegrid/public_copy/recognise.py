@@ -148,27 +148,35 @@ def _share_counts(ours: np.ndarray, theirs: np.ndarray) -> bool:
 def regions_that_are_clusters(prepared: Prepared) -> list[str]:
     """The smallest regions whose exposure is nearly all one cluster's. Their level is that cluster's own."""
     assert prepared.cells is not None
-    shares = _shares_of_clusters(prepared, prepared.cells.region, prepared.survey.pieces.region).max()
+    shares = _shares_of_clusters(prepared, prepared.cells.region, prepared.survey.pieces.region, NEARLY_ALL).max()
     return ["/".join(prepared.labels.regions[code]) for code in shares.index[shares >= NEARLY_ALL]]
 
 
 def classes_that_are_clusters(prepared: Prepared, effect: str) -> list[str]:
-    """The same for a mapped effect. A class need not be in one piece, so it may also be several clusters together."""
+    """The classes of a mapped effect that stand for one cluster, or for several, since a class may be in many pieces.
+
+    A cell has one class, so a class that was drawn from a cluster's outline holds only most of that cluster.
+    """
     cells, pieces, names = prepared.cells, prepared.survey.pieces, prepared.labels.effects
     assert cells is not None and cells.classes is not None and pieces.classes is not None
     column = list(names).index(effect)
-    by_class = _shares_of_clusters(prepared, cells.classes[:, column], pieces.classes[:, column])
-    is_sample = prepared.survey.clusters.exposure.sum() < cells.exposure.sum(dtype=float) / 2
-    shares = by_class.sum() if is_sample else by_class.max()
-    return [names[effect][code] for code in shares.index[shares >= NEARLY_ALL]]
+    by_class = _shares_of_clusters(prepared, cells.classes[:, column], pieces.classes[:, column], 1 / 2)
+    fraction = prepared.survey.clusters.exposure.sum() / cells.exposure.sum(dtype=float)
+    shares = by_class.sum() if fraction < 1 / 2 else by_class.max()
+    is_found = shares > np.clip(OVERSAMPLED * fraction, 1 / LARGER, NEARLY_ALL)
+    # Outlines of the clusters alone grow into classes that cover the map, as gaps take the nearest class.
+    is_alone = by_class.size() == 1
+    if is_alone.sum() > BY_CHANCE and is_alone.sum() >= NEARLY_ALL * len(names[effect]):
+        is_found |= is_alone
+    return [names[effect][code] for code in shares.index[is_found]]
 
 
-def _shares_of_clusters(prepared: Prepared, of_cells: np.ndarray, of_pieces: np.ndarray) -> SeriesGroupBy:
-    """By code: the share of its exposure on the map that is in each cluster which has that code nearly throughout."""
+def _shares_of_clusters(prepared: Prepared, of_cells: np.ndarray, of_pieces: np.ndarray, part: float) -> SeriesGroupBy:
+    """By code: the share of its exposure on the map that is in each cluster which has that code in over this part."""
     cells, pieces = prepared.cells, prepared.survey.pieces
     assert cells is not None
     surveyed = pd.Series(pieces.exposure * pieces.share).groupby([of_pieces, pieces.cluster]).sum()
     code, cluster = (surveyed.index.get_level_values(level).to_numpy() for level in (0, 1))
     whole = np.bincount(of_cells, cells.exposure, int(code.max()) + 1)[code]
-    is_within = (whole > 0) & (surveyed >= NEARLY_ALL * prepared.survey.clusters.exposure.to_numpy()[cluster])
+    is_within = (whole > 0) & (surveyed > part * prepared.survey.clusters.exposure.to_numpy()[cluster])
     return (surveyed / whole)[is_within].groupby(level=0)
