@@ -1,3 +1,8 @@
+import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 import pytest
 
 from peoplegrid.config import Config
@@ -139,3 +144,35 @@ def test_the_date_of_known_totals_is_asked_for_where_it_is_ambiguous(load, surve
     else:
         expected = {"2024-03-01": pytest.approx(2024 + 60 / 366), "2020": 2020}.get(date, date)
         assert load(text).known_totals.date == expected
+
+
+def test_a_mapping_is_the_same_config_as_its_file(tmp_path, monkeypatch):
+    (tmp_path / "config.yaml").write_text(
+        "survey: {path: a.csv, where: {round: [1, 2], done: True}}\n"
+        "exposure: {path: [b.tif, c.tif]}\n"
+        "seed: 3\n"
+        "projection: {target: 2027-07-01, surveyed: 2024-03-01, growth: {mean: 0.02, sd: 0.005}}\n"
+    )
+    dates = {"target": datetime.date(2027, 7, 1), "surveyed": datetime.datetime(2024, 3, 1, 9)}
+    mapping = {
+        "survey": {"path": Path("a.csv"), "where": {"round": np.array([1, 2]), "done": True}},
+        "exposure": {"path": ("b.tif", tmp_path / "c.tif")},
+        "seed": np.int64(3),
+        "projection": dates | {"growth": {"mean": 0.02, "sd": np.float64(0.005)}},
+    }
+    monkeypatch.chdir(tmp_path)
+    assert load_config(mapping) == load_config("config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (["config.yaml"], "a YAML file or a mapping, and not a list"),
+        ({"survey": pd.DataFrame()}, "`survey` cannot be a DataFrame"),
+        ({"survey": {"path": "a.csv"}, "exposure": {"path": "a.tif", "band": 0}}, "\n  `exposure.band`: it should be"),
+        ({"exposure": {"path": "a.tif"}, "projection": {}}, "\n  `projection.target` is missing"),
+    ],
+)
+def test_a_mistake_in_a_mapping_is_named_by_its_key(given, message):
+    with pytest.raises(ConfigError, match=message):
+        load_config(given)

@@ -1,6 +1,8 @@
-"""Reading a config file into the typed config, with messages that name the line and the remedy."""
+"""Reading a config file or mapping into the typed config, with messages that name the line and the remedy."""
 
+import datetime
 import difflib
+import os
 import re
 import typing
 from collections.abc import Iterator, Mapping
@@ -20,18 +22,53 @@ MAX_VALUES = 100_000  # after aliases are written out
 MAX_DEPTH = 30
 _NULL = ("", "~", "null", "Null", "NULL")
 Location = tuple[str | int, ...]
+GivenConfig = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def load_config(path: str | Path, overrides: dict[str, Any] | None = None) -> Config:
-    """Read and check a config, and make its paths absolute. `overrides` are merged over the file's values."""
-    path = Path(path).expanduser().absolute()
-    lines: dict[Location, int] = {}
-    return _validated(merged(_read(path, lines), overrides or {}), path.parent, str(path), lines)
+def load_config(given: GivenConfig, overrides: dict[str, Any] | None = None) -> Config:
+    """Read and check a config, and make its paths absolute. `overrides` are merged over its values.
+
+    Paths start at the config's file, or at the working directory if it is a mapping, such as Snakemake's.
+    """
+    lines: dict[Location, int] = {}  # of each key and value; 0 in a mapping
+    if isinstance(given, str | os.PathLike):
+        path = Path(given).expanduser().absolute()
+        content, base, name = _read(path, lines), path.parent, str(path)
+    else:
+        content, base, name = as_plain(given), Path.cwd(), "peoplegrid's config"
+        lines = dict.fromkeys(_locations(content), 0)
+    return _validated(merged(content, overrides or {}), base, name, lines)
 
 
-def validate_config(content: Mapping[str, Any], base: Path) -> Config:
-    """Check a config that is already in memory, such as Snakemake's. Its paths start at `base`."""
-    return _validated(content, base, "peoplegrid's config", {})
+def as_plain(value: Any, at: Location = ()) -> Any:
+    """A config from Python as a file would give it: dicts, lists and text. A path becomes text too."""
+    if hasattr(value, "tolist"):  # NumPy's and pandas' numbers and arrays
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): as_plain(item, (*at, key)) for key, item in value.items()}
+    if at and isinstance(value, list | tuple | range):
+        return [as_plain(item, (*at, index)) for index, item in enumerate(value)]
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if not at:
+        raise ConfigError(f"A config is the path of a YAML file or a mapping, and not a {type(value).__name__}.")
+    if isinstance(value, datetime.date):
+        return f"{value:%Y-%m-%d}"
+    if isinstance(value, int | float):
+        return str(value)
+    if value is not None:
+        raise ConfigError(
+            f"`{_dotted(at)}` cannot be a {type(value).__name__}. A config holds text, numbers, dates, paths, lists "
+            "and mappings. Save any data to a file, and give its path."
+        )
+    return None
+
+
+def _locations(value: Any, at: Location = ()) -> Iterator[Location]:
+    yield at
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _locations(item, (*at, key))
 
 
 def _validated(content: Mapping[str, Any], base: Path, name: str, lines: dict[Location, int]) -> Config:
@@ -114,7 +151,7 @@ def _explain(problem: Any, lines: dict[Location, int]) -> str:
     for part in problem["loc"]:
         if (*at, part) in lines:
             at = (*at, part)
-    line, kind = f"line {lines[at]}: " if at else "", problem["type"]
+    line, kind = f"line {lines[at]}: " if at and lines[at] else "", problem["type"]
     if kind == "missing":
         return f"{line}`{_dotted((*at, problem['loc'][-1]))}` is missing."
     if kind == "extra_forbidden":
@@ -129,7 +166,7 @@ def _explain(problem: Any, lines: dict[Location, int]) -> str:
     elif kind == "model_type":
         keys = _keys(problem["loc"])
         message = f"it should hold keys, as in `{{{keys[0]}: ...}}`. The keys are: {', '.join(keys)}"
-    name = _dotted(at if lines.get(problem["loc"][:1]) else problem["loc"])
+    name = _dotted(at if problem["loc"][:1] in lines else problem["loc"])
     return f"{line}`{name}`: {message}." if name else f"{message}."
 
 

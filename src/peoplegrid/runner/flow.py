@@ -15,7 +15,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from peoplegrid.config import Config
-from peoplegrid.config.load import load_config, validate_config
+from peoplegrid.config.load import load_config
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.config.sources import is_url, sources
 from peoplegrid.core.console import show_messages
@@ -71,13 +71,13 @@ class Flow:
     def _validated(self, config: dict[str, Any]) -> Config:
         options.check_command_line(self.snakemake.started_in, self.is_module)
         if self.is_module:
-            return validate_config(config, Path.cwd())
+            return load_config(config)
         show_messages()
         files = self.snakemake.config_files
         if len(files) > 1:
             raise ConfigError("Give one --configfile: paths are relative to the config file.")
         if not files and "exposure" in config:
-            return validate_config(config, Path.cwd())
+            return load_config(config)
         checkout = self.snakemake.snakefile_folder.parent
         demo = checkout / "config" / "config.yaml"
         path = files[0] if files else demo

@@ -10,7 +10,7 @@ import textwrap
 from pathlib import Path
 
 from peoplegrid.config import Config
-from peoplegrid.config.load import load_config
+from peoplegrid.config.load import GivenConfig, load_config
 from peoplegrid.core.cache import make_room_for_snakemake
 from peoplegrid.core.errors import ConfigError, PeoplegridError
 from peoplegrid.core.layout import Layout
@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 PROFILES = WORKFLOW / "profiles"
 
 
-def run_workflow(path: Path, options: list[str]) -> Config:
+def run_workflow(given: GivenConfig, options: list[str]) -> Config:
     """Bring a config's results up to date. `options` are Snakemake's."""
     gc.set_threshold(COLLECT_AFTER)
     make_room_for_snakemake()
     command = _parse(options)
-    args, config = command.args, load_config(path, command.overrides)
+    args, config = command.args, load_config(given, command.overrides)
     is_quiet = not (only_looks(args) or args.verbose or args.printshellcmds)
     with Run(config) as run:
         if not only_looks(args):
