@@ -52,6 +52,7 @@ dependencies:
   - shapely>=2.1
   - tenacity>=9
   - tqdm>=4.66
+  - typing-extensions>=4.12
   - urllib3>=2.2
   - xarray>=2025.8
   - fastapi>=0.115

@@ -39,11 +39,13 @@ BUILT_ON = {("interface", "planning"), ("comparison", "planning"), ("web", "plan
 # What any application may import: whole packages, and single modules.
 PUBLIC = {"core", "language", "geo", "config", "io"}
 PUBLIC |= {f"query.{name}" for name in ("results", "options", "zones", "summaries", "verdict", "formats")}
-PUBLIC |= {f"query.{name}" for name in ("features", "inputs", "ids")}
+PUBLIC |= {f"query.{name}" for name in ("features", "inputs", "ids", "keywords")}
 PUBLIC |= {f"population.{name}" for name in ("zones", "plan", "predicted", "asked", "classes")}
 PUBLIC |= {"draws.summaries", "predict.palettes"}
-# What some need besides: a design comes before a fit, from the layers and the priors; an export remakes files.
+# What some need besides: a design comes before a fit, from the layers and the priors; an export remakes files;
+# results plot the report's maps.
 FURTHER = {
+    "interface": {"report"},
     "comparison": {"report", "age_sex.wording"},
     "survey_design": {"prepare", "model", "draws", "predict.calibration", "report.figures"},
     "public_copy": {"prepare", "model", "draws", "predict", "query.stage", "report"},

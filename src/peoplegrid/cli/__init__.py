@@ -6,6 +6,8 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from peoplegrid.core.console import show_messages
@@ -43,7 +45,8 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a name
     try:
-        status: int = args.run(args)
+        with explained():
+            status: int = args.run(args)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has stopped, as `head` does; Python would flush again at exit
@@ -51,10 +54,17 @@ def main(argv: list[str] | None = None) -> int:
         return 141
     except PeoplegridError as error:
         log.error("%s", error)
-    except OSError as error:
-        if not error.filename:
-            raise
-        log.error("%s cannot be used: %s.", error.filename, error.strerror)
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A file that the system refuses is for the user to mend."""
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        raise PeoplegridError(f"{error.filename} cannot be used: {error.strerror}.") from error

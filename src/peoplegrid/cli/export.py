@@ -10,11 +10,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    write_copy(args.results, args.copy)
+    return 0
+
+
+def write_copy(results: Path, copy: Path) -> None:
     from peoplegrid.public_copy.export import export
 
-    export(args.results, args.copy)
+    export(results, copy)
     print(
-        f"Wrote {args.copy}. It lists no cluster's location, id or count. Like any map that was fitted to a survey, it "
+        f"Wrote {copy}. It lists no cluster's location, id or count. Like any map that was fitted to a survey, it "
         "carries traces of it: before you publish, read 'What can still be inferred' in docs/publishing.md."
     )
-    return 0

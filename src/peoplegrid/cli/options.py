@@ -9,11 +9,12 @@ import yaml
 from pydantic import BaseModel
 
 PLACEHOLDERS = {  # what the help shows for a flag's value, if not N or FILE
-    "COLUMN": ("id", "x", "y", "wkt", "strata", "zone_id"),
+    "COLUMN": ("id", "x", "y", "wkt", "strata", "zone_id", "count"),
     "NAME": ("layer", "crs", "encoding", "group", "interval", "language", "aim"),
     "METRES": ("buffer", "max_distance", "distance"),
     "P": ("quantiles", "level"),
     "MARK": ("decimal",),
+    "VALUE": ("nodata",),
     "DATE": ("year",),
     "ITEM=PEOPLE": ("supplies",),
 }
@@ -43,6 +44,7 @@ def _kind(name: str, annotation: Any) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if annotation is Any:
         return {"metavar": "FILE", "type": _file_or_keys}
+    name = name.removeprefix("other_")
     if name == "where":  # one at a time, so that it may stand before the paths
         return {"metavar": "CONDITION", "action": "append"}
     shown = {"metavar": next((word for word, names in PLACEHOLDERS.items() if name in names), "N")}

@@ -2,6 +2,10 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from peoplegrid.config.load import GivenConfig
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    results_of(args.config, args.options)
+    return 0
+
+
+def results_of(config: "GivenConfig", options: list[str]) -> Path:
     from peoplegrid.runner.launch import run_workflow
 
-    run_workflow(args.config, args.options)
-    return 0
+    return Path(run_workflow(config, options).output)

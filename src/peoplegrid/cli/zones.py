@@ -10,6 +10,7 @@ import peoplegrid
 from peoplegrid.cli.options import add_options, given_options
 from peoplegrid.language import current, speaking, tr
 from peoplegrid.planning.options import CampaignQuestion
+from peoplegrid.query.options import parse_options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +35,9 @@ def run(args: argparse.Namespace) -> int:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 
-    results, options = peoplegrid.open(args.results), given_options(args, CampaignQuestion)
-    answer = results.answer(args.features, output=args.output, save_minutes=args.save_minutes, **options)
+    results = peoplegrid.open(args.results)
+    question = parse_options(CampaignQuestion, given_options(args, CampaignQuestion))
+    answer = results.answer(args.features, question, args.output, args.save_minutes)
     table = answer.as_asked()
     if args.output:
         print(f"Wrote {len(table):,} {'row' if len(table) == 1 else 'rows'} to {args.output}")

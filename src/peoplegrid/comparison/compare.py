@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Literal, Unpack
 
 import geopandas as gpd
 import numpy as np
@@ -13,21 +13,22 @@ import pandas as pd
 
 from peoplegrid.comparison.census import census_totals
 from peoplegrid.comparison.differences import Side, describe
+from peoplegrid.comparison.options import CompareOptions
 from peoplegrid.comparison.raster import raster_totals
 from peoplegrid.comparison.result import Comparison, Kind
 from peoplegrid.comparison.settings import differing_settings
-from peoplegrid.config.base import LanguageCode
 from peoplegrid.config.layers import Layer
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.errors import InputError
 from peoplegrid.io.columns import free_names
 from peoplegrid.io.locate import locate
 from peoplegrid.io.vectors import to_grid
-from peoplegrid.language import ENGLISH, speaking, stored
-from peoplegrid.planning.options import CatchmentZoning
+from peoplegrid.language import speaking, stored
+from peoplegrid.planning.keywords import GroupKeywords, ZoneKeywords
 from peoplegrid.planning.sets import ZoneSet
 from peoplegrid.population.zones import Drawn
 from peoplegrid.query.ids import id_columns
+from peoplegrid.query.keywords import Names, Shapes, Where, documented
 from peoplegrid.query.options import Zoning, parse_options, parse_where
 from peoplegrid.query.results import Place, Results
 from peoplegrid.query.summaries import zone_notes
@@ -40,26 +41,35 @@ IMPLAUSIBLE = 3  # the ratio of the totals at which the other's units are questi
 SURELY_MORE = 1.5  # the ratio to a group's total past which the other may be of everyone
 
 
-class InLanguage(CatchmentZoning):
-    language: LanguageCode = ENGLISH
+class CompareKeywords(ZoneKeywords, GroupKeywords, total=False):
+    count: str | None
+    other_id: Names | None
+    other_where: Where | None
+    other_layer: str | None
+    other_encoding: str | None
+    other_decimal: Literal[".", ","] | None
+    other_crs: str | int | None
+    other_band: int | None
+    other_nodata: float | None
+    language: str
 
 
+@documented(CompareOptions)
 def compare(
     results: Results | Place,
     other: Results | Place,
-    zones: Any,
-    id: str | list[str] | None = None,
-    *,
-    count: str | None = None,
-    other_id: str | list[str] | None = None,
-    **options: Any,
+    zones: Shapes,
+    id: Names | None = None,
+    **options: Unpack[CompareKeywords],
 ) -> Comparison:
-    """`zones`, `id` and `options` are as for `Results.draws`, with `language`.
+    """Set a run beside another run, a raster of people or a census table, zone by zone, for one group and year.
 
-    Options named `other_…` say how to read `other`.
+    Args:
+        results: Open results, or their folder.
+        other: Other results or their folder, or the path of a raster or a table.
+        zones: As for `aggregate`.
     """
-    reading = {key: options.pop(f"other_{key}") for key in OTHER_READING if f"other_{key}" in options}
-    zoning = parse_options(InLanguage, options | {"id": id})
+    zoning = parse_options(CompareOptions, {"id": id, **options})
     if zoning.n_rows > 1:
         raise InputError("A comparison is of one group at a time, in one year. Give a single `group` and `year`.")
     ours = Results.open(results)
@@ -69,18 +79,19 @@ def compare(
     if isinstance(other, Results) or (Path(other).expanduser().is_dir() and Path(other).suffix.lower() != ".gdb"):
         return _beside_run(ours, Results.open(other), made, areas, zoning)
 
-    where = parse_where(reading.get("where") or {})
+    reading = {key: getattr(zoning, f"other_{key}") for key in OTHER_READING}
+    where = parse_where(zoning.other_where or {})
     layer = parse_options(Layer, reading | {"path": os.path.expanduser(other), "where": where})
     try:
         if locate(layer)[0].is_raster:
             people, share = raster_totals(layer, areas)
             return _beside_numbers(ours, made, zoning, "raster", Path(other).name, people, share)
-        if zoning.groups != ["all"] and not (count or layer.where):
+        if zoning.groups != ["all"] and not (zoning.count or layer.where):
             raise InputError(
                 f"Say where {Path(other).name} has the group {zoning.groups[0]}: name its column with `--count`, or "
                 "choose its rows with `--other-where`."
             )
-        people = census_totals(layer, made.ids, id_columns(other_id or id), count)
+        people = census_totals(layer, made.ids, id_columns(zoning.other_id or zoning.id), zoning.count)
     except InputError as error:  # the readers' remedies name keys, which here would be taken for those of the zones
         keys = [key for key in OTHER_READING if f"`{key}" in str(error)]
         hint = f" For this file, `{keys[0]}` is given as `--other-{keys[0]}`." if keys else ""
@@ -88,7 +99,9 @@ def compare(
     return _beside_numbers(ours, made, zoning, "table", Path(other).name, people, None)
 
 
-def _beside_run(ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: InLanguage) -> Comparison:
+def _beside_run(
+    ours: Results, other: Results, zones: Zones, areas: gpd.GeoDataFrame, zoning: CompareOptions
+) -> Comparison:
     shared = other.counted if ours.counted == PEOPLE else ours.counted  # a run of people may give these too
     if other.counted != ours.counted and zoning.groups != [shared]:
         raise InputError(
@@ -125,7 +138,13 @@ def _short(run: Results, other: Results) -> str:
 
 
 def _beside_numbers(
-    ours: Results, zones: Zones, zoning: InLanguage, kind: Kind, name: str, people: np.ndarray, share: np.ndarray | None
+    ours: Results,
+    zones: Zones,
+    zoning: CompareOptions,
+    kind: Kind,
+    name: str,
+    people: np.ndarray,
+    share: np.ndarray | None,
 ) -> Comparison:
     made = _comparison(ours, zones, zoning, kind, name, lambda part: Side(people[part], people[part, None]), share)
     if zoning.groups != ["all"]:
@@ -162,7 +181,7 @@ def _side(drawn: Drawn) -> Side:
 def _comparison(
     ours: Results,
     zones: Zones,
-    zoning: InLanguage,
+    zoning: CompareOptions,
     kind: Kind,
     other_name: str,
     theirs: Callable[[slice], Side],

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from typing import Literal
 
 import geopandas as gpd
@@ -13,6 +14,7 @@ from peoplegrid.query.verdict import Verdict
 
 Kind = Literal["run", "raster", "table"]
 MISS_PENALTY = 40  # in the interval score of a 95% interval: 2 ÷ 0.05
+SHOWN = 5  # disagreements in the text
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,27 @@ class Comparison:
         zones = self.compared[self.compared["agrees_95"] == 0]
         beyond = zones["difference_q025"].clip(lower=0) - zones["difference_q975"].clip(upper=0)
         return zones.iloc[np.lexsort([-zones["difference"].abs(), -beyond])[:n]]
+
+    def __str__(self) -> str:
+        summary = self.summary
+        lines = [
+            f"{self.name} less {self.other_name}, in {summary['zones']:,} of {len(self.table):,} zones:",
+            f"  total: {_difference(self.total.to_dict())}",
+            f"  the 95% interval of the difference holds zero in {summary['coverage_95']:.1%} of them",
+            f"  their absolute differences sum to {summary['absolute_difference']:.1%} of the other's total",
+            "Largest disagreements:" if summary["coverage_95"] < 1 else "No zone disagrees.",
+            *(f"  {row['id']}: {_difference(row)}" for row in self.largest(SHOWN).to_dict("records")),
+        ]
+        if self.settings is not None and len(self.settings):
+            lines.append("Settings that differ:")
+            lines += [f"  {setting}: {ours} against {theirs}" for setting, ours, theirs in self.settings.to_numpy()]
+        return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+
+    def _repr_html_(self) -> str:
+        lines = [str(self), *(f"{name}: {verdict.headline}." for name, verdict in self.verdicts.items())]
+        return "<pre>{}</pre>".format(escape("\n".join(lines)))
+
+
+def _difference(row: dict) -> str:
+    interval = f"{row['difference_q025']:+z,.0f} to {row['difference_q975']:+z,.0f}"
+    return f"{row['mean']:,.0f} against {row['other']:,.0f}, a difference of {row['difference']:+z,.0f} ({interval})"

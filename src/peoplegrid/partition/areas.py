@@ -1,7 +1,7 @@
 """The areas of a finished run, with their names and estimates."""
 
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import geopandas as gpd
 import numpy as np
@@ -16,6 +16,7 @@ from peoplegrid.population.predicted import Predicted
 from peoplegrid.query.formats import check_format, write_table
 from peoplegrid.query.ids import zone_ids
 from peoplegrid.query.inputs import open_within, refuse_to_overwrite
+from peoplegrid.query.keywords import Names, Shapes, documented
 from peoplegrid.query.options import parse_options
 from peoplegrid.query.results import Place, Results
 from peoplegrid.query.zones import merge
@@ -24,8 +25,22 @@ OUTSIDE = "outside"  # the id and the kind of the area that no polygon of `withi
 IN_KML = ["id", "kind", "mean", "q025", "q975", "note", "geometry"]
 
 
-def areas(results: Results | Place, output: Place | None = None, **options: Any) -> gpd.GeoDataFrame:
-    asked = parse_options(AreaOptions, options)
+class AreaKeywords(TypedDict, total=False):
+    people: float | None
+    distance: float
+    within: Shapes | None
+    id: Names | None
+
+
+@documented(AreaOptions)
+def areas(results: Results | Place, output: Place | None = None, **options: Unpack[AreaKeywords]) -> gpd.GeoDataFrame:
+    """Cut a map into settlements or, with `people`, into areas of about that many. Each has its estimate.
+
+    Args:
+        results: Open results, or their folder.
+        output: A .gpkg, .kml, .geojson, .parquet, .csv or .xlsx to write.
+    """
+    asked = parse_options(AreaOptions, dict(options))
     if asked.id and asked.within is None:
         raise InputError("`id` names a column of `within`. Give that too.")
     path = Path(output).expanduser() if output else None

@@ -123,13 +123,14 @@ class Results:
         """Shapes, or a frame of them, as zones with no options."""
         return make_zones(as_features(shapes), self.store.grid, Zoning())
 
-    def total(self, **options: Any) -> gpd.GeoDataFrame:
+    def total(self, *, group: list[str] | None = None, year: float | list[float] | None = None) -> gpd.GeoDataFrame:
         """Summaries of the whole mapped area."""
-        return self.summarise(replace(self.zones(whole_grid(self.store.grid)), is_whole_map=True), **options)
+        whole = replace(self.zones(whole_grid(self.store.grid)), is_whole_map=True)
+        return self.summarise(whole, parse_options(Question, {"group": group, "year": year}))
 
-    def summarise(self, zones: Zones, **options: Any) -> gpd.GeoDataFrame:
-        """The table of some zones. Options are the fields of `Question`."""
-        question = parse_options(Question, options)
+    def summarise(self, zones: Zones, question: Question | None = None) -> gpd.GeoDataFrame:
+        """The table of some zones."""
+        question = question or Question()
         with speaking(question.language, self.counted):
             return as_table(zones, self.columns(zones, question, self.cross(zones, question)))
 

@@ -13,7 +13,7 @@ from peoplegrid.io.columns import free_names
 from peoplegrid.language import retell, speaking, stored
 from peoplegrid.query.features import as_features
 from peoplegrid.query.formats import write_table
-from peoplegrid.query.options import Zoning
+from peoplegrid.query.options import Question, Zoning
 from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.query.zones import Zones, make_zones
@@ -48,7 +48,7 @@ def write_zone_tables(
         with speaking(language):
             ids = np.array([retell(IN_NO_ZONE)], object)
         made = made.extended(ids, pd.DataFrame(index=[0]), np.array([rest]), np.array([None]), is_rest=True)
-    table = rows = results.summarise(made, group=groups if results.groups else None, language=language)
+    table = rows = results.summarise(made, Question(group=groups if results.groups else None, language=language))
     added = {}
     if clusters is not None and len(clusters):
         added["clusters"] = np.bincount(

@@ -13,10 +13,10 @@ def save_maps(maps: list[Map], folder: Path) -> None:
     with atomic(folder) as scratch:
         scratch.mkdir()
         for map in maps:
-            (scratch / f"{map.title}.svg").write_text(_with_legend(map), encoding="utf-8")
+            (scratch / f"{map.title}.svg").write_text(with_legend(map), encoding="utf-8")
 
 
-def _with_legend(map: Map) -> str:
+def with_legend(map: Map) -> str:
     legend = "".join(
         f'<rect x="{SIDE + 10}" y="{row * LINE}" width="16" height="16" fill="{colour}"/>'
         f'<text x="{SIDE + 32}" y="{row * LINE + 13}">{escape(label)}</text>'

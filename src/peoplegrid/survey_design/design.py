@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
 from peoplegrid.config import Config
-from peoplegrid.config.load import load_config
+from peoplegrid.config.load import GivenConfig, load_config
 from peoplegrid.config.sources import sources
 from peoplegrid.core.errors import InputError
 from peoplegrid.query.inputs import refuse_to_overwrite
+from peoplegrid.query.keywords import Names, Shapes, documented
 from peoplegrid.query.options import parse_options
 from peoplegrid.query.results import Place
 from peoplegrid.survey_design.allocation import OTHER_STRATA, Allocation, allocate, size_from_exposure
@@ -24,14 +25,38 @@ from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.widths import expected_widths
 
 
-def design(config_file: Place, output: Place | None = None, **options: Any) -> Sample:
-    asked = parse_options(DesignOptions, options)
-    config = load_config(Path(config_file))
+class DesignKeywords(TypedDict, total=False):
+    frame: Shapes | None
+    id: Names | None
+    strata: str | None
+    at_least: int
+    reserves: int | None
+    seed: int | None
+    budget: float | None
+    cost_per_cluster: float | str
+    cost_per_person: float
+    population: float | None
+    zones: Shapes | None
+    zone_id: Names | None
+    aim: Names
+
+
+@documented(DesignOptions)
+def design(
+    config: GivenConfig, clusters: int | None = None, *, output: Place | None = None, **options: Unpack[DesignKeywords]
+) -> Sample:
+    """Draw the clusters of a survey with their weights, and forecast the intervals that they will give.
+
+    Args:
+        config: The path of a YAML file, or a mapping with its keys. Its `survey` need not exist yet.
+        output: A .gpkg to write, with the KML, the reserves and the forecast beside it.
+    """
+    asked, loaded = parse_options(DesignOptions, {"clusters": clusters, **options}), load_config(config)
     if output:
-        inputs = [asked.frame, asked.zones, *(path for _, source in sources(config) for path in source.paths)]
+        inputs = [asked.frame, asked.zones, *(path for _, source in sources(loaded) for path in source.paths)]
         refuse_to_overwrite(all_files(Path(output)).values(), inputs)
         refuse_to_lose_counts(Path(output))
-    sample = _draw(config, asked)
+    sample = _draw(loaded, asked)
     if output:
         sample.write(Path(output))
     return sample

@@ -1,0 +1,3 @@
+from tests.io.conftest import server
+
+__all__ = ["server"]
