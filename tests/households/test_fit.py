@@ -10,6 +10,7 @@ from peoplegrid.core.errors import FitError
 from peoplegrid.households import fit
 from peoplegrid.households.fit import fit_households
 from peoplegrid.households.mixed import RandomIntercepts
+from peoplegrid.households.stage import fitted_against_counted
 from tests.support import block_of, make_country, make_survey, smooth_noise
 
 DRAWS = 400
@@ -121,3 +122,15 @@ def test_a_search_that_is_stuck_stops_the_run_whatever_it_reports(monkeypatch):
     monkeypatch.setattr(fit, "minimize", lambda _, start, *given, **named: OptimizeResult(x=start, fun=0, success=True))
     with pytest.raises(FitError, match=r"household size did not converge.*`survey\.households`"):
         fitted(census(0)[0])
+
+
+def test_the_check_shows_when_large_places_have_large_households():
+    country = census(0)[0]
+    clusters = country.survey.clusters
+    found = whole_fit(country)
+    assert found.parameters["mean_size"] == pytest.approx(clusters["count"].sum() / clusters.households.sum())
+    sound = fitted_against_counted(found.clusters)
+    assert ((sound.fitted - sound.counted).abs() < 3 * sound.se).all() and 0.9 < sound.coverage_95.mean() < 0.99
+    clusters["households"] = np.ceil(clusters.households * (clusters["count"] + 1) ** -0.3)
+    missed = fitted_against_counted(whole_fit(country).clusters)
+    assert ((missed.fitted - missed.counted).abs() > 3 * missed.se).any()

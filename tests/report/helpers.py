@@ -8,7 +8,7 @@ import yaml
 from peoplegrid.age_sex.stage import fit_age_sex
 from peoplegrid.config.load import load_config
 from peoplegrid.config.root import may_map_households
-from peoplegrid.core.layout import MAIN, Layout
+from peoplegrid.core.layout import Layout
 from peoplegrid.households.stage import write_households
 from peoplegrid.model.fit import fit
 from peoplegrid.predict.assemble import assemble
@@ -19,9 +19,11 @@ from peoplegrid.report.checks import judge
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.manifest import write_manifest
 from peoplegrid.report.page import write_report
+from peoplegrid.report.sensitivity import write_sensitivity
 from peoplegrid.report.sites import Sites
 from peoplegrid.validate.folds import run_batch
 from peoplegrid.validate.stage import write_tables
+from peoplegrid.validate.variants import fit_variant
 
 
 def facts_of(results):
@@ -48,8 +50,13 @@ def reported(path, content):
     for stage in (plan, assemble):
         stage(config, layout, 1)
     if config.validation.folds:
-        run_batch(config, layout, MAIN, 0, 1, 1)
+        for variant in config.variants:
+            run_batch(config, layout, variant, 0, 1, 1)
         write_tables(config, layout)
+    if config.validation.variants:
+        for variant in config.validation.variants:
+            fit_variant(config, layout, variant, 1)
+        write_sensitivity(config, layout, 1)
     for key in config.zones:
         write_zones(config, layout, key, 1, judge(Facts.of_run(config, layout)))
     write_manifest(config, layout, defaultdict(list))

@@ -37,7 +37,10 @@ def write_households(config: Config, layout: Layout) -> None:
             prepared, pairs, counted, config.predict.draws, uses_exposure=uses_exposure, seed=config.seed
         )
         if fit.left_out:
-            log.warning("Household size is fitted without %s, where it is implausible. Check them.", some(fit.left_out))
+            log.warning(
+                "Household size is implausible in these clusters, which its fit leaves out: %s. Check their counts.",
+                some(fit.left_out),
+            )
         fit.rates.save(folder / "rates")
         save_array(folder / "rates" / "pairs.npy", pairs)
         write_csv(pd.DataFrame(fit.parameters.items(), columns=["parameter", "estimate"]), folder / "summary.csv")

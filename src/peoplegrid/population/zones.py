@@ -28,6 +28,7 @@ from peoplegrid.population.derived import mapped_quantities
 from peoplegrid.population.division import divide
 from peoplegrid.population.known import counts_of
 from peoplegrid.population.overlay import SMALL
+from peoplegrid.population.plan import Plan
 from peoplegrid.population.predicted import Predicted
 from peoplegrid.population.zone import DrawnZone, Rows
 from peoplegrid.prepare.prepared import Labels
@@ -131,7 +132,7 @@ class Population:
         runs = cover(store.grid, areas)
         selection = store.select(areas, runs)
         parts, first_part = self._split(selection)
-        places = Places(parts, first_part, self._seeds(areas, selection), areas)
+        places = Places(parts, first_part, zone_seeds(store, areas, selection), areas)
         counted, zone_of_part = self._counts.draw(places), places.place_of_part
         is_square = parts.cell[parts.first[:-1]] >= store.n_settled
         expected_off_map = _by_zone(counted.expected[is_square], zone_of_part[is_square], len(areas))
@@ -229,14 +230,6 @@ class Population:
         parts = Selection(cell, selection.weight[order], np.append(first, len(key)))
         return parts, np.searchsorted(key[first] // n_units, np.arange(len(selection) + 1))
 
-    def _seeds(self, areas: np.ndarray, selection: Selection) -> list[list[int]]:
-        """Seeds of count noise, from what a zone covers and where its centre is, however its outline was written."""
-        centres = shapely.bounds(shapely.centroid(areas))
-        place = np.nan_to_num(self.store.grid.position(centres[:, 0], centres[:, 1])).clip(-1e9, 1e9)
-        covered = _sums(hashed(selection.cell) * np.rint(selection.weight * 1024).astype(np.int64), selection)
-        keys = np.column_stack([covered, *np.rint(place * 1024).astype(np.int64)]).view(np.uint64)
-        return [[self.store.seed, *key] for key in keys.tolist()]
-
     def _extrapolated_share(self, selection: Selection) -> np.ndarray:
         people = selection.weight * self.store.mean[selection.cell]
         total = _sums(people, selection)
@@ -279,6 +272,15 @@ def _by_zone(by_part: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
     for number, draws in zip(zone.tolist(), by_part, strict=True):
         sums[number] += draws
     return sums
+
+
+def zone_seeds(plan: Plan, areas: np.ndarray, selection: Selection) -> list[list[int]]:
+    """Seeds of count noise, from what a zone covers and where its centre is, however its outline was written."""
+    centres = shapely.bounds(shapely.centroid(areas))
+    place = np.nan_to_num(plan.grid.position(centres[:, 0], centres[:, 1])).clip(-1e9, 1e9)
+    covered = _sums(hashed(selection.cell) * np.rint(selection.weight * 1024).astype(np.int64), selection)
+    keys = np.column_stack([covered, *np.rint(place * 1024).astype(np.int64)]).view(np.uint64)
+    return [[plan.seed, *key] for key in keys.tolist()]
 
 
 def _sums(values: np.ndarray, selection: Selection) -> np.ndarray:

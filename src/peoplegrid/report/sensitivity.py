@@ -12,16 +12,18 @@ from peoplegrid.config import Config
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.core.threads import in_threads
 from peoplegrid.draws.generator import Selection
+from peoplegrid.draws.summaries import summarise
 from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.population.counts import Places
 from peoplegrid.population.known import counts_of
 from peoplegrid.population.plan import Plan
+from peoplegrid.population.zones import zone_seeds
 from peoplegrid.predict.plan import planned
 from peoplegrid.predict.stacking import Mixture
 from peoplegrid.prepare.prepared import Labels, Prepared
 from peoplegrid.query.features import as_features
 from peoplegrid.query.options import Zoning
-from peoplegrid.query.zones import Zones, make_zones
+from peoplegrid.query.zones import Zones, make_zones, whole_grid
 
 BATCHES = 20  # of consecutive draws, whose means give the Monte Carlo error though the draws are autocorrelated
 CHUNK = 200  # zones whose draws a thread holds at once
@@ -44,37 +46,40 @@ def write_sensitivity(config: Config, layout: Layout, threads: int) -> None:
     write_csv(pd.concat(tables), layout.validation / "sensitivity.csv")
 
 
-def _sets(plan: Plan, zones: dict[str, Zones]) -> Iterator[tuple[str, Any, Selection, np.ndarray | None]]:
-    """The key, ids, cells and any shapes of the whole map, and of each set of zones or else each level of regions."""
-    yield "", [""], Selection.consecutive(np.array([0, len(plan.cells.row)])), None
-    for key, own in zones.items():
-        yield key, own.ids, plan.select(own.areas), own.areas
+def _chunks(plan: Plan, zones: dict[str, Zones]) -> Iterator[tuple[dict[str, Any], Places]]:
+    """The whole map, and then each set of zones or, if there are none, each level of regions.
+
+    Zones get the count noise that a query gives them, so the main model's intervals are those of the run's tables.
+    """
+    whole = make_zones(as_features(whole_grid(plan.grid)), plan.grid, Zoning())
+    for key, own in ({"": whole} | zones).items():
+        for first in range(0, len(own.ids), CHUNK):
+            ids, areas = own.ids[first : first + CHUNK], own.areas[first : first + CHUNK]
+            cells = plan.select(areas)
+            places = replace(Places.of(cells, zone_seeds(plan, areas, cells)), shapes=areas)
+            yield {"zones": key, "id": ids if key else [""]}, places
     labels = Labels(**plan.labels)
     for depth, level in enumerate([] if zones else labels.levels, 1):
-        ids, region = ["/".join(path) for path in labels.paths(depth)], labels.codes(depth)[plan.groups[:, 1]]
-        yield level, ids, Selection.by_code(region[plan.cells.group], len(ids)), None
+        names, region = ["/".join(path) for path in labels.paths(depth)], labels.codes(depth)[plan.groups[:, 1]]
+        cells = Selection.by_code(region[plan.cells.group], len(names))
+        for first in range(0, len(names), CHUNK):
+            some = slice(first, first + CHUNK)
+            seeds = [[plan.seed, number] for number in range(len(names))[some]]
+            yield {"zones": level, "id": names[some]}, Places.of(cells.sets(some), seeds)
 
 
 def _summaries(plan: Plan, zones: dict[str, Zones], threads: int) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each zone, and the (zones, batches) means of its expected people."""
     counts = counts_of(plan)
 
-    def chunks() -> Iterator[tuple[dict[str, Any], Places]]:
-        for key, ids, cells, shapes in _sets(plan, zones):
-            for first in range(0, len(ids), CHUNK):
-                own = slice(first, first + CHUNK)
-                places = Places.of(cells.sets(own), [[plan.seed, zone] for zone in range(len(ids))[own]])
-                yield {"zones": key, "id": ids[own]}, replace(places, shapes=None if shapes is None else shapes[own])
-
     def summarised(chunk: tuple[dict[str, Any], Places]) -> tuple[pd.DataFrame, np.ndarray]:
         names, places = chunk
         expected, people, *_ = counts.draw(places)
-        lower, upper = np.quantile(people, [0.025, 0.975], axis=1)
-        figures = {"mean": expected.mean(axis=1), "sd": people.std(axis=1), "q025": lower, "q975": upper}
+        figures = summarise(expected, people)[["mean", "sd", "q025", "q975"]]
         batches = np.array_split(expected, min(BATCHES, expected.shape[1]), axis=1)
-        return pd.DataFrame(names | figures), np.column_stack([batch.mean(axis=1) for batch in batches])
+        return pd.DataFrame(names).join(figures), np.column_stack([batch.mean(axis=1) for batch in batches])
 
-    tables, batches = zip(*in_threads(summarised, chunks(), threads), strict=True)
+    tables, batches = zip(*in_threads(summarised, _chunks(plan, zones), threads), strict=True)
     return pd.concat(tables, ignore_index=True), np.vstack(batches)
 
 
