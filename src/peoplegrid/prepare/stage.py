@@ -57,11 +57,11 @@ def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
 
 
 def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Prepared:
-    assert inputs.clusters
     grid = inputs.study.grid if inputs.study else None
     settled = settled_cells(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     inputs = with_components(inputs, keys, threads)
+    assert inputs.clusters
     regions = inputs.region_outlines if settled else None
     coast = Coast.of(regions.grid, regions.shapes, regions.runs, keys) if regions else None
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure, coast)
