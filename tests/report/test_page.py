@@ -122,7 +122,7 @@ def test_a_run_on_columns_has_no_total(project, tmp_path):
     export(project.results, tmp_path / "public")
     for folder in (project.results, tmp_path / "public"):
         page = (folder / "report.html").read_text()
-        assert "no map and no total" in page and 'alt="Age pyramid"' in page and "Errors out of sample" in page
+        assert "no map and no total" in page and 'alt="Age pyramid"' in page and "Mean error" in page
 
 
 @pytest.mark.slow
