@@ -159,7 +159,7 @@ def _model(facts: Facts) -> dict[str, Any]:
     return {
         "parameters": table,
         "has_priors": priors is not None,
-        "program": program and Path(program).name,
+        "program": program and Path(program.paths[0]).name,
         "effects": figures.effects(effects) if len(effects) else None,
         "intercepts": figures.intervals(intercepts, as_factors=True) if has_intercepts else None,
     }
