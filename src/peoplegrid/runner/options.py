@@ -44,8 +44,8 @@ def check(args: Namespace, given: set[str]) -> None:
         raise _refusal(untested, "peoplegrid is not tested with")
     if args.executor not in (None, *EXECUTORS):
         raise ConfigError(f"peoplegrid is not tested with --executor {args.executor}. Use {' or '.join(EXECUTORS)}.")
-    if 0 in (args.cores, args.jobs):
-        raise ConfigError("With 0 cores or jobs the run would never start. Give 1 or more.")
+    if any(isinstance(given, int) and given < 1 for given in (args.cores, args.jobs)):
+        raise ConfigError("Without cores or jobs the run would never start. Give 1 or more.")
     _check_triggers(args)
 
 
