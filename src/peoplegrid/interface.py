@@ -176,7 +176,7 @@ class UnmappedResults(OpenResults):
             f"{self.name} has no map, as some of its layers are only survey columns. Give each a `path`."
         )
 
-    store = population = property(_refuse)  # type: ignore[assignment]
+    store = population = rasters = property(_refuse)  # type: ignore[assignment]
 
     def check_current(self) -> None:
         if read_json(self.layout.root / "manifest.json") != self._manifest:
