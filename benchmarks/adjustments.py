@@ -16,6 +16,7 @@ import pandas as pd
 
 from benchmarks.common import CORES, command_line
 from peoplegrid.forecast.drift import Drift, Scales, mean_one
+from peoplegrid.model.calibration import Scaling
 from peoplegrid.prepare.prepared import Labels
 from tests.support import block_of, fitted, make_country, make_survey, smooth_noise, totals
 
@@ -54,7 +55,8 @@ def one_survey(case, seed):
     survey = make_survey(cells, block, chosen, counted, **columns)
     result, predictor = fitted(replace(country, labels=labels, cells=cells), survey, draws=1000, threads=1, **keys)
     horizon = (case == "projection") * (2020 + YEARS - predictor.adjust.reference)
-    predictor.shift(result.posterior.draws.growth.sum(axis=0) * horizon)
+    grown = Scaling("growth", result.posterior.draws.growth.sum(axis=0) * horizon)
+    predictor = predictor.scaled_by(predictor.calibration.times(grown))
     mean = totals(predictor, cells, np.arange(len(field))).mean(axis=1)
     local = Drift(Scales.of(0.01, mean.sum()), cells.row, cells.col, mean, predictor.recipe.bank)
     row, reach = {"case": case}, np.array(local.scales.reach(horizon))

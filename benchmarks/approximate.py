@@ -90,7 +90,7 @@ class Case:
         spec = specify(self.config, model, prepared, prepared.survey)
         posterior, fit_seconds = fit_model(spec, 1, 1000, 1).posterior, cpu_seconds() - started
         predictor = Predictor.of_map(posterior, spec.training.adjust, prepared, 1)
-        predictor.calibrate(prepared.survey, model)
+        predictor = predictor.calibrated(prepared.survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.selection)
         people = np.random.default_rng(1).poisson(expected)
         return fit_seconds, cpu_seconds() - started, people

@@ -86,7 +86,7 @@ class Case:
             spec = specify(self.config, model.model_copy(update={"method": "sample"}), prepared, survey)
             posterior = fit_model(spec, 1, DRAWS, 1).posterior
         predictor = Predictor.of_map(posterior, spec.training.adjust, prepared, 1)
-        predictor.calibrate(survey, model)
+        predictor = predictor.calibrated(survey, model)
         expected = draw_sums(predictor.features(prepared.cells), predictor.recipe, self.zone_cells)
         return predictor, np.random.default_rng(1).poisson(expected)
 

@@ -17,6 +17,7 @@ data {
   matrix[n_off, n_fixed] off_adjustment;  // their columns for undercount and growth, among the first of `x_dense`
 
   // The columns of the auxiliary predictors: those with fixed priors, then lattice nodes.
+  int<lower=1> first_aux;
   int<lower=0> n_aux, n_node, n_aux_entries;
   vector[n_aux_entries] aux_entry;
   array[n_aux_entries] int aux_entry_column;
@@ -32,7 +33,6 @@ data {
   matrix[n_aux, n_node] node_regression;
 }
 transformed data {
-  #include blocks/counts_constants.stan
   #include blocks/default_constants.stan
   #include blocks/linear_constants.stan
   real mean_concentration = mean(log_concentration);
@@ -40,7 +40,9 @@ transformed data {
   row_vector[n_terms] mean_integrated_loading = rep_row_vector(1.0 / n, n) * integrated_loading;
 }
 parameters {
-  #include blocks/linear_parameters.stan
+  vector[n_hyper] raw_hyper;
+  vector[n_strong] raw_strong;
+  vector[n_weak] raw_weak;
   vector[n_node] raw_node;
 }
 transformed parameters {
@@ -50,9 +52,9 @@ transformed parameters {
                           + mean_integrated_loading * square(scale);
   #include blocks/linear_coefficients.stan
 
-  // The nodes are partly non-centred, like the weak coefficients. `hyper` ends in `aux` plus what the nodes add along
+  // The nodes are partly non-centred, like the weak coefficients. `hyper` holds `aux` plus what the nodes add along
   // the same columns.
-  vector[n_aux] aux = tail(hyper, n_aux);
+  vector[n_aux] aux = segment(hyper, first_aux, n_aux);
   vector[n_node] node;
   real node_prior = 0;
   if (n_node > 0) {
@@ -66,7 +68,8 @@ transformed parameters {
 
   // The log odds, given the counts, that each large count is a slip. Calibration reads them.
   vector[n_large] slip_odds = rep_vector(0, n_large);
-  real log_likelihood = 0;
+  vector[n] log_lik;  // this and the next are up to a constant for each count
+  vector[n_off] off_log_lik = rep_vector(0, n_off);
   {
     #include blocks/linear_predictor.stan
     eta -= dot_product(common_slope, coefficient) * density_index;
@@ -86,7 +89,7 @@ transformed parameters {
   }
 }
 model {
-  #include blocks/default_priors.stan
+  target += -0.5 * dot_self(hyper_prior_whitener * (head(hyper, n_with_prior) - hyper_prior_mean));
   aux ~ normal(aux_mean, aux_sd);
-  target += coefficient_prior + node_prior + log_likelihood;
+  target += coefficient_prior + node_prior + dot_product(weight, log_lik) + dot_product(off_weight, off_log_lik);
 }

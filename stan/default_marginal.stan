@@ -8,10 +8,12 @@ functions {
 data {
   #include blocks/counts_data.stan
   #include blocks/default_data.stan
-  #include blocks/cavity_data.stan
+  // The normal distribution of each row of the linear predictors, given all counts but its own.
+  int<lower=1> n_rows;
+  vector[n_rows] cavity_mean;
+  vector<lower=0>[n_rows] cavity_variance;
 }
 transformed data {
-  #include blocks/counts_constants.stan
   #include blocks/default_constants.stan
 }
 parameters {
@@ -21,7 +23,8 @@ parameters {
 transformed parameters {
   #include blocks/default_hyper.stan
   vector[n_large] slip_odds = rep_vector(0, n_large);
-  real log_likelihood = 0;
+  vector[n] log_lik;  // this and the next are up to a constant for each count
+  vector[n_off] off_log_lik = rep_vector(0, n_off);
   {
     vector[n_rows] predictor = cavity_mean + shift;
     vector[n] eta = head(predictor, n);
@@ -38,6 +41,9 @@ transformed parameters {
   }
 }
 model {
-  #include blocks/default_priors.stan
-  target += log_likelihood;
+  target += -0.5 * dot_self(hyper_prior_whitener * (head(hyper, n_with_prior) - hyper_prior_mean));
+  target += dot_product(weight, log_lik) + dot_product(off_weight, off_log_lik);
+}
+generated quantities {
+  vector[n + n_off] both_log_liks = append_row(log_lik, off_log_lik);
 }

@@ -220,7 +220,7 @@ def fitted(country, survey, /, draws=400, seed=1, threads=2, **keys):
     spec = specify(config, config.model, replace(country, survey=survey), survey)
     result = fit_model(spec, seed, draws, threads)
     predictor = Predictor.of_map(result.posterior, spec.training.adjust, country, seed)
-    predictor.calibrate(survey, config.model)
+    predictor = predictor.calibrated(survey, config.model)
     return result, predictor
 
 

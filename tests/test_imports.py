@@ -47,7 +47,7 @@ PUBLIC |= {"draws.summaries", "predict.palettes"}
 FURTHER = {
     "interface": {"report"},
     "comparison": {"report", "age_sex.wording"},
-    "survey_design": {"prepare", "model", "draws", "predict.calibration", "report.figures"},
+    "survey_design": {"prepare", "model", "draws", "report.figures"},
     "public_copy": {"prepare", "model", "draws", "predict", "query.stage", "report"},
 }
 ENTRIES = ("peoplegrid", "peoplegrid.__main__")

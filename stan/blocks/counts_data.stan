@@ -5,11 +5,12 @@ vector<lower=0>[n] count;
 vector<lower=0>[n] weight;
 vector<lower=0>[n] observation_variance;  // of the log of a count, from how it was taken and beyond Poisson noise
 
-// Log-linear changes of the residual's scale, with a normal prior.
+// Log-linear changes of the residual's scale.
 int<lower=0> n_noise;
 matrix[n, n_noise] x_noise;
-vector[n_noise] noise_mean;
-vector<lower=0>[n_noise] noise_sd;
 
 int<lower=1> n_terms;  // sets of coefficients that share a learned scale
-int<lower=1> n_hyper;  // the length of `hyper`: the scales, unconstrained, then the parameters of the likelihood
+
+// The vector `hyper` holds the scales, unconstrained, and the parameters of the likelihood. Python lays it out, and
+// `first_...` says where each part starts.
+int<lower=1> n_hyper, first_scale, first_noise;

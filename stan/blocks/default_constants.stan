@@ -1,8 +1,9 @@
-int n_scales = n_terms + n_aux_terms;
+vector[n_large] digamma_n = digamma(head(count, n_large));
+vector[n_large] trigamma_n = trigamma(head(count, n_large));
 int n_aux_rows = n_vacancy + 2 * n_off;
 int n_zero = 0;
 for (people in count) n_zero += people == 0;
-matrix[n_scales, n_scales] log_scale_whitener = inverse(log_scale_factor);
+matrix[n_with_prior, n_with_prior] hyper_prior_whitener = inverse(hyper_prior_root);
 matrix[n_terms, n] integrated_rows = integrated_loading';
 matrix[n_aux_terms, n_aux_rows] aux_integrated_rows = aux_integrated_loading';
 vector[n_off_large] off_digamma_n = digamma(head(off_count, n_off_large));

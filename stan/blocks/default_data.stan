@@ -6,11 +6,7 @@ vector[n] log_concentration;  // log of the sum of the squared shares of a clust
 // of its log factor's sd.
 int<lower=1> n_thin;
 matrix[n, n_thin] x_thin;
-vector[n_thin] thin_mean;
-vector<lower=0>[n_thin] thin_sd;
 real<lower=0> largest_thin_factor;
-vector[2] thin_factor_mean;
-vector<lower=0>[2] thin_factor_sd;
 
 // The prior log odds that a large count is a slip, and the mean and sd of the log of the factor that it is then off by.
 vector[n_large] slip_prior_odds;
@@ -27,8 +23,6 @@ array[n_mixed] int mixed_off, mixed_settled;  // the rows here and above of thos
 vector<lower=0>[n_off] off_weight;  // 0 for those, whose weights are above
 int<lower=0, upper=1> n_off_noise;  // the log of a square's coefficient of variation
 matrix[n_off, n_off_noise] x_off_noise;
-vector[n_off_noise] off_noise_mean;
-vector<lower=0>[n_off_noise] off_noise_sd;
 
 // Three auxiliary linear predictors, stacked: the vacancy probit of the n clusters, if it is modelled; the probit
 // that each of the n_off clusters has nobody off the map; and the log of the number of those people otherwise.
@@ -39,6 +33,7 @@ matrix[n_vacancy + 2 * n_off, n_aux_terms] aux_integrated_loading;
 // are on the marginal scale, where the field is averaged out. `field_loading` has each term's mean squared loading.
 matrix[n_aux_predictors, n_aux_terms] field_loading;  // 0 for the predictor that is no probit
 
-// The joint normal prior of the log scales of all terms.
-vector[n_terms + n_aux_terms] log_scale_mean;
-cholesky_factor_cov[n_terms + n_aux_terms] log_scale_factor;
+// Where the further parts of `hyper` start, and the joint normal prior of all of them.
+int<lower=1> first_aux_scale, first_thin_factor, first_thin, first_off_noise, n_with_prior;
+vector[n_with_prior] hyper_prior_mean;
+cholesky_factor_cov[n_with_prior] hyper_prior_root;

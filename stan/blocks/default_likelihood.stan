@@ -42,9 +42,8 @@ if (n_off > 0) {
   vector[n_off] log_median = log(sum_mean) - 0.5 * log_variance;
   vector[n_off] if_somebody = poisson_lognormal(off_count, off_digamma_n, off_trigamma_n, log_median, log_variance);
   vector[n_off] and_somebody = if_somebody + log(somebody);
-  vector[n_off] either = and_somebody + log1p_exp(log_nobody + if_nobody - and_somebody);
-  log_likelihood += dot_product(off_weight, either);
-  if (n_mixed > 0) if_ordinary[mixed_settled] = either[mixed_off];
+  off_log_lik = and_somebody + log1p_exp(log_nobody + if_nobody - and_somebody);
+  if (n_mixed > 0) if_ordinary[mixed_settled] = off_log_lik[mixed_off];
 }
 
 // A thin patch multiplies the expected count by a small lognormal factor.
@@ -63,21 +62,20 @@ if (n_vacancy > 0) {
 vector[n] thin_odds = probit_to_logit(thin_probit);
 vector[n] and_thin = if_thin + thin_odds;
 vector[n] if_inhabited = and_thin + log1p_exp(if_ordinary - and_thin) - log1p_exp(thin_odds);
-log_likelihood += dot_product(weight, if_inhabited);
+vector[n] log_factor = rep_vector(0, n);  // of the likelihood, from slips and from empty patches
 
 // Gross errors: a large count may be a slip, such as a stray zero. Slips downwards look like thin patches.
 if (n_large > 0) {
   vector[n_large] if_slip = large_counts(digamma_n, trigamma_n, head(mu, n_large) + slip_shift,
                                          head(variance, n_large) + square(slip_sd));
   slip_odds = slip_prior_odds + if_slip - head(if_inhabited, n_large);
-  log_likelihood += dot_product(head(weight, n_large), log1p_exp(slip_odds));
+  log_factor[1:n_large] = log1p_exp(slip_odds);
 }
 
 // Zero inflation: an empty patch holds nobody. The counts of zero come last.
 if (n_vacancy > 0) {
   vector[n] empty_odds = head(aux_logit, n);
-  log_likelihood -= dot_product(weight, log1p_exp(empty_odds));
-  if (n_zero > 0) {
-    log_likelihood += dot_product(tail(weight, n_zero), log1p_exp(tail(empty_odds, n_zero) - tail(if_inhabited, n_zero)));
-  }
+  if (n_zero > 0) log_factor[n - n_zero + 1:n] = log1p_exp(tail(empty_odds, n_zero) - tail(if_inhabited, n_zero));
+  log_factor = log_factor - log1p_exp(empty_odds);
 }
+log_lik = if_inhabited + log_factor;

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.model.adjustments import adjustments
+from peoplegrid.model.calibration import Scaling
 from tests.support import block_of, configured, fitted, make_country, make_survey, totals
 
 COUNTRY = make_country(settled=0.4)
@@ -41,7 +42,8 @@ def test_the_projection_example_brings_two_rounds_to_the_target_date():
     result, predictor = fitted(COUNTRY, survey, **example("projection.md"))
     now = totals(predictor, CELLS, CELLS.region)
     adjust = predictor.adjust
-    predictor.shift(result.posterior.draws.growth[adjust.rate_of_region] * (2027.496 - adjust.reference))
+    grown = result.posterior.draws.growth[adjust.rate_of_region] * (2027.496 - adjust.reference)
+    predictor = predictor.scaled_by(predictor.calibration.times(Scaling("growth", grown)))
     then = totals(predictor, CELLS, CELLS.region)
     np.testing.assert_allclose(now.mean(axis=1), np.bincount(CELLS.region, RATE), rtol=0.04)
     np.testing.assert_allclose(then.mean(axis=1), np.bincount(CELLS.region, RATE * growth**7.496), rtol=0.06)

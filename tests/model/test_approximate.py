@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from peoplegrid.core.errors import FitError
-from peoplegrid.model import fit
-from peoplegrid.model.approximate import fronts, parts, propagation
+from peoplegrid.model import fit, gaussian
+from peoplegrid.model.approximate import parts, propagation
 from peoplegrid.model.approximate.latent import Latent, NormalPosterior
 from peoplegrid.model.approximate.likelihood import Likelihood
 from peoplegrid.model.fit import fit_model, specify
@@ -32,12 +32,14 @@ def test_the_fronts_give_the_dense_answers(n_rows, n_local, is_one_place):
     rng = np.random.default_rng(n_rows)
     x, places = regression(rng, n_rows, n_local)
     precision, prior = rng.exponential(50, n_rows) * (rng.random(n_rows) < 0.9), rng.uniform(0.1, 9, x.shape[1])
-    factor = fronts.Factor(fronts.dissect(sparse.csr_array(x), places * (not is_one_place)), precision, prior, 4)
+    factor = gaussian.Factor(gaussian.dissect(sparse.csr_array(x), places * (not is_one_place)), precision, prior, 4)
     covariance = np.linalg.inv(x.T * precision @ x + np.diag(prior))
     of_rows, of_columns = factor.variances()
     np.testing.assert_allclose(of_rows, (x @ covariance * x).sum(axis=1), rtol=1e-6)
     np.testing.assert_allclose(of_columns, covariance.diagonal(), rtol=1e-6)
     np.testing.assert_allclose(factor.solve(np.eye(len(prior))), covariance, atol=1e-8)
+    assert factor.log_determinant == pytest.approx(-np.linalg.slogdet(covariance)[1])
+    np.testing.assert_allclose(gaussian.Factor.dense(x, precision, prior).variances()[0], of_rows, rtol=1e-6)
     root = factor.correlate(np.eye(len(prior)))
     np.testing.assert_allclose(root @ root.T, covariance, atol=1e-8)
 
@@ -72,11 +74,10 @@ def patchy_survey(n):
     return survey
 
 
-@pytest.mark.parametrize("preset", ["default", pytest.param("textbook", marks=pytest.mark.slow)])
-def test_zones_have_the_samplers_means_and_widths(preset):
+def test_zones_have_the_samplers_means_and_widths():
     survey, zone, zones, slips = patchy_survey(400), CELLS.row // 30 * 4 + CELLS.col // 30, [], []
     for method in ("sample", "approximate"):
-        result, predictor = fitted(COUNTRY, survey, draws=1000, model={"method": method, "preset": preset})
+        result, predictor = fitted(COUNTRY, survey, draws=1000, model={"method": method})
         assert result.method == method
         zones.append(totals(predictor, CELLS, zone))
         slips.append(result.posterior.draws.slip)
@@ -85,7 +86,7 @@ def test_zones_have_the_samplers_means_and_widths(preset):
     widths = [np.diff(np.quantile(draws, [0.025, 0.975], axis=1), axis=0) for draws in zones]
     assert 0.9 < np.median(widths[1] / widths[0]) < 1.1
     np.testing.assert_allclose(*slips, atol=0.1)
-    assert preset == "textbook" or slips[1].max() > 0.5
+    assert slips[1].max() > 0.5
 
 
 def small_model(**model):
@@ -100,6 +101,7 @@ def test_auto_approximates_folds_and_large_surveys(monkeypatch):
     assert fit_model(spec, 1, 100, 2).method == "approximate"
     monkeypatch.setattr(fit, "LARGE_SURVEY", 61)
     assert fit_model(spec, 1, 100, 2).method == "sample"
+    assert fit_model(small_model(preset="textbook", method="approximate"), 1, 100, 2).method == "sample"
 
 
 def test_no_draw_of_a_weakly_known_field_outweighs_the_rest():

@@ -94,7 +94,8 @@ def test_summaries_and_saved_draws(tmp_path):
     assert list(row.index) == ["parameter", "mean", "sd", "q025", "q975", "ess_bulk", "rhat"]
     assert list(row)[1:] == pytest.approx([3, 2, -0.92, 6.92, 8000, 1], rel=0.2)
     variables, stats = {"beta": draws, "none": draws[..., :0]}, {"diverging": draws[..., 0] > 9}
-    write_draws(tmp_path / "draws.nc", variables, {"covariate": ["a", "b"]}, {"beta": ["covariate"]}, stats)
+    groups = {"posterior": variables, "sample_stats": stats}
+    write_draws(tmp_path / "draws.nc", groups, {"covariate": ["a", "b"]}, {"beta": ["covariate"]})
     with xr.open_datatree(tmp_path / "draws.nc") as tree:
         assert tree["posterior/beta"].dims == ("chain", "draw", "covariate")
         np.testing.assert_array_equal(tree["posterior/beta"].sel(covariate="b"), draws[..., 1])

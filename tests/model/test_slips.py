@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from peoplegrid.model.observations import Counts
+from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.prepare.prepared import Survey
 from tests.support import block_of, fitted, make_country, make_survey, totals
 
@@ -25,5 +26,7 @@ def test_stray_zeros_are_found_and_do_not_move_the_total():
 def test_a_slip_is_likelier_in_a_round_count_and_unlikely_in_a_usual_one():
     usual = np.rint(np.random.default_rng(0).lognormal(np.log(800), 0.3, 300))
     count = np.concatenate([[8000, 8003, 800], usual])
-    round_and_large, large, round_and_usual = Counts(count, 0 * count).slip_data()["slip_prior_odds"][:3]
+    round_and_large, large, round_and_usual = Counts(count, 0 * count).slip_data(DefaultPriors.slips)[
+        "slip_prior_odds"
+    ][:3]
     assert round_and_large > large + 4 and round_and_large > round_and_usual + 5

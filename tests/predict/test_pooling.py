@@ -1,6 +1,6 @@
 import numpy as np
 
-from peoplegrid.predict import pooling
+from peoplegrid.model import pooling
 from peoplegrid.predict.predictor import Predictor
 from tests.support import block_of, fitted, make_country, make_survey, totals
 
@@ -16,7 +16,7 @@ def test_pools_calibrate_as_their_clusters_do(monkeypatch):
     monkeypatch.setattr(pooling, "MOST_UNITS", 200)
     assert len(pooling.pooled(survey, result.posterior.draws.slip)[0].clusters) < 250
     in_pools = Predictor(result.posterior, result.spec.training.adjust, cells, 1)
-    in_pools.calibrate(survey, result.spec.training.model)
+    in_pools = in_pools.calibrated(survey, result.spec.training.model)
     expected, found = (totals(predictor, cells)[0] for predictor in (whole, in_pools))
     assert abs(found.mean() - expected.mean()) < 0.25 * expected.std()
     assert 0.8 < found.std() / expected.std() < 1.25

@@ -7,7 +7,7 @@ import pytest
 
 import peoplegrid
 from peoplegrid.core.errors import ResultsError
-from peoplegrid.predict import calibration
+from peoplegrid.model import calibration
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import FRAME_LAYER

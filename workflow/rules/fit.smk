@@ -36,7 +36,7 @@ rule compile:
 
 rule fit:
     input:
-        flow.files(EVERY_FIT),
+        flow.files(EVERY_FIT | dict(model=cfg.model)),
         programs(cfg.model),
         prepared=build.prepared,
         **READY,

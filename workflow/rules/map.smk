@@ -19,6 +19,7 @@ rule plan:
         **READY,
     output:
         plan=directory(build.plan),
+        calibration=build.calibration,
         record=build.records / "plan.json",
     params:
         **flow.params(PLANNED, tiles=build.tiles, variants=build.variants),

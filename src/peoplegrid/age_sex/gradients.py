@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
@@ -18,6 +17,7 @@ from peoplegrid.age_sex.patterns import Patterns
 from peoplegrid.age_sex.places import FRAME_CELLS, comparison_weight, densities, totals, unit_codes
 from peoplegrid.core.files import Arrays
 from peoplegrid.geo.crs import cell_metres
+from peoplegrid.model.gaussian import Factor
 from peoplegrid.prepare.prepared import Cells, Prepared
 
 PATTERNS = 4
@@ -25,6 +25,7 @@ MOST_TRACTS = 1000  # about; each is a group of the store. No more than this man
 FEWEST_CLUSTERS = 10  # a tract holds the people of about this many clusters, or more
 FEWEST_SURVEYED = 10  # tracts
 RANGES = (2, 8)  # of the spatial fields, in distances between neighbouring tracts
+MOST_COLUMNS = 200  # of a term; its finer variation then counts as the noise of clusters
 STEPS = 20  # of the estimation of variances
 # Tilts are published. So positions are snapped to a lattice of this many metres, as the exported fields of density
 # are, and log tilts are rounded, so that the regression cannot be undone to give a tract's own clusters.
@@ -114,8 +115,9 @@ def fit_gradients(
     means = totals(tract, people[:, None] * np.column_stack([cells.row, cells.col, layers])) / size[:, None]
     spacing = max(1.0, LATTICE / np.min(cell_metres(grid, np.array([grid.height / 2]))))
     kernels = _kernels(np.round(means[:, :2] / spacing), means[:, 2:], [unit, cells.region[example]], surveyed)
+    terms = [_columns(kernel, surveyed) for kernel in kernels]
     predicted = np.column_stack(
-        [_predict(kernels, surveyed, one - one.mean(), from_clusters, from_counting) for one in observed.T]
+        [_predict(terms, surveyed, one - one.mean(), from_clusters, from_counting) for one in observed.T]
     )
     predicted -= (totals(unit, size[:, None] * predicted) / np.maximum(np.bincount(unit, size), 1e-300)[:, None])[unit]
 
@@ -142,14 +144,26 @@ def _kernels(
     ]
 
 
+def _columns(kernel: np.ndarray, surveyed: np.ndarray) -> np.ndarray:
+    """(tracts, columns) whose coefficients, if independent, give the surveyed tracts this kernel's correlations."""
+    values, vectors = np.linalg.eigh(kernel[surveyed].astype(float))
+    kept = np.flatnonzero(values > 1e-8 * values[-1])[-MOST_COLUMNS:]
+    return np.asarray(kernel @ (vectors[:, kept] / np.sqrt(values[kept])))
+
+
 def _predict(
-    kernels: list[np.ndarray], surveyed: np.ndarray, y: np.ndarray, from_clusters: np.ndarray, from_counting: np.ndarray
+    terms: list[np.ndarray], surveyed: np.ndarray, y: np.ndarray, from_clusters: np.ndarray, from_counting: np.ndarray
 ) -> np.ndarray:
     """Every tract's posterior mean, with the variances that maximise the likelihood (by Fellner and Schall's steps)."""
-    terms = np.array([*(kernel[surveyed] for kernel in kernels), np.diag(from_clusters)])
-    variance = np.full(len(terms), (y.var() + 1e-12) / len(terms))
+    x, term_of = np.hstack(terms), np.repeat(np.arange(len(terms)), [term.shape[1] for term in terms])
+    of_clusters = (y.var() + 1e-12) / (len(terms) + 1)
+    variance = np.full(len(term_of), of_clusters)
     for _ in range(STEPS):
-        precision = cho_solve(cho_factor(np.tensordot(variance, terms, 1) + np.diag(from_counting)), np.eye(len(y)))
-        weights, used = precision @ y, variance
-        variance = variance * (terms @ weights @ weights) / np.maximum(np.tensordot(terms, precision), 1e-300)
-    return np.asarray(sum(scale * (kernel @ weights) for scale, kernel in zip(used, kernels, strict=False)))
+        precision = 1 / (of_clusters * from_clusters + from_counting)
+        factor = Factor.dense(x[surveyed], precision, 1 / variance)
+        mean, (of_rows, of_columns) = factor.solve(x[surveyed].T @ (precision * y)), factor.variances()
+        size, learned = np.bincount(term_of, mean**2), np.bincount(term_of, 1 - of_columns / variance)
+        variance = np.maximum(size / np.maximum(learned, 1e-12), 1e-14)[term_of]
+        pull = precision * (y - x[surveyed] @ mean)
+        of_clusters *= from_clusters @ pull**2 / (from_clusters @ (precision * (1 - precision * of_rows)))
+    return np.asarray(x @ mean)

@@ -1,11 +1,13 @@
 """Config sections for the model and its validation."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from peoplegrid.config.base import Section, otherwise
-from peoplegrid.config.sources import FileSource
+from peoplegrid.config.sources import FileSource, is_url
 from peoplegrid.core.dates import decimal_year
 
 
@@ -45,13 +47,17 @@ class Sampler(Section):
 class Model(Section):
     preset: Literal["default", "textbook"] = "default"
     """`textbook` is the model as WorldPop teaches it, for reproducing published work."""
+    program: FileSource | None = None
+    """The path of a Stan program of your own, which is sampled in place of a preset. `peoplegrid init --stan FILE`
+    writes one to edit."""
     method: Literal["auto", "sample", "approximate"] = "auto"
-    """Stan's sampler, or a much faster approximation that checks itself. With the default preset, `auto` approximates
-    validation folds and surveys of 1,000 clusters or more, and samples the rest and any fit whose checks fail."""
+    """Stan's sampler, or a much faster approximation that checks itself. `auto` approximates validation folds and
+    surveys of 1,000 clusters or more, and samples the rest and any fit whose checks fail. Only the default
+    preset is ever approximated."""
     covariates: list[str] | None = None
     """The covariates to use. By default, all."""
     effects: list[str] | None = None
-    """The effects to use. By default, all."""
+    """The effects to use. By default, all. The textbook preset has none."""
     spatial: bool = True
     """Use the spatial field where clusters have coordinates (default preset)."""
     calibrate: bool = True
@@ -63,15 +69,41 @@ class Model(Section):
     sampler: Sampler = Sampler()
     """Settings of Stan's sampler."""
 
-    @property
-    def may_approximate(self) -> bool:
-        return self.method == "approximate" or (self.method == "auto" and self.preset == "default")
+    @field_validator("program", mode="before")
+    @classmethod
+    def _bare_path(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _program_stands_alone(self) -> Self:
+        if self.program and (len(self.program.paths) > 1 or is_url(self.program.paths[0])):
+            raise ValueError("`program` is one file on this machine")
+        if self.program and (self.preset != "default" or self.priors != Priors() or self.sigma_by):
+            raise ValueError(
+                "a `program` has its own priors and noise: remove `preset`, `priors` and `sigma_by`, and edit it "
+                "instead. A variant can set `program: null`"
+            )
+        return self
 
     @property
-    def programs(self) -> list[str]:
-        """The Stan programs that a fit may need."""
-        sampler: list[str] = [] if self.method == "approximate" else [self.preset]
-        return [*sampler, f"{self.preset}_marginal"] if self.may_approximate else sampler
+    def is_default(self) -> bool:
+        """Whether this is the one model with empty patches, slips and people off the settlement map."""
+        return self.preset == "default" and not self.program
+
+    @property
+    def may_approximate(self) -> bool:
+        return self.is_default and self.method != "sample"
+
+    @property
+    def programs(self) -> dict[str, str | Path]:
+        """The Stan programs that a fit may need, by a name that is safe for files. Ours are given by name alone."""
+        if self.program:
+            path = Path(re.sub(r"\[([*?[])\]", r"\1", self.program.paths[0]))  # undoes glob.escape
+            return {"own-" + re.sub(r"\W", "_", path.stem): path}
+        names = ["default_marginal"] if self.may_approximate else []
+        if not (self.may_approximate and self.method == "approximate"):
+            names.insert(0, self.preset)
+        return {name: name for name in names}
 
 
 class Validation(Section):

@@ -1,5 +1,6 @@
 """The whole config."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -67,6 +68,10 @@ class Config(Section):
     def variants(self) -> dict[str, Model]:
         """Every model that is fitted, by name, the main one first."""
         return {MAIN: self.model} | self.validation.variants
+
+    def program(self, name: str) -> str | Path:
+        """The Stan program that has this name in any model's `programs`, or among ours."""
+        return next((model.programs[name] for model in self.variants.values() if name in model.programs), name)
 
     @property
     def mapped_variant(self) -> str:

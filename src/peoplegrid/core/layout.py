@@ -13,6 +13,7 @@ class Layout:
         self.age_sex = root / "age_sex"
         self.households = root / "households"
         self.validation = root / "validation"
+        self.calibration = root / "calibration.csv"
         self.store = root / "store"
         self.rasters = root / "rasters"
         self.zones = root / "zones"

@@ -11,6 +11,7 @@ from peoplegrid.config import Config
 from peoplegrid.config.model import Coverage, Projection, Rate
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.io.columns import label_key
+from peoplegrid.model.classes import EffectClasses
 from peoplegrid.model.disclosure import rounded_mean
 from peoplegrid.model.revisits import revised_prior
 from peoplegrid.model.terms import Table, Term
@@ -27,6 +28,7 @@ class Adjustments:
     """Defined by the config and by the whole survey's sources and dates. Only `after_revisits` reads counts."""
 
     labels: Labels
+    classes: EffectClasses
     sources: dict[str, Coverage]
     rates: dict[str, Rate]
     rate_of_region: np.ndarray
@@ -84,7 +86,9 @@ def adjustments(config: Config, prepared: Prepared) -> Adjustments:
     priors = [(prior.mean, prior.sd) for prior in sources.values()] + [(1 + r.mean, r.sd) for r in rates.values()]
     factor, sd = np.reshape(priors, (-1, 2)).T
     log_sd = np.maximum(sd / factor, EXACT)
-    return Adjustments(prepared.labels, sources, rates, rate_of_region, reference, np.log(factor), log_sd)
+    return Adjustments(
+        prepared.labels, EffectClasses.of(prepared), sources, rates, rate_of_region, reference, np.log(factor), log_sd
+    )
 
 
 def _sources(priors: dict[str, Coverage], clusters: pd.DataFrame, labels: Labels) -> dict[str, Coverage]:

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import sparse
 
 from peoplegrid.model import lattice
-from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.terms import Loadings, Term
 from peoplegrid.prepare.prepared import Pieces
 
@@ -56,10 +55,8 @@ def placed(pieces: Pieces) -> Pieces:
     return replace(pieces, row=np.where(pieces.row < 0, row, pieces.row), col=np.where(pieces.row < 0, col, pieces.col))
 
 
-def scale_prior(terms: list[Term], priors: DefaultPriors) -> dict[str, np.ndarray]:
-    """Stan's data for the joint normal prior of these terms' log scales."""
+def scale_prior(terms: list[Term], spread: float, lattice_correlation: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the joint normal prior of these terms' log scales, and the Cholesky factor of its covariance."""
     field, number = np.reshape([term.field_and_lattice or (-1 - j, 0) for j, term in enumerate(terms)], (-1, 2)).T
-    correlation = (field[:, None] == field) * priors.lattice_correlation ** np.abs(number[:, None] - number)
-    spread = np.where(field > lattice.SLOPE, priors.auxiliary_spread, priors.scale_spread)
-    typical = np.array([term.sd for term in terms], float)
-    return {"log_scale_mean": np.log(typical), "log_scale_factor": spread[:, None] * np.linalg.cholesky(correlation)}
+    correlation = (field[:, None] == field) * lattice_correlation ** np.abs(number[:, None] - number)
+    return np.log(np.array([term.sd for term in terms], float)), spread * np.linalg.cholesky(correlation)

@@ -16,24 +16,24 @@ from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.seeds import secret_generator
 from peoplegrid.io.spreadsheets import write_csv
-from peoplegrid.model.approximate.propagation import UntrustedError, approximate
+from peoplegrid.model.approximate.propagation import UntrustedError
+from peoplegrid.model.details import write_details
+from peoplegrid.model.own_program import specify_own
 from peoplegrid.model.posterior import Posterior
-from peoplegrid.model.presets.default import specify_default
+from peoplegrid.model.presets.default import Default, specify_default
 from peoplegrid.model.presets.textbook import specify_textbook
 from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.screening import covariate_table, screening_table
-from peoplegrid.model.specification import Specification
-from peoplegrid.model.stan.laplace import scattered, standardise
-from peoplegrid.model.stan.sampling import Sampled, sample, summary_table, write_draws
-from peoplegrid.model.stan.toolchain import compiled, executable
+from peoplegrid.model.specification import Preset, Specification
+from peoplegrid.model.stan.sampling import Sampled, summary_table, write_draws
 from peoplegrid.model.training import Training
 from peoplegrid.model.weights import expansion_estimate, ratio_estimate, unmapped_share
 from peoplegrid.prepare.prepared import Prepared, Survey
 
 log = logging.getLogger(__name__)
 
-PRIOR_DRAWS = 400
-LARGE_SURVEY = 1000  # clusters; from here up, `auto` maps the approximate fit
+PRIOR_DRAWS = 400  # enough for the 95% ranges of the prior's checks
+LARGE_SURVEY = 1000  # clusters; from here up `auto` approximates. Its known failures are in smaller surveys
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Fit:
 
 def specify(config: Config, model: Model, prepared: Prepared, survey: Survey) -> Specification:
     training = Training.of(config, model, prepared, survey)
+    if model.program:
+        return specify_own(training)
     if model.preset == "textbook":
         return specify_textbook(training)
     return specify_default(training, DefaultPriors().given(model.priors))
@@ -54,9 +56,10 @@ def specify(config: Config, model: Model, prepared: Prepared, survey: Survey) ->
 def fit_model(spec: Specification, seed: int, draws: int, threads: int, *, is_fold: bool = False) -> Fit:
     """By the model's `method`. Where `auto` tries the approximation and its checks fail, the sampler takes over."""
     method, is_large = spec.training.model.method, len(spec.training.order) >= LARGE_SURVEY
-    if spec.training.model.may_approximate and (method == "approximate" or is_fold or is_large):
+    rng, sampled = secret_generator([seed, 1], spec.training.count), None
+    if isinstance(spec, Default) and (method == "approximate" or (method == "auto" and (is_fold or is_large))):
         try:
-            return _approximated(spec, seed, draws, threads)
+            sampled, method = spec.approximate(draws, threads, rng, is_fold=is_fold), "approximate"
         except UntrustedError as error:
             if method == "approximate":
                 raise FitError(
@@ -64,40 +67,9 @@ def fit_model(spec: Specification, seed: int, draws: int, threads: int, *, is_fo
                     "Set `model.method` to `auto` or `sample`."
                 ) from error
             log.warning("The approximate fit cannot be trusted for this survey: %s. Sampling instead.", error)
-    return _sampled(spec, seed, draws, threads)
-
-
-def _approximated(spec: Specification, seed: int, draws: int, threads: int) -> Fit:
-    rng = secret_generator([seed, 1], spec.training.count)
-    fitted = approximate(executable(f"{spec.program}_marginal"), spec.for_approximation(), draws, threads, rng)
-    variables = spec.variables(fitted)
-    one_chain = {name: values[None] for name, values in variables.items()}
-    derived = {name: values[None] for name, values in fitted.derived.items()}  # one draw stands for all
-    sampled = Sampled(one_chain, {}, fitted.diagnostics, draws)
-    return Fit(spec, "approximate", sampled, spec.posterior(variables | derived, rng))
-
-
-def _sampled(spec: Specification, seed: int, draws: int, threads: int) -> Fit:
-    rng, sampler = secret_generator([seed, 1], spec.training.count), spec.training.model.sampler
-    variables = list(spec.prior((), rng))
-    model = compiled(spec.program)
-    data, start = standardise(model, *spec.for_sampler())
-    inits = [scattered(start, rng) for _ in range(sampler.chains)]
-    sampled = sample(
-        model,
-        data,
-        sampler=sampler,
-        warmup=spec.warmup,
-        samples=spec.samples,
-        seed=int(rng.integers(2**30)),
-        threads=threads,
-        draws=draws,
-        inits=inits,
-        standardised=list(inits[0]),
-        checked=variables,
-    )
-    thinned = {name: sampled.thinned(name) for name in (*variables, *spec.derived)}
-    return Fit(spec, "sample", sampled, spec.posterior(thinned, rng))
+    if sampled is None:
+        sampled, method = spec.sample(draws, threads, rng), "sample"
+    return Fit(spec, method, sampled, spec.posterior(sampled.all_thinned(), rng))
 
 
 def fit(config: Config, layout: Layout, threads: int) -> None:
@@ -106,16 +78,18 @@ def fit(config: Config, layout: Layout, threads: int) -> None:
     fitted = fit_model(spec, config.seed, config.predict.draws, threads)
     rng = secret_generator([config.seed, 2], spec.training.count)
     named = spec.parameters(fitted.sampled.chains, rng)
-    prior = spec.prior((PRIOR_DRAWS,), rng)
     with atomic(layout.model) as folder:
         fitted.posterior.save(folder / "posterior")
-        spec.posterior(prior, rng).save(folder / "prior")
+        if isinstance(spec, Preset):
+            prior = spec.prior((PRIOR_DRAWS,), rng)
+            spec.posterior(prior, rng).save(folder / "prior")
+            write_csv(_quantile_table(spec.parameters(prior, rng)), folder / "priors.csv")
         write_csv(summary_table(named), folder / "summary.csv")
-        write_csv(_quantile_table(spec.parameters(prior, rng)), folder / "priors.csv")
         write_csv(_effect_table(fitted.posterior, spec), folder / "effects.csv")
         write_csv(screening_table(spec), folder / "screening.csv")
         write_csv(covariate_table(prepared), folder / "covariates.csv")
         _write_draws(folder / "draws.nc", named, fitted.sampled)
+        write_details(folder, spec, fitted.sampled.chains, rng)
         write_json(folder / "diagnostics.json", {"method": fitted.method} | fitted.sampled.diagnostics)
         write_json(folder / "survey.json", _survey_facts(prepared, fitted))
 
@@ -149,7 +123,8 @@ def _write_draws(path: Path, named: dict[str, np.ndarray], sampled: Sampled) -> 
             families.setdefault(family + "_by_group" * (family in variables), {})[label] = values
     variables |= {family: np.stack(list(members.values()), axis=-1) for family, members in families.items()}
     coords = {f"{family}_of": list(members) for family, members in families.items()}
-    write_draws(path, variables, coords, {family: [f"{family}_of"] for family in families}, sampled.sample_stats)
+    groups = {"posterior": variables, "sample_stats": sampled.sample_stats}
+    write_draws(path, groups, coords, {family: [f"{family}_of"] for family in families})
 
 
 def _survey_facts(prepared: Prepared, fitted: Fit) -> dict[str, object]:

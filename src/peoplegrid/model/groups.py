@@ -59,6 +59,10 @@ class Groups:
         region = self.labels.codes(depth)
         return np.unique(self.types * by_type * (region.max() + 1) + region[self.regions], return_inverse=True)[1]
 
+    def paths(self, depth: int) -> list[str]:
+        """The name of each of `keys(False, depth)`, such as North/Kano."""
+        return [name.removeprefix("region=") for name in self.names(False, depth)]
+
     def names(self, by_type: bool, depth: int) -> list[str]:
         """The name of each of `keys`, such as type=town,region=North."""
         names, types, regions = [], self.types, self.regions

@@ -1,7 +1,7 @@
 """The linear mixed model that both Stan programs share: its data, its sampling coordinates, and its draws as tables."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +10,23 @@ from peoplegrid.model.approximate.latent import Latent
 from peoplegrid.model.fields import Fields
 from peoplegrid.model.lattice import SLOPE
 from peoplegrid.model.observations import Counts
-from peoplegrid.model.stan.coordinates import Regression
+from peoplegrid.model.stan.coordinates import coordinates
 from peoplegrid.model.terms import Table, Term
 
 # Lattice nodes that are fitted: so many for each cluster, within these bounds. Each takes time, and 4 kB of the store.
 NODES_PER_CLUSTER, FEWEST_NODES, MOST_NODES = 0.5, 2500, 25_000
 TIED_SD = 10  # the prior of a coefficient that the others determine, so wide that it adds nothing
 NEGLIGIBLE = 0.01  # prior variance times information, below which the survey says nothing of a coefficient
+
+
+class Intercepts(NamedTuple):
+    """The varying intercepts of one level of regions, or of one of the config's `effects`."""
+
+    variable: str  # region_effect or class_effect
+    grouping: str
+    members: list[str]
+    n_clusters: np.ndarray  # in each member
+    draws: np.ndarray  # (..., members)
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Columns:
     term: Term
     rotation: np.ndarray | None  # turns Stan's coefficients into the term's; the prior is the same in both
     sampled: np.ndarray  # bool (coefficients,); the others are drawn from the prior
+    n_clusters: np.ndarray  # that load on each coefficient
     # The variance that the term gives a cluster, per unit of its own: from all coefficients, in the average cluster;
     # and from those that are not sampled, in each cluster.
     mean_loading: float
@@ -75,8 +86,8 @@ class LinearModel:
         return np.reshape(columns, (len(columns), len(self.precision))).T
 
     def latent(self, counts: Counts, weight: np.ndarray, places: np.ndarray) -> Latent:
-        """For the approximate fit. The common slope is one more coefficient, the first, which is tied to the others."""
-        counts = self._at_prior_mean(counts)
+        """As a normal regression. The common slope is one more coefficient, the first, which is tied to the others."""
+        counts = replace(counts, log_offset=counts.log_offset + self.x_fixed @ self.fixed_mean)
         return Latent(
             x=sparse.hstack(
                 [sparse.csc_array(self.density_index[:, None]), self.x_fixed, self.x_varying], "csc"
@@ -91,20 +102,15 @@ class LinearModel:
             tie=np.append(1, self.common_slope),
         )
 
-    def _at_prior_mean(self, counts: Counts) -> Counts:
-        return replace(counts, log_offset=counts.log_offset + self.x_fixed @ self.fixed_mean)
-
-    def sampler_data(self, counts: Counts, weight: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+    def sampler_data(self, counts: Counts, weight: np.ndarray, places: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
         """The data of stan/blocks/linear_data.stan, but for the hyperparameters; and estimates of the scales."""
-        x, counts = sparse.hstack([self.x_fixed, self.x_varying], "csc"), self._at_prior_mean(counts)
+        x, latent = sparse.hstack([self.x_fixed, self.x_varying], "csc"), self.latent(counts, weight, places)
         n_effects = sum(int(part.sampled.sum()) for part in self.varying if part.term.table == "effect")
         n_dense = len(self.fixed_sd) + n_effects
         x_sparse = x[:, n_dense:].tocsr()
-        regression = Regression(x, self.density_index, self.common_slope, counts, weight, self.fixed_sd, self.term_of)
-        typical_scale = np.array([term.sd for term in self.varying_terms], float)
-        coordinates, scale = regression.coordinates(self.precision, typical_scale)
+        of_sampler, scale = coordinates(latent, counts, np.array([term.sd for term in self.varying_terms], float))
         data = {
-            "log_offset": counts.log_offset,
+            "log_offset": latent.offset,
             "n_dense": n_dense,
             "n_sparse": x_sparse.shape[1],
             "n_entries": x_sparse.nnz,
@@ -113,7 +119,7 @@ class LinearModel:
             "entry_column": x_sparse.indices + 1,
             "row_start": x_sparse.indptr + 1,
         }
-        return data | coordinates, scale
+        return data | of_sampler, scale
 
     def prior(self, scale: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Draws of Stan's variables from the prior, given (..., terms) draws of the scales."""
@@ -143,6 +149,15 @@ class LinearModel:
         for term, values in self.coefficients(stan, rng):
             named |= {label: values[..., j] for j, label in enumerate(term.labels)}
         return named | {f"sd[{term.name}]": stan["scale"][..., j] for j, term in enumerate(self.varying_terms)}
+
+    def intercepts(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> list[Intercepts]:
+        n_clusters, found = {part.term.name: part.n_clusters for part in self.varying}, []
+        for term, draws in self.coefficients(stan, rng):
+            if term.members:
+                variable = "class_effect" if term.table == "class" else "region_effect"
+                name = term.name.removeprefix("effect:")
+                found.append(Intercepts(variable, name, term.members, n_clusters[term.name], draws))
+        return found
 
     def tables(self, stan: dict[str, np.ndarray], rng: np.random.Generator) -> dict[Table, np.ndarray]:
         """Each table but that of the nodes, as (entries, draws)."""
@@ -204,7 +219,9 @@ def _columns(
     for own_worth in worth:
         term, rotation, matrix = parts.pop(0)  # in a large survey, each copy of these takes hundreds of megabytes
         sampled, squares = own_worth > least.get(term.table, 0), matrix**2
-        columns.append(Columns(term, rotation, sampled, squares.sum() / len(precision), squares @ ~sampled))
+        columns.append(
+            Columns(term, rotation, sampled, np.diff(matrix.indptr), squares.sum() / len(precision), squares @ ~sampled)
+        )
         kept.append(_with_short_indices(matrix[:, sampled]))
     return columns, sparse.hstack(kept, "csc")
 

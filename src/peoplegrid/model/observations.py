@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 LARGE_COUNT = 30  # from here up, the normal form of the likelihood is exact enough
-# A slip multiplies a count by about ten. These are the prior shares of counts with a stray zero at the end, and with a
-# stray digit elsewhere; then the factor, and the sd of its log.
-STRAY_ZERO, STRAY_DIGIT, SLIP_FACTOR, SLIP_SD = 0.002, 0.0001, 10, 0.2
+SLIP_FACTOR, SLIP_SD = 10, 0.2  # by which a stray digit multiplies a count, and the sd of its log
 MAD_TO_SD = 1.4826  # for a normal variable
-TAILS = 4  # degrees of freedom of the distribution of log counts
+TAILS = 4  # degrees of freedom of the distribution of log counts; few, so that no count seems impossible
 MOST_PEOPLE = 1e15  # a vague prior can expect more than a Poisson generator accepts
 
 
@@ -54,8 +53,14 @@ class Counts:
             f"{prefix}observation_variance": np.broadcast_to(self.variance, len(self.count)),
         }
 
-    def slip_data(self) -> dict[str, Any]:
-        """Stan's data for gross errors in the large counts.
+    @property
+    def left_out_of_likelihood(self) -> np.ndarray:
+        """The constant that stan/functions/counts.stan leaves out of each count's log probability."""
+        large = np.log(np.maximum(self.count, 1) * np.sqrt(2 * np.pi))
+        return -np.where(self.count >= LARGE_COUNT, large, gammaln(self.count + 1))
+
+    def slip_data(self, shares: tuple[float, float]) -> dict[str, Any]:
+        """Stan's data for gross errors in the large counts. `shares` is `DefaultPriors.slips`.
 
         Two things about a count bear on it besides its exposure. Only a multiple of ten can have a stray zero. And a
         count that is usual in this survey, while a tenth of it would not be, is unlikely to be a slip. That keeps
@@ -71,7 +76,8 @@ class Counts:
         evidence = np.minimum(log_density(np.log(large / SLIP_FACTOR)) - log_density(np.log(large)), 0)
         is_round = large % 10 == 0
         round_share = (is_round.sum() + 1) / (len(large) + 10)  # a tenth, unless the counts were rounded
-        prior_odds = STRAY_DIGIT + is_round * STRAY_ZERO / round_share
+        stray_zero, stray_digit = shares
+        prior_odds = stray_digit + is_round * stray_zero / round_share
         return {"slip_prior_odds": np.log(prior_odds) + evidence, "slip_shift": np.log(SLIP_FACTOR), "slip_sd": SLIP_SD}
 
 

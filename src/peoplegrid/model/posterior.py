@@ -52,6 +52,7 @@ class PosteriorDraws(Arrays):
     effect: np.ndarray  # (types, regressors, knots, draws)
     level: np.ndarray  # (groups, draws)
     slope: np.ndarray  # (groups, draws): of log density on the density index
+    classes: np.ndarray  # (rows of `EffectClasses`, draws): the intercepts of the config's `effects`
     source: np.ndarray  # (sources, draws): log coverage
     growth: np.ndarray  # (rates, draws): log growth a year
     node_key: np.ndarray  # (nodes,), sorted

@@ -32,6 +32,7 @@ class DefaultPriors:
     type: float = 0.4
     region: float = 0.1  # at each level
     field: float = 0.1  # on each lattice
+    effect: float = 0.2  # between the classes of one of the config's `effects`: more than regions, and less than types
 
     # The more elaborate a term is, the smaller it is expected to be. These are shares of the scales above.
     bend: float = 1 / 2  # of `slope`: a change of slope at a knot
@@ -69,6 +70,9 @@ class DefaultPriors:
     largest_thin_factor: float = 0.6
     thin_factor_mean: tuple[float, float] = (0.5, 0.0)
     thin_factor_sd: tuple[float, float] = (1.0, 0.1)
+
+    # The shares of counts that are about ten times too large: by a stray zero at the end, and by a digit elsewhere.
+    slips: tuple[float, float] = (0.002, 0.0001)
 
     vacancy: PredictorPriors = PredictorPriors(intercept=1.0, slopes=0.8, groups=0.5, field=0.5)
     # Off the map: the probit that nobody lives in a patch, the log density otherwise, and the noise of its squares.

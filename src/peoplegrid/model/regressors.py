@@ -42,10 +42,11 @@ class Regressors(Arrays):
         return len(self.knots)
 
     @classmethod
-    def bounded(cls, quantiles: SurveyQuantiles, columns: list[int]) -> Self:
+    def bounded(cls, quantiles: SurveyQuantiles, columns: list[int], sizes: dict[int, float] | None = None) -> Self:
         """Scores halfway between the standardised value and the normal score of its rank, flat outside the survey.
 
-        Values alone let a few extreme cells set a slope; ranks alone bend an effect that is truly linear.
+        Values alone let a few extreme cells set a slope; ranks alone bend an effect that is truly linear. Scores
+        have the sd 1, or that in `sizes`.
         """
         values, scores, knots = [], [], []
         for column in columns:
@@ -58,7 +59,7 @@ class Regressors(Arrays):
             score = (np.bincount(tie, _SCORES) / np.bincount(tie))[tie] + np.clip((points - mean) / sd, -4, 4)
             centre, spread = quantiles.mean_and_sd(np.interp(raw, points, score), score[0], score[-1])
             values.append(points)
-            scores.append((score - centre) / spread * np.isfinite(sd))
+            scores.append((score - centre) / spread * np.isfinite(sd) * (sizes or {}).get(column, 1))
             knots.append(_knots(np.interp(at_knots, points, scores[-1])))
         value = np.reshape(values, (len(columns), len(_SCORES)))
         return cls(

@@ -1,5 +1,7 @@
 """The tables with which a modeller chooses layers. They cover every covariate, whether or not the model uses it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,6 @@ from peoplegrid.model.presets.pilot import fit_pilot
 from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.specification import Specification
-from peoplegrid.model.terms import Loadings
 from peoplegrid.model.weights import at_most
 from peoplegrid.prepare.prepared import Prepared
 
@@ -26,14 +27,12 @@ def screening_table(spec: Specification) -> pd.DataFrame:
     columns += [column for column in fitted.column if column not in columns]  # exposure, and layers derived from it
     if not columns:
         return pd.DataFrame(columns=COLUMNS)
-    survey = survey.subset(at_most(survey.clusters, MOST_CLUSTERS, seed=0))
-    pieces = survey.pieces
-    weight = Loadings(pieces, pieces.exposure * pieces.share).share
-    regressors = Regressors.bounded(SurveyQuantiles(pieces, weight, None), columns)
-    scores, names = regressors.scores(pieces), regressors.names(labels.columns)
-    terms = effect_terms(regressors, scores, weight, labels, [], DefaultPriors())
-    count, type_sd = survey.clusters["count"].to_numpy(float), np.full(len(labels.types), DefaultPriors.type)
-    ridge = fit_pilot(pieces, count, regressors, scores, terms, type_sd).ridge
+    training = replace(spec.training, survey=survey.subset(at_most(survey.clusters, MOST_CLUSTERS, seed=0)), by_type=[])
+    unrounded = SurveyQuantiles(training.pieces, training.by_exposure.share, None)
+    regressors = Regressors.bounded(unrounded, columns, training.sizes)
+    scores, names = regressors.scores(training.pieces), regressors.names(labels.columns)
+    terms = effect_terms(training, regressors, scores, DefaultPriors())
+    ridge = fit_pilot(training, regressors, scores, terms, DefaultPriors.type).ridge
     rows = []
     for j, is_alike in enumerate(np.abs(rank_correlations(scores)) > ALIKE):
         gain, alone = ridge.gain_beside_others(np.flatnonzero(is_alike)), ridge.gain_alone(j)

@@ -16,7 +16,7 @@ from peoplegrid.model import piecewise
 from peoplegrid.model.regressors import KNOTS, Regressors
 from peoplegrid.prepare.prepared import Labels, Pieces
 
-Table = Literal["effect", "level", "index_slope", "slope", "source", "growth", "node"]
+Table = Literal["effect", "level", "index_slope", "slope", "source", "growth", "class", "node"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Term:
     sd: float | np.ndarray  # of the prior; for a term whose scale is learned, its typical value
     mean: float | np.ndarray = 0.0
     labels: list[str] = field(default_factory=list)  # of the coefficients that the summary lists
+    members: list[str] = field(default_factory=list)  # the regions or classes, if it is their intercepts
     on_index: bool = False  # whether it multiplies the density index
     field_and_lattice: tuple[int, int] | None = None  # of a term of lattice nodes
 

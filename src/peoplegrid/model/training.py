@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from peoplegrid.config import Config
-from peoplegrid.config.model import Model
+from peoplegrid.config.model import Model, Normal
 from peoplegrid.core.errors import InputError
 from peoplegrid.model import lattice
 from peoplegrid.model.adjustments import Adjustments, adjustments
+from peoplegrid.model.classes import EffectClasses
 from peoplegrid.model.groups import Groups
 from peoplegrid.model.ladder import SurveyQuantiles
+from peoplegrid.model.regressors import Regressors
 from peoplegrid.model.terms import Loadings, indicators
 from peoplegrid.model.weights import area_columns, exposure_columns, likelihood_weights
 from peoplegrid.prepare.prepared import Labels, Pieces, Prepared, Survey, refuse_too_few
@@ -34,6 +36,7 @@ class Training:
     groups: Groups
     covariates: list[int]  # the columns of `Cells.covariates` that the model uses
     by_type: list[int]  # positions in `covariates` of those that have a slope for each settlement type
+    priors_by_layer: dict[str, Normal]  # of the slopes that the config gives one
 
     @classmethod
     def of(cls, config: Config, model: Model, prepared: Prepared, survey: Survey) -> Self:
@@ -47,10 +50,15 @@ class Training:
         order = np.argsort(-survey.clusters["count"].to_numpy(), kind="stable")
         whole = survey.subset(order)
         exposed = whole.subset(whole.clusters.exposure.to_numpy() > 0)
-        covariates = [j for j, name in enumerate(names) if model.covariates is None or name in model.covariates]
-        by_settlement = [name for name, covariate in config.covariates.items() if covariate.by_settlement]
-        by_type = [j for j, column in enumerate(covariates) if names[column] in by_settlement]
-        return cls(model, prepared, adjust, order, whole, exposed, Groups.occupied(prepared), covariates, by_type)
+        parts = prepared.labels.component_names
+        used = names if model.covariates is None else [name for entry in model.covariates for name in parts(entry)]
+        covariates = [j for j, name in enumerate(names) if name in used]
+        marked = [name for entry, layer in config.covariates.items() if layer.by_settlement for name in parts(entry)]
+        by_type = [j for j, column in enumerate(covariates) if names[column] in marked]
+        priors = {name: layer.prior for name, layer in config.covariates.items() if layer.prior}
+        return cls(
+            model, prepared, adjust, order, whole, exposed, Groups.occupied(prepared), covariates, by_type, priors
+        )
 
     @property
     def labels(self) -> Labels:
@@ -63,6 +71,37 @@ class Training:
     @property
     def count(self) -> np.ndarray:
         return self.survey.clusters["count"].to_numpy(float)
+
+    @property
+    def with_exposure(self) -> np.ndarray:
+        """The row of each cluster of `survey` among those that were given."""
+        return np.asarray(self.order[self.whole_survey.clusters.exposure.to_numpy() > 0])
+
+    @property
+    def classes(self) -> EffectClasses:
+        return self.adjust.classes
+
+    @property
+    def class_entries(self) -> dict[str, np.ndarray]:
+        """`EffectClasses.entries` of the effects that the model uses."""
+        used = [] if self.model.preset == "textbook" else self.model.effects
+        return {name: rows for name, rows in self.classes.entries.items() if used is None or name in used}
+
+    @property
+    def sizes(self) -> dict[int, float]:
+        """The sd of the scores of each column that is a principal component. Lesser ones are so shrunk more."""
+        labels = self.labels
+        named = {
+            name: sd
+            for entry, sds in labels.components.items()
+            for name, sd in zip(labels.component_names(entry), sds, strict=True)
+        }
+        return {column: named[name] for column, name in enumerate(labels.covariates) if name in named}
+
+    def slope_priors(self, regressors: Regressors) -> dict[int, Normal]:
+        """By regressor."""
+        names = regressors.names(self.labels.columns)
+        return {j: self.priors_by_layer[name] for j, name in enumerate(names) if name in self.priors_by_layer}
 
     @cached_property
     def by_exposure(self) -> Loadings:

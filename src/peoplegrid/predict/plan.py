@@ -8,16 +8,16 @@ import pandas as pd
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.gradients import Gradients
 from peoplegrid.config import Config
-from peoplegrid.core.files import load_array
+from peoplegrid.core.files import atomic, load_array
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.draws.recipe import Features, Recipe
 from peoplegrid.forecast.setup import Setup
 from peoplegrid.households.rates import Households
+from peoplegrid.io.spreadsheets import write_csv
 from peoplegrid.model.adjustments import Adjustments, adjustments
 from peoplegrid.model.posterior import Posterior
 from peoplegrid.population.plan import Plan
 from peoplegrid.predict.arrange import arranged, in_stored_order
-from peoplegrid.predict.calibration import unvisited_errors
 from peoplegrid.predict.dating import people_by_group, with_forecast
 from peoplegrid.predict.predictor import Predictor
 from peoplegrid.predict.stacking import Mixture
@@ -35,6 +35,7 @@ class Applied:
     extrapolated: np.ndarray
     source: np.ndarray  # these two are as in `PosteriorDraws`
     growth: np.ndarray
+    calibration: pd.DataFrame  # its factors
 
 
 def mapped_mixture(config: Config, layout: Layout) -> Mixture:
@@ -51,16 +52,14 @@ def _apply(
 ) -> Applied:
     posterior = Posterior.load(layout.model / "posterior" if variant == MAIN else layout.variants / variant)
     predictor = Predictor.of_map(posterior, adjust, prepared, config.seed, threads)
-    predictor.calibrate(prepared.survey, config.variants[variant])
-    if prepared.unvisited and config.variants[variant].preset == "default":
-        region, rng = prepared.labels.among(prepared.unvisited), np.random.default_rng([config.seed, 9])
-        predictor.shift(unvisited_errors(region, predictor.recipe.n_draws, rng))
+    predictor = predictor.calibrated(prepared.survey, config.variants[variant], prepared.unvisited)
     features, extrapolated = predictor.mapped(prepared)
     if config.projection and config.projection.totals and not config.known_totals:
         features.offset[prepared.in_no_region] += np.log(NO_LAND)  # official totals are those of the regions
     if prepared.frame and prepared.grid:
         extrapolated |= prepared.frame.lacks(features.row, features.col, prepared.grid.width)
-    return Applied(features, predictor.recipe, extrapolated, posterior.draws.source, posterior.draws.growth)
+    factors = predictor.calibration.table(prepared.labels).assign(variant=variant)
+    return Applied(features, predictor.recipe, extrapolated, posterior.draws.source, posterior.draws.growth, factors)
 
 
 def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
@@ -72,15 +71,19 @@ def _stacked(mixture: Mixture, applied: dict[str, Applied]) -> Applied:
     tables = {
         key: mixture.mix({name: getattr(one, key) for name, one in applied.items()}) for key in ("source", "growth")
     }
-    return Applied(features, recipe.with_short_effects(), extrapolated, **tables)
+    factors = pd.concat([one.calibration for one in applied.values()])
+    return Applied(features, recipe.with_short_effects(), extrapolated, **tables, calibration=factors)
 
 
 def plan(config: Config, layout: Layout, threads: int = 1) -> None:
-    write_plan(planned(config, layout, mapped_mixture(config, layout), threads), layout.plan)
+    made, calibration = planned(config, layout, mapped_mixture(config, layout), threads)
+    write_plan(made, layout.plan)
+    with atomic(layout.calibration) as scratch:
+        write_csv(calibration, scratch)
 
 
-def planned(config: Config, layout: Layout, mixture: Mixture, threads: int) -> Plan:
-    """The plan of one variant, or of a stack."""
+def planned(config: Config, layout: Layout, mixture: Mixture, threads: int) -> tuple[Plan, pd.DataFrame]:
+    """The plan of one variant or of a stack, and the table of its calibration."""
     prepared = Prepared.load(layout.prepared)
     adjust = adjustments(config, prepared)
     fitted = _stacked(
@@ -88,23 +91,21 @@ def planned(config: Config, layout: Layout, mixture: Mixture, threads: int) -> P
     )
     shares = Shares.load(layout.age_sex) if config.age_sex is not None else None
     gradients = Gradients.load(layout.age_sex / "tilts") if shares and (layout.age_sex / "tilts").is_dir() else None
-    mapped, has_households = (
-        (fitted.features, fitted.recipe, fitted.extrapolated),
-        "households" in prepared.survey.clusters,
-    )
+    mapped = (fitted.features, fitted.recipe, fitted.extrapolated)
+    has_households = "households" in prepared.survey.clusters
     made = arranged(
         config.name, prepared, *mapped, shares, gradients, by_group=has_households or bool(config.projection)
     )
     if has_households:
         made = _with_households(made, layout, prepared, adjust, fitted)
-    coverage, growth = np.exp(fitted.source.sum(axis=0, dtype=float)), fitted.growth
+    coverage, growth, calibration = np.exp(fitted.source.sum(axis=0, dtype=float)), fitted.growth, fitted.calibration
     del fitted, mapped  # the plan has its own copy of the cells
     if config.projection:
         setup, people = Setup.read(config.projection, adjust), None
         if setup.totals and config.known_totals:  # official totals must be reached from the census, not from the model
             people = people_by_group(_with_known_totals(made, config, coverage))
         made = with_forecast(made, setup, growth, people)
-    return _with_known_totals(made, config, coverage) if config.known_totals else made
+    return _with_known_totals(made, config, coverage) if config.known_totals else made, calibration
 
 
 def _with_households(made: Plan, layout: Layout, prepared: Prepared, adjust: Adjustments, fitted: Applied) -> Plan:

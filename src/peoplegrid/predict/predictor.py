@@ -1,7 +1,8 @@
 """From a posterior to what the generator reads: a recipe that is calibrated to the survey, and features of cells."""
 
+import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Self
 
@@ -13,20 +14,16 @@ from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.draws.noise import make_bank
 from peoplegrid.draws.recipe import SETTINGS, Features, Recipe
 from peoplegrid.model.adjustments import Adjustments
+from peoplegrid.model.calibration import Calibration, calibrate
 from peoplegrid.model.fields import placed
 from peoplegrid.model.groups import Groups
-from peoplegrid.model.ladder import SurveyQuantiles, sample_with_extremes
+from peoplegrid.model.ladder import sample_with_extremes
 from peoplegrid.model.posterior import NEVER, OffMapDraws, Posterior
-from peoplegrid.model.terms import Loadings
-from peoplegrid.model.weights import survey_weights, unmapped_share
-from peoplegrid.predict.calibration import Resampling, fit_power, off_map_share
-from peoplegrid.predict.effects import BinnedEffects
-from peoplegrid.predict.pooling import pooled
+from peoplegrid.predict.effects import BinnedClasses, BinnedEffects
 from peoplegrid.prepare.prepared import PLACES, Cells, DisplacedPieces, Pieces, Prepared, Survey
 
 CHUNK = 2**15  # cells whose features are worked out at once, in the processor's cache
 MOST_NOISE_SD = 2.5  # of mean-one noise; beyond it a mean rests on draws too rare to be made
-FEWEST_DRAWS, MOST_VALUES = 200, 50_000_000  # see `_draws_for_means`; the second is pieces × draws
 
 
 class Predictor:
@@ -50,9 +47,10 @@ class Predictor:
         constants, draws, off_map = posterior.constants, posterior.draws, posterior.off_map
         self.sample = _as_cells(sample_with_extremes(targets))
         self.effects = BinnedEffects(posterior.regressors, draws.effect, self.sample)
-        self.width = max(len(posterior.regressors), len(posterior.off_map_regressors or ()))
+        self.classes = BinnedClasses(adjust.classes, draws.classes, len(posterior.regressors))
+        self.width = max(self.classes.last_slot, len(posterior.off_map_regressors or ()))
         self.mean_level, self.log_cv = draws.level.mean(axis=1), draws.log_cv.mean(axis=1)
-        self.power, self.power_range = 0.0, (0.0, 0.0)  # a power, and the range of log people that it applies to
+        self.calibration = Calibration()
         self.has_vacancy = len(draws.emptiness) > 0
         self.groups = Groups(adjust.labels, constants.group_code)
         kind, self.region_of_group = self.groups.types, self.groups.regions
@@ -62,7 +60,7 @@ class Predictor:
             group_slope=draws.slope,
             group_emptiness=draws.emptiness.astype(np.float32),
             group_rows=np.column_stack([kind, constants.variance_group, np.zeros((len(kind), 2))]).astype(np.int32),
-            effect=self.effects.table(self.width),
+            effect=self.classes.added_to_table(self.effects.table(self.width)),
             noise_sd_ratio=_sd_ratio(draws.log_cv),
             node_key=draws.node_key,
             node_value=draws.node.astype(np.float32),
@@ -79,6 +77,7 @@ class Predictor:
             self.recipe = self._with_off_map_groups(self.recipe, off_map)
             self.region_of_group = np.append(self.region_of_group, np.arange(len(off_map.level)))
         self.recipe = self.recipe.with_short_effects()
+        self.fitted_level = self.recipe.group_level  # before calibration
 
     @classmethod
     def of_map(cls, posterior: Posterior, adjust: Adjustments, prepared: Prepared, seed: int, threads: int = 1) -> Self:
@@ -88,6 +87,21 @@ class Predictor:
     @classmethod
     def of_survey(cls, posterior: Posterior, adjust: Adjustments, survey: Survey, seed: int) -> Self:
         return cls(posterior, adjust, survey.pieces, seed, survey.unsettled)
+
+    def calibrated(self, survey: Survey, model: Model, unvisited: Sequence[list[str]] = ()) -> Self:
+        """To the `survey` that was fitted."""
+        return self.scaled_by(calibrate(self.scaled_by(Calibration()), survey, model, unvisited))
+
+    def scaled_by(self, calibration: Calibration) -> Self:
+        """The same fit, with this calibration in place of its own."""
+        level, is_off_map = self.fitted_level.copy(), np.arange(len(self.fitted_level)) >= len(self.groups)
+        for factor in calibration.factors:
+            groups = np.where(is_off_map, factor.off_map, factor.on_map)
+            by_region = np.broadcast_to(factor.log_factor, (len(self.adjust.labels.regions), level.shape[1]))
+            level[groups] += by_region[self.region_of_group[groups]]
+        scaled = copy.copy(self)
+        scaled.calibration, scaled.recipe = calibration, replace(self.recipe, group_level=level)
+        return scaled
 
     def mapped(self, prepared: Prepared) -> tuple[Features, np.ndarray]:
         """The features of the settled cells and then of any squares, and which of them are unlike the survey."""
@@ -123,7 +137,7 @@ class Predictor:
         kind = np.array([constants.log_exposure(cells), index])
         noise_sd = _log_sd(log_cv + draws.log_cv_slopes @ kind)
         offset = self._offset(cells, scores)
-        offset += self.power * np.clip(offset + self.mean_level[group], *self.power_range)
+        offset += self.calibration.power * np.clip(offset + self.mean_level[group], *self.calibration.power_range)
         emptiness = draws.emptiness_slopes[: len(scores)] @ scores
         if nearby := self.posterior.vacancy_regressors:
             emptiness += draws.emptiness_slopes[len(scores) :] @ nearby.scores(cells)
@@ -136,7 +150,7 @@ class Predictor:
             noise_sd=np.minimum(noise_sd, MOST_NOISE_SD if constants.mean_one else np.inf).astype(np.float32),
             thinness=(draws.thinness_slopes @ kind + emptiness).astype(np.float32),
             emptiness=emptiness.astype(np.float32),
-            bin=self.effects.bins(scores, self.width),
+            bin=self.classes.added_to_bins(self.effects.bins(scores, self.width), cells),
         )
 
     def off_map_features(self, squares: Cells) -> Features:
@@ -159,10 +173,11 @@ class Predictor:
 
     def clusters(self, survey: Survey, *, noisy: bool = True) -> np.ndarray:
         """The count to expect in each cluster, by its own source and at its own date, (clusters, draws)."""
-        expected = self._on_map(survey, noisy)
-        return expected + self._off_map(survey, noisy) if self.posterior.off_map else expected
+        expected = self.on_map(survey, noisy=noisy)
+        return expected + self.off_map(survey, noisy=noisy) if self.posterior.off_map else expected
 
-    def _on_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
+    def on_map(self, survey: Survey, *, noisy: bool, n_draws: int | None = None) -> np.ndarray:
+        """The part of `clusters` that lives in settled cells. Without `noisy`, the noise of cells is averaged out."""
         pieces, recipe = placed(survey.pieces), self.recipe.first_draws(n_draws or self.recipe.n_draws)
         if not (noisy and isinstance(pieces, DisplacedPieces)):
             return self._sums(survey, pieces, self.features, recipe, noisy)
@@ -172,7 +187,7 @@ class Predictor:
             expected[:, place::PLACES] = sums[:, place::PLACES]
         return expected
 
-    def _off_map(self, survey: Survey, noisy: bool, n_draws: int | None = None) -> np.ndarray:
+    def off_map(self, survey: Survey, *, noisy: bool, n_draws: int | None = None) -> np.ndarray:
         assert survey.unsettled is not None
         recipe = self.recipe.first_draws(n_draws or self.recipe.n_draws)
         return self._sums(survey, survey.unsettled, self.off_map_features, recipe, noisy)
@@ -194,95 +209,27 @@ class Predictor:
         sums *= self.adjust.counted(
             survey.clusters, draws.source[:, : recipe.n_draws], draws.growth[:, : recipe.n_draws]
         )
+        for rows in self.adjust.classes.of_clusters(survey.clusters):  # the effects that have no map
+            sums *= np.exp(draws.classes[rows, : recipe.n_draws])
         return sums
 
-    def calibrate(self, survey: Survey, model: Model) -> None:
-        """Scale the people on the map, and those off it, each to their part of the `survey` that was fitted.
-
-        A model without people off the map fits nobody to the clusters that have no exposure. Totals still take their
-        people in. Both that and the scaling off the map are done even if the model is not to be calibrated.
-        """
-        survey, slip = pooled(survey, self.posterior.draws.slip)
-        clusters, has_off_map = survey.clusters, self.posterior.off_map is not None
-        count, is_calibrated = clusters["count"].to_numpy(float), model.calibrate and model.preset == "default"
-        resampling = Resampling(clusters, slip, self.recipe.n_draws, self.seed)
-        if not is_calibrated and not has_off_map:
-            # The mean over secret resamples, since the survey's exact share could be read from the store.
-            if unmapped_share(clusters):
-                self.shift(np.log1p(resampling.odds(clusters.exposure.to_numpy() == 0).mean()))
-            return
-        off_map = np.zeros(len(count))
-        if has_off_map:
-            n_draws = _draws_for_means(survey)
-            off_map = off_map_share(count, self._on_map(survey, True, n_draws), self._off_map(survey, True, n_draws))
-        if is_calibrated:
-            self._calibrate_on_map(survey, resampling, 1 - off_map)
-        if has_off_map:
-            self._calibrate_off_map(survey, resampling, off_map)
-
-    def _calibrate_on_map(self, survey: Survey, resampling: Resampling, share: np.ndarray) -> None:
-        """First the split between full and sparse cells, then that between the largest regions, and then the total."""
-        labels, on_map = self.adjust.labels, slice(len(self.mean_level))
-        if np.isinf(self.posterior.constants.cell_exposure):  # else pieces are whole clusters, unlike the cells
-            self._fit_power(survey, resampling.counted.mean(axis=1) * share)
-        fitted, largest = self._on_map(survey, False), labels.codes(1)
-        if largest.max() > 0:
-            region = largest[survey.clusters.region]
-            errors = resampling.regional_errors(share, fitted, region, largest.max() + 1)
-            self.shift(errors[largest], on_map)
-            fitted *= np.exp(errors)[region]
-            pieces = survey.pieces
-            if len(astride := np.unique(pieces.cluster[largest[pieces.region] != region[pieces.cluster]])):
-                fitted[astride] = self._on_map(survey.subset(astride), False)
-        error = resampling.unseen_error(share, fitted, self._on_map(survey, True)) + resampling.exposure_error(fitted)
-        self.shift(resampling.log_ratio(share, fitted) + error, on_map)
-
-    def _calibrate_off_map(self, survey: Survey, resampling: Resampling, share: np.ndarray) -> None:
-        """Scale to the survey's people off the map, unless the map then has far more of them than the survey's share.
-
-        A survey meets few of a country's parks, forests and deserts, and its frame may leave them out. A rate that was
-        learned beside settlements, spread over all of them, can give far too many people. Then that share is used.
-        """
-        off_map = slice(len(self.mean_level), None)
-        self.shift(resampling.log_ratio(share, self._off_map(survey, False)), off_map)
+    def off_map_odds(self) -> np.ndarray:
+        """The people off the map for each person on it, over all targets and in each draw."""
         squares = self._total(self.off_map_features(self.square_sample), self.square_weight)
-        modelled, surveyed = squares / self._total(self.features(self.sample), self.cell_weight), resampling.odds(share)
-        if modelled.mean() > surveyed.mean() + surveyed.std():
-            self.shift(np.log(surveyed / np.maximum(modelled, 1e-12)), off_map)
+        return np.asarray(squares / self._total(self.features(self.sample), self.cell_weight))
 
     def _total(self, features: Features, weight: np.ndarray) -> np.ndarray:
         everything = Selection.together(np.arange(len(weight)), weight)
         return np.asarray(draw_sums(features, self.recipe, everything, noisy=False)[0])
 
-    def _fit_power(self, survey: Survey, count: np.ndarray) -> None:
-        has_exposure = survey.clusters.exposure.to_numpy() > 0
-        survey = survey.subset(has_exposure)
-        fitted = self._on_map(survey, False, _draws_for_means(survey)).mean(axis=1)
-        log_people = self._log_people(survey.pieces)
-        low, high = SurveyQuantiles(survey.pieces, survey.pieces.share, self.sample)(self._log_people, [0, 1])
-        of_cluster = Loadings(survey.pieces, survey.pieces.share * np.exp(log_people)).mean(log_people)
-        self.power = fit_power(count[has_exposure], fitted, of_cluster, survey_weights(survey.clusters))
-        self.power_range = (float(low), float(high))
-
-    def _log_people(self, cells: Cells) -> np.ndarray:
-        """Before any power is applied."""
+    def log_people(self, cells: Cells) -> np.ndarray:
+        """At the posterior mean, before calibration."""
         offset = self._offset(cells, self.posterior.regressors.scores(cells))
         return np.asarray(offset + self.mean_level[self.groups.of(cells.type, cells.region)])
 
     def _offset(self, cells: Cells, scores: np.ndarray) -> np.ndarray:
-        return np.asarray(np.log(cells.exposure) + self.effects.mean_total(scores, cells.type))
-
-    def shift(self, log_factor: np.ndarray, groups: slice = slice(None)) -> None:
-        """Multiply the people of some groups by a factor for each draw, or for each (region, draw)."""
-        level = self.recipe.group_level.copy()
-        by_region = np.broadcast_to(log_factor, (len(self.adjust.labels.regions), level.shape[1]))
-        level[groups] += by_region[self.region_of_group[groups]]
-        self.recipe = replace(self.recipe, group_level=level)
-
-
-def _draws_for_means(survey: Survey) -> int:
-    """Means over the draws that enter sums over many pieces need fewer draws."""
-    return max(FEWEST_DRAWS, MOST_VALUES // len(survey.pieces.row))
+        effect = self.effects.mean_total(scores, cells.type) + self.classes.mean_total(cells)
+        return np.asarray(np.log(cells.exposure) + effect)
 
 
 def _log_sd(log_cv: np.ndarray) -> np.ndarray:

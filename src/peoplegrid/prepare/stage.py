@@ -304,13 +304,13 @@ def _note_unmapped(survey: Survey, links: pieces.Links, settled: Settled, width:
         )
 
 
-def habitable_cells(prepared: Prepared, shapes: np.ndarray, preset: str) -> np.ndarray:
-    """The number of cells under each shape in which a preset can put people. Only the default uses unsettled land."""
+def habitable_cells(prepared: Prepared, shapes: np.ndarray, is_default: bool) -> np.ndarray:
+    """The number of cells under each shape in which a model can put people. Only the default uses unsettled land."""
     cells, grid = prepared.cells, prepared.grid
     assert cells and grid
     keys = cells.row.astype(np.int64) * grid.width + cells.col
     habitable = pieces.link(len(shapes), grid, shapes, keys, np.ones(len(keys))).sums()
-    if preset == "default" and (land := unsettled_land(prepared)):
+    if is_default and (land := unsettled_land(prepared)):
         shape, _, n_cells = land.under(cover(grid, shapes))
         return habitable + np.bincount(shape, n_cells, len(shapes))
     return habitable

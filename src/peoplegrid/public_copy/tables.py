@@ -132,6 +132,8 @@ def public_manifest(manifest: dict[str, Any], config: Config, rare: set[str]) ->
     )
     secret = {entry["sha256"] for entry in counts}  # one file can hold both a layer and the survey
     settings = config.model_dump(mode="json", include=SETTINGS, exclude={"projection": set(PROJECTION_TABLES)})
+    for model in (settings["model"], *settings["validation"]["variants"].values()):
+        model["program"] = model["program"] and {"path": Path(model["program"]["path"]).name}
     settings["sources"] = {name: prior for name, prior in settings["sources"].items() if label_key(name) not in rare}
     return {
         "inputs": [

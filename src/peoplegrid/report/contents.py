@@ -60,7 +60,7 @@ CONFIDENTIAL = {
     "validation/residuals_by_region.csv": "mean residuals in each region",
     "model/covariates.csv": "each cluster's count and the values of its layers",
     "model/intercepts.csv": "the effect of each region, and of each class of `effects`",
-    "model/calibration.csv": "each factor by which calibration scaled the map",
+    "calibration.csv": "each factor by which calibration scaled the map",
     "model/own_parameters.csv": "the posterior of the further parameters of `model.program`",
     "model/details.nc": "draws of those effects and parameters, and each cluster's log likelihood, for ArviZ",
     "model/posterior/": "the fit as prediction reads it",

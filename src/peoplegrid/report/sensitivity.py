@@ -36,7 +36,7 @@ def write_sensitivity(config: Config, layout: Layout, threads: int) -> None:
     assert grid is not None
     zones = {key: make_zones(as_features(one, one.id), grid, Zoning(id=one.id)) for key, one in config.zones.items()}
     for variant in config.variants:
-        plan = planned(config, layout, Mixture.of({variant: 1}, config.predict.draws), threads)
+        plan, _ = planned(config, layout, Mixture.of({variant: 1}, config.predict.draws), threads)
         table, batches = _summaries(plan, zones, threads)
         if variant == MAIN:  # which comes first
             main, main_batches = table, batches

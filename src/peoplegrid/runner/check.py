@@ -1,5 +1,7 @@
 """Finding every problem with a config's inputs at once, without fitting."""
 
+from pathlib import Path
+
 import numpy as np
 import rasterio
 
@@ -62,6 +64,11 @@ def check(config: Config, *, prepares_next: bool = False) -> Findings:
     for zones in config.zones.values():
         with findings.collect():
             _check_zones(zones, grid, findings)
+    for program in {Path(*model.programs.values()) for model in config.variants.values() if model.program}:
+        from peoplegrid.model.own_program import check_declarations
+
+        with findings.collect():
+            check_declarations(program)
     if config.age_sex:
         from peoplegrid.age_sex.reading import check_age_sex
 
@@ -147,7 +154,7 @@ def _check_known_totals(config: Config, inputs: Inputs, prepared: Prepared | Non
         surveyed = adjustments(config, prepared).reference
         refuse_dates_outside(surveyed + np.array([-MOST_YEARS, MOST_YEARS]), areas["date"].to_numpy())
     if prepared and prepared.cells:
-        habitable = habitable_cells(prepared, areas.geometry.to_numpy(), config.model.preset)
+        habitable = habitable_cells(prepared, areas.geometry.to_numpy(), config.model.is_default)
         refuse_areas_without_cells(areas, grid, habitable)
 
 

@@ -24,7 +24,6 @@ from peoplegrid.core.files import remove
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.redaction import redact
-from peoplegrid.core.shipped import STAN
 from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
@@ -158,9 +157,12 @@ class Flow:
     def code(task: str) -> str:
         return TASKS[task].digest()
 
-    @staticmethod
-    def stan_digest(model: str) -> str:
-        return _digest(source(STAN / f"{model}.stan").encode())
+    def stan_digest(self, model: str) -> str:
+        """A user's program may be missing, which `check` reports."""
+        try:
+            return _digest(source(self.config.program(model)).encode())
+        except PeoplegridError:
+            return ""
 
     def start(self, programs: list[Path]) -> None:
         """Snakemake calls this before the first job, but not in a dry run or for a module."""
@@ -176,7 +178,7 @@ class Flow:
             remove(run.spare_records)
             if not run.is_local:  # compute nodes may be offline, and the cache may have been emptied since `compile`
                 for program in filter(Path.exists, programs):
-                    executable(program.name)
+                    executable(self.config.program(program.name))
             run.export(self.variable)
 
     def finish(self) -> None:

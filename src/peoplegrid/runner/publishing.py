@@ -35,6 +35,7 @@ def parts(config: Config) -> list[Path]:
     if may_map_households(config):
         names.append("households")
     if not unmapped_layers(config):
+        names.append("calibration.csv")
         names += ["rasters", *(f"zones/{key}.{suffix}" for key in config.zones for suffix in ("csv", "gpkg")), "store"]
     return [Path(name) for name in (*names, *PAGES)]
 

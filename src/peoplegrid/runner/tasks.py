@@ -79,7 +79,7 @@ def _check(config: Config, paths: RulePaths, threads: int) -> None:
 def _compile(config: Config, paths: RulePaths, threads: int, model: str) -> None:
     from peoplegrid.model.stan.toolchain import executable
 
-    executable(model)
+    executable(config.program(model))
 
 
 @_task("prepare", "prepare", "Bringing the inputs onto one grid")

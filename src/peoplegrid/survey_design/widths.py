@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 from peoplegrid.draws.recipe import Recipe
 from peoplegrid.model import lattice
 from peoplegrid.model.priors import DefaultPriors
-from peoplegrid.predict.calibration import REGION_SD, REGION_SD_SPREAD
+from peoplegrid.model.resampling import REGION_SD, REGION_SD_SPREAD
 from peoplegrid.survey_design.knowledge import Knowledge
 from peoplegrid.survey_design.targets import Targets
 from peoplegrid.survey_design.units import Units
@@ -73,9 +73,8 @@ def _variances(known: Knowledge, units: Units, targets: Targets, new: np.ndarray
 
 def typical_field_sd(extent: int) -> np.ndarray:
     """The prior's scales of the fields of level and slope, (2, lattices), for a grid so many cells across."""
-    return np.outer(
-        [DefaultPriors.field, DefaultPriors.slope_field * DefaultPriors.field], np.ones(len(lattice.spacings(extent)))
-    )
+    of_fields = DefaultPriors.field * np.array([1, DefaultPriors.slope_field])
+    return np.outer(of_fields, np.ones(len(lattice.spacings(extent))))
 
 
 def fitted_field_sd(recipe: Recipe, extent: int) -> np.ndarray:
@@ -147,15 +146,11 @@ def _calibration_variances(
 
 def _loadings(units: Units, field_sd: np.ndarray) -> sparse.csr_array:
     """Each unit's log density as a sum of independent standard normal coefficients, (units, coefficients)."""
-    columns = [
-        sparse.csr_array(
-            np.column_stack([np.full(len(units), DefaultPriors.intercept_sd), DefaultPriors.slope * units.scores()])
-        )
-    ]
+    intercept, slopes = np.full(len(units), DefaultPriors.intercept_sd), DefaultPriors.slope * units.scores()
+    columns = [sparse.csr_array(np.column_stack([intercept, slopes]))]
     for number, codes in enumerate(units.groups.T):
-        columns.append(
-            _on(codes[None], np.full((1, len(units)), DefaultPriors.region if number else DefaultPriors.type))
-        )
+        sd = DefaultPriors.region if number else DefaultPriors.type
+        columns.append(_on(codes[None], np.full((1, len(units)), sd)))
     row, col = (np.maximum(axis, 0) for axis in (units.row, units.col))
     for scale, (level_sd, slope_sd) in enumerate(field_sd.T):
         nodes, weight = lattice.corners(lattice.LEVEL, scale, row, col)

@@ -79,6 +79,6 @@ def run_fold(config: Config, layout: Layout, variant: str, fold: str, threads: i
     with naming_the_fit(variant, f"the survey without {fold}, for validation"):
         posterior = fit_model(spec, config.seed, fold_draws(config, len(mask)), threads, is_fold=True).posterior
     predictor = Predictor.of_survey(posterior, spec.training.adjust, prepared.survey, config.seed)
-    predictor.calibrate(training, model)
+    predictor = predictor.calibrated(training, model)
     with atomic(layout.folds / variant / f"{fold}.npz") as scratch, scratch.open("wb") as file:
         np.savez(file, expected=predictor.clusters(test).astype(np.float32))

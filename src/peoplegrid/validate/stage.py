@@ -135,14 +135,12 @@ def _predictive_checks(config: Config, layout: Layout, prepared: Prepared, rng: 
     """Statistics of the survey's counts, beside those of surveys that the prior and the posterior simulate."""
     checked = at_most(prepared.survey.clusters, MOST_CHECKED, config.seed)
     survey, rows = prepared.survey.subset(checked), []
-    for stage in ("prior", "posterior"):
-        if not (layout.model / stage).exists():  # a program of one's own has no draws of its prior
-            continue
+    for stage in ["posterior"] if config.model.program else ["prior", "posterior"]:
         posterior = Posterior.load(layout.model / stage)
         posterior = replace(posterior, draws=replace(posterior.draws, slip=posterior.draws.slip[checked]))
         predictor = Predictor.of_survey(posterior, adjustments(config, prepared), survey, config.seed)
         if stage == "posterior":
-            predictor.calibrate(survey, config.model)
+            predictor = predictor.calibrated(survey, config.model)
         simulated = simulate_counts(predictor.clusters(survey), count_variance(survey.clusters), rng)
         for name, statistic in STATISTICS.items():
             seen, values = statistic(survey.clusters["count"].to_numpy()), statistic(simulated)

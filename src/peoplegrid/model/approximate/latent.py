@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from peoplegrid.model.approximate.fronts import Factor, dissect
+from peoplegrid.model.gaussian import Factor, dissect
 
 CONSTANT = -1  # the last term, whose scale is 1
 MOST_LEVERAGE = 0.85  # a site is never taken to hold more of a row's precision, so that its cavity stays proper

@@ -11,7 +11,7 @@ import numpy as np
 from peoplegrid.core.threads import in_threads
 from peoplegrid.model.approximate.latent import NormalPosterior
 from peoplegrid.model.approximate.parts import SurveyPart, split
-from peoplegrid.model.stan.gradients import first_draw, gradients, stan_json
+from peoplegrid.model.stan.gradients import first_draw, generated, gradients, stan_json
 
 T = TypeVar("T")
 NUDGE = 2**-8  # of finite differences; predictors and hyperparameters are all logs or probits
@@ -32,16 +32,16 @@ class Derivatives:
 
 
 class Likelihood:
-    """`program` is a compiled stan/*_marginal.stan, and `folder` takes its files."""
+    """`program` is the compiled stan/default_marginal.stan, and `folder` takes its files."""
 
     def __init__(
         self, program: Path, data: dict[str, Any], normals: list[NormalPosterior], folder: Path, threads: int
     ) -> None:
         self.program, self.normals, self.folder, self.threads = program, normals, folder, threads
-        self.parts, sizes = split(data), [len(normal.latent.offset) for normal in normals]
+        self.data, self.parts, sizes = data, split(data), [len(normal.latent.offset) for normal in normals]
         self.first_row, self.predictor = np.cumsum([0, *sizes]), np.repeat(np.arange(len(sizes)), sizes)
 
-    def _each_part(self, n_hyper: int, call: Callable[[SurveyPart, Path], T]) -> list[T]:
+    def _each_part(self, call: Callable[[SurveyPart, Path], T]) -> list[T]:
         """Call with each part and the file of its data, which holds the present cavities."""
         mean = np.concatenate([normal.latent.offset + normal.cavity_mean for normal in self.normals])
         variance = np.concatenate([normal.cavity_variance for normal in self.normals])
@@ -54,7 +54,7 @@ class Likelihood:
                 "cavity_mean": mean[part.rows],
                 "cavity_variance": variance[part.rows],
             }
-            file.write_bytes(stan_json(_shortened(part.data | cavities) | {"n_hyper": n_hyper}))
+            file.write_bytes(stan_json(_shortened(part.data | cavities)))
             return call(part, file)
 
         return list(in_threads(work, range(len(self.parts)), self.threads))
@@ -74,13 +74,12 @@ class Likelihood:
             found[1:] = (found[1:] - found[0]) / NUDGE
             return found
 
-        by_part = self._each_part(k, differences)
+        by_part = self._each_part(differences)
         slope, curvature = np.empty((2, len(self.predictor)))
         for part, found in zip(self.parts, by_part, strict=True):
             slope[part.rows] = found[0, k:] / len(self.parts)
-            curvature[part.rows] = -found[1 + self.predictor[part.rows], k + np.arange(len(part.rows))] / len(
-                self.parts
-            )
+            by_own_predictor = found[1 + self.predictor[part.rows], k + np.arange(len(part.rows))]
+            curvature[part.rows] = -by_own_predictor / len(self.parts)
         by_hyper, is_own = by_part[0][1 + n_predictors :], self.predictor[first.rows] == np.c_[:n_predictors]
         return Derivatives(
             gradient=np.mean([found[0, :k] for found in by_part], axis=0),
@@ -96,9 +95,15 @@ class Likelihood:
         def values(part: SurveyPart, file: Path) -> np.ndarray:
             return first_draw(self.program, file, {"hyper": hyper, "shift": np.zeros(len(part.rows))}, name)
 
-        by_part = self._each_part(len(hyper), values)
+        by_part = self._each_part(values)
         rows = np.concatenate([part.rows[: len(found)] for part, found in zip(self.parts, by_part, strict=True)])
         return np.concatenate(by_part)[np.argsort(rows)]
+
+    def pointwise(self, hyper: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The program's generated quantities, for draws of the hyperparameters and of the rows themselves."""
+        file, none = self.folder / "data.json", np.zeros(rows.shape[1])
+        file.write_bytes(stan_json(self.data | {"n_rows": len(none), "cavity_mean": none, "cavity_variance": none}))
+        return generated(self.program, file, {"hyper": hyper, "shift": rows})
 
 
 def _shortened(data: dict[str, Any]) -> dict[str, Any]:

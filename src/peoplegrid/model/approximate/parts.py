@@ -30,10 +30,8 @@ def split(data: dict[str, Any]) -> list[SurveyPart]:
 def _part(data: dict[str, Any], number: int, n_parts: int) -> SurveyPart:
     rows = np.arange(number, data["n"], n_parts)
     large = rows[rows < data["n_large"]]
-    own = {name: data[name][rows] for name in BY_CLUSTER.split() if name in data}
+    own = {name: data[name][rows] for name in BY_CLUSTER.split()}
     own |= {"n": len(rows), "n_large": len(large), "weight": n_parts * own["weight"]}
-    if "n_off" not in data:  # the textbook preset has nothing more
-        return SurveyPart(data | own, rows)
 
     n_vacancy, n_off = data["n_vacancy"], data["n_off"]
     mixed_off, mixed_settled = (data[name].astype(int) - 1 for name in ("mixed_off", "mixed_settled"))

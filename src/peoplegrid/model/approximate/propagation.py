@@ -13,7 +13,7 @@ from peoplegrid.core.errors import FitError
 from peoplegrid.model.approximate.latent import Latent, NormalPosterior
 from peoplegrid.model.approximate.likelihood import FAILURES, NUDGE, Derivatives, Likelihood
 
-MOST_ITERATIONS = 100
+MOST_ITERATIONS = 100  # a fit that settles usually takes 10 to 25
 # These two are in sds of the hyperparameters' prior: the longest step, and how far they move before their curvature is
 # measured again.
 LONGEST_STEP, STALE_AFTER = 1.0, 0.5
@@ -38,28 +38,32 @@ class Problem:
     start: np.ndarray  # of the hyperparameters
     prior_root: np.ndarray  # a square root of their prior covariance
     scales: Callable[[np.ndarray], np.ndarray]  # from (..., hyperparameters) to the (..., terms) sds of `term_of`
-    derived: tuple[str, ...]  # transformed parameters of the program that are wanted at the mode
 
 
 @dataclass(frozen=True)
 class Approximation:
     hyper: np.ndarray  # (draws, hyperparameters)
     coefficients: list[np.ndarray]  # for each linear predictor, float32 (draws, coefficients) in its unit
-    derived: dict[str, np.ndarray]
+    slip_odds: np.ndarray  # at the mode
+    log_lik: np.ndarray | None  # (draws, clusters and then rows off the map)
     diagnostics: dict[str, Any]
 
 
-def approximate(program: Path, problem: Problem, draws: int, threads: int, rng: np.random.Generator) -> Approximation:
+def approximate(
+    program: Path, problem: Problem, draws: int, threads: int, rng: np.random.Generator, is_pointwise: bool
+) -> Approximation:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="peoplegrid-stan-") as folder:
         try:
             search = _Search(program, problem, Path(folder), threads)
             diagnostics = search.run()
-            derived = {name: search.likelihood.by_cluster(search.hyper, name) for name in problem.derived}
+            slip_odds = search.likelihood.by_cluster(search.hyper, "slip_odds")
+            hyper, coefficients = search.draws(draws, rng)
+            diagnostics["seconds"] = time.perf_counter() - started
+            log_lik = search.pointwise(hyper, coefficients) if is_pointwise else None
         except FAILURES as error:
             raise UntrustedError(f"its arithmetic broke down ({error})") from error
-    hyper, coefficients = search.draws(draws, rng)
-    return Approximation(hyper, coefficients, derived, diagnostics | {"seconds": time.perf_counter() - started})
+    return Approximation(hyper, coefficients, slip_odds, log_lik, diagnostics)
 
 
 class _Search:
@@ -184,3 +188,12 @@ class _Search:
             values += normal.mean[:, None] + sensitivity @ change
             coefficients.append(values.T / np.float32(scales[unit]))
         return hyper, coefficients
+
+    def pointwise(self, hyper: np.ndarray, coefficients: list[np.ndarray]) -> np.ndarray:
+        """The log likelihood of each count in each of `draws`."""
+        scales, latents = self._scales(hyper), self.problem.latents
+        rows = [
+            (one.x @ own.T).T * scales[:, [one.unit_term]] + one.offset
+            for one, own in zip(latents, coefficients, strict=True)
+        ]
+        return self.likelihood.pointwise(hyper, np.hstack(rows))

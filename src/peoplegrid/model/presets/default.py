@@ -4,25 +4,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from scipy.special import expit, ndtr
 
-from peoplegrid.model.approximate.propagation import Approximation, Problem
+from peoplegrid.model.approximate.propagation import Problem, approximate
 from peoplegrid.model.auxiliary import Auxiliary
 from peoplegrid.model.fields import scale_prior
+from peoplegrid.model.hyperparameters import Hyperparameters, independent
 from peoplegrid.model.linear import LinearModel, field_draws
+from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import Posterior, PosteriorDraws
 from peoplegrid.model.presets.density import Density, density_predictor, linearised
 from peoplegrid.model.presets.off_map import OffMap, without_off_map
 from peoplegrid.model.presets.vacancy import vacancy_predictor
 from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.regressors import Regressors
-from peoplegrid.model.specification import SamplerProblem, Specification, Variables, counts_data, normal_prior, places
+from peoplegrid.model.specification import MOST_POINTWISE, Preset, Variables, counts_data, places
+from peoplegrid.model.stan.sampling import Sampled
+from peoplegrid.model.stan.toolchain import executable
 from peoplegrid.model.terms import Loadings, Table
 from peoplegrid.model.training import Training
-
-# The hyperparameters after the scales, in Stan's order. The sampler's end in the auxiliary coefficients too.
-NORMALS = ("thin_factor", "thin", "off_noise", "noise")
 
 
 def specify_default(training: Training, priors: DefaultPriors) -> "Default":
@@ -32,34 +32,42 @@ def specify_default(training: Training, priors: DefaultPriors) -> "Default":
     off_map = OffMap.of(training, priors)
     probits = [model for model in (vacancy, off_map and off_map.nobody) if model]
     auxiliary = Auxiliary(probits, [off_map.somebody] if off_map else [])
-    data = (
-        counts_data(density.counts, training.weights(density.average, density.scores, density.level), linear)
-        | auxiliary.stan_data()
-        | (off_map.stan_data(int(density.constants.patch_shift), priors) if off_map else without_off_map())
-        | scale_prior(linear.varying_terms + auxiliary.terms, priors)
-        | _noise(training, density, priors)
-        | _thinness(density, priors, has_vacancy=vacancy is not None)
-        | density.counts.slip_data()
-        | {"n_vacancy": len(training.count) if vacancy else 0, "integrated_loading": linear.integrated_loading()}
-    )
-    shared = training, density.regressors, density.constants, linear, density.counts, data
-    return Default(*shared, vacancy, vacancy_regressors, off_map, auxiliary)
 
-
-def _noise(training: Training, density: Density, priors: DefaultPriors) -> dict[str, Any]:
-    """Columns for the log of a cell's coefficient of variation: a constant, exposure, index and variance groups."""
+    # The log of a cell's coefficient of variation has a constant, two slopes, and a shift for each variance group.
     squares, groups = density.squared_shares(), training.variance_columns(density.level)
-    x = np.column_stack([_cell_columns(density, squares), groups])
-    mean = np.concatenate([[np.log(priors.cell_cv)], priors.noise_slopes, np.zeros(groups.shape[1])])
-    sd = np.concatenate([priors.noise_sd, np.full(groups.shape[1], priors.noise_group_sd)])
-    return normal_prior("noise", mean, sd, x) | {"log_concentration": np.log(squares.total)}
-
-
-def _thinness(density: Density, priors: DefaultPriors, *, has_vacancy: bool) -> dict[str, Any]:
-    mean, sd = ((0, 0, 0), priors.thin_beside_vacancy_sd) if has_vacancy else (priors.thin_mean, priors.thin_sd)
-    factor = {f"thin_factor_{part}": np.array(getattr(priors, f"thin_factor_{part}")) for part in ("mean", "sd")}
-    probit = normal_prior("thin", mean, sd, _cell_columns(density, density.average))
-    return probit | factor | {"largest_thin_factor": priors.largest_thin_factor}
+    x_noise = np.column_stack([_cell_columns(density, squares), groups])
+    x_thin = _cell_columns(density, density.average)
+    noise_mean = [np.log(priors.cell_cv), *priors.noise_slopes, *[0] * groups.shape[1]]
+    thin = ((0, 0, 0), priors.thin_beside_vacancy_sd) if vacancy else (priors.thin_mean, priors.thin_sd)
+    hyperprior = Hyperparameters(
+        {
+            "scale": scale_prior(linear.varying_terms, priors.scale_spread, priors.lattice_correlation),
+            "aux_scale": scale_prior(auxiliary.terms, priors.auxiliary_spread, priors.lattice_correlation),
+            "thin_factor": independent(priors.thin_factor_mean, priors.thin_factor_sd),
+            "thin": independent(*thin),
+            "off_noise": independent(*priors.square_log_cv) if off_map else independent([], []),
+            "noise": independent(noise_mean, [*priors.noise_sd, *[priors.noise_group_sd] * groups.shape[1]]),
+        }
+    )
+    data = {
+        **counts_data(
+            density.counts, training.weights(density.average, density.scores, density.level), linear, x_noise
+        ),
+        **auxiliary.stan_data(),
+        **(off_map.stan_data(int(density.constants.patch_shift)) if off_map else without_off_map()),
+        **density.counts.slip_data(priors.slips),
+        "integrated_loading": linear.integrated_loading(),
+        "log_concentration": np.log(squares.total),
+        "n_thin": x_thin.shape[1],
+        "x_thin": x_thin,
+        "largest_thin_factor": priors.largest_thin_factor,
+        "n_vacancy": len(training.count) if vacancy else 0,
+        "n_with_prior": len(hyperprior.mean),
+        "hyper_prior_mean": hyperprior.mean,
+        "hyper_prior_root": hyperprior.root,
+    }
+    shared = training, density.regressors, density.constants, data, linear, density.counts
+    return Default(*shared, hyperprior, vacancy, vacancy_regressors, off_map, auxiliary)
 
 
 def _cell_columns(density: Density, average: Loadings) -> np.ndarray:
@@ -68,39 +76,44 @@ def _cell_columns(density: Density, average: Loadings) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Default(Specification):
-    program, warmup, samples, derived = "default", 120, 350, ("slip_odds",)
+class Default(Preset):
+    program, warmup, samples = "default", 120, 350
 
+    hyperprior: Hyperparameters
     vacancy: LinearModel | None
     vacancy_regressors: Regressors | None  # those that explain vacancy alone
     off_map: OffMap | None
     auxiliary: Auxiliary
 
-    def _hyperprior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of the log scales and of the `NORMALS`, and the Cholesky factor of their covariance."""
-        mean, sd = (np.concatenate([self.data[f"{name}_{part}"] for name in NORMALS]) for part in ("mean", "sd"))
-        root = linalg.block_diag(self.data["log_scale_factor"], np.diag(sd))
-        return np.append(self.data["log_scale_mean"], mean), root
-
     def _named(self, hyper: np.ndarray) -> Variables:
-        """The parts of (..., hyperparameters) under Stan's names."""
-        sizes = [self.data["n_terms"], self.data["n_aux_terms"], *(len(self.data[f"{name}_sd"]) for name in NORMALS)]
-        scale, aux_scale, *normals = np.split(hyper, np.cumsum(sizes)[:-1], axis=-1)
-        return {"scale": np.exp(scale), "aux_scale": np.exp(aux_scale)} | dict(zip(NORMALS, normals, strict=True))
+        """Stan's variables, from (..., hyperparameters)."""
+        named = self.hyperprior.split(hyper)
+        return named | {name: np.exp(named[name]) for name in ("scale", "aux_scale")}
 
-    def for_sampler(self) -> SamplerProblem:
+    def for_sampler(self) -> tuple[dict[str, Any], Hyperparameters]:
         linear, auxiliary, none = self.linear, self.auxiliary, np.empty(0)
-        data, scale = linear.sampler_data(self.counts, self.data["weight"])
+        data, scale = linear.sampler_data(self.counts, self.data["weight"], places(self.training.survey.clusters))
         data |= self.off_map.offsets(linear) if self.off_map else {"off_log_offset": none, "off_adjustment": none}
-        data |= {
-            "n_fixed": len(linear.fixed_sd),
-            "density_index": linear.density_index,
-            "common_slope": linear.common_slope,
+        data |= {"density_index": linear.density_index, "common_slope": linear.common_slope}
+        guess = {
+            "scale": (np.log(scale), self.hyperprior.parts["scale"][1]),
+            "aux": independent(auxiliary.mean, auxiliary.sd),
         }
-        guess, root = self._hyperprior()
-        guess[: len(scale)] = np.log(scale)
-        sd = np.append(np.linalg.norm(root, axis=1), auxiliary.sd)
-        return SamplerProblem(self.data | data | auxiliary.sampler_data(), np.append(guess, auxiliary.mean), sd)
+        data = self.data | data | auxiliary.sampler_data() | {"n_fixed": len(linear.fixed_sd)}
+        return data, self.hyperprior.with_parts(**guess)
+
+    def approximate(self, draws: int, threads: int, rng: np.random.Generator, *, is_fold: bool) -> Sampled:
+        """The draws are independent, and form one chain."""
+        is_pointwise = not is_fold and len(self.training.order) <= MOST_POINTWISE
+        fitted = approximate(
+            executable("default_marginal"), self.for_approximation(), draws, threads, rng, is_pointwise
+        )
+        named, (density, *auxiliary) = self._named(fitted.hyper), fitted.coefficients
+        named |= {"coefficient": density[:, 1:], "slip_odds": fitted.slip_odds[None]}
+        named |= self.auxiliary.variables(named["aux_scale"], auxiliary)
+        if fitted.log_lik is not None:
+            named["log_lik"], named["off_log_lik"] = np.split(fitted.log_lik, [self.data["n"]], axis=1)
+        return Sampled({name: values[None] for name, values in named.items()}, {}, fitted.diagnostics, draws)
 
     def for_approximation(self) -> Problem:
         weight, where = self.data["weight"], places(self.training.survey.clusters)
@@ -117,14 +130,20 @@ class Default(Specification):
             return np.concatenate([named["scale"], self.auxiliary.scales(named["aux_scale"])], axis=-1)
 
         latents = [self.linear.latent(self.counts, weight, where), *self.auxiliary.latents(self.data["n_terms"], rows)]
-        return Problem(self.data, latents, *self._hyperprior(), scales, self.derived)
+        prior = self.hyperprior
+        return Problem(self.data | prior.layout(), latents, prior.mean, prior.root, scales)
 
-    def variables(self, fitted: Approximation) -> Variables:
-        named, (density, *auxiliary) = self._named(fitted.hyper), fitted.coefficients
-        return named | {"coefficient": density[:, 1:]} | self.auxiliary.variables(named["aux_scale"], auxiliary)
+    def log_likelihood(self, stan: Variables) -> tuple[np.ndarray, np.ndarray] | None:
+        rows, log_lik = self.training.with_exposure, stan["log_lik"] + self.counts.left_out_of_likelihood
+        log_lik[..., : self.data["n_large"]] -= np.logaddexp(0, self.data["slip_prior_odds"])
+        if not (off_map := self.off_map):
+            return rows, log_lik
+        is_bare, counts = ~off_map.is_mixed, Counts.of(off_map.clusters, np.empty(0))
+        of_bare = (stan["off_log_lik"] + counts.left_out_of_likelihood)[..., is_bare]
+        return np.append(rows, self.training.order[off_map.rows[is_bare]]), np.concatenate([log_lik, of_bare], axis=-1)
 
     def prior(self, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
-        mean, root = self._hyperprior()
+        mean, root = self.hyperprior.mean, self.hyperprior.root
         named = self._named(mean + rng.standard_normal((*shape, len(mean))) @ root.T)
         return named | self.linear.prior(named["scale"], rng) | self.auxiliary.prior(named["aux_scale"], rng)
 
@@ -186,8 +205,7 @@ class Default(Specification):
 
     def _slips(self, stan: Variables) -> np.ndarray:
         """The probability that each count is one, in the order in which the clusters were given."""
-        order, slip = self.training.order, np.zeros(len(self.training.order))
+        slip = np.zeros(len(self.training.order))
         if "slip_odds" in stan:  # draws of the prior have none
-            fitted = order[self.training.whole_survey.clusters.exposure.to_numpy() > 0]
-            slip[fitted[: self.data["n_large"]]] = expit(stan["slip_odds"]).mean(axis=0)
+            slip[self.training.with_exposure[: self.data["n_large"]]] = expit(stan["slip_odds"]).mean(axis=0)
         return slip

@@ -10,7 +10,7 @@ from peoplegrid.model.lattice import LEVEL, SLOPE
 from peoplegrid.model.linear import LinearModel
 from peoplegrid.model.observations import Counts
 from peoplegrid.model.posterior import Constants
-from peoplegrid.model.presets.effects import effect_terms, group_terms, interacting_pairs
+from peoplegrid.model.presets.effects import effect_terms, group_terms, interacting_pairs, slope_term
 from peoplegrid.model.presets.pilot import Pilot, fit_pilot
 from peoplegrid.model.priors import DefaultPriors
 from peoplegrid.model.regressors import EXPOSURE, Regressors
@@ -29,7 +29,6 @@ class Density:
 
     regressors: Regressors
     scores: np.ndarray  # (regressors, pieces)
-    effects: list[Term]  # of the regressors
     pilot: Pilot
     constants: Constants
     index: np.ndarray  # the density index of each piece
@@ -43,13 +42,13 @@ class Density:
 
 
 def linearised(training: Training, priors: DefaultPriors) -> Density:
-    regressors, scores, effects, pilot = _choose_regressors(training, priors)
+    regressors, scores, pilot = _choose_regressors(training, priors)
     pieces, groups, constants = training.pieces, training.groups, _constants(training, regressors, pilot)
     average = Loadings(pieces, pieces.exposure * pieces.share * np.exp(pilot.log_density))
     index = constants.density_index(regressors, scores, pieces.type)
     level = average.on(groups.of(pieces.type, pieces.region), len(groups))
     counts = Counts.of(training.survey.clusters, np.log(average.total) - average.mean(pilot.log_density))
-    return Density(regressors, scores, effects, pilot, constants, index, average, level, counts)
+    return Density(regressors, scores, pilot, constants, index, average, level, counts)
 
 
 def _uses_exposure(training: Training) -> bool:
@@ -57,28 +56,26 @@ def _uses_exposure(training: Training) -> bool:
     return training.in_cells or training.prepared.cells is None
 
 
-def _choose_regressors(training: Training, priors: DefaultPriors) -> tuple[Regressors, np.ndarray, list[Term], Pilot]:
+def _choose_regressors(training: Training, priors: DefaultPriors) -> tuple[Regressors, np.ndarray, Pilot]:
     """Fit the pilot to the layers alone, add products of the strongest, and fit it again."""
     labels, quantiles = training.labels, training.quantiles
 
-    def fit(regressors: Regressors) -> tuple[Regressors, np.ndarray, list[Term], Pilot]:
-        scores, type_sd = regressors.scores(training.pieces), np.full(len(labels.types), priors.type)
-        effects = effect_terms(regressors, scores, training.by_exposure.share, labels, training.by_type, priors)
-        return (
-            regressors,
-            scores,
-            effects,
-            fit_pilot(training.pieces, training.count, regressors, scores, effects, type_sd),
-        )
+    def fit(regressors: Regressors) -> tuple[Regressors, np.ndarray, Pilot]:
+        scores = regressors.scores(training.pieces)
+        terms = effect_terms(training, regressors, scores, priors)
+        return regressors, scores, fit_pilot(training, regressors, scores, terms, priors.type)
 
     columns = training.covariates + [EXPOSURE] * _uses_exposure(training)
     if training.in_cells:
         columns += [labels.columns.index(name) for name in labels.context]
-    regressors, scores, _, pilot = fit(Regressors.bounded(quantiles, columns))
+    regressors, scores, pilot = fit(Regressors.bounded(quantiles, columns, training.sizes))
     if training.in_cells and FRAME_LAYER in labels.context:  # it is kept only if it predicts clusters left out
         number = columns.index(labels.columns.index(FRAME_LAYER))
         if not pilot.ridge.gain_beside_others(np.array([number])).is_sure:
-            regressors, scores, _, pilot = fit(Regressors.bounded(quantiles, columns[:number] + columns[number + 1 :]))
+            del columns[number]
+            regressors, scores, pilot = fit(Regressors.bounded(quantiles, columns, training.sizes))
+    if not priors.product:
+        return regressors, scores, pilot
     return fit(regressors.with_products(interacting_pairs(regressors, scores, pilot), quantiles))
 
 
@@ -123,25 +120,28 @@ def intercept_prior(training: Training, priors: DefaultPriors) -> tuple[float, f
 
 
 def density_predictor(training: Training, density: Density, priors: DefaultPriors) -> LinearModel:
-    groups, average, group = (
-        training.groups,
-        density.average,
-        training.groups.of(training.pieces.type, training.pieces.region),
+    groups = training.groups
+    average = density.average
+    regressors = density.regressors
+    clusters = training.survey.clusters
+    group, given = groups.of(training.pieces.type, training.pieces.region), training.slope_priors(regressors)
+    of_slope = Field(SLOPE, "slope_field", priors.slope_field * priors.field, density.index)
+    fields = Fields(
+        [one for one in (Field(LEVEL, "field", priors.field), of_slope) if one.sd], training.spacings, average
     )
-    both = [
-        Field(LEVEL, "field", priors.field),
-        Field(SLOPE, "slope_field", priors.slope_field * priors.field, density.index),
-    ]
-    fields = Fields([field for field in both if field.sd], training.spacings, average)
     loadings: dict[Table, sparse.csr_array] = {
-        "effect": average.on_effects(density.regressors, density.scores, len(training.labels.types)),
+        "effect": average.on_effects(regressors, density.scores, len(training.labels.types)),
         "level": density.level,
         "index_slope": average.on(group, len(groups), density.index),
-        **training.adjust.loadings(training.survey.clusters),
+        "class": training.classes.loadings(average, clusters),
+        **training.adjust.loadings(clusters),
     }
     (mean, sd), ones = intercept_prior(training, priors), np.ones((len(groups), 1))
     fixed = [Term("intercept", "level", ones, sd, mean, ["intercept"]), *training.adjust.terms()]
-    varying = density.effects + group_terms(groups, group, len(training.count), priors)
+    fixed.append(slope_term(regressors, training.labels, given))
+    varying = effect_terms(training, regressors, density.scores, priors, given)
+    varying += group_terms(groups, group, len(clusters), priors)
+    varying += training.classes.terms(list(training.class_entries), priors.effect)
     if not any(term.is_used for term in varying + fields.terms):  # Stan's coordinates need one learned scale
         varying = [Term("type", "level", ones, priors.type)]
     return LinearModel(fixed, varying, loadings, density.pilot.precision, fields)

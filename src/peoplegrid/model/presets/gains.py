@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from peoplegrid.model.gaussian import Factor
+from peoplegrid.model.stan.coordinates import MOST_LEVERAGE
+
 ALIKE = 0.95  # the rank correlation above which two layers are near-copies
 SURE = 2  # standard errors by which a gain must exceed zero
-MOST_LEVERAGE = 0.9
 MOST_PIECES = 50_000  # from which correlations are worked out
 NO_LAYER = -1
 
@@ -64,7 +66,7 @@ class Ridge:
     def _fit(self, columns: np.ndarray | slice) -> tuple[np.ndarray, ...]:
         """The coefficients' covariance and mean; x times that covariance; the residuals and leverages."""
         x = self.x[:, columns]
-        covariance = linalg.inv(x.T * self.precision @ x + np.diag(self.prior_sd[columns] ** -2.0), assume_a="pos")
+        covariance = Factor.dense(x, self.precision, self.prior_sd[columns] ** -2.0).solve(np.eye(x.shape[1]))
         coefficients, spread = covariance @ (x.T @ (self.precision * self.y)), x @ covariance
         return covariance, coefficients, spread, self.y - x @ coefficients, self.precision * (spread * x).sum(axis=1)
 

@@ -22,7 +22,6 @@ from peoplegrid.model.posterior import OffMapDraws
 from peoplegrid.model.presets.vacancy import BUDGET_SHARE, MOST_GROUPS, probit_information
 from peoplegrid.model.priors import DefaultPriors, PredictorPriors
 from peoplegrid.model.regressors import Regressors
-from peoplegrid.model.specification import normal_prior
 from peoplegrid.model.terms import Loadings, Table, Term, indicators
 from peoplegrid.model.training import Training
 from peoplegrid.model.weights import likelihood_weights
@@ -39,6 +38,7 @@ class OffMap:
     """Each array has a row for each cluster that holds unsettled land, in order of falling count."""
 
     clusters: pd.DataFrame
+    rows: np.ndarray  # of `Training.whole_survey`
     is_mixed: np.ndarray  # it has exposure too
     settled_row: np.ndarray  # if so, its row among the clusters that have exposure
     average: Loadings  # over its squares
@@ -51,19 +51,17 @@ class OffMap:
     @classmethod
     def of(cls, training: Training, priors: DefaultPriors) -> Self | None:
         """None unless the survey holds unsettled land."""
-        survey, unsettled, labels, spacings = (
-            training.whole_survey,
-            training.prepared.unsettled,
-            training.labels,
-            training.spacings,
-        )
+        survey = training.whole_survey
+        unsettled = training.prepared.unsettled
+        labels = training.labels
+        spacings = training.spacings
         if not (unsettled and survey.unsettled and len(survey.unsettled.row)):
             return None
         has_exposure, rows = survey.clusters.exposure.to_numpy() > 0, np.unique(survey.unsettled.cluster)
         pieces = survey.unsettled.of_clusters(rows)
         average = Loadings(pieces, pieces.exposure * pieces.share)
         quantiles = SurveyQuantiles.on_map(pieces, average.share, unsettled.squares)
-        regressors = _regressors(quantiles, training.covariates, range(len(labels.covariates), len(unsettled.columns)))
+        regressors = _regressors(quantiles, training, range(len(labels.covariates), len(unsettled.columns)))
         finest = min(
             sum(spacing < SQUARES_BETWEEN_NODES * unsettled.side for spacing in spacings), max(len(spacings) - 1, 0)
         )
@@ -85,16 +83,14 @@ class OffMap:
             fields = Fields([Field(field, f"{name}_field", sd.field, finest=finest)], spacings, average)
             return LinearModel(fixed, [], loadings, precision, fields, BUDGET_SHARE)
 
-        information, typical = (
-            np.where(has_exposure[rows], MIXED_INFORMATION, 1),
-            _typical_log_density(survey, rows, average.total),
-        )
+        information = np.where(has_exposure[rows], MIXED_INFORMATION, 1)
+        typical = _typical_log_density(survey, rows, average.total)
         nobody = predictor("off_map_empty", lattice.OFF_EMPTY, priors.nobody, 0, information * probit_information(0.5))
         somebody = predictor("off_map", lattice.OFF_LEVEL, priors.somebody, typical, information)
-        of_rows = survey.clusters.iloc[rows], has_exposure[rows], (np.cumsum(has_exposure) - 1)[rows], average
+        of_rows = survey.clusters.iloc[rows], rows, has_exposure[rows], (np.cumsum(has_exposure) - 1)[rows], average
         return cls(*of_rows, training.adjust, regressors, finest, nobody, somebody)
 
-    def stan_data(self, patch_shift: int, priors: DefaultPriors) -> dict[str, Any]:
+    def stan_data(self, patch_shift: int) -> dict[str, Any]:
         weight = np.zeros(len(self.clusters))
         if (is_bare := ~self.is_mixed).any():
             weight[is_bare] = likelihood_weights(self.clusters[is_bare], np.empty((is_bare.sum(), 0)))
@@ -106,7 +102,8 @@ class OffMap:
             "mixed_settled": self.settled_row[self.is_mixed] + 1,
             "off_weight": weight,
             "off_log_concentration": np.log(self.average.mean(self.average.share)),
-            **normal_prior("off_noise", *priors.square_log_cv, np.ones((len(self.clusters), 1))),
+            "n_off_noise": 1,
+            "x_off_noise": np.ones((len(self.clusters), 1)),
         }
 
     def offsets(self, settled: LinearModel) -> dict[str, np.ndarray]:
@@ -135,15 +132,17 @@ class OffMap:
         )
 
 
-def _regressors(quantiles: SurveyQuantiles, covariates: list[int], context: range) -> Regressors:
+def _regressors(quantiles: SurveyQuantiles, training: Training, context: range) -> Regressors:
     """The context is a square's unsettled share, and then the exposure near it.
 
     A covariate such as night lights points to missed people where there is room for them and little is mapped. So it is
     also multiplied by the first two layers of context.
     """
+    covariates = training.covariates
     share, near = len(covariates), len(covariates) + 1
     pairs = [(share, near), *((j, k) for j in range(len(covariates)) for k in (share, near))]
-    return Regressors.bounded(quantiles, [*covariates, *context]).with_products(np.array(pairs), quantiles)
+    layers = Regressors.bounded(quantiles, [*covariates, *context], training.sizes)
+    return layers.with_products(np.array(pairs), quantiles)
 
 
 def _typical_log_density(survey: Survey, rows: np.ndarray, land: np.ndarray) -> float:
@@ -165,6 +164,6 @@ def _typical_log_density(survey: Survey, rows: np.ndarray, land: np.ndarray) -> 
 def without_off_map() -> dict[str, Any]:
     """Stan's data for a survey that found nobody off the map."""
     sizes = ("n_off", "n_off_large", "n_mixed", "n_off_noise")
-    arrays = ["count", "patches", "observation_variance", "log_concentration", "weight", "noise_mean", "noise_sd"]
+    arrays = ["count", "patches", "observation_variance", "log_concentration", "weight"]
     empty = ["mixed_off", "mixed_settled", "x_off_noise", *(f"off_{name}" for name in arrays)]
     return dict.fromkeys(sizes, 0) | {name: np.empty(0) for name in empty}

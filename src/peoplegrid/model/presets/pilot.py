@@ -8,16 +8,16 @@ cluster's people. So Stan sees one row for each cluster, however many cells it h
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
+from peoplegrid.model.gaussian import Factor
 from peoplegrid.model.observations import Counts
-from peoplegrid.model.presets.gains import MOST_LEVERAGE, NO_LAYER, Ridge
+from peoplegrid.model.presets.gains import NO_LAYER, Ridge
 from peoplegrid.model.regressors import KNOTS, Regressors
-from peoplegrid.model.stan.coordinates import next_scales, robust_precision
+from peoplegrid.model.stan.coordinates import MOST_LEVERAGE, next_scales, robust_precision
 from peoplegrid.model.terms import Loadings, Term
-from peoplegrid.prepare.prepared import Pieces
+from peoplegrid.model.training import Training
 
-STEPS = 6
+STEPS = 6  # the pilot only weights the cells of each cluster, and need not converge fully
 FIRST_VARIANCE = 0.3  # of log density between clusters, until there are residuals to estimate it from
 FLAT_SD = 100  # of the intercept
 
@@ -32,17 +32,13 @@ class Pilot:
 
 
 def fit_pilot(
-    pieces: Pieces,
-    count: np.ndarray,
-    regressors: Regressors,
-    scores: np.ndarray,
-    effects: list[Term],
-    type_sd: np.ndarray,
+    training: Training, regressors: Regressors, scores: np.ndarray, effects: list[Term], type_sd: float
 ) -> Pilot:
     """Gauss-Newton steps for an intercept, levels by type and `effects`, with MacKay's steps for their scales."""
-    n_types, mass = len(type_sd), pieces.exposure * pieces.share
+    pieces, count, n_types = training.pieces, training.count, len(training.labels.types)
+    mass = pieces.exposure * pieces.share
     basis = np.hstack([term.basis for term in effects])
-    sd = np.concatenate([[FLAT_SD], type_sd, *(np.full(term.basis.shape[1], term.sd) for term in effects)])
+    sd = np.concatenate([[FLAT_SD], [type_sd] * n_types, *(np.full(term.basis.shape[1], term.sd) for term in effects)])
     typical = np.array([term.sd for term in effects])
     term_of = np.repeat(np.arange(len(effects)), [term.basis.shape[1] for term in effects])
     counts = Counts(count, np.zeros(len(count)))
@@ -53,15 +49,14 @@ def fit_pilot(
         types = loadings.on(pieces.type, n_types).toarray()
         x = np.column_stack([np.ones(len(count)), types, loadings.on_effects(regressors, scores, n_types) @ basis])
         y = Counts(count, np.log(loadings.total) - loadings.mean(log_density)).working_response
-        hessian = x.T * precision @ x
-        solve = linalg.inv(hessian + np.diag(sd**-2.0), assume_a="pos")
-        coefficients = solve @ (x.T @ (precision * y))
-        learned = (1 - solve.diagonal() / sd**2)[1 + n_types :]
+        factor = Factor.dense(x, precision, sd**-2.0)
+        coefficients, (of_rows, variance) = factor.solve(x.T @ (precision * y)), factor.variances()
+        learned = (1 - variance / sd**2)[1 + n_types :]
         sd[1 + n_types :] = next_scales(coefficients[1 + n_types :], learned, term_of, typical)[term_of]
         level = coefficients[0] + coefficients[1 : 1 + n_types]
         effect = (basis @ coefficients[1 + n_types :]).reshape(n_types, len(regressors), KNOTS)
         log_density = level[pieces.type] + regressors.total_effect(effect, scores, pieces.type)
-        leverage = np.minimum(precision * ((x @ solve) * x).sum(axis=1), MOST_LEVERAGE)
+        leverage = np.minimum(precision * of_rows, MOST_LEVERAGE)
         precision = robust_precision(((y - x @ coefficients) / (1 - leverage)) ** 2, counts)
     on_regressor = np.abs(basis).reshape(n_types, len(regressors), KNOTS, basis.shape[1]).sum(axis=(0, 2))
     regressor = np.append(np.full(1 + n_types, NO_LAYER), on_regressor.argmax(axis=0) if basis.size else [])

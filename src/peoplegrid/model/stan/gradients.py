@@ -37,6 +37,17 @@ def first_draw(program: Path, data: Path, parameters: dict[str, Any], name: str)
     return np.array(values, float)[[column.startswith(f"{name}.") for column in header]]
 
 
+def generated(program: Path, data: Path, parameters: dict[str, np.ndarray]) -> np.ndarray:
+    """The (draws, elements) generated quantities, from (draws, elements) of each vector of parameters."""
+    given = data.with_name("draws.csv")
+    header = ",".join(f"{name}.{j + 1}" for name, values in parameters.items() for j in range(values.shape[1]))
+    table = np.ascontiguousarray(np.hstack(list(parameters.values())).round(4))
+    rows = (orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] for row in table)
+    given.write_bytes(b"\n".join([header.encode(), *rows, b""]))
+    _, *lines = _run(program, data, ["generate_quantities", f"fitted_params={given}"], 6)
+    return np.loadtxt(lines, delimiter=",", ndmin=2)
+
+
 def _run(program: Path, data: Path, method: list[str], digits: int) -> list[str]:
     """The header and the rows of the program's output."""
     answer = data.with_name("output.csv")

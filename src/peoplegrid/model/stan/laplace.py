@@ -35,8 +35,8 @@ def standardise(
     """
     narrowing = np.sqrt(1 + len(data["count"]) / 100)  # a first guess at how much narrower the posterior is
     unit, is_held = prior_sd / narrowing, np.zeros(len(guess), bool)
-    is_held[data["n_terms"] :][: data.get("n_aux_terms", 0)] = True
-    data = data | {"n_hyper": len(guess), "hyper_centre": guess, "hyper_spread": np.diag(unit), "weak_spread": 1}
+    is_held[data.get("first_aux_scale", 1) - 1 :][: data.get("n_aux_terms", 0)] = True
+    data = data | {"hyper_centre": guess, "hyper_spread": np.diag(unit), "weak_spread": 1}
     start = {f"raw_{name}": np.zeros(data[f"n_{name}"]) for name in RAW if f"n_{name}" in data}
     try:
         mode, curvature = _peak(model, data | {"weak_spread": 0, "hyper_spread": np.diag(unit * ~is_held)}, len(guess))

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ MAX_DIVERGENT = 0.005  # of the kept iterations
 SUSPECTS = 60  # parameters that each screen hands to the exact diagnostics
 FITS = {  # by section of the config: what is fitted, and how to make that simpler
     "model": ("the population model", "fewer covariates, settlement types or region levels, or tighter `model.priors`"),
+    "program": ("`model.program`", "tighter priors, or non-centred parameters where the survey says little"),
     "age_sex": ("the age-sex model", "fewer bands or settlement types, or a larger `age_sex.level`"),
 }
 STATISTICS = {  # Stan's names and ArviZ's
@@ -59,8 +61,13 @@ class Sampled:
         """(draws, ...), spread evenly over chains and iterations, and the same iterations for every name."""
         values = self.chains[name]
         chains, iterations = values.shape[:2]
+        if iterations == 1:  # a value at the mode stands for all draws
+            return values[0]
         iteration, chain = np.divmod(np.arange(self.draws), chains)
         return values[chain, iteration * iterations // math.ceil(self.draws / chains)]
+
+    def all_thinned(self) -> dict[str, np.ndarray]:
+        return defaultdict(lambda: np.empty((self.draws, 0)), {name: self.thinned(name) for name in self.chains})
 
 
 def sample(
@@ -78,13 +85,13 @@ def sample(
     adapt_delta: float = 0.8,
     metric: str = "diag_e",
     checked: Sequence[str] | None = None,
-    section: Literal["model", "age_sex"] = "model",
+    section: Literal["model", "program", "age_sex"] = "model",
 ) -> Sampled:
     """Sample, and repeat with smaller steps or longer chains while the `checked` variables fail their checks.
 
     `warmup` and `samples` are per chain, and give way to those of `sampler`. Chains grow to hold `draws` in all.
     `standardised` lists all of a program's parameters, in its order, if they are already close to standard normals.
-    `section` is the part of the config that `sampler` comes from, which an error names.
+    `section` says what is fitted, for an error's remedy.
     """
     warmup = sampler.warmup or warmup
     samples = max(sampler.samples or samples, math.ceil(draws / sampler.chains))
@@ -122,11 +129,11 @@ def sample(
             log.warning("The chains have not settled yet (%s). Sampling again, for longer.", failed)
         adapt_delta = 1 - (1 - adapt_delta) / (4 if diagnostics["divergences"] else 2)
         warmup, samples = 2 * warmup, 2 * samples
-    fitted, simpler = FITS[section]
+    (fitted, simpler), key = FITS[section], "age_sex" if section == "age_sex" else "model"
     raise FitError(
         f"The fit of {fitted} did not converge in {sampler.retries + 1} attempt(s), so nothing is made from it: "
         f"{failed}. Look for clusters with impossible values, or simplify the model ({simpler}). Otherwise raise "
-        f"`{section}.sampler.warmup`, `{section}.sampler.samples` or `{section}.sampler.retries`."
+        f"`{key}.sampler.warmup`, `{key}.sampler.samples` or `{key}.sampler.retries`."
     )
 
 
@@ -271,25 +278,24 @@ def summary_table(named: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 def write_draws(
     path: Path,
-    variables: Mapping[str, np.ndarray],
-    coords: Mapping[str, Sequence[Any]] | None = None,
-    dims: Mapping[str, Sequence[str]] | None = None,
-    sample_stats: Mapping[str, np.ndarray] | None = None,
+    groups: Mapping[str, Mapping[str, np.ndarray]],
+    coords: Mapping[str, Sequence[Any]],
+    dims: Mapping[str, Sequence[str]],
+    observed: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Write (chain, iteration, ...) arrays as netCDF in ArviZ's layout. `dims` names a variable's trailing axes."""
+    """Write groups of (chain, iteration, ...) arrays as netCDF in ArviZ's layout. `dims` names their further axes."""
     import xarray as xr  # folds sample without writing draws
 
-    def group(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
+    def group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ("chain", "draw")) -> xr.Dataset:
         dataset = xr.Dataset()
         for name, values in arrays.items():
             if values.size:
-                axes = (dims or {}).get(name) or [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
-                dataset[name] = (("chain", "draw", *axes), values)
-        return dataset.assign_coords(
-            {axis: list((coords or {}).get(str(axis), range(size))) for axis, size in dataset.sizes.items()}
-        )
+                axes = dims.get(name) or [f"{name}_dim_{axis}" for axis in range(values.ndim - len(leading))]
+                dataset[name] = ((*leading, *axes), values)
+        return dataset.assign_coords({axis: list(coords.get(str(axis), range(n))) for axis, n in dataset.sizes.items()})
 
-    tree = xr.DataTree.from_dict({"posterior": group(variables), "sample_stats": group(sample_stats or {})})
+    datasets = {name: group(arrays) for name, arrays in groups.items()}
+    tree = xr.DataTree.from_dict(datasets | ({"observed_data": group(observed, ())} if observed else {}))
     with atomic(path) as scratch:
         # In memory first: HDF5 does not report a full disk by its error number.
         scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 import platform
@@ -11,12 +12,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
 from peoplegrid.core.cache import user_cache
-from peoplegrid.core.errors import FitError
+from peoplegrid.core.errors import FitError, InputError
 from peoplegrid.core.files import atomic, remove
 from peoplegrid.core.shipped import STAN
 
@@ -31,6 +32,7 @@ OLDEST = (2, 37)
 # -O2 samples as fast as CmdStan's -O3, and compiles in three quarters of the time.
 FAST = "-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -O2"
 CHECKED = "-O0"
+OWN = "-O2"  # a user's program keeps its checks of indices
 ROOM_FOR_BUILDS = 12e9  # bytes; a build takes 3 GB, so a machine with less runs one at a time
 _MAIN = "src/cmdstan/main.o"
 _COMMENT = re.compile("//.*")  # a change to comments alone needs no new build
@@ -46,11 +48,12 @@ def compiled(model: str | Path, checked: bool = False) -> "CmdStanModel":
 
 def executable(model: str | Path, checked: bool = False) -> Path:
     """The model's program in the cache, built first if this source, CmdStan and flags have not been built before."""
-    path = model if isinstance(model, Path) else STAN / f"{model}.stan"
-    cmdstan, code, flags = find_cmdstan(), source(path), CHECKED if checked else FAST
+    cmdstan = find_cmdstan()
+    code = source(model)
+    flags = CHECKED if checked else OWN if isinstance(model, Path) else FAST
     build = (_COMMENT.sub("", code).split(), flags, str(cmdstan), _version(cmdstan), platform.machine())
     key = hashlib.sha256(repr(build).encode()).hexdigest()
-    target = user_cache() / "models" / key[:20] / path.stem
+    target = user_cache() / "models" / key[:20] / (model if isinstance(model, str) else "program")
     if not target.exists():
         from distributed.system import memory_limit  # that of the container, if it is less than the machine's
 
@@ -63,8 +66,30 @@ def executable(model: str | Path, checked: bool = False) -> Path:
     return target
 
 
-def source(path: Path) -> str:
+def declarations(model: str | Path) -> dict[str, dict[str, Any]]:
+    """The type and the number of dimensions of each variable of a program, by block. Data are called `inputs`."""
+    with tempfile.TemporaryDirectory(prefix="peoplegrid-") as folder:
+        Path(folder, "program.stan").write_text(source(model), encoding="utf-8")
+        stanc = str(find_cmdstan() / "bin" / "stanc")
+        command = [stanc, "--info", f"--filename-in-msg={Path(model).name}", "program.stan"]
+        said = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if said.returncode:
+        raise InputError(f"Stan cannot read {model}:\n{said.stderr.strip()[-3000:]}")
+    return {block: names for block, names in json.loads(said.stdout).items() if isinstance(names, dict)}
+
+
+def write_plain_program(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already, and is left as it is. Give another name.")
+    with atomic(path) as scratch:
+        scratch.write_text(source("plain"), encoding="utf-8")
+
+
+def source(model: str | Path) -> str:
     """A Stan program with its includes written out. They are looked for beside it, then in stan/."""
+    path = model if isinstance(model, Path) else STAN / f"{model}.stan"
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. `peoplegrid init --stan {path.name}` writes a program to start from.")
 
     def included(match: re.Match[str]) -> str:
         for folder in (path.parent, STAN, STAN / "functions"):
@@ -72,7 +97,7 @@ def source(path: Path) -> str:
                 return source(folder / match[1])
         raise FitError(f"{path} includes {match[1]}, which does not exist.")
 
-    return _INCLUDE.sub(included, path.read_text(encoding="utf-8"))
+    return _INCLUDE.sub(included, path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
 def find_cmdstan() -> Path:
@@ -149,8 +174,8 @@ def _folder_for_make() -> str:
 
 def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
     log.info("Compiling the Stan model '%s'. This happens once, and takes a minute or two.", target.name)
-    environment = build_environment(cmdstan)
-    environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"--O1 --filename-in-msg={target.name}.stan"}
+    environment, optimised = build_environment(cmdstan), "--O0" if flags == OWN else "--O1"
+    environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"{optimised} --filename-in-msg={target.name}.stan"}
     # A packaged CmdStan has arbitrary file times, which must not make `make` rebuild its main program.
     keep = [f"--old-file={name}" for name in (_MAIN, "src/cmdstan/main.d") if (cmdstan / _MAIN).exists()]
     with tempfile.TemporaryDirectory(prefix="peoplegrid-", dir=_folder_for_make()) as folder:

@@ -1,15 +1,16 @@
-"""The normal posterior of a large sparse regression, by nested dissection and a multifrontal Cholesky factorisation.
+"""The normal posterior of any regression with normal priors, by nested dissection and a multifrontal Cholesky factor.
 
 SciPy's sparse solvers give no marginal variances, and the approximate fit needs that of every row in every iteration.
 
 The rows are halved again and again by place. A column is eliminated in the smallest part that holds all of its rows: a
 fine lattice node within a few clusters, a region further up, and a covariate in the whole survey. Each part is a
-*front*: a small dense matrix over its `own` columns and the `rest` that its rows share with other parts.
+*front*: a small dense matrix over its `own` columns and the `rest` that its rows share with other parts. A dense
+regression is one front.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numba
 import numpy as np
@@ -29,10 +30,14 @@ class Front:
     rest: np.ndarray
     children: list[tuple[int, np.ndarray]]  # the number of each, and where its `rest` lies in own + rest
     rows: np.ndarray | None  # these two only in a part that is not halved
-    x: sparse.csr_array | None  # (rows, own + rest)
+    x: sparse.csr_array | np.ndarray | None  # (rows, own + rest)
+
+    def dense_rows(self) -> np.ndarray:
+        assert self.x is not None
+        return self.x if isinstance(self.x, np.ndarray) else self.x.toarray()
 
 
-def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
+def dissect(x: sparse.csr_array, places: np.ndarray, few_columns: int = FEW_COLUMNS) -> list[Front]:
     """The fronts of a design matrix, children before their parent. `places` is (rows, 2)."""
     fronts: list[Front] = []
     rows_of_column = np.bincount(x.indices, minlength=x.shape[1])
@@ -42,7 +47,7 @@ def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
         """Add the front of these rows, and return how many of them each column has."""
         part = x[rows] if len(rows) <= MOST_ROWS else None
         seen = np.zeros(x.shape[1], np.int64) if part is None else np.bincount(part.indices, minlength=x.shape[1])
-        is_leaf = part is not None and (len(rows) <= FEW_ROWS or np.count_nonzero(seen) <= FEW_COLUMNS)
+        is_leaf = part is not None and (len(rows) <= FEW_ROWS or np.count_nonzero(seen) <= few_columns)
         children, columns = [], np.flatnonzero(seen)
         if not is_leaf:
             along = np.ptp(places[rows], axis=0).argmax()
@@ -82,13 +87,21 @@ class Factor:
         self.regressions = [np.empty((0, 0))] * len(fronts)
         self._eliminate(len(fronts) - 1, self.threads)
 
+    @classmethod
+    def dense(cls, x: np.ndarray, row_precision: np.ndarray, prior_precision: np.ndarray) -> Self:
+        whole = Front(np.arange(x.shape[1]), np.empty(0, int), [], np.arange(len(x)), x)
+        return cls([whole], row_precision, prior_precision)
+
+    @property
+    def log_determinant(self) -> float:
+        return float(-2 * sum(np.log(root.diagonal()).sum() for root in self.roots))
+
     def _eliminate(self, number: int, threads: int) -> np.ndarray:
         """Factorise a front and all below it, and return the precision that they give its `rest`."""
         front = self.fronts[number]
         k, size = len(front.own), len(front.own) + len(front.rest)
         if front.x is not None:
-            x = front.x.toarray()
-            x *= np.sqrt(self.row_precision[front.rows, None])
+            x = front.dense_rows() * np.sqrt(self.row_precision[front.rows, None])
             h = x.T @ x  # NumPy sees that this is symmetric, and does half the work
         else:
             remainders = _each_child(lambda child: self._eliminate(child[0], threads // 2), front, threads)
@@ -134,7 +147,7 @@ class Factor:
         of_columns[front.own] = own.diagonal()
         covariance = np.ascontiguousarray(np.block([[own, cross], [cross.T, rest]]))
         if front.x is not None:
-            x = front.x.toarray()
+            x = front.dense_rows()
             of_rows[front.rows] = np.einsum("ij,ij->i", x @ covariance, x)
 
         def descend(child: tuple[int, np.ndarray]) -> None:

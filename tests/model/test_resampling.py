@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from peoplegrid.predict.calibration import Resampling, off_map_share
+from peoplegrid.model.calibration import off_map_share
+from peoplegrid.model.resampling import Resampling
 
 DRAWS = 2000
 

@@ -1,7 +1,4 @@
-"""Calibration: scaling a fit so that, in each draw, it gives the survey's clusters the people that were counted.
-
-A fit on the log scale gives a hamlet as much say as a city, and a total does not.
-"""
+"""What a survey says of a fit's totals, with the error of having drawn these clusters and not others."""
 
 import numpy as np
 import pandas as pd
@@ -11,43 +8,10 @@ from peoplegrid.core.seeds import secret_generator
 from peoplegrid.model.observations import SLIP_FACTOR, count_variance, log_count, simulate_counts
 from peoplegrid.model.weights import bootstrap_weights, survey_weights, visits
 
-POWER_SD = 0.1  # prior sd of the power of expected people by which calibration corrects cells
-# The sd between the largest regions of what the fit misses: its typical value, and the sd of its log.
+# The prior of the sd between the largest regions of what the fit misses: its median, and the sd of its log. The fit has
+# its own effects of regions, so what is left is a few percent.
 REGION_SD, REGION_SD_SPREAD = 0.04, 0.7
-# Regions that a survey did not visit are seldom a random choice: they are remote, unsafe or poor. This is the sd of the
-# log of how far they differ from the others, beyond what the model expects. They share half of its variance.
-UNVISITED_SD = 0.2
-SIZE_CLASS = 30  # clusters of like size that share an estimate of their relative error
-BANDWIDTH = 0.2  # on the log scale: how near a simulated count must be to the real one to stand for it
-
-
-def unvisited_errors(region: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Log factors of mean one, (regions, draws). `region` numbers the unvisited area of each, and is -1 elsewhere."""
-    noise = rng.standard_normal((region.max() + 2, n_draws))
-    errors = UNVISITED_SD * (noise[region] + noise[-1]) / np.sqrt(2) - UNVISITED_SD**2 / 2
-    return np.asarray(errors * (region >= 0)[:, None])
-
-
-def off_map_share(count: np.ndarray, on_map: np.ndarray, off_map: np.ndarray) -> np.ndarray:
-    """The share of each count that lives off the map: its mean over the noisy draws whose sum is near the count."""
-    total = on_map + off_map
-    distance = ((log_count(total) - log_count(count)[:, None]) / BANDWIDTH) ** 2
-    weight = np.exp(-(distance - distance.min(axis=1, keepdims=True)) / 2)
-    share = np.average(np.divide(off_map, total, out=np.zeros_like(total), where=total > 0), axis=1, weights=weight)
-    return np.where(on_map.any(axis=1), share, off_map.any(axis=1))
-
-
-def fit_power(count: np.ndarray, fitted: np.ndarray, log_people: np.ndarray, weight: np.ndarray) -> float:
-    """The power of their expected people by which cells are scaled, so that full and sparse ones both match the survey.
-
-    It is one step of a weighted Poisson regression of the counts on `log_people`, the mean over each cluster's cells,
-    shrunk by its sandwich error.
-    """
-    fitted = fitted * (weight @ count) / (weight @ fitted)
-    x = log_people - np.average(log_people, weights=weight * fitted)
-    score, information = weight * (count - fitted) * x, weight @ (fitted * x**2)
-    error = (score**2).sum() / POWER_SD**2
-    return float(score.sum() * information / max(information**2 + error, 1e-12))
+SIZE_CLASS = 30  # clusters of like size that share an estimate of their relative error, which is then good to about 13%
 
 
 class Resampling:

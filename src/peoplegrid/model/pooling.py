@@ -12,7 +12,7 @@ from peoplegrid.geo.z_order import z_order
 from peoplegrid.model.fields import placed
 from peoplegrid.model.observations import SLIP_FACTOR
 from peoplegrid.model.weights import survey_weights
-from peoplegrid.prepare.prepared import Pieces, Survey
+from peoplegrid.prepare.prepared import EFFECT_COLUMN, Pieces, Survey
 
 MOST_UNITS = 10_000  # clusters or pools, about
 
@@ -20,9 +20,9 @@ MOST_UNITS = 10_000  # clusters or pools, about
 def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
     """The survey with pools for clusters, and their probabilities of being slips. A small survey is returned as it is.
 
-    A pool's clusters share a region, a stratum, a source and a month, and their exposure per cell is within a factor
-    of two. They are neighbours, whose draws are generated fastest. A pool's count and the shares of its pieces are
-    weighted, and a count that may be a slip enters by its expected value.
+    A pool's clusters share a region, a stratum, a source, a month and any team, and their exposure per cell is within
+    a factor of two. They are neighbours, whose draws are generated fastest. A pool's count and the shares of its
+    pieces are weighted, and a count that may be a slip enters by its expected value.
     """
     clusters, size = survey.clusters, math.ceil(len(survey.clusters) / MOST_UNITS)
     if size == 1:
@@ -39,6 +39,7 @@ def pooled(survey: Survey, slip: np.ndarray) -> tuple[Survey, np.ndarray]:
         exposure=weight * clusters.exposure,
     )
     shared = [name for name in ("region", "stratum", "source", "month", "crowding") if name in table]
+    shared += [name for name in table if name.startswith(EFFECT_COLUMN.format(name=""))]
     table["turn"] = (table.groupby(shared).place.rank(method="first") - 1) // size
     pools = table.groupby([*shared, "turn"])
     pool = pools.ngroup().to_numpy(np.int32)
