@@ -124,7 +124,7 @@ class OpenResults(Results):
         """The draws of the model's parameters, in memory and in ArviZ's layout.
 
         A run's own folder also gives the effects of regions and classes, and each cluster's count and log likelihood.
-        An export has none of those.
+        An export has none of those. A further parameter of `model.program` whose name is taken begins with `own_`.
         """
         import xarray
 
@@ -135,8 +135,9 @@ class OpenResults(Results):
         for path in filter(Path.is_file, (draws, details)):
             with xarray.open_datatree(path, engine="h5netcdf") as tree:
                 for name, group in tree.children.items():
-                    found = group.to_dataset().load()
-                    groups[name] = groups.get(name, found).merge(found, join="exact", compat="override")
+                    known, found = groups.get(name, xarray.Dataset()), group.to_dataset().load()
+                    found = found.rename({one: f"own_{one}" for one in found.data_vars if one in known})
+                    groups[name] = known.merge(found, join="exact", compat="equals")
         self.check_current()
         return xarray.DataTree.from_dict(groups)
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import geopandas as gpd
 import nbclient
 import nbformat
 import numpy as np
@@ -20,41 +21,47 @@ import pytest
 import peoplegrid
 from peoplegrid.cli import main
 from peoplegrid.core.errors import ConfigError, InputError, PeoplegridError, ResultsError
-from tests.test_manual import as_shell, blocks, run
+from peoplegrid.demo.recipe import true_total
+from tests.test_manual import ROOT, as_shell, blocks, run
 
 STATE = "os.getcwd(), dict(os.environ), signal.getsignal(signal.SIGTERM), logging.getLogger('peoplegrid').handlers[:]"
 
 
-def executed(notebook, folder):
-    """The outputs of each cell of code, from a kernel of this Python."""
-    nbclient.execute(notebook, cwd=str(folder), kernel_name="python3")
-    return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
+def test_the_notebook_goes_from_the_demo_to_an_edited_program_and_a_compared_map(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    notebook = nbformat.read(ROOT / "docs/own-model.ipynb", as_version=4)
+    new_cell = nbformat.v4.new_code_cell
+    notebook.cells.insert(0, new_cell(f"import logging, os, signal, peoplegrid\nbefore = {STATE}"))
+    plotting = next(n for n, cell in enumerate(notebook.cells) if cell.source == "default.plot()")
+    notebook.cells.insert(plotting, new_cell(f"assert before == ({STATE})"))
+    nbclient.execute(notebook, cwd=str(tmp_path))
 
+    def outputs(code):
+        return next(cell.outputs for cell in notebook.cells if cell.cell_type == "code" and code in cell.source)
 
-def printed(outputs):
-    return "".join(output.get("text", "") for output in outputs)
-
-
-def test_a_kernel_checks_runs_shows_and_exports(project):
-    cells = [
-        f"import logging, os, signal, yaml, peoplegrid\nbefore = {STATE}",
-        "config = yaml.safe_load(open('config.yaml'))\nprint(list(peoplegrid.check(config).read))",
-        "results = peoplegrid.run(config | {'zones': {}})\nresults",
-        "results.plot()",
-        "peoplegrid.export(results, 'public')",
-        f"assert before == ({STATE})",
-    ]
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    _, checked, ran, plotted, exported, _ = executed(notebook, project.folder)
-    assert "'Counts'" in printed(checked)
-    assert ran[0].text.startswith("[") and "95% interval" not in ran[0].text  # a step is shown before the run ends
-    assert "onto one grid" not in printed(ran)  # the mapping is the same config as its file
-    total = peoplegrid.open(project.results).total().iloc[0]
-    page = ran[-1].data["text/html"]
+    folder, ran = tmp_path / "island", outputs("mine = peoplegrid.run")
+    progress = [output.text for output in ran[:-1]]
+    assert "95% interval" not in next(text for text in progress if "Fitting" in text)  # shown before the run ended
+    mine = peoplegrid.open(folder / "mine")
+    total, page = mine.total().iloc[0], ran[-1].data["text/html"]
     assert f"{total['mean']:,.0f} people, with a 95% interval of {total.q025:,.0f}" in page and "Not validated" in page
-    assert "People per km²" in plotted[-1].data["image/svg+xml"]
-    assert "What can still be inferred" in printed(exported)
-    assert "log_likelihood" not in peoplegrid.open(project.folder / "public").posterior()
+    assert total.q025 < true_total(folder) < total.q975
+    assert "People per km²" in outputs("default.plot()")[-1].data["image/svg+xml"]
+    assert "model.program" in outputs("peoplegrid.compare")[-1].data["text/html"]
+    assert "image/png" in outputs("relative_difference")[-1].data
+
+    draws, clusters = mine.posterior(), gpd.read_file(folder / "inputs/clusters.gpkg").set_index("id")
+    assert draws["posterior"]["region_df"].min() > 2
+    assert (draws["posterior"]["intercept"].ndim, draws["posterior"]["own_intercept"].ndim) == (3, 2)
+    districts = gpd.read_file(folder / "inputs/wards.gpkg").district
+    assert set(draws["posterior"]["region_effect"].region.values) == set("district=" + districts)
+    counts = draws["observed_data"]["count"].to_series()
+    assert (counts == clusters.population[counts.index]).all()
+    assert draws["log_likelihood"]["count"].shape == (*draws["posterior"]["region_df"].shape, len(counts))
+
+    shutil.unpack_archive(folder / "mine.zip", tmp_path / "public")
+    public = peoplegrid.open(next((tmp_path / "public").iterdir())).posterior()
+    assert "log_likelihood" not in public and not {"region_effect", "region_df"} & set(public["posterior"])
 
 
 def test_mistakes_raise_the_commands_messages_and_the_callers_logging_stays(project, capsys):
