@@ -42,7 +42,10 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-@pytest.mark.parametrize(("option", "message"), [("--no-such-option", "--no-such-option"), ("--cores=0", "1 or more")])
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--no-such-option", "--no-such-option"), ("--cores=0", "1 or more"), ("--cores=-1", "1 or more")],
+)
 def test_a_bad_option_is_named(tmp_path, capsys, option, message):
     assert main(["run", str(tmp_path / "config.yaml"), option]) == 1
     assert message in capsys.readouterr().err
