@@ -2,6 +2,8 @@
 
     python -m benchmarks.accuracy FOLDER [--only CASE ...] [--methods default forest] [--surveys 10]
 
+The method `plain` is the program that `peoplegrid init --stan` writes.
+
 Fits are kept in FOLDER. Error is the summed absolute error over the people; coverage is that of 95% intervals; the
 interval score is their width plus 40 times their miss, summed, over the people. Figures are means over the surveys.
 """
@@ -21,6 +23,7 @@ from benchmarks.peers import PEERS, people_in_cells
 from benchmarks.scenarios import clean, with_frame
 from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN
+from peoplegrid.core.shipped import STAN
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import under
 from peoplegrid.model.fit import fit
@@ -78,7 +81,8 @@ def census(name, has_frame=False):
         content = (with_frame(clean, name, folder, survey) if has_frame else clean(name, folder, survey)).config
         if method in PEERS:
             return scored_peer(folder, method, name, content)
-        return scored(mapped(folder, content | {"model": {"preset": method}}, 1), truth(name))
+        model = {"program": str(STAN / "plain.stan")} if method == "plain" else {"preset": method}
+        return scored(mapped(folder, content | {"model": model}, 1), truth(name))
 
     return case
 

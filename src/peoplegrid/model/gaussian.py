@@ -37,7 +37,7 @@ class Front:
         return self.x if isinstance(self.x, np.ndarray) else self.x.toarray()
 
 
-def dissect(x: sparse.csr_array, places: np.ndarray, few_columns: int = FEW_COLUMNS) -> list[Front]:
+def dissect(x: sparse.csr_array, places: np.ndarray) -> list[Front]:
     """The fronts of a design matrix, children before their parent. `places` is (rows, 2)."""
     fronts: list[Front] = []
     rows_of_column = np.bincount(x.indices, minlength=x.shape[1])
@@ -47,7 +47,7 @@ def dissect(x: sparse.csr_array, places: np.ndarray, few_columns: int = FEW_COLU
         """Add the front of these rows, and return how many of them each column has."""
         part = x[rows] if len(rows) <= MOST_ROWS else None
         seen = np.zeros(x.shape[1], np.int64) if part is None else np.bincount(part.indices, minlength=x.shape[1])
-        is_leaf = part is not None and (len(rows) <= FEW_ROWS or np.count_nonzero(seen) <= few_columns)
+        is_leaf = part is not None and (len(rows) <= FEW_ROWS or np.count_nonzero(seen) <= FEW_COLUMNS)
         children, columns = [], np.flatnonzero(seen)
         if not is_leaf:
             along = np.ptp(places[rows], axis=0).argmax()
