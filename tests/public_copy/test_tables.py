@@ -29,7 +29,8 @@ def source(tmp_path):
         table = pd.DataFrame({"parameter": ["intercept", *(f"log_coverage[{name}]" for name in names)], "q025": 0.5})
         table.to_csv(layout.model / f"{name}.csv", index=False)
     draws, axis = {"log_coverage": np.arange(24.0).reshape(2, 6, 2)}, "log_coverage_of"
-    write_draws(layout.model / "draws.nc", draws, {axis: names}, {"log_coverage": [axis]}, {"lp": np.ones((2, 6))})
+    groups = {"posterior": draws, "sample_stats": {"lp": np.ones((2, 6))}}
+    write_draws(layout.model / "draws.nc", groups, {axis: names}, {"log_coverage": [axis]})
     hashes = {"survey": "shared", "regions": "shared", "exposure": "own"}
     inputs = [{"key": key, "bytes": 1, "sha256": value, "source": "Kofa.gpkg"} for key, value in hashes.items()]
     write_json(layout.root / "manifest.json", {"inputs": inputs, "seed": 1, "versions": {}})

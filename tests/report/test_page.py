@@ -102,7 +102,7 @@ def test_names_stay_text_in_a_browser_that_is_asked_for_nothing(demo_results, tm
         page.set_viewport_size({"width": 380, "height": 700})
         page.goto(address := (layout.root / "report.html").as_uri())
         assert [url for url in asked if not url.startswith("data:")] == [address]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 13
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 14
         assert page.inner_text("body").count(HOSTILE) == 2 * MOST_ROWS + 2
         assert page.evaluate("document.documentElement.scrollWidth") == 380
 
