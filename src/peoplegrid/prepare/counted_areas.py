@@ -31,12 +31,12 @@ def read_known_totals(
     placed = to_grid(features, grid)
     shapes, ids = placed.geometry.to_numpy(), area_ids(features, config)
     areas = _totals(features, config, ids)
-    parts = pd.Series(shapes).groupby(ids, sort=False)
-    whole = np.array([shapely.union_all(group.to_numpy()) for _, group in parts], object)
+    parts = pd.Series(shapes).groupby(ids).indices
+    whole = np.array([shapely.union_all(shapes[parts[name]]) for name in areas.index.tolist()], object)
     faults = Findings()
     with faults.collect():
         on_grid = shapely.area(shapely.intersection(whole, shapely.box(*grid.bounds)))
-        if (off := np.isin(ids, areas.index[~(on_grid > 0.5 * shapely.area(whole))])).any():
+        if (off := pd.Index(ids).isin(areas.index[~(on_grid > 0.5 * shapely.area(whole))])).any():
             problem = "the area lies mostly or wholly off the grid, so its people cannot be placed"
             refuse(features, off, problem, remedy_for(features[off], grid), ids)
     outlines, names = (shapes, ids) if config.add_parts else (whole, areas.index.to_numpy())
@@ -75,7 +75,8 @@ def counted_features(config: KnownTotals, regions: Regions | None, findings: Fin
     features = without_totals(features, config, config.id, config.count, findings)
     refuse_merged(features, config.count)
     ids, count = area_ids(features, config), numbers(features, config.count, of_people=True)
-    keep = ~np.isnan(count) | (np.isin(ids, ids[~np.isnan(count)]) & (ids != ""))
+    has_count = pd.Series(~np.isnan(count)).groupby(ids).transform("any").to_numpy()  # in any feature of its area
+    keep = ~np.isnan(count) | (has_count & (ids != ""))
     if not keep.any():
         raise InputError(f"{origin(features).name}: `{config.count}` is empty in every row. Enter the known totals.")
     features, ids, count = features[keep], ids[keep], count[keep]
