@@ -44,6 +44,7 @@ dependencies:
   - pyproj>=3.7
   - pyreadstat>=1.2.8
   - python-dateutil>=2.9
+  - python-isal>=1.7
   - pyyaml>=6.0.2
   - rasterio>=1.4
   - requests>=2.32.3

@@ -65,3 +65,16 @@ def test_a_file_that_is_cut_short_is_an_error(tmp_path, share):
             pyramid.write(tmp_path / "cut.tif", band)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_raster_of_over_two_gigabytes_is_a_bigtiff_with_its_tags(tmp_path):
+    side, row, col = 23_000, np.array([0, 9_000, 22_999]), np.array([22_999, 300, 0])
+    runs = Runs(0 * row, row, col, col + 1, np.ones(3))
+    pyramid = cog.Pyramid(cog.Canvas(Grid("EPSG:32633", 0, 9e6, 100, 100, side, side), row, col, runs))
+    pyramid.write(tmp_path / "a.tif", cog.RasterBand(np.float32([1, 2, 3]), "people", "", True), {"DATE": "2030-01-01"})
+    assert (tmp_path / "a.tif").read_bytes()[:4] == b"II+\0"
+    assert cog_validate(tmp_path / "a.tif", strict=True, quiet=True) == (True, [], [])
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        assert (raster.tags()["DATE"], raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"]) == ("2030-01-01", "COG")
+        places = [raster.xy(*cell) for cell in [*zip(row, col, strict=True), (5, 5)]]
+        assert np.concatenate(list(raster.sample(places))).tolist() == [1, 2, 3, -99999]

@@ -1,31 +1,27 @@
 """Writing a cloud-optimised GeoTIFF from the values of settled cells and of stretches of land, a strip at a time."""
 
 import math
-import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
-from xml.etree import ElementTree
 
 import numba
 import numpy as np
-import rasterio
-import rasterio.shutil
-from rasterio._err import CPLE_BaseError
-from rasterio.windows import Window
+from isal import isal_zlib
+from rasterio.io import MemoryFile
 
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.files import full_disk
 from peoplegrid.geo.coverage import Runs
 from peoplegrid.geo.grid import Grid
+from peoplegrid.io.cog_file import save_cog
 
 BLOCK = 256
 NODATA = {"float32": -99999, "uint8": 255}
-CACHE = 64 * 2**20  # bytes; GDAL's default grows with the machine
-DEFLATE_LEVEL = 2  # on maps that are mostly empty, it is faster than level 1 and no larger
-Strips = Iterator[tuple[Window, np.ndarray]]
+Strips = Iterator[tuple[int, np.ndarray]]  # the first row of each, and its values
 
 
 @dataclass(frozen=True)
@@ -64,19 +60,19 @@ class Canvas:
         halved = Grid(grid.crs, grid.west, grid.north, *size, height, width)
         return self.shrunk(halved, _halved(grid.height), _halved(grid.width))
 
-    def strips(self, values: np.ndarray) -> Strips:
+    def strips(self, values: np.ndarray, n_rows: int) -> Strips:
         """Each strip is overwritten by the next."""
         (height, width), runs = self.grid.shape, self.mapped
         rows = np.arange(height + 1, dtype=self.row.dtype)
         first_cell, first_run = np.searchsorted(self.row, rows), np.searchsorted(runs.row, rows)
-        buffer, nodata = np.empty((min(BLOCK, height), width), values.dtype), NODATA[values.dtype.name]
+        buffer, nodata = np.empty((min(n_rows, height), width), values.dtype), NODATA[values.dtype.name]
         # Every raster and overview uses the same compiled types.
         start, stop, col = (np.ascontiguousarray(columns, np.int32) for columns in (runs.start, runs.stop, self.col))
         values = np.ascontiguousarray(values)
-        for top in range(0, height, BLOCK):
+        for top in range(0, height, n_rows):
             strip = buffer[: height - top]
             _paint(strip, nodata, first_run[top:], start, stop, first_cell[top:], col, values)
-            yield Window(0, top, width, len(strip)), strip
+            yield top, strip
 
 
 def _halved(size: int, times: int = 1) -> np.ndarray:
@@ -136,44 +132,56 @@ class Pyramid:
 
     def __init__(self, canvas: Canvas, land: Runs | None = None) -> None:
         self.canvas, self.land, self.overviews = canvas, land, []
+        # Validators take a tile that is exactly as wide as the raster for a strip.
+        self.side = 2 * BLOCK if canvas.grid.width == BLOCK else BLOCK
         while max(canvas.grid.shape) > BLOCK:
             canvas, place = canvas.halved()
             self.overviews.append((canvas, place))
 
-    def write(self, path: Path, band: RasterBand, tags: dict[str, str] | None = None, threads: int = 1) -> None:
-        """Write the raster with any `tags` of its own, and check every cell of it as read back."""
-        settings = rasterio.Env(GDAL_CACHEMAX=CACHE, GDAL_NUM_THREADS=str(threads))
-        with settings, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+    def write(self, path: Path, band: RasterBand, tags: dict[str, str] | None = None) -> None:
+        """Write the raster with any `tags` of its own."""
+        grid, dtype = self.canvas.grid, band.values.dtype.name
+        tiles, mapped = list[bytes](), 0
+        for _, strip in self._with_land(self.canvas.strips(band.values, self.side), band, 0, 1):
+            tiles += self._tiles(strip)
+            mapped += int(np.count_nonzero(strip != NODATA[dtype]))
+        smaller = [[tile for _, strip in strips for tile in self._tiles(strip)] for strips in self._overviews(band)]
+        with ExitStack() as stack:
+            grids, levels = [grid, *(canvas.grid for canvas, _ in self.overviews)], []
+            for own in grids:
+                levels.append(stack.enter_context(MemoryFile(ext="vrt")))
+                profile = {"crs": own.crs, "transform": own.transform, "dtype": dtype, "nodata": NODATA[dtype]}
+                with levels[-1].open("VRT", own.width, own.height, 1, **profile) as raster:
+                    if own is grid:
+                        raster.descriptions, raster.units = (band.description,), (band.unit,)
+                        raster.update_tags(1, **_statistics(band, self._land_cells, mapped, math.prod(grid.shape)))
+                        raster.update_tags(**tags or {})
             try:
-                levels = [Path(scratch, f"{level}.tif") for level in range(len(self.overviews) + 1)]
-                for level, (grid, strips) in zip(levels, self._levels(band), strict=True):
-                    _write_level(level, grid, strips, band, self._land_cells if level is levels[0] else None)
-                if tags:
-                    with rasterio.open(levels[0], "r+") as raster:
-                        raster.update_tags(**tags)
-                # Validators take a block that is exactly as wide as the raster for a strip.
-                block = 2 * BLOCK if self.canvas.grid.width == BLOCK else BLOCK
-                options = {"compress": "deflate", "level": DEFLATE_LEVEL, "blocksize": block, "bigtiff": "if_safer"}
-                rasterio.shutil.copy(_stack(levels), path, driver="COG", statistics="yes", **options)
-                self._check(path, band)
-            except (OSError, CPLE_BaseError) as error:
+                save_cog(path, levels[0], levels[1:], [tiles, *smaller], self.side)
+            except OSError as error:
                 unexplained = f"{path.name} was not written ({error}). See whether the disk is full or failing."
                 raise full_disk(path, error) or ResultsError(unexplained) from error
+
+    def _tiles(self, strip: np.ndarray) -> Iterator[bytes]:
+        """Compressed, and filled up with zeros past the raster's edges."""
+        for left in range(0, strip.shape[1], self.side):
+            tile, own = np.zeros((self.side, self.side), strip.dtype), strip[:, left : left + self.side]
+            tile[: len(own), : own.shape[1]] = own
+            yield isal_zlib.compress(tile.data)
 
     @cached_property
     def _land_cells(self) -> np.ndarray:
         """The number of cells that each owner has."""
         return np.bincount(self.land.owner, self.land.stop - self.land.start) if self.land else np.zeros(0)
 
-    def _levels(self, band: RasterBand) -> Iterator[tuple[Grid, Strips]]:
-        yield self.canvas.grid, self._with_land(self.canvas.strips(band.values), band, 0, 1)
+    def _overviews(self, band: RasterBand) -> Iterator[Strips]:
         sums, settled = band.values, None
         for level, (canvas, place) in enumerate(self.overviews, 1):
             sums, settled = np.bincount(place, sums), np.bincount(place, settled)
             cells = math.prod(self.canvas.grid.shape) / math.prod(canvas.grid.shape)
             mean = sums / (cells if band.is_count else settled)
             values = (mean + 0.5 * (band.values.dtype == np.uint8)).astype(band.values.dtype)
-            yield canvas.grid, self._with_land(canvas.strips(values), band, level, cells)
+            yield self._with_land(canvas.strips(values, self.side), band, level, cells)
 
     def _with_land(self, strips: Strips, band: RasterBand, level: int, cells: float) -> Strips:
         """Add the land's values to the strips of a level, each of whose cells is the mean of so many `cells`."""
@@ -183,36 +191,11 @@ class Pyramid:
             return
         new_row, new_col = (_halved(size, level) for size in self.canvas.grid.shape)
         new_first, values = np.searchsorted(new_col, np.arange(new_col[-1] + 2)), band.on_land / np.float32(cells)
-        for window, strip in strips:
-            rows = np.searchsorted(new_row, [window.row_off, window.row_off + window.height]).astype(np.int32)
+        for top, strip in strips:
+            rows = np.searchsorted(new_row, [top, top + len(strip)]).astype(np.int32)
             own = land.take(slice(*np.searchsorted(land.row, rows)))
-            _add_land(
-                strip, new_row - window.row_off, own.row, own.start, own.stop, own.owner, values, new_col, new_first
-            )
-            yield window, strip
-
-    def _check(self, path: Path, band: RasterBand) -> None:
-        for level, (_, strips) in enumerate(self._levels(band)):
-            with rasterio.open(path, **({"overview_level": level - 1} if level else {})) as raster:
-                if not all(np.array_equal(raster.read(1, window=at), strip) for at, strip in strips):
-                    raise OSError("it reads back with other values")
-
-
-def _write_level(path: Path, grid: Grid, strips: Strips, band: RasterBand, land_cells: np.ndarray | None) -> None:
-    """Only the full resolution is described, and has `land_cells`."""
-    dtype = band.values.dtype.name
-    profile = {"crs": grid.crs, "transform": grid.transform, "dtype": dtype, "nodata": NODATA[dtype]}
-    options = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "sparse_ok": True, "bigtiff": "yes"}
-    with rasterio.open(
-        path, "w", "GTiff", grid.width, grid.height, 1, compress="zstd", zstd_level=1, **profile, **options
-    ) as raster:
-        mapped = 0
-        for window, strip in strips:
-            raster.write(strip[None], window=window)
-            mapped += 0 if land_cells is None else int(np.count_nonzero(strip != NODATA[dtype]))
-        if land_cells is not None:
-            raster.descriptions, raster.units = (band.description,), (band.unit,)
-            raster.update_tags(1, **_statistics(band, land_cells, mapped, math.prod(grid.shape)))
+            _add_land(strip, new_row - top, own.row, own.start, own.stop, own.owner, values, new_col, new_first)
+            yield top, strip
 
 
 def _statistics(band: RasterBand, land_cells: np.ndarray, mapped: int, cells: int) -> dict[str, float]:
@@ -229,16 +212,3 @@ def _statistics(band: RasterBand, land_cells: np.ndarray, mapped: int, cells: in
         "STATISTICS_STDDEV": math.sqrt(max(0, squares / mapped - mean**2)),
         "STATISTICS_VALID_PERCENT": 100 * mapped / cells,
     }
-
-
-def _stack(levels: list[Path]) -> Path:
-    """A virtual raster of the first file, with the others as its overviews."""
-    path = levels[0].with_suffix(".vrt")
-    rasterio.shutil.copy(levels[0], path, driver="VRT")
-    document = ElementTree.parse(path)
-    for level in levels[1:]:
-        overview = ElementTree.SubElement(next(document.iter("VRTRasterBand")), "Overview")
-        ElementTree.SubElement(overview, "SourceFilename", relativeToVRT="1").text = level.name
-        ElementTree.SubElement(overview, "SourceBand").text = "1"
-    document.write(path)
-    return path

@@ -46,7 +46,7 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         def write(pyramid: Pyramid, layers: Layers) -> None:
             def one(layer: str) -> None:
                 path, (band, scale) = rasters / layout.raster(plan.name, layer).name, layers[layer]
-                pyramid.write(path, band, tags, max(1, threads // len(layers)))
+                pyramid.write(path, band, tags)
                 path.with_suffix(".qml").write_text(styles.raster_style(scale, palettes.UNSETTLED), encoding="utf-8")
                 progress.update()
 
@@ -89,7 +89,7 @@ def _write_store(plan: Path, tiles: list[Tile], mean: np.ndarray, folder: Path) 
 
 
 def _check_total(store: Store) -> None:
-    """Cells against blocks, or against known totals. Each raster is then checked against the cells."""
+    """Cells against blocks, or against known totals."""
     mapped, drawn = store.mean.sum(dtype=np.float64), store.block_sums.sum(dtype=np.float64) / store.recipe.n_draws
     least = most = drawn
     if known := store.known:
