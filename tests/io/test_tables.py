@@ -6,6 +6,7 @@ import pytest
 
 from peoplegrid.config.sources import Source
 from peoplegrid.core.errors import InputError
+from peoplegrid.io import tables
 from peoplegrid.io.columns import counts, is_among, labels, numbers, text
 from peoplegrid.io.tables import read_table
 from tests.input_files import write_text
@@ -138,3 +139,14 @@ def test_sheets_of_notes_are_passed_over(tmp_path):
         pd.DataFrame({"variable": ["area"], "meaning": ["hectares"]}).to_excel(book, sheet_name="Codebook")
         FRAME.to_excel(book, sheet_name="Data")
     assert_is_the_table(read_table(path, expect=["id", "population"]))
+
+
+def test_a_table_that_is_read_in_parts_keeps_the_numbers_of_its_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "CELLS", 14)
+    lines = ["id,people", *(f"c{row},{row}" for row in range(2, 200))]
+    lines[99], lines[119], lines[139], lines[159] = "", "id,people", "c140,140,,", "c160"
+    table = read_table(write_text(tmp_path / "t.csv", "\n".join(lines) + "\n"))
+    rows = [row for row in range(2, 200) if row not in (100, 120)]
+    assert list(table.index) == rows and list(text(table, "id")) == [f"c{row}" for row in rows]
+    with pytest.raises(InputError, match=r"row 160 \(''\): the count `people` is missing"):
+        counts(table, "people")

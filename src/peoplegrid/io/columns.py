@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from peoplegrid.config.model import decimal_year
 from peoplegrid.config.sources import Condition, Filter
@@ -20,9 +22,10 @@ YES = ["true", "t", "yes", "y", "1", "vrai", "oui", "sí", "si", "sim"]
 NO = ["false", "f", "no", "n", "0", "faux", "non", "não", "nao"]
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-", "##n/a##"]
 # "Total" may stand beside a name. The other words are also parts of real names, so they must fill the cell.
+# The pattern is for Arrow, which is ten times as fast as Python, and whose \s lacks the no-break spaces of \pZ.
 TOTAL = (
-    r"(?:^|[\s(_-])(?:sub|sous|grand)?tota(?:ls?|les?|ux|is)(?:$|[\s:.,)*_-])"
-    r"|^\s*(?:sum|all|overall|ensemble|jumlah)[\s:]*$"
+    r"(?:^|[\s\pZ(_-])(?:sub|sous|grand)?tota(?:ls?|les?|ux|is)(?:$|[\s\pZ:.,)*_-])"
+    r"|^[\s\pZ]*(?:sum|all|overall|ensemble|jumlah)[\s\pZ:]*$"
 )
 UNKNOWN_CODE = re.compile(r"-\d+|9+[4-9]|88+|77+")  # how surveys code an answer that was not given
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
@@ -91,10 +94,16 @@ def cell_text(value: object) -> str:
     return "" if pd.isna(value) is True else " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
+def _factorized(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the texts of a column's distinct values, and those texts."""
+    positions, values = pd.factorize(frame[find_column(frame, name)])
+    return positions, np.array([*map(cell_text, np.asarray(values)), ""], dtype=object)
+
+
 def text(frame: pd.DataFrame, name: str) -> np.ndarray:
     """A column as text without stray spaces; empty where it is missing. `01` and `NA` stay as they are."""
-    codes, values = pd.factorize(frame[find_column(frame, name)])
-    return np.array([*map(cell_text, np.asarray(values)), ""], dtype=object)[codes]
+    positions, values = _factorized(frame, name)
+    return values[positions]
 
 
 def _codes(frame: pd.DataFrame, name: str) -> dict[str, str]:
@@ -148,8 +157,8 @@ def labels(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 def says_total(values: np.ndarray | pd.Series) -> np.ndarray:
     """Which cells call their row a total or subtotal."""
-    cells = pd.Series(values, dtype="string[pyarrow]").fillna("")
-    return cells.str.contains(TOTAL, case=False).to_numpy(bool)
+    cells = pa.array(pd.Series(values, dtype="string[pyarrow]"))
+    return np.array(pc.match_substring_regex(cells, TOTAL, ignore_case=True).fill_null(False), bool)
 
 
 def natural(label: str) -> list:
@@ -161,7 +170,7 @@ def is_among(frame: pd.DataFrame, name: str, wanted: str | Iterable[str]) -> np.
     """Which rows have one of the wanted values in a column, as a label or as its code."""
     allowed = {label_key(value) for value in ([wanted] if isinstance(wanted, str) else wanted)}
     codes = _codes(frame, name)
-    positions, values = pd.factorize(text(frame, name))
+    positions, values = _factorized(frame, name)
     found = [label_key(value) in allowed or label_key(codes.get(value, value)) in allowed for value in values]
     return np.array(found, bool)[positions]
 
@@ -198,8 +207,11 @@ def _marks(values: pd.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: bool) -> str:
-    """Where the column leaves it open, the other columns decide. They cannot make 76.798 a number of people."""
+def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, positions: np.ndarray, of_people: bool) -> str:
+    """Where the column leaves it open, the other columns decide. They cannot make 76.798 a number of people.
+
+    `positions` are those of the rows among the column's distinct `values`.
+    """
     about = origin(frame)
     if about.decimal:
         return about.decimal
@@ -211,7 +223,8 @@ def _decimal_mark(frame: pd.DataFrame, name: str, values: pd.Series, of_people: 
         is_open = len(marks) != 1 and (is_typed or values.str.contains(",").any())
         if is_open or (of_people and values.str.contains("," if marks == {","} else ".", regex=False).any()):
             problem = f"`{name}` could hold decimals or thousands"
-            message = fault_in_rows(frame, open_to_doubt, problem, 'Set `decimal: "."` or `decimal: ","`', values)
+            remedy = 'Set `decimal: "."` or `decimal: ","`'
+            message = fault_in_rows(frame, open_to_doubt[positions], problem, remedy, values.iloc[positions])
             raise ReadingError(message, about.name, "decimal")
     return "," if marks == {","} else "."
 
@@ -229,13 +242,16 @@ def numbers(frame: pd.DataFrame, name: str, *, strict: bool = True, of_people: b
         bad = np.isinf(found)
     else:
         codes = _codes(frame, name)
-        values = tidy(column.map(_amounts(codes)).fillna(column) if codes else column)
-        mark = "." if codes else _decimal_mark(frame, name, values, of_people)
+        written = column.map(_amounts(codes)).fillna(column) if codes else column
+        positions, distinct = pd.factorize(written.astype("string[pyarrow]"), use_na_sentinel=False)
+        values = tidy(pd.Series(distinct))
+        mark = "." if codes else _decimal_mark(frame, name, values, positions, of_people)
         readable = values.str.fullmatch(NUMBER[mark]).to_numpy(bool)
         plain = values[readable].str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(",", ".")
         found = np.full(len(values), np.nan)
         found[readable] = plain.astype("float64[pyarrow]").to_numpy(float)
         bad = ~np.isfinite(found) & ~values.str.lower().isin(NO_NUMBER).to_numpy(bool)
+        found, bad = found[positions], bad[positions]
     if strict:
         problem = stored("`{column}` is not a number").format(column=name)
         refuse(frame, bad, problem, stored("Write a plain number, with one decimal mark throughout"), column)
@@ -253,7 +269,8 @@ def yes_or_no(frame: pd.DataFrame, name: str) -> np.ndarray:
 
 def refuse_merged(frame: pd.DataFrame, name: str) -> None:
     """People in a cell that is merged over several rows would be counted once for each."""
-    merged = np.array([isinstance(cell, MergedCell) for cell in frame[find_column(frame, name)]], bool)
+    column = frame[find_column(frame, name)]
+    merged = column.dtype == object and [isinstance(cell, MergedCell) for cell in column]
     refuse(frame, merged, f"the count `{name}` is merged with the cell above", "Give each row its own count")
 
 
@@ -261,7 +278,7 @@ def counts(frame: pd.DataFrame, name: str, if_missing: str = "Or else remove the
     """A column of people: whole, not negative and never missing."""
     refuse_merged(frame, name)
     found, shown = numbers(frame, name, strict=False, of_people=True), text(frame, name)
-    empty = np.isin([value.lower() for value in shown], NO_NUMBER)
+    empty = is_among(frame, name, NO_NUMBER)
     faults = [
         (empty, "is missing", f"Enter the count, or 0 if nobody lives there. {if_missing}"),
         (np.isnan(found) & ~empty, "is not a number", "Enter the count in digits"),

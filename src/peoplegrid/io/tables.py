@@ -1,11 +1,13 @@
 """Reading tables as users save them: text with any separator, workbooks, Stata, SPSS and Parquet."""
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from python_calamine import PasswordError
 
@@ -22,6 +24,8 @@ from peoplegrid.io.origins import FEATURE, ROW, Origin, origin, with_origin
 from peoplegrid.io.sheets import read_sheets
 from peoplegrid.io.text_tables import text_layout, text_rows
 from peoplegrid.language import stored
+
+CELLS = 200_000  # that are held as Python strings at a time, which take several times the memory of a frame's
 
 
 def as_source(source: Source | str | Path) -> Source:
@@ -99,7 +103,9 @@ def read_file(file: File, source: Source, expect: Sequence[str] = (), geometry: 
             separator = text_layout(file, source, expect).separator
             frame = _frame(text_rows(file, source, separator), file, expect)
         elif file.suffix in formats.WORKBOOKS:
-            frame = _frame(_sheet(file, source, expect), file, expect)
+            rows = _sheet(file, source, expect)
+            has_merges = any(MergedCell in map(type, row) for row in rows)  # which a column of `str` would forget
+            frame = _frame(rows, file, expect, object if has_merges else str)
         else:
             frame = _typed(file, source, expect, geometry)
             frame.index = pd.RangeIndex(1, len(frame) + 1)
@@ -193,21 +199,32 @@ def _sheet(file: File, source: Source, expect: Sequence[str]) -> list[list[str]]
     return sheets[choose([name for name in fits if source.layer or fits[name] == max(fits.values())], file, source)]
 
 
-def _frame(rows: list[list[str]], file: File, expect: Sequence[str]) -> pd.DataFrame:
+def _frame(rows: Iterable[list[str]], file: File, expect: Sequence[str], dtype: type = str) -> pd.DataFrame:
     """The rows below the header, without empty ones and repeats of the header."""
-    header = find_header(rows, file.name, expect)
-    names, header_rows = header.names, rows[header.first : header.last + 1]
-    kept = {}
-    for number, row in enumerate(rows[header.last + 1 :], header.last + 2):
-        if "".join(row[len(names) :]).strip():
-            too_long = stored(
-                "{name}, row {row}: there are more values than the header has names. "
-                "Put quotes around values that hold the separator."
-            )
-            raise InputError(too_long.format(name=file.name, row=number))
+    head = list(itertools.islice(rows := iter(rows), HEAD))
+    header = find_header(head, file.name, expect)
+    width, header_rows = len(header.names), head[header.first : header.last + 1]
+    parts, numbers, cells = [], list[int](), list[str]()
+
+    def part() -> pd.DataFrame:
+        return pd.DataFrame(np.array(cells, object).reshape(-1, width), np.array(numbers, np.int64), dtype=dtype)
+
+    for number, row in enumerate(itertools.chain(head[header.last + 1 :], rows), header.last + 2):
         if "".join(row).strip() and row not in header_rows:
-            kept[number] = row if len(row) == len(names) else (row + [""] * len(names))[: len(names)]
-    has_merges = file.suffix in formats.WORKBOOKS and any(MergedCell in map(type, row) for row in rows)
-    dtype = object if has_merges else str  # a column of `str` would forget which cells are merged
-    frame = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype=dtype)
-    return frame.loc[:, [bool(name) for name in names]]
+            numbers.append(number)
+            cells += row if len(row) == width else _of_width(row, width, file, number)
+            if len(cells) >= CELLS:
+                parts.append(part())
+                numbers, cells = [], []
+    frame = pd.concat([*parts, part()]).set_axis(header.names, axis="columns")
+    return frame.loc[:, [bool(name) for name in header.names]]
+
+
+def _of_width(row: list[str], width: int, file: File, number: int) -> list[str]:
+    if "".join(row[width:]).strip():
+        too_long = stored(
+            "{name}, row {row}: there are more values than the header has names. "
+            "Put quotes around values that hold the separator."
+        )
+        raise InputError(too_long.format(name=file.name, row=number))
+    return (row + [""] * width)[:width]

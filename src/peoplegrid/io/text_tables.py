@@ -36,9 +36,9 @@ def open_text(file: File, source: Source) -> IO[str]:
     return opener(file.path, "rt", encoding=encoding, newline="")
 
 
-def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     csv.field_size_limit(2**30)  # a cell may hold a detailed outline
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def text_layout(file: File, source: Source, expect: Sequence[str]) -> TextLayout:
@@ -46,7 +46,7 @@ def text_layout(file: File, source: Source, expect: Sequence[str]) -> TextLayout
         lines = list(itertools.islice(stream, HEAD))
     if any("\0" in line for line in lines):
         raise UnicodeError
-    heads = {mark: _split(lines, mark) for mark in SEPARATORS}
+    heads = {mark: list(_split(lines, mark)) for mark in SEPARATORS}
 
     def fit(mark: str) -> tuple[int, int]:
         widths = Counter(len(row) for row in heads[mark] if len(row) > 1)
@@ -57,20 +57,20 @@ def text_layout(file: File, source: Source, expect: Sequence[str]) -> TextLayout
     return TextLayout(separator, header.names, header.last + 1)
 
 
-def text_rows(file: File, source: Source, separator: str) -> list[list[str]]:
+def text_rows(file: File, source: Source, separator: str) -> Iterator[list[str]]:
     """All the rows of a file, with its header."""
+    line, n_rows, before, row = "", 0, list[str](), list[str]()
     with open_text(file, source) as stream:
-        lines = stream.readlines()
-    rows = _split(lines, separator)
-    cut_short = len(rows) > 1 and 0 < len(rows[-1]) < len(rows[-2]) and not lines[-1].endswith(("\n", "\r"))
-    if cut_short and any(cell.strip() for cell in rows[-1]):
+        for found in _split((line := text for text in stream), separator):
+            n_rows, before, row = n_rows + 1, row, found
+            yield row
+    if len(row) < len(before) and not line.endswith(("\n", "\r")) and "".join(row).strip():
         truncated = stored("{name} is truncated: it ends in the middle of row {row}. Copy it again.")
-        raise InputError(truncated.format(name=file.name, row=len(rows)))
-    last = rows[-1][-1] if rows[-1] else ""  # a quote that is never closed swallows the rows after it
-    if len(rows) < len(lines) and last.endswith(("\n", "\r")) and separator in last:
+        raise InputError(truncated.format(name=file.name, row=n_rows))
+    last = row[-1] if row else ""  # a quote that is never closed swallows the rows after it
+    if last.endswith(("\n", "\r")) and separator in last:
         unclosed = stored("{name}, row {row}: a quotation mark is never closed. Close or remove it.")
-        raise InputError(unclosed.format(name=file.name, row=len(rows)))
-    return rows
+        raise InputError(unclosed.format(name=file.name, row=n_rows))
 
 
 def stream_text(file: File, source: Source, layout: TextLayout, names: list[str], size: int) -> Iterator[pd.DataFrame]:

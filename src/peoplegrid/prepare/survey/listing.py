@@ -8,7 +8,18 @@ import pandas as pd
 from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings, some
-from peoplegrid.io.columns import NO_NUMBER, counts, has_column, is_among, labels, matching, numbers, spelled_as, text
+from peoplegrid.io.columns import (
+    NO_NUMBER,
+    counts,
+    find_column,
+    has_column,
+    is_among,
+    labels,
+    matching,
+    numbers,
+    spelled_as,
+    text,
+)
 from peoplegrid.io.origins import origin, refuse
 from peoplegrid.io.tables import read_table
 from peoplegrid.io.vectors import read_rows
@@ -38,27 +49,34 @@ def listed_sizes(survey: SurveyConfig, visits: Visits, findings: Findings) -> tu
     else:
         rows = read_table(listing, expect=expect)
         note_repeats(rows, listing.cluster, findings)
-    owner = spelled_as(rows, listing.cluster, every, survey.id)
-    strange = ~pd.Index(owner).isin(text(every, survey.id))
-    remedy = "Spell ids as the survey does, leading zeros included"
-    refuse(rows, strange, f"`{listing.cluster}` is not a cluster of the survey", remedy, owner)
-    ids, row = visits.names, visits.rows_of(rows, owner)
-    all_ids = pd.Index(text(every, survey.id))
-    has_other_rounds = (row >= 0) & pd.Index(owner).isin(all_ids[all_ids.duplicated()])
-    owner = np.where(row >= 0, ids[row], owner)
-    _refuse_other_rounds(rows[has_other_rounds], owner[has_other_rounds], survey)
+    owner, ids = _owners(rows, every, survey, visits), visits.names
     sizes = np.ones(len(rows))
     if listing.size:
         sizes = _sizes(rows, listing.size, listing.unknown)
         _refuse_persons(owner, sizes, listing.size, origin(rows).name)
-    people = _filled(pd.Series(sizes, index=owner), ids, origin(rows).name, findings)
-    absent = ids[~pd.Index(ids).isin(people.index)]
+    people = _filled(pd.Series(sizes, index=pd.Index(owner, object)), ids, origin(rows).name, findings)
+    absent = ids[~pd.Index(ids).isin(people.index.unique())]
     if len(absent) and listing.absent == "refuse":
         raise InputError(
             f"{origin(rows).name} has no row for cluster {some(absent)}. If nobody lives there, set "
             "`listing.absent: zero`; if it was not reached, mark it false in a column that `survey.reached` names."
         )
     return people[people.index.isin(ids)], origin(rows).name
+
+
+def _owners(rows: pd.DataFrame, every: pd.DataFrame, survey: SurveyConfig, visits: Visits) -> np.ndarray:
+    """The name of each listed row's visit, or the id of its cluster if that is among `every` but is not used."""
+    assert survey.listing is not None
+    named, all_ids = spelled_as(rows, survey.listing.cluster, every, survey.id), pd.Index(text(every, survey.id))
+    cluster, distinct = pd.factorize(named)
+    problem = f"`{survey.listing.cluster}` is not a cluster of the survey"
+    remedy = "Spell ids as the survey does, leading zeros included"
+    refuse(rows, ~pd.Index(distinct).isin(all_ids)[cluster], problem, remedy, named)
+    row = visits.rows_of(rows, named)
+    has_other_rounds = (row >= 0) & pd.Index(distinct).isin(all_ids[all_ids.duplicated()])[cluster]
+    owner = np.where(row >= 0, visits.names[row], named)
+    _refuse_other_rounds(rows[has_other_rounds], owner[has_other_rounds], survey)
+    return owner
 
 
 def _refuse_other_rounds(rows: pd.DataFrame, visit: np.ndarray, survey: SurveyConfig) -> None:
@@ -116,10 +134,13 @@ def _filled(sizes: pd.Series, ids: np.ndarray, name: str, findings: Findings) ->
 def _without_resubmissions(rows: pd.DataFrame, cluster: str, findings: Findings) -> pd.DataFrame:
     """Households, without the rows that repeat both the id of a form and all its answers. A warning says so."""
     if name := next((name for name in FORM_IDS if has_column(rows, name)), None):
-        forms, is_copy = text(rows, name), _answers(rows).duplicated().to_numpy()
-        is_again = pd.Index(forms).duplicated() & (forms != "")
+        column = find_column(rows, name)
+        forms = rows[column].astype("string[pyarrow]").str.strip()
+        if forms.is_unique:  # and so is every row
+            return rows
+        is_copy = _answers(rows).duplicated().to_numpy()
+        is_again = (forms.duplicated() & (forms != "")).to_numpy(bool, na_value=False)
         if 2 * (is_again & ~is_copy).sum() < (~is_copy).sum():  # or else each form lists many households
-            column = matching(rows.columns, name)[0]
             _note_rows(
                 rows, is_again & is_copy, f"repeat an earlier row, `{column}` included, and are left out", findings
             )
