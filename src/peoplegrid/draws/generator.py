@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from peoplegrid.core.files import Arrays
-from peoplegrid.draws.kernel import generate
+from peoplegrid.draws.kernel import Workspace, generate, regressors_in_use
 from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays
 
 
@@ -84,10 +84,12 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
             features=FeatureArrays(*_contiguous(features, FeatureArrays._fields)),
             square_bin=np.ascontiguousarray(square_bin),
             recipe=RecipeArrays(*_contiguous(recipe, RecipeArrays._fields)),
+            n_regressors=regressors_in_use(recipe.effect[..., draws[0] : draws[1]]),
+            work=Workspace.of(recipe),
             cell=np.ascontiguousarray(cell, np.int64),
             weight=np.ascontiguousarray(selection.weight, np.float64),
             first=np.ascontiguousarray(selection.first, np.int64),
-            noisy=noisy,
+            thin_factor=None if noisy else np.exp(recipe.thin[1] + 0.5 * recipe.thin[2] ** 2),
             first_draw=draws[0],
             last_draw=draws[1],
             sums=sums,

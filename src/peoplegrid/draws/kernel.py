@@ -5,18 +5,17 @@ log rate = offset + group level + density index × group slope + effects + field
 and the rate is zero where the patch is empty. docs/model.md explains each part.
 """
 
-# ruff: noqa: B023 (the function that is defined for each cell is called only for that cell)
-
 import math
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
 from numba import float32, uint64
+from numpy.typing import DTypeLike
 
 from peoplegrid.core.code import named_by_imports
 from peoplegrid.draws.noise import CELL, EMPTY, NODE, THIN, THIN_SIZE, noise_of
-from peoplegrid.draws.recipe import EFFECT_BITS, EFFECT_ROW, IS_OFF_MAP, VARIANCE_ROW
+from peoplegrid.draws.recipe import EFFECT_BITS, EFFECT_ROW, IS_OFF_MAP, VARIANCE_ROW, Recipe
 from peoplegrid.model.lattice import FINEST, GROWTH, LEVEL, OFF_EMPTY, OFF_LEVEL, SLOPE, VACANCY, bilinear, node_key
 
 # Neighbouring squares share nodes, so each lattice keeps the fields at a window of KEPT × KEPT nodes. A node's slot
@@ -27,8 +26,48 @@ NO_FIELD = -1
 RULED_OUT = -8.5  # a group's probit is lower only if it is `posterior.NEVER`
 TELLING_DRAWS = 16  # an effect that is zero in so many draws is absent
 FLUSH = 128  # cells added up in float32 before the sum moves to float64
+CACHE_LINE = 64  # bytes
+# Every user waits once for this file to compile. That takes half as long if LLVM does the inlining and not Numba, and
+# if the compiled code makes no arrays, so that it needs neither Numba's runtime (`_nrt`) nor its counts of references.
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
-_step = numba.njit(fastmath=_FAST, inline="always", error_model="numpy")
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_step = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+_loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+
+
+class Workspace(NamedTuple):
+    """The rows of draws in which one call of `generate` works. Neighbouring cells share those of nodes and patches."""
+
+    nodes: np.ndarray  # the row ZEROS, and then those of each slot
+    in_slot: np.ndarray  # the place of the node that each slot holds
+    in_square: np.ndarray  # for each lattice, the place of the square whose corners were last entered
+    effects: np.ndarray  # the sum of a cell's effects, in the type of their table
+    log_rate: np.ndarray  # of a cell in an ordinary patch
+    vacancy: np.ndarray  # the probit that groups and fields give
+    thin_above: np.ndarray  # the thinness above which a cell in this patch is thin
+    log_thin: np.ndarray  # the log of its factor then
+    mean_factor: np.ndarray  # that of thin and empty patches, where their noise is averaged out
+    total: np.ndarray  # of the cells since the last flush
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        n_lattices, length = recipe.field_sd.shape[1], -(-recipe.n_draws // CACHE_LINE) * CACHE_LINE
+
+        def rows(n: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+            """Each starts on a cache line, so that no vector is read from two."""
+            flat = np.empty(n * length + CACHE_LINE, dtype)
+            return flat[-flat.ctypes.data % CACHE_LINE // flat.itemsize :][: n * length].reshape(n, length)
+
+        nodes, of_cell = rows(1 + n_lattices * KEPT**2 * ROLES), rows(6)
+        nodes[ZEROS] = of_cell[:] = 0
+        places = np.full(n_lattices * KEPT**2, -1, np.int64), np.full(n_lattices, -1, np.int64)
+        return cls(nodes, *places, rows(1, recipe.effect.dtype)[0], *of_cell)
+
+
+def regressors_in_use(effect: np.ndarray) -> np.ndarray:
+    """For each type. The table is as wide as the longest list of regressors, and zeros fill out the others."""
+    is_used = effect[..., :TELLING_DRAWS].any(axis=(2, 3))
+    return np.asarray((is_used * np.arange(1, effect.shape[1] + 1)).max(axis=1, initial=0))
 
 
 @_step
@@ -67,104 +106,80 @@ def _slot(lattice: int, i: int, j: int) -> int:
 
 
 @_step
-def _row(lattice: int, i: int, j: int, role: int, is_present: bool) -> np.uint64:
-    return uint64(1 + _slot(lattice, i, j) * ROLES + role if is_present else ZEROS)
+def _corners(lattice: int, i: int, j: int, south: int, east: int) -> tuple:
+    """The slots of the nodes (i, j) to (i + `south`, j + `east`), in the order of `bilinear`."""
+    north_west, north_east = _slot(lattice, i, j), _slot(lattice, i, j + east)
+    return north_west, north_east, _slot(lattice, i + south, j), _slot(lattice, i + south, j + east)
 
 
 @_step
-def _corners(lattice: int, i: int, j: int, south: int, east: int, role: int, is_present: bool) -> tuple:
-    """The rows of the nodes (i, j) to (i + `south`, j + `east`), in the order of `bilinear`."""
-    return (
-        _row(lattice, i, j, role, is_present),
-        _row(lattice, i, j + east, role, is_present),
-        _row(lattice, i + south, j, role, is_present),
-        _row(lattice, i + south, j + east, role, is_present),
-    )
+def _rows(slots: tuple, role: int, is_present: bool) -> tuple:
+    """Those of one field in four slots."""
+    first, step = (1 + role, ROLES) if is_present else (ZEROS, 0)
+    a, b, c, e = slots
+    return uint64(first + a * step), uint64(first + b * step), uint64(first + c * step), uint64(first + e * step)
 
 
-@_step
+@_loop
 def _enter_node(
-    nodes: np.ndarray, lattice: int, i: int, j: int, fields: tuple, tables: tuple, seed: int, span: tuple
+    nodes: np.ndarray, lattice: int, i: int, j: int, role: int, field: int, tables: tuple, span: tuple
 ) -> None:
-    """Fill the rows of one node with its own values of the `fields`, plus those of all coarser lattices there."""
-    keys, values, field_sd, bank = tables
-    (up_i, down), (up_j, across) = divmod(i, GROWTH), divmod(j, GROWTH)
-    weights, has_coarser = _weights(down / GROWTH, across / GROWTH, 1.0), lattice + 1 < field_sd.shape[1]
-    for role in range(ROLES):
-        if fields[role] == NO_FIELD:
-            continue
-        field, level, own = uint64(fields[role]), uint64(lattice), _row(lattice, i, j, role, True)
-        # A node on an edge of the coarser square reads only that edge, so it is the same from either side.
-        above = _corners(lattice + 1, up_i, up_j, min(down, 1), min(across, 1), role, has_coarser)
-        key = node_key(fields[role], lattice, i, j)
-        found = np.searchsorted(keys, key)
-        if found < len(keys) and keys[found] == key:
-            for d in range(span[0], span[1]):
-                nodes[own, d] = values[uint64(found), d] + _blend(nodes, above, weights, d)
-        else:
-            line, start = noise_of(bank, seed, NODE, key)
-            for d in range(span[0], span[1]):
-                nodes[own, d] = field_sd[field, level, d] * bank[line, start + d] + _blend(nodes, above, weights, d)
-
-
-@_step
-def _add_effects(total: np.ndarray, effect: np.ndarray, first: int, n_bins: int, bins: np.ndarray, span: tuple) -> None:
-    """Add a cell's row of each regressor, in the table's own type. Each has `n_bins` rows, from row `first`."""
-    number, n = effect.dtype.type, len(bins)
-    for a in range(0, n, 4):
-        b, c, e = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
-        rows = (
-            uint64(first + a * n_bins + bins[a]),
-            uint64(first + b * n_bins + bins[b]),
-            uint64(first + c * n_bins + bins[c]),
-            uint64(first + e * n_bins + bins[e]),
-        )
-        times = number(1), number(a + 1 < n), number(a + 2 < n), number(a + 3 < n)
+    """Fill a node's row with its own values of a field, plus those of all coarser lattices there."""
+    keys, values, field_sd, bank, seed = tables
+    down, across = i % GROWTH, j % GROWTH
+    weights, own = _weights(down / GROWTH, across / GROWTH, float32(1)), uint64(1 + role + _slot(lattice, i, j) * ROLES)
+    # A node on an edge of the coarser square reads only that edge, so it is the same from either side.
+    slots = _corners(lattice + 1, i // GROWTH, j // GROWTH, np.int64(down > 0), np.int64(across > 0))
+    above, key = _rows(slots, role, lattice + 1 < field_sd.shape[1]), node_key(field, lattice, i, j)
+    found, high = 0, len(keys)
+    while found < high:  # np.searchsorted is slow to compile
+        middle = (found + high) // 2
+        found, high = (middle + 1, high) if keys[middle] < key else (found, middle)
+    if found < len(keys) and keys[found] == key:
         for d in range(span[0], span[1]):
-            total[d] += _blend(effect, rows, times, d)
+            nodes[own, d] = values[uint64(found), d] + _blend(nodes, above, weights, d)
+    else:
+        (line, start), sd = noise_of(bank, seed, NODE, key), field_sd[field, lattice]
+        for d in range(span[0], span[1]):
+            nodes[own, d] = sd[d] * bank[line, start + d] + _blend(nodes, above, weights, d)
 
 
-@_step
-def _regressors_in_use(effect: np.ndarray, first_draw: int, last_draw: int) -> np.ndarray:
-    """For each type. The table is as wide as the longest list of regressors, and zeros fill out the others."""
-    used = np.zeros(len(effect), np.int64)
-    for kind, j, k in np.ndindex(effect.shape[:3]):
-        for d in range(first_draw, min(first_draw + TELLING_DRAWS, last_draw)):
-            if effect[kind, j, k, d] != 0:
-                used[kind] = j + 1
-    return used
+@_loop
+def _add_effects(total: np.ndarray, effect: np.ndarray, first: int, bins: np.ndarray, n: int, span: tuple) -> None:
+    """Add a cell's row of `n` regressors from the `first` on, in the type of their (regressors, bins, draws) table."""
+    number = effect.dtype.type
+    for a in range(0, n, 4):
+        b = a + (a + 1 < n)
+        c = b + (a + 2 < n)
+        e = c + (a + 3 < n)
+        one, two = effect[first + a, bins[a]], effect[first + b, bins[b]]
+        three, four = effect[first + c, bins[c]], effect[first + e, bins[e]]
+        for d in range(span[0], span[1]):
+            total[d] += one[d] + number(b - a) * two[d] + number(c - b) * three[d] + number(e - c) * four[d]
 
 
-@_step
+@_loop
 def _mean_and_variance(probit: np.ndarray, added: np.ndarray, span: tuple) -> tuple[np.float32, np.float32]:
     """Of the sum of two vectors of draws."""
     total, squares, n = float32(0), float32(0), float32(span[1] - span[0])
     for d in range(span[0], span[1]):
         total += probit[d] + added[d]
         squares += (probit[d] + added[d]) * (probit[d] + added[d])
-    return total / n, squares / n - (total / n) ** 2
+    return total / n, squares / n - (total / n) * (total / n)
 
 
-@_step
-def _enter_patch(patch: np.ndarray, place: int, thin: np.ndarray, bank: np.ndarray, seed: int, span: tuple) -> None:
-    """Fill `patch` with the thinness above which a cell there is thin, and with the log of its factor then."""
-    line, start = noise_of(bank, seed, THIN, place)
-    size_line, size_start = noise_of(bank, seed, THIN_SIZE, place)
-    for d in range(span[0], span[1]):
-        patch[0, d] = bank[line, start + d] - thin[0, d]
-        patch[1, d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + d]
-
-
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@numba.njit(cache=True, nogil=True, **_OPTIONS)
 @named_by_imports
 def generate(
     features: Any,
     square_bin: np.ndarray,
     recipe: Any,
+    n_regressors: np.ndarray,
+    work: Workspace,
     cell: np.ndarray,
     weight: np.ndarray,
     first: np.ndarray,
-    noisy: bool,
+    thin_factor: np.ndarray | None,
     first_draw: int,
     last_draw: int,
     sums: np.ndarray,
@@ -172,34 +187,25 @@ def generate(
 ) -> None:
     """Add the weighted rates of cells `cell[first[s]:first[s + 1]]` to `sums[s, first_draw:last_draw]`, for every s.
 
-    Without `noisy`, the noise of cells and patches is replaced by its mean. Where `moments` has rows, it gets for each
-    cell: its mean rate; the mean and sd of its log rate in an ordinary patch; the share of draws in which it is empty;
-    and the probit of its being thin. `features` and `recipe` are a `FeatureArrays` and a `RecipeArrays`, and
-    `square_bin` is that of the features, or has no rows.
+    Given `thin_factor`, the mean factor of a thin patch in each draw, the noise of cells and patches is averaged out.
+    Where `moments` has rows, it gets for each cell: its mean rate; the mean and sd of its log rate in an ordinary
+    patch; the share of draws in which it is empty; and the probit of its being thin. `features` and `recipe` are a
+    `FeatureArrays` and a `RecipeArrays`. `square_bin` is that of the features, or has no rows, and `n_regressors` is
+    from `regressors_in_use`.
     """
     level, slope, group_emptiness = recipe.group_level, recipe.group_slope, recipe.group_emptiness
     sd_ratio, thin, bank, settings = recipe.noise_sd_ratio, recipe.thin, recipe.bank, recipe.settings[0]
     seed, patch_shift, half = settings.seed, settings.patch_shift, float32(0.5 * settings.mean_one)
-    _, width, n_bins, length = recipe.effect.shape
-    n_regressors = _regressors_in_use(recipe.effect, first_draw, last_draw)
-    effect, n_lattices = recipe.effect.reshape(-1, length), recipe.field_sd.shape[1]
+    n_lattices = recipe.field_sd.shape[1]
     bins, first_square, has_emptiness = features.bin, len(features.row) - len(square_bin), len(group_emptiness) > 0
-    node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank)
+    node_tables = (recipe.node_key, recipe.node_value, recipe.field_sd, bank, seed)
     on_map_fields = (LEVEL, SLOPE, VACANCY if settings.thin_follows_vacancy else NO_FIELD)
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
     span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
-    effects = np.zeros(length, effect.dtype)
-    # `vacancy` is the probit that groups and fields give.
-    vacancy = np.zeros(length, np.float32)
-    total, thin_probit = np.zeros(length, np.float32), thin[0]
-    mean_factor, thin_factor = np.empty(length, np.float32), np.exp(thin[1] + float32(0.5) * thin[2] * thin[2])
-    thin_mean, thin_variance = _mean_and_variance(thin_probit, vacancy, span)
-    # Neighbouring cells share nodes, squares and patches, so the last of each are kept, with their places.
-    nodes = np.empty((1 + n_lattices * KEPT**2 * ROLES, length), np.float32)
-    nodes[ZEROS] = 0
-    in_slot, in_square = np.full(n_lattices * KEPT**2, -1, np.int64), np.full(n_lattices, -1, np.int64)
-    patch, in_patch = np.empty((2, length), np.float32), -1
+    nodes, in_slot, in_square, effects, log_rate, vacancy, thin_above, log_thin, mean_factor, total = work
+    thin_mean, thin_variance = _mean_and_variance(thin[0], vacancy, span)
+    in_patch = -1
 
     for s in range(len(first) - 1):
         for position in range(first[s], first[s + 1]):
@@ -222,81 +228,84 @@ def generate(
                     for node_i in range(top, top + 2):
                         for node_j in range(left, left + 2):
                             slot, place = _slot(lattice, node_i, node_j), apart + (node_i << 32) + node_j
-                            if in_slot[slot] != place:
-                                in_slot[slot] = place
-                                _enter_node(nodes, lattice, node_i, node_j, fields, node_tables, seed, span)
-            weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, 1.0)
+                            for role in range(ROLES if in_slot[slot] != place else 0):
+                                if fields[role] != NO_FIELD:
+                                    _enter_node(nodes, lattice, node_i, node_j, role, fields[role], node_tables, span)
+                            in_slot[slot] = place
+            weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, float32(1))
             slope_weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, index)
-            levels = _corners(finest, i, j, 1, 1, LEVEL, has_fields)
-            slopes = _corners(finest, i, j, 1, 1, SLOPE, has_fields and fields[SLOPE] != NO_FIELD)
+            slots = _corners(finest, i, j, np.int64(1), np.int64(1))
+            levels = _rows(slots, np.int64(LEVEL), has_fields)
+            slopes = _rows(slots, np.int64(SLOPE), has_fields and fields[SLOPE] != NO_FIELD)
 
             line, start = noise_of(bank, seed, CELL, (row << 32) + col)
-            cell_sd = features.noise_sd[c] if noisy else float32(0)
+            cell_sd = features.noise_sd[c] if thin_factor is None else float32(0)
             variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
             for d in range(span[0], span[1]):
                 effects[d] = 0
-            _add_effects(effects, effect, kind * width * n_bins, n_bins, bins[c, : n_regressors[kind]], span)
+            n_own = min(n_regressors[kind], bins.shape[1])
+            _add_effects(effects, recipe.effect[kind], np.int64(0), bins[c], n_own, span)
             if c >= first_square:
-                further = (kind * width + bins.shape[1]) * n_bins
-                _add_effects(effects, effect, further, n_bins, square_bin[c - first_square], span)
+                further = square_bin[c - first_square]
+                _add_effects(effects, recipe.effect[kind], bins.shape[1], further, len(further), span)
             step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
 
-            def log_rate_in(d: int) -> np.float32:
-                """Inlined in the loops below, so that its reads from memory overlap with their arithmetic."""
+            pivot, log_sum, log_squares = offset + level[group, first_draw], float32(0), float32(0)
+            for d in range(span[0], span[1]):
                 sd = cell_sd * sd_ratio[variance_row, d]
                 own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
                 own += step * float32(effects[d])
-                return own + _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+                own += _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+                log_rate[d] = own
+                log_sum += own - pivot
+                log_squares += (own - pivot) * (own - pivot)
 
             thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
             # A model with people off the map but no vacancy rules out empty patches in the settled groups.
             may_be_empty = has_emptiness and (group_emptiness[group, first_draw] > RULED_OUT or emptiness != 0)
             if may_be_empty:
-                vacancies = _corners(finest, i, j, 1, 1, VACANCY, has_fields and fields[VACANCY] != NO_FIELD)
+                vacancies = _rows(slots, np.int64(VACANCY), has_fields and fields[VACANCY] != NO_FIELD)
                 for d in range(span[0], span[1]):
                     vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
             follows = float32(settings.thin_follows_vacancy and not is_off_map)
-            pivot, log_sum, log_squares = log_rate_in(first_draw), float32(0), float32(0)
             rate_sum, n_empty = float32(0), float32(0)
             place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
-            if noisy and place != in_patch:
-                _enter_patch(patch, place, thin, bank, seed, span)
+            if thin_factor is None and place != in_patch:
                 in_patch = place
-            if not noisy:  # in three loops, since one with all of this is not vectorised
+                thin_line, thin_start = noise_of(bank, seed, THIN, place)
+                size_line, size_start = noise_of(bank, seed, THIN_SIZE, place)
                 for d in range(span[0], span[1]):
-                    chance = _below(thin_probit[d] + thinness + follows * vacancy[d])
+                    thin_above[d] = bank[thin_line, thin_start + d] - thin[0, d]
+                    log_thin[d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + d]
+            if thin_factor is not None:  # in three loops, since one with all of this is not vectorised
+                for d in range(span[0], span[1]):
+                    chance = _below(thin[0, d] + thinness + follows * vacancy[d])
                     mean_factor[d] = float32(1) + chance * (thin_factor[d] - float32(1))
                 if may_be_empty:
                     for d in range(span[0], span[1]):
                         mean_factor[d] *= _below(-vacancy[d] - emptiness)
                 for d in range(span[0], span[1]):
-                    total[d] += share * _exp(log_rate_in(d)) * mean_factor[d]
+                    total[d] += share * _exp(log_rate[d]) * mean_factor[d]
             elif may_be_empty:
                 empty_line, empty_start = noise_of(bank, seed, EMPTY, place)
                 for d in range(span[0], span[1]):
-                    log_rate = log_rate_in(d)
-                    is_thin = float32(patch[0, d] < thinness + follows * vacancy[d])
+                    is_thin = float32(thin_above[d] < thinness + follows * vacancy[d])
                     is_empty = float32(bank[empty_line, empty_start + d] < vacancy[d] + emptiness)
-                    rate = _exp(log_rate + is_thin * patch[1, d]) * (float32(1) - is_empty)
-                    log_sum += log_rate - pivot
-                    log_squares += (log_rate - pivot) * (log_rate - pivot)
+                    rate = _exp(log_rate[d] + is_thin * log_thin[d]) * (float32(1) - is_empty)
                     n_empty += is_empty
                     rate_sum += rate
                     total[d] += share * rate
             else:
                 for d in range(span[0], span[1]):
-                    log_rate = log_rate_in(d)
-                    rate = _exp(log_rate + float32(patch[0, d] < thinness) * patch[1, d])
-                    log_sum += log_rate - pivot
-                    log_squares += (log_rate - pivot) * (log_rate - pivot)
+                    rate = _exp(log_rate[d] + float32(thin_above[d] < thinness) * log_thin[d])
                     rate_sum += rate
                     total[d] += share * rate
 
             if len(moments):
                 log_mean, mean, variance = log_sum / draws, thin_mean, thin_variance
                 if follows:
-                    mean, variance = _mean_and_variance(thin_probit, vacancy, span)
+                    mean, variance = _mean_and_variance(thin[0], vacancy, span)
                 moments[position, 0] = rate_sum / draws
                 moments[position, 1] = pivot + log_mean
                 moments[position, 2] = np.sqrt(np.maximum(log_squares / draws - log_mean * log_mean, 0.0))

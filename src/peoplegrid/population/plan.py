@@ -25,6 +25,7 @@ from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.packed import Packed
 from peoplegrid.geo.squares import UnsettledLand
+from peoplegrid.geo.windows import ranges
 from peoplegrid.households.rates import Households
 
 
@@ -193,13 +194,16 @@ class Plan:
         owner, position, area = self.unsettled.under(runs)
         square = self.squares.by_key[position].astype(np.int64)
         squares = Selection.by_owner(owner, self.n_settled + square, area / self.squares.area[square], n_sets)
-        first = settled.first + squares.first
-        cell = _interleave(settled.cell, settled.first, squares.cell, squares.first)
-        return Selection(cell, _interleave(settled.weight, settled.first, squares.weight, squares.first), first)
+        after = settled.first[owner + 1]
+        cell, weight = np.insert(settled.cell, after, squares.cell), np.insert(settled.weight, after, squares.weight)
+        return Selection(cell, weight, settled.first + squares.first)
 
     def locate_settled(self, runs: Runs, n_sets: int) -> Selection:
-        stretches = runs.owner, runs.row, runs.start, runs.stop, runs.share
-        return Selection(*_locate(*stretches, n_sets, self.index.row_first, self.index.by_row, self.cells.col))
+        index, spans = self.index, np.empty((2, len(runs.row)), np.int64)
+        _find_spans(runs.row, runs.start, runs.stop, index.row_first, index.by_row, self.cells.col, spans)
+        run, position = ranges(*spans)
+        first = np.searchsorted(run, np.searchsorted(runs.owner, np.arange(n_sets + 1)))
+        return Selection(index.by_row[position].astype(np.int64), runs.share[run], first)
 
     def expected(self, selection: Selection) -> np.ndarray:
         """The model's expected people, (sets, draws), before any known totals."""
@@ -207,48 +211,29 @@ class Plan:
 
 
 @numba.njit(cache=True, nogil=True)
-def _locate(
-    owner: np.ndarray,
+def _find_spans(
     row: np.ndarray,
     start: np.ndarray,
     stop: np.ndarray,
-    share: np.ndarray,
-    n_sets: int,
     row_first: np.ndarray,
     by_row: np.ndarray,
     cols: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    spans, first = np.empty((len(row), 2), np.int64), np.zeros(n_sets + 1, np.int64)
+    spans: np.ndarray,
+) -> None:
+    """Fill `spans` with where each run's cells start in `by_row`, and where they stop."""
+    low = 0
     for run in range(len(row)):
-        low = row_first[row[run]]
-        for end, col in enumerate((start[run], stop[run])):
-            high = row_first[row[run] + 1]
-            if end:
-                high = min(high, low + stop[run] - start[run])
-            while low < high:
-                middle = (low + high) // 2
-                if cols[by_row[middle]] < col:
-                    low = middle + 1
-                else:
-                    high = middle
-            spans[run, end] = low
-        first[owner[run] + 1] += spans[run, 1] - spans[run, 0]
-    first = np.cumsum(first)
-    cell, weight, n = np.empty(first[-1], np.int64), np.empty(first[-1]), 0
-    for run in range(len(row)):
-        for position in range(spans[run, 0], spans[run, 1]):
-            cell[n], weight[n] = by_row[position], share[run]
-            n += 1
-    return cell, weight, first
+        if run == 0 or row[run] != row[run - 1] or start[run] != stop[run - 1]:  # most runs adjoin the one before
+            low = _first_from(start[run], row_first[row[run]], row_first[row[run] + 1], by_row, cols)
+        spans[0, run] = low
+        high = min(row_first[row[run] + 1], low + stop[run] - start[run])
+        spans[1, run] = low = _first_from(stop[run], low, high, by_row, cols)
 
 
-@numba.njit(cache=True, nogil=True)
-def _interleave(one: np.ndarray, one_first: np.ndarray, other: np.ndarray, other_first: np.ndarray) -> np.ndarray:
-    """Each set's entries in `one`, followed by its entries in `other`."""
-    both = np.empty(len(one) + len(other), one.dtype)
-    for s in range(len(one_first) - 1):
-        for position in range(one_first[s], one_first[s + 1]):
-            both[other_first[s] + position] = one[position]
-        for position in range(other_first[s], other_first[s + 1]):
-            both[one_first[s + 1] + position] = other[position]
-    return both
+@numba.njit(no_cpython_wrapper=True)
+def _first_from(col: int, low: int, high: int, by_row: np.ndarray, cols: np.ndarray) -> int:
+    """Bisect a stretch of `by_row` for its first cell in this column or further east."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cols[by_row[middle]] < col else (low, middle)
+    return low

@@ -1,5 +1,6 @@
 """A plan whose cells have been predicted. Its sums of draws over blocks of cells make large zones quick."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +22,8 @@ class Predicted(Plan):
         No cell may stand twice in one set. The GIL is released, so threads can share the work.
         """
         sums = np.zeros((len(selection), self.recipe.n_draws))
-        rest = _add_blocks(
+        rest = np.empty(len(selection.cell), np.int64), np.empty(len(selection.cell)), np.zeros(len(sums) + 1, np.int64)
+        _add_blocks(
             np.ascontiguousarray(selection.cell, np.int64),
             np.ascontiguousarray(selection.weight, np.float64),
             np.ascontiguousarray(selection.first, np.int64),
@@ -29,9 +31,11 @@ class Predicted(Plan):
             self.index.block_first,
             self.block_sums,
             self.cells.offset,
+            np.full(len(self.block_sums), -1, np.int32),
             sums,
+            *rest,
         )
-        total = sums + super().expected(Selection(*rest))
+        total = sums + super().expected(Selection(*rest).sets(slice(0, len(sums))))
         total[total < 1e-5 * sums] = 0  # where cells were taken off a block, this little is float32's rounding
         return total
 
@@ -50,33 +54,32 @@ def _add_blocks(
     block_first: np.ndarray,
     block_sums: np.ndarray,
     offset: np.ndarray,
+    slot: np.ndarray,
     sums: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Add the blocks that a set mostly covers to its sums, and return the cells still to add, in stored order.
+    rest: np.ndarray,
+    rest_weight: np.ndarray,
+    rest_first: np.ndarray,
+) -> None:
+    """Add the blocks that a set mostly covers to its sums, and fill `rest` with the cells to add, in stored order.
 
     What a set leaves out of such a block comes back with a negative weight: that takes fewer cells.
+    `slot` is -1 for every block. It is used for where each block that a set touches starts in `held`.
     """
-    slot = np.full(len(block_sums), -1, np.int32)  # where each block that the set touches starts in `held`
-    touched = np.empty(min(len(cell), len(block_sums)), np.int32)
-    rest, rest_weight, rest_first = np.empty(len(cell), np.int64), np.empty(len(cell)), np.zeros(len(first), np.int64)
     n = 0
     for s in range(len(first) - 1):
-        n_touched = 0
+        lowest, highest, room = len(slot), -1, 0
         for position in range(first[s], first[s + 1]):
-            block = block_of[cell[position]]
+            block = np.int64(block_of[cell[position]])
             if slot[block] < 0:
-                slot[block], touched[n_touched] = 0, block
-                n_touched += 1
-        blocks = np.sort(touched[:n_touched])
-        room = 0
-        for block in blocks:
-            slot[block] = room
-            room += block_first[block + 1] - block_first[block]
+                slot[block], lowest, highest = room, min(lowest, block), max(highest, block)
+                room += block_first[block + 1] - block_first[block]
         held = np.zeros(room)  # the set's weight on every cell of those blocks
         for position in range(first[s], first[s + 1]):
             block = block_of[cell[position]]
             held[slot[block] + cell[position] - block_first[block]] = weight[position]
-        for block in blocks:
+        for block in range(lowest, highest + 1):
+            if slot[block] < 0:
+                continue
             start, stop = block_first[block], block_first[block + 1]
             own = held[slot[block] : slot[block] + stop - start]
             stored = _is_mostly_held(own, offset[start:stop])
@@ -89,10 +92,9 @@ def _add_blocks(
                     n += 1
             slot[block] = -1
         rest_first[s + 1] = n
-    return rest[:n], rest_weight[:n], rest_first
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(no_cpython_wrapper=True)
 def _is_mostly_held(weight: np.ndarray, offset: np.ndarray) -> bool:
     """Whether fewer cells are to be taken off a block than added up, and enough people stay for that to be precise."""
     to_add = to_take = 0
@@ -101,5 +103,7 @@ def _is_mostly_held(weight: np.ndarray, offset: np.ndarray) -> bool:
         to_take += share != 1
     if to_take == 0 or to_take >= to_add:
         return to_take == 0
-    size = np.exp(offset)
-    return bool((size * weight).sum() > 0.2 * size.sum())
+    held = size = 0.0
+    for i in range(len(weight)):
+        held, size = held + math.exp(offset[i]) * weight[i], size + math.exp(offset[i])
+    return held > 0.2 * size
