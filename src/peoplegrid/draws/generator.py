@@ -14,7 +14,7 @@ from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArray
 
 @dataclass(frozen=True)
 class Selection:
-    """Sets of weighted cells: set s is `cell[first[s]:first[s + 1]]`. Neighbours in a row are generated fastest."""
+    """Sets of weighted cells: set s is `cell[first[s]:first[s + 1]]`."""
 
     cell: np.ndarray
     weight: np.ndarray
@@ -77,6 +77,9 @@ def draw_sums_and_moments(features: Features, recipe: Recipe, selection: Selecti
 
 def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, moments: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(selection), recipe.n_draws))
+    # In stored order, neighbours share their nodes and patches, and a cell that is in several sets is generated once.
+    order = slice(None) if len(moments) else np.argsort(selection.cell, kind="stable")
+    cell, weight, owner = selection.cell[order], selection.weight[order], selection.owner[order]
 
     def run(features: Features, recipe: Recipe, cell: np.ndarray, draws: Sequence[int], moments: np.ndarray) -> None:
         square_bin = np.empty((0, 0), np.uint8) if features.square_bin is None else features.square_bin
@@ -87,8 +90,8 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
             n_regressors=regressors_in_use(recipe.effect[..., draws[0] : draws[1]]),
             work=Workspace.of(recipe),
             cell=np.ascontiguousarray(cell, np.int64),
-            weight=np.ascontiguousarray(selection.weight, np.float64),
-            first=np.ascontiguousarray(selection.first, np.int64),
+            weight=np.ascontiguousarray(weight, np.float64),
+            owner=owner,
             thin_factor=None if noisy else np.exp(recipe.thin[1] + 0.5 * recipe.thin[2] ** 2),
             first_draw=draws[0],
             last_draw=draws[1],
@@ -97,12 +100,13 @@ def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, 
         )
 
     if recipe.member_first is None or recipe.member_settings is None:
-        run(features, recipe, selection.cell, (0, recipe.n_draws), moments)
+        run(features, recipe, cell, (0, recipe.n_draws), moments)
         return sums
-    selected, of_members = features.take(selection.cell), np.empty((len(recipe.member_settings), *moments.shape), "f4")
+    distinct, cell = np.unique(cell, return_inverse=True)
+    selected, of_members = features.take(distinct), np.empty((len(recipe.member_settings), *moments.shape), "f4")
     for number, draws in enumerate(itertools.pairwise(recipe.member_first.tolist())):
         own = replace(recipe, settings=recipe.member_settings[number])
-        run(selected.member(number), own, np.arange(len(selection.cell)), draws, of_members[number])
+        run(selected.member(number), own, cell, draws, of_members[number])
     if len(moments):
         moments[:] = _mixed_moments(of_members, np.diff(recipe.member_first) / recipe.n_draws)
     return sums

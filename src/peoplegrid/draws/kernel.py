@@ -25,14 +25,13 @@ ZEROS = 0  # the row that stands for a field that is absent
 NO_FIELD = -1
 RULED_OUT = -8.5  # a group's probit is lower only if it is `posterior.NEVER`
 TELLING_DRAWS = 16  # an effect that is zero in so many draws is absent
-FLUSH = 128  # cells added up in float32 before the sum moves to float64
 CACHE_LINE = 64  # bytes
 # Every user waits once for this file to compile. That takes half as long if LLVM does the inlining and not Numba, and
 # if the compiled code makes no arrays, so that it needs neither Numba's runtime (`_nrt`) nor its counts of references.
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_step = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-_loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
+_step, _loop = numba.njit(forceinline=True, **_INTERNAL), numba.njit(**_INTERNAL)
 
 
 class Workspace(NamedTuple):
@@ -47,7 +46,7 @@ class Workspace(NamedTuple):
     thin_above: np.ndarray  # the thinness above which a cell in this patch is thin
     log_thin: np.ndarray  # the log of its factor then
     mean_factor: np.ndarray  # that of thin and empty patches, where their noise is averaged out
-    total: np.ndarray  # of the cells since the last flush
+    rates: np.ndarray
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
@@ -159,6 +158,12 @@ def _add_effects(total: np.ndarray, effect: np.ndarray, first: int, bins: np.nda
 
 
 @_loop
+def _add(total: np.ndarray, weight: float, rates: np.ndarray, span: tuple) -> None:
+    for d in range(span[0], span[1]):
+        total[d] += weight * rates[d]
+
+
+@_loop
 def _mean_and_variance(probit: np.ndarray, added: np.ndarray, span: tuple) -> tuple[np.float32, np.float32]:
     """Of the sum of two vectors of draws."""
     total, squares, n = float32(0), float32(0), float32(span[1] - span[0])
@@ -178,14 +183,14 @@ def generate(
     work: Workspace,
     cell: np.ndarray,
     weight: np.ndarray,
-    first: np.ndarray,
+    owner: np.ndarray,
     thin_factor: np.ndarray | None,
     first_draw: int,
     last_draw: int,
     sums: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """Add the weighted rates of cells `cell[first[s]:first[s + 1]]` to `sums[s, first_draw:last_draw]`, for every s.
+    """Add the weighted rates of each cell to `sums[owner, first_draw:last_draw]`. It is fastest with sorted cells.
 
     Given `thin_factor`, the mean factor of a thin patch in each draw, the noise of cells and patches is averaged out.
     Where `moments` has rows, it gets for each cell: its mean rate; the mean and sd of its log rate in an ordinary
@@ -203,116 +208,114 @@ def generate(
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
     span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
-    nodes, in_slot, in_square, effects, log_rate, vacancy, thin_above, log_thin, mean_factor, total = work
+    nodes, in_slot, in_square, effects, log_rate, vacancy, thin_above, log_thin, mean_factor, rates = work
     thin_mean, thin_variance = _mean_and_variance(thin[0], vacancy, span)
     in_patch = -1
 
-    for s in range(len(first) - 1):
-        for position in range(first[s], first[s + 1]):
-            c = cell[position]
-            row, col, group = np.int64(features.row[c]), np.int64(features.col[c]), uint64(features.group[c])
-            offset, index = features.offset[c], features.density_index[c]
-            is_off_map, kind = recipe.group_rows[group, IS_OFF_MAP], recipe.group_rows[group, EFFECT_ROW]
-            apart = np.int64(is_off_map) << 62  # people off the map have patches and squares of their own
+    for position in range(len(cell)):
+        c = cell[position]
+        if position and c == cell[position - 1] and not len(moments):
+            _add(sums[owner[position]], weight[position], rates, span)
+            continue
+        row, col, group = np.int64(features.row[c]), np.int64(features.col[c]), uint64(features.group[c])
+        offset, index = features.offset[c], features.density_index[c]
+        is_off_map, kind = recipe.group_rows[group, IS_OFF_MAP], recipe.group_rows[group, EFFECT_ROW]
+        apart = np.int64(is_off_map) << 62  # people off the map have patches and squares of their own
 
-            fields = off_map_fields if is_off_map else on_map_fields
-            finest = settings.off_map_lattice if is_off_map else 0
-            spacing, has_fields = FINEST * GROWTH**finest, n_lattices > 0
-            (i, down), (j, across) = divmod(row, spacing), divmod(col, spacing)
-            if has_fields and in_square[finest] != apart + (i << 32) + j:
-                for lattice in range(n_lattices - 1, finest - 1, -1):
-                    top, left = row // (FINEST * GROWTH**lattice), col // (FINEST * GROWTH**lattice)
-                    if in_square[lattice] == apart + (top << 32) + left:
-                        continue
-                    in_square[lattice] = apart + (top << 32) + left
-                    for node_i in range(top, top + 2):
-                        for node_j in range(left, left + 2):
-                            slot, place = _slot(lattice, node_i, node_j), apart + (node_i << 32) + node_j
-                            for role in range(ROLES if in_slot[slot] != place else 0):
-                                if fields[role] != NO_FIELD:
-                                    _enter_node(nodes, lattice, node_i, node_j, role, fields[role], node_tables, span)
-                            in_slot[slot] = place
-            weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, float32(1))
-            slope_weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, index)
-            slots = _corners(finest, i, j, np.int64(1), np.int64(1))
-            levels = _rows(slots, np.int64(LEVEL), has_fields)
-            slopes = _rows(slots, np.int64(SLOPE), has_fields and fields[SLOPE] != NO_FIELD)
+        fields = off_map_fields if is_off_map else on_map_fields
+        finest = settings.off_map_lattice if is_off_map else 0
+        spacing, has_fields = FINEST * GROWTH**finest, n_lattices > 0
+        (i, down), (j, across) = divmod(row, spacing), divmod(col, spacing)
+        if has_fields and in_square[finest] != apart + (i << 32) + j:
+            for lattice in range(n_lattices - 1, finest - 1, -1):
+                top, left = row // (FINEST * GROWTH**lattice), col // (FINEST * GROWTH**lattice)
+                if in_square[lattice] == apart + (top << 32) + left:
+                    continue
+                in_square[lattice] = apart + (top << 32) + left
+                for node_i in range(top, top + 2):
+                    for node_j in range(left, left + 2):
+                        slot, place = _slot(lattice, node_i, node_j), apart + (node_i << 32) + node_j
+                        for role in range(ROLES if in_slot[slot] != place else 0):
+                            if fields[role] != NO_FIELD:
+                                _enter_node(nodes, lattice, node_i, node_j, role, fields[role], node_tables, span)
+                        in_slot[slot] = place
+        weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, float32(1))
+        slope_weights = _weights((down + 0.5) / spacing, (across + 0.5) / spacing, index)
+        slots = _corners(finest, i, j, np.int64(1), np.int64(1))
+        levels = _rows(slots, np.int64(LEVEL), has_fields)
+        slopes = _rows(slots, np.int64(SLOPE), has_fields and fields[SLOPE] != NO_FIELD)
 
-            line, start = noise_of(bank, seed, CELL, (row << 32) + col)
-            cell_sd = features.noise_sd[c] if thin_factor is None else float32(0)
-            variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
+        line, start = noise_of(bank, seed, CELL, (row << 32) + col)
+        cell_sd = features.noise_sd[c] if thin_factor is None else float32(0)
+        variance_row = uint64(recipe.group_rows[group, VARIANCE_ROW])
+        for d in range(span[0], span[1]):
+            effects[d] = 0
+        n_own = min(n_regressors[kind], bins.shape[1])
+        _add_effects(effects, recipe.effect[kind], np.int64(0), bins[c], n_own, span)
+        if c >= first_square:
+            further = square_bin[c - first_square]
+            _add_effects(effects, recipe.effect[kind], bins.shape[1], further, len(further), span)
+        step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
+
+        pivot, log_sum, log_squares = offset + level[group, first_draw], float32(0), float32(0)
+        for d in range(span[0], span[1]):
+            sd = cell_sd * sd_ratio[variance_row, d]
+            own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
+            own += step * float32(effects[d])
+            own += _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
+            log_rate[d] = own
+            log_sum += own - pivot
+            log_squares += (own - pivot) * (own - pivot)
+
+        thinness, emptiness = features.thinness[c], features.emptiness[c]
+        # A model with people off the map but no vacancy rules out empty patches in the settled groups.
+        may_be_empty = has_emptiness and (group_emptiness[group, first_draw] > RULED_OUT or emptiness != 0)
+        if may_be_empty:
+            vacancies = _rows(slots, np.int64(VACANCY), has_fields and fields[VACANCY] != NO_FIELD)
             for d in range(span[0], span[1]):
-                effects[d] = 0
-            n_own = min(n_regressors[kind], bins.shape[1])
-            _add_effects(effects, recipe.effect[kind], np.int64(0), bins[c], n_own, span)
-            if c >= first_square:
-                further = square_bin[c - first_square]
-                _add_effects(effects, recipe.effect[kind], bins.shape[1], further, len(further), span)
-            step = float32(math.ldexp(1.0, -recipe.group_rows[group, EFFECT_BITS]))
+                vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
 
-            pivot, log_sum, log_squares = offset + level[group, first_draw], float32(0), float32(0)
+        follows = float32(settings.thin_follows_vacancy and not is_off_map)
+        rate_sum, n_empty = float32(0), float32(0)
+        place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
+        if thin_factor is None and place != in_patch:
+            in_patch = place
+            thin_line, thin_start = noise_of(bank, seed, THIN, place)
+            size_line, size_start = noise_of(bank, seed, THIN_SIZE, place)
             for d in range(span[0], span[1]):
-                sd = cell_sd * sd_ratio[variance_row, d]
-                own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
-                own += step * float32(effects[d])
-                own += _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
-                log_rate[d] = own
-                log_sum += own - pivot
-                log_squares += (own - pivot) * (own - pivot)
-
-            thinness, emptiness, share = features.thinness[c], features.emptiness[c], float32(weight[position])
-            # A model with people off the map but no vacancy rules out empty patches in the settled groups.
-            may_be_empty = has_emptiness and (group_emptiness[group, first_draw] > RULED_OUT or emptiness != 0)
+                thin_above[d] = bank[thin_line, thin_start + d] - thin[0, d]
+                log_thin[d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + d]
+        if thin_factor is not None:  # in three loops, since one with all of this is not vectorised
+            for d in range(span[0], span[1]):
+                chance = _below(thin[0, d] + thinness + follows * vacancy[d])
+                mean_factor[d] = float32(1) + chance * (thin_factor[d] - float32(1))
             if may_be_empty:
-                vacancies = _rows(slots, np.int64(VACANCY), has_fields and fields[VACANCY] != NO_FIELD)
                 for d in range(span[0], span[1]):
-                    vacancy[d] = group_emptiness[group, d] + _blend(nodes, vacancies, weights, d)
+                    mean_factor[d] *= _below(-vacancy[d] - emptiness)
+            for d in range(span[0], span[1]):
+                rates[d] = _exp(log_rate[d]) * mean_factor[d]
+        elif may_be_empty:
+            empty_line, empty_start = noise_of(bank, seed, EMPTY, place)
+            for d in range(span[0], span[1]):
+                is_thin = float32(thin_above[d] < thinness + follows * vacancy[d])
+                is_empty = float32(bank[empty_line, empty_start + d] < vacancy[d] + emptiness)
+                rate = _exp(log_rate[d] + is_thin * log_thin[d]) * (float32(1) - is_empty)
+                n_empty += is_empty
+                rate_sum += rate
+                rates[d] = rate
+        else:
+            for d in range(span[0], span[1]):
+                rate = _exp(log_rate[d] + float32(thin_above[d] < thinness) * log_thin[d])
+                rate_sum += rate
+                rates[d] = rate
 
-            follows = float32(settings.thin_follows_vacancy and not is_off_map)
-            rate_sum, n_empty = float32(0), float32(0)
-            place = apart + ((row >> patch_shift) << 32) + (col >> patch_shift)
-            if thin_factor is None and place != in_patch:
-                in_patch = place
-                thin_line, thin_start = noise_of(bank, seed, THIN, place)
-                size_line, size_start = noise_of(bank, seed, THIN_SIZE, place)
-                for d in range(span[0], span[1]):
-                    thin_above[d] = bank[thin_line, thin_start + d] - thin[0, d]
-                    log_thin[d] = thin[1, d] + thin[2, d] * bank[size_line, size_start + d]
-            if thin_factor is not None:  # in three loops, since one with all of this is not vectorised
-                for d in range(span[0], span[1]):
-                    chance = _below(thin[0, d] + thinness + follows * vacancy[d])
-                    mean_factor[d] = float32(1) + chance * (thin_factor[d] - float32(1))
-                if may_be_empty:
-                    for d in range(span[0], span[1]):
-                        mean_factor[d] *= _below(-vacancy[d] - emptiness)
-                for d in range(span[0], span[1]):
-                    total[d] += share * _exp(log_rate[d]) * mean_factor[d]
-            elif may_be_empty:
-                empty_line, empty_start = noise_of(bank, seed, EMPTY, place)
-                for d in range(span[0], span[1]):
-                    is_thin = float32(thin_above[d] < thinness + follows * vacancy[d])
-                    is_empty = float32(bank[empty_line, empty_start + d] < vacancy[d] + emptiness)
-                    rate = _exp(log_rate[d] + is_thin * log_thin[d]) * (float32(1) - is_empty)
-                    n_empty += is_empty
-                    rate_sum += rate
-                    total[d] += share * rate
-            else:
-                for d in range(span[0], span[1]):
-                    rate = _exp(log_rate[d] + float32(thin_above[d] < thinness) * log_thin[d])
-                    rate_sum += rate
-                    total[d] += share * rate
-
-            if len(moments):
-                log_mean, mean, variance = log_sum / draws, thin_mean, thin_variance
-                if follows:
-                    mean, variance = _mean_and_variance(thin[0], vacancy, span)
-                moments[position, 0] = rate_sum / draws
-                moments[position, 1] = pivot + log_mean
-                moments[position, 2] = np.sqrt(np.maximum(log_squares / draws - log_mean * log_mean, 0.0))
-                moments[position, 3] = n_empty / draws
-                moments[position, 4] = (mean + thinness) / np.sqrt(1 + variance)
-
-            if position + 1 == first[s + 1] or (position - first[s]) % FLUSH == FLUSH - 1:
-                for d in range(span[0], span[1]):
-                    sums[s, d] += total[d]
-                    total[d] = 0
+        _add(sums[owner[position]], weight[position], rates, span)
+        if len(moments):
+            log_mean, mean, variance = log_sum / draws, thin_mean, thin_variance
+            if follows:
+                mean, variance = _mean_and_variance(thin[0], vacancy, span)
+            moments[position, 0] = rate_sum / draws
+            moments[position, 1] = pivot + log_mean
+            moments[position, 2] = np.sqrt(np.maximum(log_squares / draws - log_mean * log_mean, 0.0))
+            moments[position, 3] = n_empty / draws
+            moments[position, 4] = (mean + thinness) / np.sqrt(1 + variance)

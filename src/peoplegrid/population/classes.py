@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from peoplegrid.draws.generator import Selection
+from peoplegrid.population.counts import Modelled, Places
 from peoplegrid.population.zone import DrawnZone, Rows
 
 if TYPE_CHECKING:
@@ -63,26 +64,25 @@ class Crossed:
     def __init__(
         self,
         quantities: np.ndarray,
-        parts: Selection,
+        places: Places,
         cell_mean: np.ndarray,
-        by_part: np.ndarray,
-        expected_times: Callable[[np.ndarray], np.ndarray],
+        counts: Modelled,
         divide: Callable[[DrawnZone], Rows],
     ) -> None:
-        """`quantities` is (classes, quantities, entries of `parts`), and `by_part` the parts' expected people.
-
-        `expected_times` gives that again with a factor on each entry. `divide` makes the rows of a zone.
-        """
+        """`quantities` is (classes, quantities, entries of `places.parts`). `divide` makes the rows of a zone."""
+        parts, owner = places.parts, places.parts.owner
         self.quantities, self.first, self.divide = quantities, parts.first, divide
-        self.people, owner = parts.weight * cell_mean, parts.owner
+        self.people, self.is_weighted = parts.weight * cell_mean, quantities.shape[1] > 1
         # A part's largest class is what the others leave, which saves generating its cells.
         largest = np.argmax([np.bincount(owner, self.people * own[AREA], len(parts)) for own in quantities], axis=0)
-        largest_at = largest[owner]
-        self.expected = np.array([expected_times(own[AREA] * (largest_at != c)) for c, own in enumerate(quantities)])
-        self.expected[largest, np.arange(len(parts))] = np.maximum(by_part - self.expected.sum(axis=0), 0)
-        if quantities.shape[1] > 1:
-            self.weighted = np.array([expected_times(own[WEIGHT]) for own in quantities])
-            self.unweighted = np.array([expected_times(own[UNWEIGHTED]) for own in quantities])
+        times = [quantities[:, AREA] * (largest[owner] != np.arange(len(quantities))[:, None])]
+        if self.is_weighted:
+            times += [quantities[:, WEIGHT], quantities[:, UNWEIGHTED]]
+        self.counted = counts.draw(places, np.concatenate(times))  # the zones as they are without a raster
+        self.expected, *weighted = np.split(self.counted.weighted, len(times))
+        self.expected[largest, np.arange(len(parts))] = np.maximum(self.counted.expected - self.expected.sum(axis=0), 0)
+        if self.is_weighted:
+            self.weighted, self.unweighted = weighted
 
     def split(self, zone: DrawnZone, own: slice, whole: Rows) -> Rows:
         """The rows of each class of a zone, with the class as first axis. `own` is its parts, and `whole` its rows."""

@@ -1,7 +1,7 @@
 """The people in any weighted cells, at the map's date. `known.py` wraps these draws where totals are known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,6 +35,7 @@ class Headcount(NamedTuple):
     people: np.ndarray  # (places, draws), with count noise
     pinned: np.ndarray  # (places,): the share that a place holds of its counted areas, averaged over its people
     counted_after: np.ndarray  # (places,): the years from the survey to their counts, averaged in the same way
+    weighted: np.ndarray  # (weightings, parts, draws): `expected` under each row of `times`, if that was given
 
 
 class Modelled:
@@ -43,15 +44,21 @@ class Modelled:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
-    def draw(self, places: Places) -> Headcount:
-        """Expected counts are added first, and Poisson noise is drawn once for each place."""
-        expected, first = self.plan.expected(places.parts), places.first_part.tolist()
-        people = np.zeros((len(places.seeds), expected.shape[1]), np.int64)
-        for place in np.flatnonzero(np.diff(first)).tolist():
-            total = expected[first[place] : first[place + 1]].sum(axis=0)
-            people[place] = np.random.default_rng(places.seeds[place]).poisson(total)
-        return Headcount(expected, people, *np.zeros((2, len(people))))
+    def draw(self, places: Places, times: np.ndarray | None = None) -> Headcount:
+        """Expected counts are added first, and Poisson noise is drawn once for each place.
 
-    def expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
-        """The expected people of the parts, if those of each entry of `places.parts` count so many times."""
-        return self.plan.expected(replace(places.parts, weight=places.parts.weight * times).entries(times != 0))
+        `times` is (weightings, entries of `places.parts`): how many times the people of each entry count.
+        """
+        parts, first = places.parts, places.first_part.tolist()
+        if times is not None:  # as further sets, so that each cell is generated once for them all
+            weighting, entry = np.nonzero(np.vstack([np.ones(len(parts.cell), bool), times != 0]))
+            weight = parts.weight[entry] * np.where(weighting > 0, times[weighting - 1, entry], 1)
+            owner, n_sets = weighting * len(parts) + parts.owner[entry], (1 + len(times)) * len(parts)
+            parts = Selection.by_owner(owner, parts.cell[entry], weight, n_sets)
+        shape = (1 if times is None else 1 + len(times), len(places.parts), self.plan.recipe.n_draws)
+        expected = self.plan.expected(parts).reshape(shape)
+        people = np.zeros((len(places.seeds), shape[2]), np.int64)
+        for place in np.flatnonzero(np.diff(first)).tolist():
+            total = expected[0, first[place] : first[place + 1]].sum(axis=0)
+            people[place] = np.random.default_rng(places.seeds[place]).poisson(total)
+        return Headcount(expected[0], people, np.zeros(len(people)), np.zeros(len(people)), expected[1:])

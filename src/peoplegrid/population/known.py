@@ -88,13 +88,14 @@ class UnderKnownTotals(Modelled):
             )
         return factor
 
-    def draw(self, places: Places) -> Headcount:
-        return self._draw(self._overlay(places), len(places.parts), places.seeds)
-
-    def expected_times(self, places: Places, times: np.ndarray) -> np.ndarray:
-        if not times.any():
-            return super().expected_times(places, times)
-        return self._draw(self._overlay(places, times), len(places.parts), places.seeds).expected
+    def draw(self, places: Places, times: np.ndarray | None = None) -> Headcount:
+        drawn = self._draw(self._overlay(places), len(places.parts), places.seeds)
+        if times is None:
+            return drawn
+        weighted = np.zeros((len(times), *drawn.expected.shape))
+        for row in np.flatnonzero(times.any(axis=1)):
+            weighted[row] = self._draw(self._overlay(places, times[row]), len(places.parts), places.seeds).expected
+        return drawn._replace(weighted=weighted)
 
     def _overlay(self, places: Places, times: np.ndarray | None = None) -> Overlay:
         parts = places.parts
@@ -130,7 +131,7 @@ class UnderKnownTotals(Modelled):
                     years[zone] += fixed * self.counted_after[overlay.area[start]]
         years /= np.maximum(pinned, 1e-300)
         pinned /= np.maximum(held, 1e-300)
-        return Headcount(by_part, people, np.where(pinned > WHOLE, 1, pinned), years)
+        return Headcount(by_part, people, np.where(pinned > WHOLE, 1, pinned), years, np.empty((0, n_parts, draws)))
 
     def _scale(
         self, area: int, whole: bool, raw: np.ndarray, capacities: np.ndarray, rng: np.random.Generator

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from peoplegrid.age_sex.bands import Shares
 from peoplegrid.age_sex.groups import Slices
@@ -230,7 +231,7 @@ def _find_spans(
         spans[1, run] = low = _first_from(stop[run], low, high, by_row, cols)
 
 
-@numba.njit(no_cpython_wrapper=True)
+@register_jitable
 def _first_from(col: int, low: int, high: int, by_row: np.ndarray, cols: np.ndarray) -> int:
     """Bisect a stretch of `by_row` for its first cell in this column or further east."""
     while low < high:

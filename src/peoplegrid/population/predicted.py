@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from peoplegrid.draws.generator import Selection
 from peoplegrid.population.plan import Plan
@@ -69,7 +70,7 @@ def _add_blocks(
     for s in range(len(first) - 1):
         lowest, highest, room = len(slot), -1, 0
         for position in range(first[s], first[s + 1]):
-            block = np.int64(block_of[cell[position]])
+            block = block_of[cell[position]]
             if slot[block] < 0:
                 slot[block], lowest, highest = room, min(lowest, block), max(highest, block)
                 room += block_first[block + 1] - block_first[block]
@@ -94,7 +95,7 @@ def _add_blocks(
         rest_first[s + 1] = n
 
 
-@numba.njit(no_cpython_wrapper=True)
+@register_jitable
 def _is_mostly_held(weight: np.ndarray, offset: np.ndarray) -> bool:
     """Whether fewer cells are to be taken off a block than added up, and enough people stay for that to be precise."""
     to_add = to_take = 0

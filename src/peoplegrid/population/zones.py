@@ -120,10 +120,10 @@ class Population:
         return np.minimum(boxed, len(self.store.cells.row))
 
     def _chunks(self, areas: np.ndarray, n_rows: int, n_classes: int = 0) -> list[slice]:
-        """With a raster, each class is a further pass over the cells, and has rows of its own."""
+        """With a raster, most cells are generated, and each class has weights and rows of its own."""
         cells = self.most_cells(areas) + 10 * shapely.get_num_coordinates(areas)
         n_draws = n_rows * max(n_classes, 1) * self.store.recipe.n_draws
-        load = np.maximum(cells * (1 + n_classes) / CHUNK_CELLS, n_draws / CHUNK_DRAWS)
+        load = np.maximum(cells * (5 + n_classes if n_classes else 1) / CHUNK_CELLS, n_draws / CHUNK_DRAWS)
         edges = [0, *(np.flatnonzero(np.diff(np.floor(np.cumsum(load) - load))) + 1).tolist(), len(areas)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
@@ -133,7 +133,11 @@ class Population:
         selection = store.select(areas, runs)
         parts, first_part = self._split(selection)
         places = Places(parts, first_part, zone_seeds(store, areas, selection), areas)
-        counted, zone_of_part = self._counts.draw(places), places.place_of_part
+        crossed, zone_of_part, rows_of = None, places.place_of_part, partial(divide, store, self._drifts, asked)
+        if crossing:
+            quantities = crossing.under(parts, chunk.start + zone_of_part)
+            crossed = Crossed(quantities, places, store.mean[parts.cell], self._counts, rows_of)
+        counted = crossed.counted if crossed else self._counts.draw(places)
         is_square = parts.cell[parts.first[:-1]] >= store.n_settled
         expected_off_map = _by_zone(counted.expected[is_square], zone_of_part[is_square], len(areas))
         if asked.is_plain and not crossing:  # there is nothing to divide, and all zones are done at once
@@ -141,7 +145,7 @@ class Population:
             people, off_map = counted.people[:, None].astype(float), expected_off_map.mean(axis=1, keepdims=True)
             per_person = None
         else:
-            (expected, people), off_map, per_person = self._divided(places, counted, asked, crossing, chunk.start)
+            (expected, people), off_map, per_person = self._divided(places, counted, asked, crossed)
         mapped, extrapolated = self._mapped_share(areas, runs), self._extrapolated_share(selection)
         unknown = ~(mapped > 0) & (np.diff(first_part) == 0)
         for array in (expected, people, extrapolated, off_map, expected_off_map):
@@ -154,18 +158,14 @@ class Population:
         return Drawn(chunk, expected, people, mapped, extrapolated, off_map, expected_off_map, remark, per_person)
 
     def _divided(
-        self, places: Places, counted: Headcount, asked: Asked, crossing: Crossing | None, first_zone: int
+        self, places: Places, counted: Headcount, asked: Asked, crossed: Crossed | None
     ) -> tuple[Rows, np.ndarray, PerPerson | None]:
         """Each zone's rows, the mean people off the map in each row, and `Drawn.per_person`."""
-        store, parts, rows_of = self.store, places.parts, partial(divide, self.store, self._drifts, asked)
-        shape = (len(places.seeds), asked.n_rows * (len(crossing.classes) if crossing else 1), store.recipe.n_draws)
+        store, parts, by_class = self.store, places.parts, crossed.expected if crossed else counted.expected[None]
+        shape, per_person = (len(places.seeds), asked.n_rows * len(by_class), store.recipe.n_draws), None
         divided, off_map = Rows(np.zeros(shape), np.zeros(shape)), np.zeros(shape[:2])
-        by_class, crossed, per_person = counted.expected[None], None, None
-        if crossing:
-            quantities, times = crossing.under(parts, first_zone + places.place_of_part), self._counts.expected_times
-            crossed = Crossed(quantities, parts, store.mean[parts.cell], by_class[0], partial(times, places), rows_of)
-            by_class = crossed.weighted if crossing.is_weighted else crossed.expected
-            per_person = PerPerson.empty(shape) if crossing.is_weighted else None
+        if crossed and crossed.is_weighted:
+            by_class, per_person = crossed.weighted, PerPerson.empty(shape)
         for number in np.flatnonzero(np.diff(places.first_part)).tolist():
             own = slice(*places.first_part[number : number + 2])
             cells = slice(parts.first[own.start], parts.first[own.stop])
@@ -180,7 +180,7 @@ class Population:
                 pinned=counted.pinned[number],
                 counted_after=counted.counted_after[number],
             )
-            rows = whole = rows_of(zone)
+            rows = whole = divide(store, self._drifts, asked, zone)
             if crossed:
                 rows = crossed.split(zone, own, whole)
             if crossed and per_person:
