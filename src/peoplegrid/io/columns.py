@@ -171,7 +171,7 @@ def is_among(frame: pd.DataFrame, name: str, wanted: str | Iterable[str]) -> np.
     allowed = {label_key(value) for value in ([wanted] if isinstance(wanted, str) else wanted)}
     codes = _codes(frame, name)
     positions, values = _factorized(frame, name)
-    found = [label_key(value) in allowed or label_key(codes.get(value, value)) in allowed for value in values]
+    found = [label_key(value) in allowed or label_key(codes.get(value) or value) in allowed for value in values]
     return np.array(found, bool)[positions]
 
 
