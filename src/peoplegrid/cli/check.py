@@ -48,7 +48,8 @@ def _findings(given: "GivenConfig") -> Findings:
     with pulling.collect():
         pull_all(config)
     findings = check(config)
-    findings.errors = list(dict.fromkeys(pulling.errors + findings.errors))
+    # A file that could not be fetched fails again when it is read.
+    findings.errors = pulling.errors + [error for error in findings.errors if error not in "\n".join(pulling.errors)]
     for topic, figures in findings.read.items():
         print(
             textwrap.fill(f"{topic:<9} {figures}", 120, subsequent_indent=" " * 10, break_on_hyphens=False), flush=True

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from peoplegrid.config import Config
 from peoplegrid.config.sources import Source, is_url, sources
+from peoplegrid.core.errors import PeoplegridError
 from peoplegrid.core.findings import Findings
 from peoplegrid.io.fetch import tracking
 from peoplegrid.io.locate import Address, addresses
@@ -24,14 +25,17 @@ def versions(section: object) -> dict[Path, tuple[int, int]]:
 def pull_all(config: Config) -> None:
     """Bring the cache up to date with every URL and check every stated hash, so that later stages work offline."""
     findings, some_left_remote = Findings(), False
-    wanted: dict[tuple[str, str | None], None] = {}  # a set that keeps its order
-    for _, source in sources(config):
+    wanted: dict[tuple[str, str | None], list[str]] = {}  # the entries of the config that name each file
+    for key, source in sources(config):
         if source.sha256 or any(map(is_url, source.paths)):
             with findings.collect():
-                wanted |= {(address.path, address.sha256): None for address in addresses(source, refresh=True)}
-    for path, sha256 in wanted:
-        with findings.collect():
+                for address in addresses(source, refresh=True):
+                    wanted.setdefault((address.path, address.sha256), []).append(f"`{key}.path`")
+    for (path, sha256), entries in wanted.items():
+        try:
             some_left_remote |= not tracking.update(Address(path, "", sha256))
+        except PeoplegridError as error:
+            findings.errors.append(f"{error} The config names it in {', '.join(dict.fromkeys(entries))}.")
     findings.raise_errors()
     if some_left_remote:
         from peoplegrid.prepare.gather import pull_study_area

@@ -46,6 +46,10 @@ class FileChanged(PassingFault):
         )
 
 
+class NotFound(InputError):
+    """The server says that it has no such file."""
+
+
 class NeedsWholeFile(InputError):
     """The part of a file that is wanted cannot be had without the rest."""
 

@@ -12,7 +12,15 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.core.redaction import redact
 from peoplegrid.io import formats
 from peoplegrid.io.fetch import transfers
-from peoplegrid.io.fetch.transfers import FileChanged, NeedsWholeFile, PassingFault, ReadRange, Record, failures
+from peoplegrid.io.fetch.transfers import (
+    FileChanged,
+    NeedsWholeFile,
+    NotFound,
+    PassingFault,
+    ReadRange,
+    Record,
+    failures,
+)
 
 if TYPE_CHECKING:
     from requests import Response, Session
@@ -142,5 +150,7 @@ def _refusal(url: str, response: "Response") -> InputError:
         if wait > LONGEST_WAIT:
             return InputError(f"{name} {state} (HTTP {status}). Its server asks for {wait / 60:.0f} minutes: wait.")
         return PassingFault(f"{name} {state} (HTTP {status}). Try again later.", wait)
-    cause = "access is denied. Check your credentials" if status in (401, 403) else "not found. Check the URL"
+    if status in (404, 410):
+        return NotFound(f"{name} (HTTP {status}): not found. It may have moved: correct the URL.")
+    cause = "access is denied. Check your credentials" if status in (401, 403) else "refused. Check the URL"
     return InputError(f"{name} (HTTP {status}): {cause}.")
