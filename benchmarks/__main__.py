@@ -23,6 +23,7 @@ for name, arguments in {
     "loop": [folder / "loop"],
     "approximate": [folder / "approximate"],
     "large_survey": [folder / "large_survey"],
+    "listing": [folder / "listing"],
     "national": [folder / "national"],
 }.items():
     print(f"\n# {name}\n", flush=True)

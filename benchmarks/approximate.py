@@ -12,12 +12,11 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import yaml
 
 from benchmarks.accuracy import scores
 from benchmarks.censuses import CENSUSES, census_config, truth, units
-from benchmarks.common import CORES, command_line, opened, written
-from peoplegrid.demo.recipe import Island, generate
+from benchmarks.common import CORES, command_line, opened, plain_island, written
+from peoplegrid.demo.recipe import Island
 from peoplegrid.draws.generator import Selection, draw_sums
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.windows import under
@@ -57,7 +56,7 @@ def half_of_sri_lanka(folder):
 
 def island_2000(folder):
     """It has vacant land and people off the map."""
-    content = yaml.safe_load(generate(folder, Island(size=1200, clusters=2000)).read_text())
+    content = plain_island(folder, Island(size=1200, clusters=2000))
     return content, gpd.read_file(folder / "inputs" / "wards.gpkg")[["district", "geometry"]].dissolve("district")
 
 

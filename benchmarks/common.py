@@ -33,6 +33,14 @@ def nigeria_config(preset):
     }
 
 
+def plain_island(folder, recipe):
+    """Generate a demo, and return the keys of its config without households and the forecast."""
+    from peoplegrid.demo.recipe import generate
+
+    content = yaml.safe_load(generate(folder, recipe).read_text())
+    return content | {"survey": {"path": "inputs/clusters.gpkg"}, "projection": None}
+
+
 def opened(path):
     config = load_config(path)
     return config, Layout(Path(config.output))

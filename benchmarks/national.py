@@ -10,12 +10,11 @@ import math
 from pathlib import Path
 
 import pandas as pd
-import yaml
 
 import peoplegrid
-from benchmarks.common import command_line, timed_run, written
+from benchmarks.common import command_line, plain_island, timed_run, written
 from peoplegrid.core.console import show_messages
-from peoplegrid.demo.recipe import Island, generate, true_total
+from peoplegrid.demo.recipe import Island, true_total
 from peoplegrid.runner.resources import megabytes
 
 
@@ -23,7 +22,7 @@ def measure(folder: Path, cells: float, clusters: int, cores: int, age_sex: bool
     """Run one country, print its figures, and return its timings with a last row for the whole command."""
     size = round(math.sqrt(cells))
     folder = folder / f"{size}-cells-a-side-{clusters}-clusters"
-    config = yaml.safe_load(generate(folder, Island(size, clusters, covariates=10)).read_text())
+    config = plain_island(folder, Island(size, clusters, covariates=10))
     config |= {"validation": {"folds": folds}, "age_sex": {} if age_sex else None}
     path, results = written(folder, config), folder / "results"
     seconds, idle = timed_run(path, cores), timed_run(path, cores, afresh=False)

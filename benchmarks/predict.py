@@ -10,9 +10,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
-from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, timed_run, written
+from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, plain_island, timed_run, written
 
 
 def yardstick():
@@ -27,11 +25,11 @@ def yardstick():
 def cells(folder, per_cell):
     import numpy as np
 
-    from peoplegrid.demo.recipe import Island, generate
+    from peoplegrid.demo.recipe import Island
     from peoplegrid.predict.blocks import predict_blocks
     from peoplegrid.predict.store import read_plan
 
-    content = yaml.safe_load(generate(folder, Island(size=1600, clusters=300, covariates=7)).read_text())
+    content = plain_island(folder, Island(size=1600, clusters=300, covariates=7))
     path = written(folder, content | {"age_sex": None, "validation": {"folds": 0}})
     timed_run(path, afresh=False)
     plan = read_plan(opened(path)[1].build.plan)

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.censuses import CENSUSES, census_config
-from benchmarks.common import BASELINE, CORES, command_line, nigeria_config, opened, written
+from benchmarks.common import BASELINE, CORES, command_line, nigeria_config, opened, plain_island, written
 from peoplegrid.core.files import read_json
-from peoplegrid.demo.recipe import Island, generate
+from peoplegrid.demo.recipe import Island
 from peoplegrid.model.fit import fit
 from peoplegrid.model.stan.toolchain import build_environment, executable, find_cmdstan
 from peoplegrid.prepare.stage import prepare
@@ -54,7 +54,8 @@ def censuses(folder):
 
 
 def large(folder):
-    report("20,000 clusters", *timed(generate(folder, Island(size=4000, clusters=20_000, covariates=10))))
+    content = plain_island(folder, Island(size=4000, clusters=20_000, covariates=10))
+    report("20,000 clusters", *timed(written(folder, content)))
 
 
 def main():

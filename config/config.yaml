@@ -2,7 +2,7 @@
 name: demo_population_v1_0
 output: ../demo/results
 seed: 1
-survey: {path: ../demo/inputs/clusters.gpkg, id: id, count: population}
+survey: {path: ../demo/inputs/clusters.gpkg, id: id, count: population, households: households}
 exposure: {path: ../demo/inputs/buildings.tif}
 covariates:
   night_lights: {path: ../demo/inputs/night_lights.tif}
@@ -12,6 +12,8 @@ covariates:
 settlement: {path: ../demo/inputs/settlement.tif}  # 1 hamlet, 2 village, 3 town
 regions: {path: ../demo/inputs/wards.gpkg, levels: [province, district]}
 age_sex: {}  # the survey's columns f0, f1, f5 ... m80
+# The map is for the survey's date, as the truth is. A query can ask for any year.
+projection: {surveyed: 2025-07-01, target: 2025-07-01, growth: {mean: 0.025, sd: 0.005}}
 validation: {folds: 3}
 zones:
   province: {path: ../demo/inputs/wards.gpkg, id: province}

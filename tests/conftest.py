@@ -82,6 +82,7 @@ def quick_project(tmp_path_factory):
     """A finished run of the cheapest kind, in a folder whose name is hard to quote. Only read it."""
     folder = tmp_path_factory.mktemp("quick") / 'Côte d\'Or {v1} "$x" [a]'
     project = Project(generate(folder, Island(size=120, clusters=60, covariates=1)).parent)
+    project.set(survey={"path": "inputs/clusters.gpkg", "id": "id", "count": "population"}, projection=None)
     project.set(model={"preset": "textbook"}, validation={"folds": 0}, predict={"draws": 100})
     project.set(
         age_sex=None, regions=None, settlement=None, zones={"ward": {"path": "inputs/wards.gpkg", "id": "ward"}}

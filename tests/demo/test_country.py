@@ -37,6 +37,12 @@ def test_clusters_count_exactly_the_people_in_them(inputs):
     np.testing.assert_array_equal(clusters[BANDS].sum(axis=1), clusters.population)
 
 
+def test_clusters_have_households_of_a_usual_size(inputs):
+    clusters = gpd.read_file(inputs / "clusters.gpkg")
+    assert clusters.households.between(clusters.population.clip(upper=1), clusters.population).all()
+    assert 3.5 < clusters.population.sum() / clusters.households.sum() < 6
+
+
 def test_true_totals_are_those_of_the_true_raster(inputs):
     districts = gpd.read_file(inputs / "wards.gpkg").dissolve("district")
     truth = pd.read_csv(inputs / "truth/district.csv", index_col="id")
@@ -80,6 +86,12 @@ def test_no_config_is_overwritten(inputs, tmp_path):
     assert generate(inputs.parent, RECIPE).read_text() == "edited"
     with pytest.raises(ConfigError, match="--size 300"):
         generate(inputs.parent, Island())
+
+
+def test_inputs_are_made_again_beside_an_edited_config(tmp_path):
+    edited = RECIPE.config().replace(", households: households", "")
+    (tmp_path / "config.yaml").write_text(edited)
+    assert generate(tmp_path, Island(size=120, clusters=30)).read_text() == edited and true_total(tmp_path)
 
 
 def test_the_checkouts_config_is_the_demos():

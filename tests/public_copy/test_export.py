@@ -46,9 +46,8 @@ def private(demo_results, tmp_path_factory):
     zones = gpd.read_file(path := layout.zones / "district.gpkg", layer="district")
     write_table(zones.assign(cluster=SECRET, counted=COUNT), path)
     sites = gpd.read_file(demo_results.parent / "inputs/clusters.gpkg")
-    write_table(
-        peoplegrid.open(demo_results).aggregate(sites.geometry).assign(id=SECRET), layout.zones / "province.gpkg"
-    )
+    in_sites = peoplegrid.open(demo_results).aggregate(sites.geometry)
+    write_table(in_sites.assign(id=SECRET, households_mean=COUNT), layout.zones / "province.gpkg")
     manifest = read_json(path := layout.root / "manifest.json")
     manifest["config"]["survey"]["where"] = {"id": SECRET}
     write_json(path, manifest)

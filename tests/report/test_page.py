@@ -30,9 +30,9 @@ def test_the_report_gives_the_total_that_a_query_gives_and_every_section(demo_re
     page, total = unpacked(demo_results / "report.html"), peoplegrid.open(demo_results).total().iloc[0]
     assert "".join(f"<td>{total[name]:,.0f}</td>" for name in ("mean", "q025", "q975")) in page
     assert f"{read_json(demo_results / 'model/survey.json')['design_based']['estimate']:,.0f}" in page
-    sections = ["maps", "trust", "zones", "ages", "validation", "model", "inputs", "provenance"]
+    sections = ["maps", "trust", "zones", "ages", "forecast", "validation", "model", "inputs", "provenance"]
     assert re.findall(r'<h2 id="(\w+)"', page) == re.findall(r'<a href="#(\w+)"', page) == sections
-    assert not re.search(r"\b(nan|None(?! of)|inf)\b", page)
+    assert not re.search(r"\b(nan|None(?! of| was)|inf)\b", page)
 
 
 def test_the_maps_name_the_zones(demo_results):
@@ -102,7 +102,7 @@ def test_names_stay_text_in_a_browser_that_is_asked_for_nothing(demo_results, tm
         page.set_viewport_size({"width": 380, "height": 700})
         page.goto(address := (layout.root / "report.html").as_uri())
         assert [url for url in asked if not url.startswith("data:")] == [address]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 14
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 16
         assert page.inner_text("body").count(HOSTILE) == 2 * MOST_ROWS + 2
         assert page.evaluate("document.documentElement.scrollWidth") == 380
 

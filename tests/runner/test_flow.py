@@ -18,7 +18,8 @@ TABLES = {"aggregate-province", "aggregate-district"}
 MAP = {"plan", "predict", "assemble"} | TABLES
 FOLDS = {"fold-main", "score"} | TABLES
 VARIANT = {"fold-plain", "variant-plain", "compare_variants"}
-ALL = {"prepare", "fit", "fit_age_sex"} | MAP | FOLDS
+FIT = {"fit", "fit_households"} | MAP | FOLDS
+ALL = {"prepare", "fit_age_sex"} | FIT
 
 
 @pytest.fixture
@@ -42,13 +43,13 @@ def planned(demo, capfd):
     ("override", "expected"),
     [
         ("zones={province: {id: ward}}", {"aggregate-province"}),
-        ("model={priors: {slope: 1}}", {"fit"} | MAP | FOLDS),
+        ("model={priors: {slope: 1}}", FIT),
         ("validation={variants: {plain: {spatial: false}}}", VARIANT | {"score"} | TABLES),
         ("validation={folds: 3}", FOLDS),
         ("validation={folds: 0}", TABLES),
-        ("covariates={night_lights: {by_settlement: true}}", {"fit"} | MAP | FOLDS),
+        ("covariates={night_lights: {by_settlement: true}}", FIT),
         ("covariates={night_lights: {log: true}}", ALL),
-        ("sources={all: {mean: 0.9, sd: 0}}", {"fit"} | MAP | FOLDS),
+        ("sources={all: {mean: 0.9, sd: 0}}", FIT),
         ("age_sex={groups: [f]}", {"fit_age_sex"} | MAP),
         ("known_totals={path: inputs/wards.gpkg}", MAP),
         ("name=other", MAP),

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from peoplegrid.core.errors import ConfigError
 from peoplegrid.demo.geography import draw_geography
 from peoplegrid.demo.landscape import Landscape, LandscapeTile
-from peoplegrid.demo.survey import census_areas, count_bands, draw_under5
+from peoplegrid.demo.survey import census_areas, count_bands, count_households, draw_under5
 
 CRS = "EPSG:4326"
 CELL = 1 / 1200  # degrees: about 90 m
@@ -39,7 +39,8 @@ def write_country(folder: Path, size: int, clusters: int, covariates: tuple[str,
     areas = areas.sort_values(["row", "col"], ignore_index=True)
     squares = shapely.box(areas.col, areas.row, areas.col + areas.side, areas.row + areas.side)
     survey = pd.DataFrame({"id": [f"{n + 1:05d}" for n in areas.index], "population": areas.population})
-    _write_features(folder / "clusters.gpkg", survey.join(count_bands(areas, rng)), squares)
+    survey = survey.join(count_bands(areas, rng)).assign(households=count_households(areas, rng))
+    _write_features(folder / "clusters.gpkg", survey, squares)
     _write_features(folder / "wards.gpkg", wards.drop(columns="geometry"), wards.geometry.to_numpy())
     _write_features(folder / "roads.gpkg", pd.DataFrame(index=range(len(geography.roads))), geography.roads)
     for level in ("province", "district", "ward"):

@@ -29,17 +29,20 @@ _CONFIG = """\
 name: demo_population_v1_0
 output: {output}
 seed: 1
-survey: {{path: {inputs}/clusters.gpkg, id: id, count: population}}
+survey: {{path: {inputs}/clusters.gpkg, id: id, count: population, households: households}}
 exposure: {{path: {inputs}/buildings.tif}}
 covariates:{covariates}
 settlement: {{path: {inputs}/settlement.tif}}  # 1 hamlet, 2 village, 3 town
 regions: {{path: {inputs}/wards.gpkg, levels: [province, district]}}
 age_sex: {{}}  # the survey's columns f0, f1, f5 ... m80
+# The map is for the survey's date, as the truth is. A query can ask for any year.
+projection: {{surveyed: 2025-07-01, target: 2025-07-01, growth: {{mean: 0.025, sd: 0.005}}}}
 validation: {{folds: 3}}
 zones:
   province: {{path: {inputs}/wards.gpkg, id: province}}
   district: {{path: {inputs}/wards.gpkg, id: district}}
 """
+_TITLE = b"# The demo: a generated island."  # by which its config is known, edited or not
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def generate(folder: Path, recipe: Island) -> Path:
         if made != asdict(recipe):
             options = " ".join(f"--{name} {value}" for name, value in made.items())
             raise ConfigError(f"{folder} holds a demo that was made with {options}. Name another folder.")
-    elif inputs.exists() or (config.exists() and config.read_bytes() != recipe.config().encode()):
+    elif inputs.exists() or (config.exists() and not config.read_bytes().startswith(_TITLE)):
         raise ConfigError(f"{folder} holds a config.yaml or inputs that are not the demo's. Name another folder.")
     else:
         from peoplegrid.demo.country import write_country

@@ -1,4 +1,4 @@
-"""The island's census areas, their people by age and sex, and a simple random sample of them."""
+"""The island's census areas, their people by age and sex, their households, and a simple random sample of them."""
 
 import numpy as np
 import pandas as pd
@@ -50,3 +50,9 @@ def count_bands(clusters: pd.DataFrame, rng: np.random.Generator) -> pd.DataFram
     for bands, people in ((UNDER5, clusters.under5), (~UNDER5, clusters.population - clusters.under5)):
         counts[:, bands] = rng.multinomial(people, odds[:, bands] / odds[:, bands].sum(axis=1, keepdims=True))
     return pd.DataFrame(counts, columns=BANDS, index=clusters.index)
+
+
+def count_households(clusters: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    """Each cluster's households. They are larger where people are young, and so smaller in towns."""
+    people, size = clusters.population.to_numpy(), 3 + 4 * clusters.youth.to_numpy()
+    return np.maximum(rng.binomial(people, 1 / size), people > 0)
