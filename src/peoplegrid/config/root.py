@@ -63,6 +63,9 @@ class Config(Section):
     """Map another date than that of the survey, or of `known_totals` if there is no survey."""
     zones: dict[ZonesName, ZoneSource] = {}
     """Sets of zones to total, by name."""
+    credits: dict[str, str] = {}
+    """The maker and licence of each input, under any name. They go into the README and the manifest of the results,
+    and of an export."""
 
     @property
     def variants(self) -> dict[str, Model]:

@@ -73,13 +73,16 @@ validation:
 
 ## Map another date than the survey's.
 # projection: {surveyed: 2024-03-01, target: 2027-07-01, growth: {mean: 0.025, sd: 0.005}}
+
+## Makers and licences of the inputs, for the README of the results and of an export.
+# credits: {buildings: "WorldPop, CC BY 4.0"}
 """
 
 
-def write_template(folder: Path) -> Path:
+def write_template(folder: Path, text: str = TEMPLATE) -> Path:
     path = folder / "config.yaml"
     if path.exists():
         raise ConfigError(f"{path} exists already, and is left as it is. Name another folder.")
     with atomic(path) as scratch:
-        scratch.write_text(TEMPLATE, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8")
     return path

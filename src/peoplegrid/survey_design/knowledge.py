@@ -84,7 +84,7 @@ class Knowledge:
             raise ConfigError(f"A design needs a map of every layer. Give a `path` for {some(unmapped)}.")
         if not _has_survey(config):
             config = config.model_copy(update={"survey": None})
-        pull_all(config)
+        pull_all(config.model_copy(update={"projection": None}))  # its tables can be large, and are not used here
         findings = Findings()
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
             inputs = (gather if config.survey else gather_layers)(config, findings, THREADS)

@@ -1,0 +1,1 @@
+"""The config that `peoplegrid init --country` writes, whose layers are open data."""
