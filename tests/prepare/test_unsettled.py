@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from peoplegrid.prepare import unsettled
+from peoplegrid.prepare import stage, unsettled
+from peoplegrid.prepare.prepared import Pieces
 from peoplegrid.runner.check import check
 from tests.input_files import box, prepared, town, write_features, write_raster
 
@@ -58,3 +59,9 @@ def test_check_accepts_a_counted_area_on_unsettled_land_if_people_live_there(tmp
     known = {"path": write_features(tmp_path / "k.gpkg", [box(20, 20, 9, 9)], id=["camp"], population=[700])}
     errors = check(valley(tmp_path, count, known_totals=known, model={"preset": preset})).errors
     assert ["no settled cell" in error for error in errors] == ([True] if is_refused else [])
+
+
+def test_squares_are_the_same_if_their_need_shows_only_after_the_layers_are_read(tmp_path, monkeypatch):
+    early = prepared(valley(tmp_path), tmp_path).unsettled.squares
+    monkeypatch.setattr(stage, "shows_people_off_the_map", lambda _, pieces: isinstance(pieces, Pieces))
+    np.testing.assert_equal(prepared(valley(tmp_path), tmp_path).unsettled.squares.arrays(), early.arrays())

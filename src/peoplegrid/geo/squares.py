@@ -4,7 +4,7 @@ A square has `side` × `side` cells, and the lattice starts at the grid's north-
 lattice times `KEY_ROW`, plus its column.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numba
@@ -12,7 +12,7 @@ import numpy as np
 from numba import uint64
 
 from peoplegrid.geo.coverage import Runs
-from peoplegrid.geo.windows import ranges
+from peoplegrid.geo.windows import covered, ranges
 
 KEY_ROW = 1 << 32
 ROUNDING = 1e-9  # a smaller share of a cell is rounding error
@@ -24,9 +24,10 @@ def square_keys(row: np.ndarray, col: np.ndarray, side: int) -> np.ndarray:
 
 def touched_squares(runs: Runs, side: int) -> np.ndarray:
     """The sorted keys of the squares that hold any cell of the runs."""
-    first, last = square_keys(runs.row, runs.start, side), square_keys(runs.row, runs.stop - 1, side)
-    spans = np.unique(np.column_stack([first, last]), axis=0)
-    return np.unique(ranges(spans[:, 0], spans[:, 1] + 1)[1])
+    spans = replace(runs, row=runs.row // side, start=runs.start // side, stop=(runs.stop - 1) // side + 1)
+    spans = covered(replace(spans, share=np.ones(len(spans.row))), KEY_ROW - 1, 1)
+    line = spans.row * np.int64(KEY_ROW)
+    return ranges(line + spans.start, line + spans.stop)[1]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,8 @@ from peoplegrid.io.fills import BYTE_FILL, ENORMOUS, HIGH_FILLS, LOW_FILLS, is_f
 from peoplegrid.io.locate import File
 from peoplegrid.io.tables import reading
 from peoplegrid.io.vectors import crs_of
+
+REOPEN_AFTER = 2**22  # pixels
 
 # Looks at the stored values of a window, in which tagged nodata is already NaN, and may set more to NaN.
 Screen = Callable[["Raster", np.ndarray, int, int], None]
@@ -62,7 +65,7 @@ class Raster:
         top = self.shape[0] - rows.stop if self.south_up else rows.start
         window = ((top, top + len(rows)), (cols.start, cols.stop))
         with _reading(self.file):
-            dataset = self._dataset()
+            dataset = self._dataset(rows, cols)
             if len(set(dataset.dtypes)) == 1:  # in one call, since a file may store each pixel's bands together
                 stored = dataset.read(self.bands, window=window)
             else:
@@ -84,13 +87,18 @@ class Raster:
         values = np.moveaxis(values, 0, -1) if self.depth else values[0]
         return values[::-1] if self.south_up else values
 
-    def _dataset(self) -> Any:
-        """GDAL keeps the decoded blocks of a file for as long as it is open."""
-        file, dataset = getattr(self.handles, "last", (None, None))
-        if file is not self.file:
-            dataset = open_dataset(self.file)
+    def _dataset(self, rows: range, cols: range) -> Any:
+        """GDAL keeps the decoded blocks of a file for as long as it is open.
+
+        They are of no more use once reading has moved down past them, so a file that is quick to seek in is then opened
+        anew, and their memory is used again.
+        """
+        file, dataset, bottom, n_read = vars(self.handles).get("last", (None, None, 0, 0))
+        has_moved_on = n_read > REOPEN_AFTER and rows.start >= bottom
+        if file is not self.file or (has_moved_on and dataset.driver == "GTiff" and Path(dataset.name).is_file()):
+            dataset, bottom, n_read = open_dataset(self.file), 0, 0
         if self.keep_open:
-            self.handles.last = self.file, dataset
+            self.handles.last = self.file, dataset, max(bottom, rows.stop), n_read + len(rows) * len(cols)
         return dataset
 
 

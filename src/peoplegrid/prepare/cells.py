@@ -1,6 +1,7 @@
 """Finding the settled cells, and the value of every layer in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from tqdm import tqdm
@@ -59,6 +60,13 @@ def scan(exposure: Field, study: StudyArea, bands: list[list[Window]], threads: 
     )
 
 
+def inserted(keys: np.ndarray, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The union of two sets of sorted keys, and which of its keys are in the first."""
+    first, last = (np.searchsorted(keys, more, side) for side in ("left", "right"))
+    at = first[first == last]
+    return np.insert(keys, at, more[first == last]), np.insert(np.ones(len(keys), bool), at, False)
+
+
 @dataclass(frozen=True)
 class LayerSampler:
     """Takes layers at a set of cells, fills their gaps and says so."""
@@ -69,6 +77,15 @@ class LayerSampler:
     findings: Findings
     threads: int
     has_exposure: bool  # False where the cells only stand in for clusters
+    # The sorted keys of other cells, and each covariate's values there with its gaps. One reading serves both sets.
+    others: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    in_others: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def _both(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The keys of both sets, which of them are `keys`, and the positions of the `others`."""
+        both, is_own = inserted(self.keys, self.others)
+        return both, is_own, np.searchsorted(both, self.others)
 
     def _report(self, name: str, gaps: np.ndarray, rule: str) -> None:
         if gaps.all():
@@ -82,7 +99,10 @@ class LayerSampler:
 
     def covariates(self, name: str, layer: Field | Bands) -> np.ndarray:
         """Float32 (cells, covariates) of one entry of the config."""
-        found = values_at(layer, self.study.grid, self.keys, self.threads).astype(np.float32, copy=False)
+        both, is_own, other = self._both
+        found = values_at(layer, self.study.grid, both, self.threads)
+        self.in_others[name] = found[other]
+        found = np.stack([values[is_own] for values in found.T], dtype=np.float32).T
         for values in found.T:
             self._fill(name, values)
         return found

@@ -16,12 +16,12 @@ from peoplegrid.core.findings import Findings, some
 from peoplegrid.core.layout import Layout
 from peoplegrid.geo.coast import Coast
 from peoplegrid.geo.coverage import cover
-from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs, under
-from peoplegrid.prepare.cells import LayerSampler, Settled, scan
+from peoplegrid.geo.windows import bands, covered_keys, heaviest, in_runs
+from peoplegrid.prepare.cells import LayerSampler, Settled, inserted, scan
 from peoplegrid.prepare.context import with_context, with_layers
 from peoplegrid.prepare.gather import Inputs, gather, with_components
-from peoplegrid.prepare.layers.categories import refuse_too_many
-from peoplegrid.prepare.layers.components import Bands
+from peoplegrid.prepare.layers.categories import Polygons, refuse_too_many
+from peoplegrid.prepare.layers.components import Bands, values_at
 from peoplegrid.prepare.prepared import (
     EFFECT_COLUMN,
     FEWEST_CLUSTERS,
@@ -37,7 +37,7 @@ from peoplegrid.prepare.survey.edges import note_missed_buildings, note_poor_out
 from peoplegrid.prepare.survey.effects import note_confounded
 from peoplegrid.prepare.survey.frame import with_frame
 from peoplegrid.prepare.survey.representation import note_unrepresentative, unvisited_regions
-from peoplegrid.prepare.unsettled import unsettled_land, with_unsettled_land
+from peoplegrid.prepare.unsettled import choose_lattice, shows_people_off_the_map, unsettled_land, with_unsettled_land
 
 log = logging.getLogger(__name__)
 
@@ -51,32 +51,38 @@ def prepare(config: Config, layout: Layout, threads: int = 1) -> None:
         inputs = gather(config, findings, threads)
         findings.raise_errors()
         prepared = build(config, inputs, findings, threads)
+    del inputs  # the next step takes the most memory
+    prepared = with_context(prepared, threads)
     for note in prepared.notes:
         log.info(note)
     prepared.save(layout.prepared)
 
 
 def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> Prepared:
+    """All that is prepared, but for the layers that `with_context` derives from the others."""
     grid = inputs.study.grid if inputs.study else None
     settled = settled_cells(config, inputs, findings, threads)
     keys, exposure = (settled.keys, settled.exposure) if settled else _stand_in_cells(inputs)
     inputs = with_components(inputs, keys, threads)
     assert inputs.clusters
-    regions = inputs.region_outlines if settled else None
-    coast = Coast.of(regions.grid, regions.shapes, regions.runs, keys) if regions else None
+    coast, in_no_region = _beyond_regions(inputs.region_outlines if settled else None, keys, threads)
     links = pieces.link(len(inputs.clusters.table), grid, inputs.shapes, keys, exposure, coast)
     is_lump, is_displaced = links.sums() == 0, np.zeros(len(inputs.clusters.table), bool)
     if inputs.columns.exposure is not None:
         links, is_displaced = _with_exposure_column(config, inputs, links, findings, threads)
 
     # Layers are also taken at the centre of each cluster that has no settled cell.
-    centres = np.unique(links.key[links.key >= 0])
-    at = np.searchsorted(keys, centres)
-    is_new = np.append(keys, -1)[at] != centres
-    keys, exposure = np.insert(keys, at[is_new], centres[is_new]), np.insert(exposure, at[is_new], 0)
+    keys, is_settled = inserted(keys, np.unique(links.key[links.key >= 0]))
     cell = np.where(links.key >= 0, np.searchsorted(keys, links.key), -1)
-    sampler = LayerSampler(inputs.study, keys, exposure, findings, threads, bool(settled)) if inputs.study else None
-    on_cells, on_links, labels = _layers(config, inputs, sampler, links, cell, findings)
+    lattice, sampler, makes_map = None, None, bool(settled) and not unmapped_layers(config)
+    if inputs.study:
+        sampler = LayerSampler(inputs.study, keys, np.zeros(len(keys), np.float32), findings, threads, bool(settled))
+        sampler.exposure[is_settled] = exposure
+    # If unsettled land seems to be needed, its covariates are read together with those of the settled cells.
+    if settled and sampler and makes_map and shows_people_off_the_map(inputs, links):
+        lattice = choose_lattice(settled, inputs, threads)
+        sampler = replace(sampler, others=np.sort(lattice.central))
+    on_cells, on_links, labels = _layers(config, inputs, sampler, is_settled, links, cell, findings)
 
     width = grid.width if grid else 1
     row, col = (np.where(links.key >= 0, part, -1).astype(np.int32) for part in np.divmod(links.key, width))
@@ -104,23 +110,33 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     findings.raise_errors()
     response = [] if inputs.clusters.response is None else inputs.clusters.response.reset_index().to_dict("records")
     prepared = Prepared(labels, survey, grid, None, None, findings.warnings, doubts=findings.doubts, response=response)
-    if not settled or unmapped_layers(config):
+    if not (settled and grid and sampler and makes_map):
         return replace(prepared, grid=grid if inputs.shapes is not None else None)
-    row, col = (part.astype(np.int32) for part in np.divmod(keys, width))
-    cells = Cells(row, col, exposure, **on_cells)
-    cells = cells.take(exposure > 0) if is_new.any() else cells
-    prepared = replace(prepared, cells=cells, mapped=settled.mapped)
-    if regions:
-        in_no_region = np.delete(np.arange(len(settled.keys)), under(regions.runs, settled.keys, width)[1])
-        prepared = replace(prepared, coast=coast, in_no_region=in_no_region)
-    if inputs.study and inputs.maps:
-        prepared = with_layers(prepared, *inputs.maps.shares(inputs.study.grid, settled.keys, threads))
+    row, col = (part.astype(np.int32) for part in np.divmod(settled.keys, width))
+    cells = Cells(row, col, settled.exposure, **on_cells)
+    prepared = replace(prepared, cells=cells, mapped=settled.mapped, coast=coast, in_no_region=in_no_region)
+    if inputs.maps:
+        prepared = with_layers(prepared, *inputs.maps.shares(grid, settled.keys, threads))
     if config.survey and inputs.clusters.frame is not None:
         prepared = with_frame(prepared, inputs.clusters.frame, config.survey)
     if config.survey:
         prepared = replace(prepared, unvisited=unvisited_regions(prepared))
         note_unrepresentative(prepared, findings)
-    return with_unsettled_land(with_context(prepared), inputs, threads)
+    if shows_people_off_the_map(inputs, every):
+        layers = list(sampler.in_others.values())
+        if not lattice:  # it shows only now that the clusters have their shares of the cells along their edges
+            lattice = choose_lattice(settled, inputs, threads)
+            layers = [values_at(one, grid, np.sort(lattice.central), threads) for one in inputs.covariates.values()]
+        prepared = with_unsettled_land(prepared, inputs, lattice, layers, threads)
+    return prepared
+
+
+def _beyond_regions(regions: Polygons | None, keys: np.ndarray, threads: int) -> tuple[Coast | None, np.ndarray]:
+    """The cells that the outlines of regions cover in part, and the positions of those that they do not touch."""
+    if not regions:
+        return None, np.empty(0, int)
+    share = regions.shares(keys, threads)
+    return Coast.of(regions.grid, regions.shapes, regions.runs, keys[share != 1]), np.flatnonzero(share == 0)
 
 
 def _with_exposure_column(
@@ -184,12 +200,13 @@ def _layers(
     config: Config,
     inputs: Inputs,
     sampler: LayerSampler | None,
+    is_settled: np.ndarray,
     links: pieces.Links,
     cell: np.ndarray,
     findings: Findings,
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Labels]:
-    """The layers' fields of `Cells`, for the sampler's cells and for the links. `cell` is each link's cell, or -1."""
-    sizes = len(sampler.keys) if sampler else 0, len(cell)
+    """The layers' fields of `Cells`, for the sampler's settled cells and for the links, whose `cell` may be -1."""
+    sizes = int(np.count_nonzero(is_settled)), len(cell)
     effects = [name for name, effect in config.effects.items() if effect.path]
     components = {name: layer.sds for name, layer in inputs.covariates.items() if isinstance(layer, Bands)}
     covariates = [one for name in config.covariates for one in component_names(name, components)]
@@ -200,7 +217,9 @@ def _layers(
         with findings.collect():
             mapped = np.full((len(cell), stop - start), np.nan)
             if sampler and name in inputs.covariates:
-                on_cells["covariates"][:, start:stop] = values = sampler.covariates(name, inputs.covariates[name])
+                values = sampler.covariates(name, inputs.covariates[name])
+                for index, own in enumerate(values.T, start):
+                    on_cells["covariates"][:, index] = own[is_settled]
                 mapped[cell >= 0] = values[cell[cell >= 0]]
             if (column := inputs.columns.covariates.get(name)) is not None:
                 mapped[:, 0] = pieces.piece_numbers(name, links, mapped[:, 0], column, findings)
@@ -210,7 +229,7 @@ def _layers(
         coded = sampler.categories(name, inputs.categories[name]) if sampler and name in inputs.categories else None
         column = inputs.columns.categories.get(name)
         of_cells, of_links, found = pieces.piece_codes(name, links, cell, coded, column, findings)
-        return 0 if of_cells is None else of_cells, of_links, found
+        return 0 if of_cells is None else of_cells[is_settled], of_links, found
 
     paths: dict[str, list[tuple[str, ...]]] = {"type": [("all",)], "region": [()]}
     for key, name in (("type", "settlement"), ("region", "regions")):

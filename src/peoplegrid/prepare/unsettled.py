@@ -1,21 +1,24 @@
 """Describing the land where the settlement map shows nothing, if the survey found people on such land."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
+from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.coast import WHOLE
 from peoplegrid.geo.coverage import cover
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.smoothing import local_sums
+from peoplegrid.geo.smoothing import LocalSums
 from peoplegrid.geo.squares import KEY_ROW, UnsettledLand, square_keys, touched_squares
-from peoplegrid.geo.windows import covered, in_both
+from peoplegrid.geo.windows import in_both
 from peoplegrid.io.columns import label_key
+from peoplegrid.prepare.cells import Settled
 from peoplegrid.prepare.gather import Inputs
 from peoplegrid.prepare.layers.categories import Coded
-from peoplegrid.prepare.layers.components import values_at
-from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Survey, Unsettled
+from peoplegrid.prepare.prepared import Cells, Labels, Pieces, Prepared, Unsettled
+from peoplegrid.prepare.survey.pieces import Links
 
 CELLS_PER_SQUARE = 6  # settled cells for each square at least, which bounds what the squares add to every later cost
 FEW_SQUARES = 1000  # so many cost next to nothing, however few cells are settled
@@ -25,33 +28,48 @@ FEWEST_PEOPLE, FAR_DENSER, BARELY_SETTLED = 30, 15, 0.1
 CONTEXT = ["unsettled_share", "log_exposure_near", "log_exposure_far"]
 
 
-def shows_people_off_the_map(survey: Survey, area: np.ndarray) -> bool:
-    """Whether a cluster holds people but no exposure, or almost none. `area` is each one's, in cells."""
-    count, exposure = survey.clusters["count"].to_numpy(), survey.clusters["exposure"].to_numpy()
-    settled = np.bincount(survey.pieces.cluster, survey.pieces.share, len(count))
-    is_far_denser = (count >= FEWEST_PEOPLE) & (count > FAR_DENSER * exposure * count.sum() / exposure.sum())
-    return bool(((is_far_denser & (settled < BARELY_SETTLED * area)) | ((exposure == 0) & (count > 0))).any())
+@dataclass(frozen=True)
+class Lattice:
+    """The squares of unsettled land, and for each its area in cells, the key of its central cell, and its region."""
+
+    land: UnsettledLand
+    area: np.ndarray
+    central: np.ndarray
+    regions: Coded | None
 
 
-def with_unsettled_land(prepared: Prepared, inputs: Inputs, threads: int) -> Prepared:
-    """With an exposure column, a cluster's exposure is not the map's, so the survey cannot show what the map misses."""
-    cells, grid, survey = prepared.cells, prepared.grid, prepared.survey
-    assert cells is not None and grid is not None
+def shows_people_off_the_map(inputs: Inputs, pieces: Links | Pieces) -> bool:
+    """Whether a cluster holds people but no exposure, or almost none.
+
+    With an exposure column, a cluster's exposure is not the map's, so the survey cannot show what the map misses.
+    """
+    assert inputs.clusters and inputs.study
     if inputs.shapes is None or inputs.columns.exposure is not None:
-        return prepared
-    if not shows_people_off_the_map(survey, shapely.area(inputs.shapes) / (grid.cell_width * grid.cell_height)):
-        return prepared
-    land, area, central, regions = _choose_squares(prepared, inputs, threads)
+        return False
+    count, grid = inputs.clusters.table["count"].to_numpy(), inputs.study.grid
+    exposure = np.bincount(pieces.cluster, pieces.exposure * pieces.share)
+    settled = np.bincount(pieces.cluster, pieces.share * (pieces.exposure > 0))
+    is_bare = settled < BARELY_SETTLED * shapely.area(inputs.shapes) / (grid.cell_width * grid.cell_height)
+    is_far_denser = (count >= FEWEST_PEOPLE) & (count * exposure.sum() > FAR_DENSER * exposure * count.sum())
+    return bool(((is_far_denser & is_bare) | ((exposure == 0) & (count > 0))).any())
+
+
+def with_unsettled_land(
+    prepared: Prepared, inputs: Inputs, lattice: Lattice, layers: Iterable[np.ndarray], threads: int
+) -> Prepared:
+    """`layers` are the values of each entry of `covariates` in the central cells, in the order of their keys."""
+    cells, grid, survey = prepared.cells, prepared.grid, prepared.survey
+    assert cells is not None and grid is not None and inputs.shapes is not None
+    land, area, central = lattice.land, lattice.area, lattice.central
     cluster, square, held = land.under(cover(grid, inputs.shapes))
     if not survey.clusters["count"].to_numpy()[cluster].any():
         return prepared
 
     row, col = (axis.astype(np.int32) for axis in np.divmod(central, grid.width))
-    labels, region = _region_codes(prepared.labels, regions, len(row))
-    order = np.argsort(central)
-    layers = (values_at(layer, grid, central[order], threads) for layer in inputs.covariates.values())
-    covariates = [_filled(values)[np.argsort(order)] for layer in layers for values in layer.T]
-    context = [area / land.side**2, *(_log_exposure(cells, row, col, max(land.side, 2) * reach) for reach in (1, 4))]
+    labels, region = _region_codes(prepared.labels, lattice.regions, len(row))
+    rank, sides = np.argsort(np.argsort(central)), [max(land.side, 2) * reach for reach in (1, 4)]
+    covariates = [_filled(values)[rank] for layer in layers for values in layer.T]
+    context = [area / land.side**2, *in_threads(lambda side: _log_exposure(cells, row, col, side), sides, threads)]
     squares = Cells(
         row=row,
         col=col,
@@ -80,27 +98,25 @@ def unsettled_land(prepared: Prepared) -> UnsettledLand | None:
     )
 
 
-def _choose_squares(
-    prepared: Prepared, inputs: Inputs, threads: int
-) -> tuple[UnsettledLand, np.ndarray, np.ndarray, Coded | None]:
-    """The finest lattice within the budget, and each square's unsettled area, central cell and region.
+def choose_lattice(settled: Settled, inputs: Inputs, threads: int) -> Lattice:
+    """The finest within the budget.
 
     Where regions are given, land outside all of them is taken to be sea or another country.
     """
-    cells, grid, mapped = prepared.cells, prepared.grid, prepared.mapped
-    assert cells is not None and grid is not None and mapped is not None
+    assert inputs.study
+    grid, keys, mapped = inputs.study.grid, settled.keys, settled.mapped
     if outlines := inputs.region_outlines:
-        mapped = in_both(mapped, covered(outlines.runs, grid.width, WHOLE), grid.width)
-    budget = max(len(cells.row) // CELLS_PER_SQUARE, FEW_SQUARES)
-    settled_first = np.searchsorted(cells.row, np.arange(grid.height + 1, dtype=np.int32))
-    n_unsettled = int((mapped.stop - mapped.start).sum(dtype=np.int64)) - len(cells.row)
+        mapped = in_both(mapped, outlines.covering(WHOLE, threads), grid.width)
+    budget = max(len(keys) // CELLS_PER_SQUARE, FEW_SQUARES)
+    settled_first, col = np.searchsorted(keys, np.arange(grid.height + 1) * grid.width), keys % grid.width
+    n_unsettled = int((mapped.stop - mapped.start).sum(dtype=np.int64)) - len(keys)
     side = 1
     while n_unsettled > 4 * budget * side**2:  # such a lattice is too fine even if most land is outside the regions
         side *= 2
     while True:
-        land = UnsettledLand(side, touched_squares(mapped, side), mapped, settled_first, cells.col)
+        land = UnsettledLand(side, touched_squares(mapped, side), mapped, settled_first, col.astype(np.int32))
         _, square, area = land.under(mapped)
-        central, regions = _central_cells(land.keys[square], land, cells, grid), None
+        central, regions = _central_cells(land.keys[square], land, keys, grid), None
         is_inside = np.ones(len(square), bool)
         if "regions" in inputs.categories and len(square):
             order = np.argsort(central)
@@ -109,14 +125,14 @@ def _choose_squares(
             is_inside = codes >= 0
             regions = Coded(codes[is_inside], regions.paths)
         if is_inside.sum() <= budget:
-            return replace(land, keys=land.keys[square[is_inside]]), area[is_inside], central[is_inside], regions
+            land = replace(land, keys=land.keys[square[is_inside]])
+            return Lattice(land, area[is_inside], central[is_inside], regions)
         side *= 2
 
 
-def _central_cells(keys: np.ndarray, land: UnsettledLand, cells: Cells, grid: Grid) -> np.ndarray:
+def _central_cells(keys: np.ndarray, land: UnsettledLand, settled: np.ndarray, grid: Grid) -> np.ndarray:
     """The key of the unsettled cell that is nearest to the middle of each square."""
     side, mapped = land.side, land.mapped
-    settled = cells.keys(grid.width)
     starts, stops = (mapped.row.astype(np.int64) * grid.width + edge for edge in (mapped.start, mapped.stop))
     top, left = (axis * side for axis in np.divmod(keys, KEY_ROW))
     down, across = np.divmod(np.arange(side**2), side)
@@ -159,5 +175,5 @@ def _filled(values: np.ndarray) -> np.ndarray:
 
 def _log_exposure(cells: Cells, row: np.ndarray, col: np.ndarray, side: int) -> np.ndarray:
     """The log of the mapped exposure around each cell, plus that of one typical settled cell so that it is finite."""
-    around = local_sums(cells.row, cells.col, cells.exposure[:, None], side, row, col)[:, 0]
+    around = LocalSums(cells.row, cells.col, lambda own: cells.exposure[own, None], side).at(row, col)[:, 0]
     return np.asarray(np.log(around + np.median(cells.exposure)))

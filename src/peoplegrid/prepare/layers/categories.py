@@ -1,5 +1,6 @@
 """Settlement types, regions and the classes of effects in cells, from rasters or polygons."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,10 @@ import shapely
 from peoplegrid.config.layers import Layer, Regions
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import Findings
+from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.coverage import Runs, cover
 from peoplegrid.geo.grid import Grid
-from peoplegrid.geo.windows import heaviest, sample, under
+from peoplegrid.geo.windows import by_row, covered, heaviest, sample, under
 from peoplegrid.io.columns import cell_text, label_key, labels, natural
 from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.io.mosaic import Mosaic
@@ -26,6 +28,7 @@ from peoplegrid.prepare.layers.derive import open_rasters
 
 MAX_TYPES = 100
 MAX_CLASSES = 256  # of a mapped effect, whose codes are bytes
+CHUNK = 2**16  # cells or runs that are worked on at once, in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -50,26 +53,50 @@ class Polygons:
 
     @cached_property
     def runs(self) -> Runs:
-        return cover(self.grid, self.shapes)
+        """In order of row."""
+        return by_row(cover(self.grid, self.shapes))
 
     def __call__(self, keys: np.ndarray, threads: int) -> Coded:
-        run, cell = under(self.runs, keys, self.grid.width)
-        codes = self.coded.codes[self.runs.owner[run]]
-        return Coded(heaviest(cell, codes, self.runs.share[run], len(keys)), self.coded.paths)
+        def codes(cell: np.ndarray, shape: np.ndarray, share: np.ndarray, n_cells: int) -> np.ndarray:
+            return heaviest(cell, self.coded.codes[shape], share, n_cells)
+
+        return Coded(self._reduced(codes, keys, threads), self.coded.paths)
+
+    def shares(self, keys: np.ndarray, threads: int) -> np.ndarray:
+        """The sum of the shapes' shares of each of the cells with these sorted keys."""
+        return self._reduced(lambda cell, _, share, n_cells: np.bincount(cell, share, n_cells), keys, threads)
+
+    def covering(self, least: float, threads: int) -> Runs:
+        """The cells of which the shapes cover this share or more, in order of row and column."""
+        runs = self.runs
+        edges = [0, *np.searchsorted(runs.row, runs.row[CHUNK::CHUNK]), len(runs.row)]  # they cut no row
+        parts = (runs.take(slice(*own)) for own in itertools.pairwise(edges))
+        return Runs.concatenate(list(in_threads(lambda own: covered(own, self.grid.width, least), parts, threads)))
+
+    def _reduced(self, reduce: Callable[..., np.ndarray], keys: np.ndarray, threads: int) -> np.ndarray:
+        """`reduce` gives each of some cells a value, from the pairs of a cell and a shape that covers a share of it."""
+        runs, width = self.runs, self.grid.width
+
+        def chunk(own: np.ndarray) -> np.ndarray:
+            rows = (own[[0, -1]] // width if len(own) else np.zeros(2)).astype(runs.row.dtype)
+            near = runs.take(slice(np.searchsorted(runs.row, rows[0]), np.searchsorted(runs.row, rows[1], "right")))
+            run, cell = under(near, own, width)
+            return reduce(cell, near.owner[run], near.share[run], len(own))
+
+        return np.concatenate(list(in_threads(chunk, np.split(keys, range(CHUNK, len(keys), CHUNK)), threads)))
 
 
 def code(columns: Sequence[np.ndarray]) -> Coded:
     """Number the distinct rows of columns of labels, or of numbers. A row with an empty label or NaN is unknown."""
-    codes, known = np.zeros(len(columns[0]), np.int64), np.ones(len(columns[0]), bool)
-    for column in columns:
-        level, values = pd.factorize(column)
-        known &= (level >= 0) & (column != "" if column.dtype == object else True)
-        codes = pd.factorize(codes * (len(values) + 1) + level + 1)[0]
-    found = np.full(len(codes), -1, np.int32)
-    found[known], distinct = pd.factorize(codes[known])
-    example = np.empty(len(distinct), np.int64)
-    example[found[known]] = np.flatnonzero(known)
-    return Coded(found, [tuple(cell_text(column[row]) for column in columns) for row in example])
+    codes, *others = (pd.factorize(column, use_na_sentinel=False)[0] for column in columns)
+    for level in others:
+        codes = pd.factorize(codes * len(codes) + level)[0]
+    example = np.empty(codes.max(initial=-1) + 1, np.int64)
+    example[codes] = np.arange(len(codes))
+    distinct = [column[example] for column in columns]
+    known = np.all([pd.notna(values) & (values != "") for values in distinct], axis=0)
+    number = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
+    return Coded(number[codes], [tuple(cell_text(values[row]) for values in distinct) for row in np.flatnonzero(known)])
 
 
 def merge(parts: list[Coded]) -> tuple[list[np.ndarray], list[tuple[str, ...]]]:
@@ -131,7 +158,7 @@ def _from_rasters(levels: list[list[Raster]], source: Layer | Regions, grid: Gri
     def categories(keys: np.ndarray, threads: int) -> Coded:
         columns = [sample(mosaic, grid, keys, threads) for mosaic in mosaics]
         for rasters, column in zip(levels, columns, strict=True):
-            if len(fractions := column[column % 1 > 0]):
+            if len(fractions := column[column > np.floor(column)]):
                 raise InputError(
                     f"{rasters[0].file.name} holds {fractions[0]:g}, but classes are whole numbers. Use a raster of "
                     "codes that has not been interpolated, or make this layer a covariate."

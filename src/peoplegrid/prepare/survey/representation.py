@@ -57,11 +57,11 @@ def note_unrepresentative(prepared: Prepared, findings: Findings) -> None:
     chosen = np.flatnonzero(is_used)
     if len(chosen) < FEWEST_CLUSTERS:
         return
-    cells = cells.take(prepared.labels.among(prepared.unvisited)[cells.region] < 0)  # the verdict names those by itself
+    had_chance = (prepared.labels.among(prepared.unvisited) < 0)[cells.region]  # the verdict names the rest by itself
     if prepared.frame and prepared.grid:
-        cells = cells.take(~prepared.frame.lacks(cells.row, cells.col, prepared.grid.width))
+        had_chance &= ~prepared.frame.lacks(cells.row, cells.col, prepared.grid.width)
     survey = survey.subset(chosen[:: len(chosen) // MOST_CLUSTERS + 1])
-    cells = cells.take(slice(None, None, len(cells.row) // MOST_CELLS + 1))
+    cells = cells.take(np.flatnonzero(had_chance)[:: np.count_nonzero(had_chance) // MOST_CELLS + 1])
     pieces, density = survey.pieces, np.log((survey.clusters["count"] + 0.5) / survey.clusters.exposure).to_numpy()
     mass = pieces.exposure * pieces.share
     share = mass / np.bincount(pieces.cluster, mass)[pieces.cluster]
