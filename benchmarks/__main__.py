@@ -24,6 +24,8 @@ for name, arguments in {
     "approximate": [folder / "approximate"],
     "large_survey": [folder / "large_survey"],
     "listing": [folder / "listing"],
+    "counted_areas": [folder / "counted_areas"],
+    "commands": [folder / "commands"],
     "national": [folder / "national"],
 }.items():
     print(f"\n# {name}\n", flush=True)

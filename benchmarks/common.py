@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from peoplegrid.config.load import load_config
+from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import Layout
 
 DATA = Path(os.environ.get("PEOPLEGRID_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
@@ -53,13 +54,28 @@ def written(folder, content):
     return folder / "benchmark.yaml"
 
 
-def timed_run(path, cores=CORES, afresh=True, source=None):
+def timed_run(path, cores=CORES, afresh=True, source=None, options=()):
     """The seconds of `peoplegrid run`. `source` is the folder src/ of another checkout, to run in place of this one."""
     if afresh:
         shutil.rmtree(path.parent / "results", ignore_errors=True)
     environment, start = os.environ | ({"PYTHONPATH": str(source)} if source else {}), time.perf_counter()
-    subprocess.run([sys.executable, "-m", "peoplegrid", "run", path, f"-c{cores}"], check=True, env=environment)
+    command = [sys.executable, "-m", "peoplegrid", "run", path, f"-c{cores}", *options]
+    subprocess.run(command, check=True, env=environment)
     return time.perf_counter() - start
+
+
+def checkouts(beside):
+    """The `source` of this checkout, and of any other that is timed beside it."""
+    return {"here": None} | ({"beside": beside} if beside else {})
+
+
+def stage_cost(results, stage):
+    """The seconds that a stage's jobs worked, the seconds with the start of each job, and their peak in MB."""
+    jobs = [read_json(path)["timing"] for path in Layout(results).records.glob("*.json")]
+    own = [job for job in jobs if job["stage"] == stage]
+    first, last = min(job["start"] for job in own), max(job["end"] for job in own)
+    ready = max(job["end"] for job in jobs if job["end"] <= first)
+    return sum(job["end"] - job["start"] for job in own), last - ready, max(job["peak_mb"] for job in own)
 
 
 def mapped(folder, content, cores=CORES):

@@ -68,7 +68,7 @@ def main():
     print(f"model/: {megabytes(layout.model):.0f} MB. The store: {whole:.0f} MB, of which")
     print(f"  {groups:,} occupied groups of {ROWS * COLS * TYPES:,}: {by_group:.0f} MB")
     print(f"  noise, effects by type and fitted nodes: {recipe - by_group:.0f} MB")
-    print(f"  all else: {1e6 * (whole - recipe) / store.n_settled:.0f} bytes a cell (target 100)")
+    print(f"  all else: {1e6 * (whole - recipe) / store.n_settled:.0f} bytes a cell")
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def main():
     off_map, results = costs(folder / "off_map", survey, args.draws)
     store = results.store
     print(f"{store.n_settled:,} settled cells, {len(store.squares.key):,} squares of side {store.unsettled.side}\n")
-    print("| CPU seconds | without | with people off the map | ratio (target 1.3) |\n|---|--:|--:|--:|")
+    print("| CPU seconds | without | with people off the map | ratio |\n|---|--:|--:|--:|")
     for name, cost in plain.items():
         print(f"| {name} | {cost:.2f} | {off_map[name]:.2f} | {off_map[name] / cost:.2f} |")
 

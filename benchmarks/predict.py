@@ -1,7 +1,8 @@
 """The speed, memory and size of prediction, beside the NumPy yardstick that lies beside the real data.
 
-    python -m benchmarks.predict FOLDER [--only cells sumatra]
+    python -m benchmarks.predict FOLDER [--only cells sumatra] [--beside SRC]
 
+SRC is the folder src/ of another checkout, which also maps Sumatra.
 FOLDER/sumatra/results is then a results folder for benchmarks/zones.py.
 """
 
@@ -10,7 +11,20 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.common import BASELINE, CORES, DATA, command_line, opened, plain_island, timed_run, written
+from benchmarks.common import (
+    BASELINE,
+    CORES,
+    DATA,
+    checkouts,
+    command_line,
+    opened,
+    plain_island,
+    stage_cost,
+    timed_run,
+    written,
+)
+from peoplegrid.predict.store import Store, read_plan
+from peoplegrid.runner.resources import megabytes
 
 
 def yardstick():
@@ -27,7 +41,6 @@ def cells(folder, per_cell):
 
     from peoplegrid.demo.recipe import Island
     from peoplegrid.predict.blocks import predict_blocks
-    from peoplegrid.predict.store import read_plan
 
     content = plain_island(folder, Island(size=1600, clusters=300, covariates=7))
     path = written(folder, content | {"age_sex": None, "validation": {"folds": 0}})
@@ -40,9 +53,7 @@ def cells(folder, per_cell):
             start = time.process_time()
             predict_blocks(plan, 0, np.searchsorted(plan.index.block_first, n_cells))
             runs.append((time.process_time() - start) / n_cells)
-        print(
-            f"{what}: {1e6 * min(runs):.2f} µs of CPU a cell, {per_cell[1] / min(runs):.0f}× the yardstick (target 50)"
-        )
+        print(f"{what}: {1e6 * min(runs):.2f} µs of CPU a cell, {per_cell[1] / min(runs):.0f}× the yardstick")
 
     print(f"\nCell summaries and block sums, default model, 7 covariates, {len(plan.cells.row):,} cells, one core:")
     measure("with vacancy and people off the map", len(plan.cells.row))
@@ -54,12 +65,7 @@ def cells(folder, per_cell):
     measure("with neither", plan.n_settled)
 
 
-def sumatra(folder, per_cell):
-    import pandas as pd
-
-    from peoplegrid.predict.store import Store
-    from peoplegrid.runner.resources import megabytes
-
+def sumatra(folder, per_cell, beside):
     buildings = str(DATA / "sumatra" / "buildings.tif")
     content = {
         "name": "sumatra",
@@ -68,29 +74,34 @@ def sumatra(folder, per_cell):
         "covariates": {"buildings": {"path": buildings, "log": True}},
     }
     path = written(folder, content | {"validation": {"folds": 0}})
-    whole, layout = timed_run(path), opened(path)[1]
-    store, jobs = Store(layout.store), sorted((layout.work / "benchmarks").glob("*.tsv"))
-    seconds = {job.stem.split("-")[0]: pd.read_csv(job, sep="\t").s[0] for job in jobs}  # with the start of each job
+    results, costs = folder / "results", {}
+    for name, source in reversed(checkouts(beside).items()):  # so that this checkout's results are left
+        costs[name] = timed_run(path, source=source), stage_cost(results, "prepare")[1], *stage_cost(results, "predict")
+    store = Store(results / "store")
     n, (height, width) = store.n_settled, store.grid.shape
-    theirs, stage = n * per_cell[0] / CORES, sum(seconds[rule] for rule in ("plan", "predict", "assemble"))
-    print(f"\nSumatra: {height * width:,} cells, {n:,} settled, {CORES} cores; the whole command {whole:.1f} s")
-    print(", ".join(f"{rule} {value:.1f} s" for rule, value in seconds.items()))
-    print(f"plan, predict and assemble: {stage:.1f} s; the yardstick's arithmetic: {theirs:.0f} s")
-    print(f"{theirs / stage:.1f}× (target 12); with prepare {theirs / (stage + seconds['prepare']):.1f}×")
-    print(f"peak memory: {pd.read_csv(layout.root / 'timings.csv').peak_mb.max():,} MB")
-    print(f"store: {1e6 * megabytes(layout.store) / n:.1f} bytes a settled cell (target 100)")
+    theirs = n * per_cell[0] / CORES
+    print(f"\nSumatra: {height * width:,} cells, {n:,} settled, {CORES} cores; the yardstick takes {theirs:.0f} s")
+    for name, (whole, prepare, working, stage, peak) in costs.items():
+        print(
+            f"{name}: plan, predict and assemble {stage:.1f} s, {theirs / stage:.1f}×, {peak:,.0f} MB; without the "
+            f"start of each job {working:.1f} s, {theirs / working:.1f}×; with prepare "
+            f"{theirs / (stage + prepare):.1f}×; the whole command {whole:.1f} s"
+        )
+    print(f"store: {1e6 * megabytes(results / 'store') / n:.1f} bytes a settled cell")
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (cells, sumatra)}
     parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
+    parser.add_argument("--only", nargs="+", choices=["cells", "sumatra"], default=["cells", "sumatra"])
+    parser.add_argument("--beside", type=Path)
     args = parser.parse_args()
-    per_cell = yardstick()
+    folder, per_cell = args.folder.resolve(), yardstick()
     print(f"Yardstick at 1,000 draws: {1e6 * per_cell[0]:.1f} µs a cell, {1e6 * per_cell[1]:.1f} µs of CPU", flush=True)
-    for name in args.only:
-        measures[name](args.folder.resolve() / name, per_cell)
+    if "cells" in args.only:
+        cells(folder / "cells", per_cell)
+    if "sumatra" in args.only:
+        sumatra(folder / "sumatra", per_cell, args.beside)
 
 
 if __name__ == "__main__":
