@@ -31,7 +31,9 @@ CACHE_LINE = 64  # bytes
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
-_step, _loop = numba.njit(forceinline=True, **_INTERNAL), numba.njit(**_INTERNAL)
+# Numba compiles a function again for each literal argument, so callers write np.int64(1) for 1.
+_step: Any = numba.njit(forceinline=True, **_INTERNAL)
+_loop: Any = numba.njit(**_INTERNAL)
 
 
 class Workspace(NamedTuple):

@@ -36,6 +36,7 @@ def as_features(zones: Any, id: str | list[str] | None = None, source: Source | 
         frame = frame.reset_index()
     labels = frame.index if frame.index.is_unique and isinstance(zones, pd.DataFrame | pd.Series) else None
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1) if labels is None else labels)
+    frame.columns = frame.columns.astype(object)  # pandas finds and adds columns faster than with its string type
     frame = needing_geometry(with_origin(frame, Origin("the input", FEATURE, source.decimal)), source)
     return repair(combine([frame], source))
 

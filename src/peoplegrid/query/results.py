@@ -27,7 +27,7 @@ from peoplegrid.query.features import as_features
 from peoplegrid.query.options import Counting, Question, Zoning, parse_options
 from peoplegrid.query.summaries import as_table, chunk_columns, completed, zone_notes
 from peoplegrid.query.verdict import Verdict, read_verdict
-from peoplegrid.query.zones import Zones, add_note, make_zones, told, whole_grid
+from peoplegrid.query.zones import THREADS, Zones, add_note, make_zones, told, whole_grid
 
 if TYPE_CHECKING:
     import xarray
@@ -48,7 +48,7 @@ class Results:
         """`verdict` is for a folder that is still being written, and so does not hold it yet."""
         self.layout, self.store, self._verdict = layout, Store(layout.store), verdict
         self.name: str = self.store.name
-        self.threads = threads or min(4, os.cpu_count() or 1)
+        self.threads = threads or THREADS
         self.population = Population(self.store)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -64,15 +65,21 @@ def as_table(zones: Zones, columns: dict[str, np.ndarray]) -> gpd.GeoDataFrame:
     zone = np.arange(len(zones.ids)).repeat(len(columns["note"]) // max(1, len(zones.ids)))
     columns = columns | {"note": told(columns["note"])}
     names = sorted(columns, key=lambda name: (name == "note", name == "counted"))  # long words follow the figures
-    theirs, n_keys = pd.concat([zones.keys, zones.attributes], axis=1).iloc[zone], zones.keys.shape[1]
-    theirs.index, theirs.columns = range(len(zone)), free_names(theirs.columns, ["id", *names, "geometry"])
-    # Text stays in plain columns, as in pandas 2. R's reticulate cannot convert the string type of pandas 3.
-    theirs = theirs.astype({name: object for name, kind in theirs.dtypes.items() if isinstance(kind, pd.StringDtype)})
-    ours = pd.DataFrame({name: pd.Series(columns[name], dtype=columns[name].dtype) for name in names})
-    ids = pd.Series(zones.ids[zone], dtype=object, name="id")
-    table = pd.concat([ids, theirs.iloc[:, :n_keys], ours, theirs.iloc[:, n_keys:]], axis=1)
-    table.attrs = {}
-    return gpd.GeoDataFrame(table, geometry=zones.geometry.array[zone])
+    theirs = [values for frame in (zones.keys, zones.attributes) for _, values in frame.items()]
+    labels, n_keys = free_names((values.name for values in theirs), ["id", *names, "geometry"]), zones.keys.shape[1]
+    given = [(label, values.array[zone]) for label, values in zip(labels, theirs, strict=True)]
+    table = [("id", zones.ids[zone]), *given[:n_keys], *((name, columns[name]) for name in names), *given[n_keys:]]
+    rows = pd.RangeIndex(len(zone))
+    return gpd.GeoDataFrame(
+        {name: _plain(values, rows) for name, values in table}, rows, geometry=zones.geometry.array[zone]
+    )
+
+
+def _plain(values: Any, rows: pd.Index) -> Any:
+    """Text stays in plain columns, as in pandas 2. R's reticulate cannot convert the string type of pandas 3."""
+    if pd.api.types.is_object_dtype(values.dtype) or isinstance(values.dtype, pd.StringDtype):
+        return pd.Series(np.asarray(values, object), rows, object, copy=False)
+    return values
 
 
 def number_format(name: str, values: pd.Series) -> str | None:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.findings import some
+from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
@@ -26,7 +28,8 @@ from peoplegrid.query.options import MAX_METRES, Zoning
 
 log = logging.getLogger(__name__)
 POINT, LINE, POLYGON = 0, 1, 2  # dimensions
-SAMPLE = 100  # features
+SAMPLE, BATCH = 100, 2_000  # features
+THREADS = min(4, os.cpu_count() or 1)
 ONE_CELL = stored("a point counts only its own cell, so give it a distance for a catchment")
 TINY = stored("the catchment is smaller than one cell, so its distance may be in metres where km were meant")
 OVERLAPS = stored("it overlaps another catchment, so do not add them up")
@@ -52,7 +55,7 @@ class Zones:
 
     @property
     def is_subtotal(self) -> np.ndarray:
-        return np.isin(np.arange(len(self.ids)), self.parent)
+        return np.bincount(self.parent + 1, minlength=len(self.ids) + 1)[1:] > 0
 
     def or_its_subtotals(self, chosen: np.ndarray) -> np.ndarray:
         """A mask of zones, with the subtotals that include any of them."""
@@ -89,9 +92,9 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         faults[tangled(features.geometry.to_numpy(), lines=True)] = TANGLED
         faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
         outlines = features.set_geometry(features.geometry.where(faults == "")) if faults.any() else features
-        outlines = buffer_metres(outlines, metres)
+        outlines = _buffered(outlines, metres)
     zones = dissolve(features, outlines, faults, grid, zoning.id, has_distance=bool(zoning.buffer))
-    if are_swapped(features, grid):
+    if not shapely.intersects(zones.areas[:SAMPLE], shapely.box(*grid.bounds)).any() and are_swapped(features, grid):
         add_note(zones.notes, np.flatnonzero(~shapely.is_missing(zones.areas)), FAR_OUTSIDE.format(remedy=SWAPPED))
     if zoning.buffer:
         add_note(zones.notes, np.flatnonzero(overlap_another(zones.areas)), OVERLAPS)
@@ -111,7 +114,7 @@ def dissolve(
 
     `outlines` is the land that each feature stands for, and `faults` says why one has none.
     """
-    about, (ids, keys) = origin(features), zone_ids(features, id)
+    about, (ids, keys), given = origin(features), zone_ids(features, id), features.geometry.array
     shapes, placed = outlines.geometry.array, to_grid(outlines, grid).geometry.to_numpy()
     faults[shapely.is_missing(placed) & ~shapes.isna()] = stored("it lies far outside the mapped area")
     faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
@@ -130,7 +133,7 @@ def dissolve(
         log.warning("%s: %s", about.name, some("; ".join(own) for own in notes if own))
     add_note(notes, zone[features[REPAIRED].to_numpy() & ~missing], stored("its outline was invalid and was repaired"))
     add_note(notes, zone[(shapely.get_dimensions(shapes) == POINT) & ~missing], ONE_CELL)
-    points = np.bincount(zone[shapely.get_dimensions(features.geometry.to_numpy()) == POINT], minlength=len(names))
+    points = np.bincount(zone[shapely.get_dimensions(given) == POINT], minlength=len(names))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
     if has_distance:
@@ -139,15 +142,16 @@ def dissolve(
     own = attributes(features)
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
         own = own.drop(columns=keys.columns)
-    if keys.shape[1] == 1:  # the id says it all
-        keys = keys.iloc[:, :0]
+    first = np.unique(zone, return_index=True)[1]
+    # A single column of keys is the id itself.
+    keys = keys.iloc[first].reset_index(drop=True) if keys.shape[1] > 1 else pd.DataFrame(index=range(len(names)))
     return Zones(
         ids=np.asarray(names, object),
-        keys=keys.iloc[np.unique(zone, return_index=True)[1]].reset_index(drop=True),
+        keys=keys,
         areas=merge(areas, zone, len(names)),
         notes=notes,
-        attributes=_shared(own, zone),
-        geometry=gpd.GeoSeries(merge(shapes.to_crs(features.crs).to_numpy(), zone, len(names)), crs=features.crs),
+        attributes=_shared(own, zone, first),
+        geometry=gpd.GeoSeries(merge(np.asarray(shapes.to_crs(given.crs)), zone, len(names)), crs=given.crs),
         is_rest=np.zeros(len(names), bool),
         is_shared=np.zeros(len(names), bool),
         parent=np.full(len(names), -1),
@@ -172,7 +176,7 @@ def no_notes(n_zones: int) -> np.ndarray:
 
 def add_note(notes: np.ndarray, zones: ArrayLike, said: str) -> None:
     """To each of these zones that does not have it yet."""
-    for zone in np.unique(zones):
+    for zone in np.unique(zones).tolist():
         if said not in notes[zone]:
             notes[zone] += (said,)
 
@@ -197,6 +201,14 @@ def _metres(features: gpd.GeoDataFrame, buffer: float | str) -> np.ndarray:
         raise InputError(f"`buffer`: `{buffer}` is not a column. Write metres in digits alone, such as 5000 for 5 km.")
     metres = numbers(features, buffer, strict=False)
     return np.where((metres >= 0) & (metres <= MAX_METRES), metres, np.nan)
+
+
+def _buffered(features: gpd.GeoDataFrame, metres: np.ndarray) -> gpd.GeoDataFrame:
+    """GEOS and PROJ release the GIL, so threads share a long list."""
+    if len(features) <= BATCH:
+        return buffer_metres(features, metres)
+    batches = [slice(start, start + BATCH) for start in range(0, len(features), BATCH)]
+    return pd.concat(in_threads(lambda own: buffer_metres(features.iloc[own], metres[own]), batches, THREADS))
 
 
 def _areas(placed: np.ndarray, grid: Grid) -> np.ndarray:
@@ -233,12 +245,11 @@ def merge(shapes: np.ndarray, zone: np.ndarray, n_zones: int) -> np.ndarray:
     return merged
 
 
-def _shared(table: pd.DataFrame, zone: np.ndarray) -> pd.DataFrame:
+def _shared(table: pd.DataFrame, zone: np.ndarray, first: np.ndarray) -> pd.DataFrame:
     """Each zone's attributes, where its features agree. Columns that describe the features and not the zones go."""
-    first = np.unique(zone, return_index=True)[1]
-    shared = table.iloc[first].reset_index(drop=True)
     if len(first) == len(zone):
-        return shared
+        return table.reset_index(drop=True)
+    shared = table.iloc[first].reset_index(drop=True)
     merged, columns = np.bincount(zone) > 1, []
     for position in range(shared.shape[1]):
         codes = pd.factorize(table.iloc[:, position].astype(str))[0]
