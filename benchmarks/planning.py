@@ -4,6 +4,7 @@
 
 RESULTS is the Sumatra results folder that benchmarks/predict.py makes. The rasters are generated in FOLDER, on its
 grid. A share of 0.1 takes a window of a tenth of the grid, with a tenth of the zones or of the clinics.
+To time another checkout, put its src/ in PYTHONPATH, and name results that it made.
 """
 
 from pathlib import Path
@@ -77,7 +78,7 @@ def rasters(results, folder, share, repeats):
         gap = np.abs(runs["weighted"][0][1]["mean"].to_numpy() / np.maximum(sums, 1e-9) - 1)[sums > 1].max()
         report(f"{len(zones):,} zones, {name}: exactextract", theirs, f"means differ by at most {gap:.0e}")
         for way in ("by five classes", "weighted"):
-            report(way, seconds[way], "{:.2f}× its time, {:.2f}× its CPU (target 1)".format(*seconds[way] / theirs))
+            report(way, seconds[way], "{:.2f}× its time, {:.2f}× its CPU".format(*seconds[way] / theirs))
     zones.to_file(file := folder / "zones.gpkg")
     for options in (["--by", path, "--breaks", *BREAKS], ["--weight", path]):
         seconds, peak = command("zones", results.layout.root, file, *options, "-o", folder / "answer.csv")
@@ -105,7 +106,7 @@ def travel(results, folder, share, repeats):
     report(
         what,
         np.median(seconds, axis=0),
-        f"peak {max(peaks):,.0f} MB (targets 60 s, 4,000); rows miss the total by {gap:.0e}",
+        f"peak {max(peaks):,.0f} MB; rows miss the total by {gap:.0e}",
     )
 
 

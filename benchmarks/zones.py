@@ -2,7 +2,8 @@
 
     python -m benchmarks.zones RESULTS [--zones FILE] [--only NAME ...]
 
-RESULTS is the Sumatra results folder that benchmarks/predict.py makes, or any other with its own --zones.
+RESULTS is the Sumatra results folder that benchmarks/predict.py makes, or any other with its own --zones. `years`
+needs a forecast with ages. To time another checkout, put its src/ in PYTHONPATH, and name results that it made.
 """
 
 import os
@@ -34,10 +35,17 @@ def timed(work):
     return np.array([time.perf_counter() - wall, time.process_time() - cpu]), answer
 
 
-def command(*arguments):
+def median_of_three(work):
+    runs = [timed(work) for _ in range(3)]
+    return np.median([seconds for seconds, _ in runs], axis=0), runs[0][1]
+
+
+def command(*arguments, **environment):
     """Wall and CPU seconds of a new process, and its peak memory in MB."""
     start, peak = time.perf_counter(), 0
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | environment
+    )
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:  # ru_maxrss would count this process's memory too
         peak = max(peak, psutil.Process(process.pid).memory_info().rss)
         time.sleep(0.01)
@@ -58,9 +66,9 @@ def clinics(results, count):
     return gpd.GeoDataFrame(geometry=points, crs=grid.crs).to_crs(4326)
 
 
-def beside_exactextract(what, results, zones, target):
+def beside_exactextract(what, results, zones):
     raster, on_grid = str(results.rasters["mean"]), zones[["geometry"]].to_crs(results.store.grid.crs)
-    ours, table = timed(lambda: results.aggregate(zones))
+    ours, table = median_of_three(lambda: results.aggregate(zones))
     theirs, sums = min(
         (
             timed(lambda way=way: exact_extract(raster, on_grid, "sum", output="pandas", strategy=way))
@@ -71,20 +79,18 @@ def beside_exactextract(what, results, zones, target):
     gap = np.abs(table["mean"] - sums["sum"]).sum() / sums["sum"].sum()
     ratio = ours / theirs
     report(f"{what}: exactextract", theirs, "the faster of its two strategies")
-    report(
-        what, ours, f"{ratio[0]:.2f}× its time, {ratio[1]:.2f}× its CPU (target {target}); means differ by {gap:.0e}"
-    )
+    report(what, ours, f"{ratio[0]:.2f}× its time, {ratio[1]:.2f}× its CPU; means differ by {gap:.0e}")
 
 
 def polygons(results, zones, scratch):
-    beside_exactextract(f"{len(zones):,} zones", results, zones, "≤ 2")
+    beside_exactextract(f"{len(zones):,} zones", results, zones)
 
 
 def whole(results, zones, scratch):
     grid = results.store.grid
     everything = gpd.GeoDataFrame(geometry=[shapely.box(*grid.bounds)], crs=grid.crs)
-    beside_exactextract("the whole grid", results, everything, "< 1")
-    beside_exactextract("all zones as one", results, zones.make_valid().to_frame("geometry").dissolve(), "< 1")
+    beside_exactextract("the whole grid", results, everything)
+    beside_exactextract("all zones as one", results, zones.make_valid().to_frame("geometry").dissolve())
 
 
 def catchment(results, zones, scratch):
@@ -93,21 +99,40 @@ def catchment(results, zones, scratch):
     report(
         "a 5 km catchment, warm",
         np.median(seconds, axis=0),
-        f"median of 100; slowest {np.max(seconds):.3f} (target 0.05)",
+        f"median of 100; slowest {np.max(seconds):.3f}",
     )
 
 
 def buffers(results, zones, scratch):
+    points = clinics(results, 20_000)
+    report("20,000 buffers of 500 m", median_of_three(lambda: results.aggregate(points, buffer=500))[0], "median of 3")
+
+
+def years(results, zones, scratch):
+    if not (results.date and results.bands):
+        return
+    some, first = zones[["geometry"]].sample(min(1000, len(zones)), random_state=0), results.date.year + 2
+    one, ten = (
+        median_of_three(lambda n=n: results.aggregate(some, group="under5", year=list(range(first, first + n))))[0]
+        for n in (1, 10)
+    )
+    report(f"under5 in {len(some):,} zones, one year", one, "median of 3")
+    report("ten years", ten, "{:.1f}× its time, {:.1f}× its CPU".format(*ten / one))
+
+
+def memory(results, zones, scratch):
     for count in (10_000, 100_000):
         clinics(results, count).get_coordinates().to_csv(points := scratch / "points.csv", index=False)
         seconds, peak = command("zones", results.layout.root, points, "--buffer", 500, "-o", scratch / "out.csv")
-        report(f"{count:,} buffers of 500 m, by the command", seconds, f"peak {peak:,.0f} MB (target 2,000)")
+        report(f"{count:,} buffers of 500 m, by the command", seconds, f"peak {peak:,.0f} MB")
 
 
 def cold(results, zones, scratch):
     zones[:1].to_file(one := scratch / "one.gpkg")
     seconds = [command("zones", results.layout.root, one)[0] for _ in range(5)]
-    report("one polygon from a cold start", np.median(seconds, axis=0), "median of 5 (target 2)")
+    report("one polygon from a cold start", np.median(seconds, axis=0), "median of 5")
+    seconds, peak = command("zones", results.layout.root, one, NUMBA_CACHE_DIR=str(scratch / "numba"))
+    report("the same, with kernels to compile", seconds, f"peak {peak:,.0f} MB")
 
 
 def clients(results, zones, scratch):
@@ -148,13 +173,16 @@ def agrees(results, path, shapes, options, answer):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (polygons, whole, catchment, buffers, cold, clients)}
+    measures = {
+        measure.__name__: measure for measure in (polygons, whole, catchment, buffers, years, memory, cold, clients)
+    }
     parser = command_line(__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--zones", type=Path, default=DATA / "sumatra" / "subdistricts.gpkg")
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()
-    results, zones = peoplegrid.open(args.results), gpd.read_file(args.zones)
+    results = peoplegrid.open(args.results)
+    zones = (gpd.read_parquet if args.zones.suffix == ".parquet" else gpd.read_file)(args.zones)
     results.aggregate(zones[:1])  # loads the compiled kernels
     print(
         f"{results.store.recipe.n_draws:,} draws, {results.store.n_settled:,} settled cells, {os.cpu_count()} cores\n"
