@@ -23,6 +23,8 @@ from peoplegrid.io.vectors import needing_geometry, read_features, repair
 from peoplegrid.language import stored
 from peoplegrid.query.ids import id_columns
 
+NESTING = {"LineString": 0, "MultiLineString": 1, "Polygon": 1, "MultiPolygon": 2}  # of GeoJSON's lists of vertices
+
 
 def as_features(zones: Any, id: str | list[str] | None = None, source: Source | None = None) -> gpd.GeoDataFrame:
     """Valid features, as `read_features` gives them. `source` says how to read them, such as their `crs`."""
@@ -105,9 +107,17 @@ def _typed(values: pd.Series) -> pd.Series:
 
 def _shape(geometry: Any) -> shapely.Geometry | None:
     try:
+        geometry = getattr(geometry, "__geo_interface__", geometry)
+        if (depth := NESTING.get(geometry["type"])) is not None:
+            geometry = {**geometry, "coordinates": _as_arrays(geometry["coordinates"], depth)}
         return shapely.geometry.shape(geometry)
     except Exception:  # shapely raises whatever the first odd value causes
         return None
+
+
+def _as_arrays(coordinates: Any, depth: int) -> Any:
+    """shapely reads an array at once, but a list vertex by vertex."""
+    return [_as_arrays(part, depth - 1) for part in coordinates] if depth else np.array(coordinates)
 
 
 def _attributes(feature: Mapping) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 from fastapi import APIRouter, Body, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -65,9 +66,20 @@ Options = TypeVar("Options", bound=CatchmentZoning)
 def geojson(results: Results, table: gpd.GeoDataFrame, geometry: bool = True) -> Response:
     """A FeatureCollection, on the map's side of the antimeridian."""
     west, _, east, _ = bounds_in(results.store.grid, LONLAT)
-    shapes = table.geometry if geometry else gpd.GeoSeries([None] * len(table), table.index, table.crs)
-    table = in_lonlat(table.set_geometry(shapes).replace([np.inf, -np.inf], np.nan), (west + east) / 2)
-    return Response(json.dumps(table.to_geo_dict(drop_id=True), default=str), media_type="application/json")
+    outlines = np.full(len(table), None)
+    if geometry:  # GEOS writes them, and each only once: a zone's rows for classes, groups and years share one shape
+        _, first, own = np.unique(list(map(id, table.geometry.to_numpy())), return_index=True, return_inverse=True)
+        shapes = in_lonlat(table[["geometry"]].iloc[first], (west + east) / 2).geometry.to_numpy()
+        outlines = shapely.to_geojson(np.where(shapely.is_empty(shapes), np.array(None), shapes))[own]
+    values = table.drop(columns="geometry").replace([np.inf, -np.inf], np.nan)
+    rows = values.astype(object).where(values.notna(), None).to_numpy().tolist()
+    names = list(values.columns)
+    properties = (json.dumps(dict(zip(names, row, strict=True)), default=str) for row in rows)
+    features = ", ".join(
+        f'{{"type": "Feature", "properties": {own}, "geometry": {outline or "null"}}}'
+        for own, outline in zip(properties, outlines, strict=True)
+    )
+    return Response(f'{{"type": "FeatureCollection", "features": [{features}]}}', media_type="application/json")
 
 
 def download(suffix: str, write: Callable[[Path], None]) -> Response:
