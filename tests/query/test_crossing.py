@@ -119,9 +119,8 @@ def test_weighted_intervals_match_a_simulation_of_every_person(results, depth):
             np.ptp(np.quantile(total[count > 0] / count[count > 0], [0.025, 0.975])),
         ]
         found = table.loc[number]
-        ratios.append(
-            np.divide([*found[["sd", "q05", "q95"]], found["per_person_upper"] - found["per_person_lower"]], wanted)
-        )
+        found = np.array([*found[["sd", "q05", "q95"]], found["per_person_upper"] - found["per_person_lower"]])
+        ratios.append(np.divide(found, wanted, out=np.ones(4), where=found != wanted))  # one weight gives a width of 0
     assert len(ratios) > 20 and np.median(ratios, axis=0) == pytest.approx(1, abs=0.03)
 
 
