@@ -8,7 +8,7 @@ import pytest
 from peoplegrid.config.model import Normal
 from peoplegrid.core.errors import InputError
 from peoplegrid.core.shipped import STAN
-from peoplegrid.model import own_program
+from peoplegrid.model import linear, own_program
 from peoplegrid.model.own_program import STRAIGHT_LINES, check_declarations, specify_own
 from peoplegrid.model.presets.default import Default, specify_default
 from peoplegrid.model.stan.toolchain import source
@@ -48,7 +48,7 @@ def summaries(spec, country):
     sampled = spec.sample(DRAWS, 2, rng)
     posterior, cells = spec.posterior(sampled.all_thinned(), rng), country.cells
     found = {name: values.ravel() for name, values in spec.parameters(sampled.chains, rng).items()}
-    found = {name: np.log(values) if name.startswith(("sd", "cell_cv")) else values for name, values in found.items()}
+    found |= {name: np.log(values) for name, values in found.items() if name.startswith("sd") or name == "cell_cv"}
     (regions,) = spec.intercepts(sampled.chains, rng)
     found |= dict(zip(regions.members, regions.draws.reshape(-1, 2).T, strict=True))
     predictor = Predictor.of_map(posterior, spec.training.adjust, country, 1)
@@ -59,6 +59,7 @@ def summaries(spec, country):
 
 @pytest.mark.slow
 def test_without_its_extras_the_fast_program_agrees_with_the_plain_one(monkeypatch):
+    monkeypatch.setattr(linear, "NEGLIGIBLE", -1)  # so that every node is fitted, as in the plain program
     monkeypatch.setattr(Default, "samples", DRAWS // 4)
     monkeypatch.setattr(own_program, "SAMPLES", DRAWS // 4)
     country, fixed = surveyed_country(), dict.fromkeys(["light", "log_exposure"], Normal(mean=0, sd=0.3))

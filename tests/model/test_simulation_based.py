@@ -141,11 +141,16 @@ def calibration_trials(method, has_off_map):
 @pytest.mark.parametrize("has_off_map", [False, True])
 @pytest.mark.parametrize("method", ["sample", "approximate"])
 def test_ranks_of_the_truth_are_uniform(method, has_off_map):
+    """The sampler must be exact. In so small a survey the approximation is not, and is held to its stated weaknesses:
+    it lightens the upper tail of each scale, and it judges slips at the mode of the noise, which makes it too sure.
+    """
     ranks, chance, is_slip = calibration_trials(method, has_off_map)
+    is_exact = method == "sample"
     for name, table in ranks.items():
         worst = min(stats.kstest(column, "uniform").pvalue for column in table.T)
         assert worst * table.shape[1] > 0.002, name
-        assert 0.88 < np.mean(np.abs(table - 0.5) < 0.475) <= 0.995, name
+        least = 0.88 if is_exact or not name.endswith("scale") else 0.8
+        assert least < np.mean(np.abs(table - 0.5) < 0.475) <= 0.995, name
     for band in (chance < 0.1, (chance >= 0.1) & (chance < 0.5), chance >= 0.5):
-        variance = chance[band] @ (1 - chance[band])
-        assert abs(is_slip[band].sum() - chance[band].sum()) < 3.5 * np.sqrt(variance)
+        allowed = 3.5 * np.sqrt(chance[band] @ (1 - chance[band])) + (0 if is_exact else 0.1 * chance[band].sum())
+        assert abs(is_slip[band].sum() - chance[band].sum()) < allowed
