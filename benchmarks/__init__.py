@@ -2,6 +2,6 @@
 
 import os
 
-from peoplegrid.runner.forks import ONE_BLAS_THREAD
+from peoplegrid.core.threads import ONE_BLAS_THREAD
 
 os.environ.update(ONE_BLAS_THREAD)  # before NumPy loads

@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 from peoplegrid.core.console import show_messages
 from peoplegrid.core.errors import PeoplegridError
+from peoplegrid.core.threads import ONE_BLAS_THREAD
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    os.environ.update(ONE_BLAS_THREAD | os.environ)  # before a command imports NumPy, and unless the user has chosen
     parser = argparse.ArgumentParser("peoplegrid", description="Bottom-up population maps with intervals.")
     parser.add_argument("--version", action="version", version=f"peoplegrid {version('peoplegrid')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
+# Commands and jobs share their work among threads of their own, and those of the linear algebra on top slow them down.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 def in_threads(work: Callable[[Item], Made], items: Iterable[Item], threads: int, ahead: int = 0) -> Iterator[Made]:

@@ -100,7 +100,8 @@ def _write_map(config: Config, prepared: Prepared, plan: Plan, public: Layout) -
     if plan.known:
         _refuse_counted_clusters(config, prepared, plan.known)
         log.warning("The copy holds the outline and the count of every area of `known_totals`.")
-    write_plan(concealed(plan) if config.survey else plan, public.plan)  # the nodes of counted areas are no secret
+    # The nodes of counted areas are no secret.
+    write_plan(concealed(plan, THREADS) if config.survey else plan, public.plan)
     here = Predict(draws=config.predict.draws, coarser=config.predict.coarser)  # never on the run's batch system
     assemble(config.model_copy(update={"predict": here}), public, THREADS)
     remove(public.work)

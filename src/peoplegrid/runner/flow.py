@@ -24,11 +24,12 @@ from peoplegrid.core.files import remove
 from peoplegrid.core.findings import some
 from peoplegrid.core.layout import Layout
 from peoplegrid.core.redaction import redact
+from peoplegrid.core.threads import ONE_BLAS_THREAD
 from peoplegrid.io.locate import split
 from peoplegrid.model.stan.toolchain import executable, source
 from peoplegrid.prepare.pull import local_files, versions
 from peoplegrid.runner import lock, options
-from peoplegrid.runner.forks import ONE_BLAS_THREAD, start_server
+from peoplegrid.runner.forks import start_server
 from peoplegrid.runner.run import TRACKED, Run
 from peoplegrid.runner.snakemake_internals import STATE, Invocation
 from peoplegrid.runner.tasks import TASKS

@@ -23,9 +23,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NoReturn
 
+from peoplegrid.core.threads import ONE_BLAS_THREAD
+
 VARIABLE = "PEOPLEGRID_FORK_SERVER"  # of the environment; it holds the path of the server's socket
-# Jobs share their work among threads of their own. Those of the linear algebra on top make folds twice as slow.
-ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 # In the order in which jobs need them. The server forks between two imports, so the first job does not wait for all.
 MODULES = (
     "peoplegrid.runner.job",
