@@ -187,3 +187,15 @@ def test_intervals_of_any_rates_are_those_of_their_poisson_mixture():
     found = intervals_of_rates(rates)
     np.testing.assert_allclose(found, wanted, rtol=0.06, atol=1)
     assert (found[:15] == wanted[:15]).mean() > 0.9
+
+
+@given(st.lists(st.lists(st.integers(0, 60), max_size=30), min_size=1, max_size=5))
+def test_sets_that_share_cells_have_the_sums_that_each_has_alone(sets):
+    features, recipe = SMALL
+    cell = np.array([one for own in sets for one in own], int)
+    together = Selection(cell, np.sin(np.arange(len(cell))), np.cumsum([0, *map(len, sets)]))
+    sums, of_cell = draw_sums(features, recipe, together), draw_sums(features, recipe, EACH)
+    for number in range(len(sets)):
+        alone = together.sets(slice(number, number + 1))
+        np.testing.assert_array_equal(sums[number], draw_sums(features, recipe, alone)[0])
+        np.testing.assert_allclose(sums[number], alone.weight @ of_cell[alone.cell], atol=1e-9)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from peoplegrid.core.files import Arrays
-from peoplegrid.draws.kernel import Workspace, generate, regressors_in_use
+from peoplegrid.draws.kernel import Workspace, aligned, generate, regressors_in_use
 from peoplegrid.draws.recipe import FeatureArrays, Features, Recipe, RecipeArrays
 
 
@@ -76,7 +76,8 @@ def draw_sums_and_moments(features: Features, recipe: Recipe, selection: Selecti
 
 
 def _run(features: Features, recipe: Recipe, selection: Selection, noisy: bool, moments: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(selection), recipe.n_draws))
+    sums = aligned((len(selection), recipe.n_draws), np.float64)
+    sums[:] = 0
     # In stored order, neighbours share their nodes and patches, and a cell that is in several sets is generated once.
     order = slice(None) if len(moments) else np.argsort(selection.cell, kind="stable")
     cell, weight, owner = selection.cell[order], selection.weight[order], selection.owner[order]

@@ -30,10 +30,16 @@ CACHE_LINE = 64  # bytes
 # if the compiled code makes no arrays, so that it needs neither Numba's runtime (`_nrt`) nor its counts of references.
 _FAST = {"contract", "reassoc", "nnan", "ninf", "nsz", "arcp"}
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 # Numba compiles a function again for each literal argument, so callers write np.int64(1) for 1.
 _step: Any = numba.njit(forceinline=True, **_INTERNAL)
 _loop: Any = numba.njit(**_INTERNAL)
+
+
+def aligned(shape: tuple[int, int], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """An empty array that starts on a cache line. A vector that lies across two lines is slower to read and write."""
+    flat = np.empty(shape[0] * shape[1] + CACHE_LINE, dtype)
+    return flat[-flat.ctypes.data % CACHE_LINE // flat.itemsize :][: shape[0] * shape[1]].reshape(shape)
 
 
 class Workspace(NamedTuple):
@@ -43,26 +49,20 @@ class Workspace(NamedTuple):
     in_slot: np.ndarray  # the place of the node that each slot holds
     in_square: np.ndarray  # for each lattice, the place of the square whose corners were last entered
     effects: np.ndarray  # the sum of a cell's effects, in the type of their table
-    log_rate: np.ndarray  # of a cell in an ordinary patch
+    rates: np.ndarray  # of a cell; at first the logs of those that it has in an ordinary patch
     vacancy: np.ndarray  # the probit that groups and fields give
     thin_above: np.ndarray  # the thinness above which a cell in this patch is thin
     log_thin: np.ndarray  # the log of its factor then
     mean_factor: np.ndarray  # that of thin and empty patches, where their noise is averaged out
-    rates: np.ndarray
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
         n_lattices, length = recipe.field_sd.shape[1], -(-recipe.n_draws // CACHE_LINE) * CACHE_LINE
 
-        def rows(n: int, dtype: DTypeLike = np.float32) -> np.ndarray:
-            """Each starts on a cache line, so that no vector is read from two."""
-            flat = np.empty(n * length + CACHE_LINE, dtype)
-            return flat[-flat.ctypes.data % CACHE_LINE // flat.itemsize :][: n * length].reshape(n, length)
-
-        nodes, of_cell = rows(1 + n_lattices * KEPT**2 * ROLES), rows(6)
+        nodes, of_cell = aligned((1 + n_lattices * KEPT**2 * ROLES, length)), aligned((5, length))
         nodes[ZEROS] = of_cell[:] = 0
         places = np.full(n_lattices * KEPT**2, -1, np.int64), np.full(n_lattices, -1, np.int64)
-        return cls(nodes, *places, rows(1, recipe.effect.dtype)[0], *of_cell)
+        return cls(nodes, *places, aligned((1, length), recipe.effect.dtype)[0], *of_cell)
 
 
 def regressors_in_use(effect: np.ndarray) -> np.ndarray:
@@ -210,7 +210,7 @@ def generate(
     off_map_fields = (OFF_LEVEL, NO_FIELD, OFF_EMPTY)
     span, draws = (uint64(first_draw), uint64(last_draw)), last_draw - first_draw  # unsigned, or loops do not vectorise
 
-    nodes, in_slot, in_square, effects, log_rate, vacancy, thin_above, log_thin, mean_factor, rates = work
+    nodes, in_slot, in_square, effects, rates, vacancy, thin_above, log_thin, mean_factor = work
     thin_mean, thin_variance = _mean_and_variance(thin[0], vacancy, span)
     in_patch = -1
 
@@ -265,7 +265,7 @@ def generate(
             own = offset + level[group, d] + index * slope[group, d] + sd * (bank[line, start + d] - half * sd)
             own += step * float32(effects[d])
             own += _blend(nodes, levels, weights, d) + _blend(nodes, slopes, slope_weights, d)
-            log_rate[d] = own
+            rates[d] = own
             log_sum += own - pivot
             log_squares += (own - pivot) * (own - pivot)
 
@@ -295,19 +295,19 @@ def generate(
                 for d in range(span[0], span[1]):
                     mean_factor[d] *= _below(-vacancy[d] - emptiness)
             for d in range(span[0], span[1]):
-                rates[d] = _exp(log_rate[d]) * mean_factor[d]
+                rates[d] = _exp(rates[d]) * mean_factor[d]
         elif may_be_empty:
             empty_line, empty_start = noise_of(bank, seed, EMPTY, place)
             for d in range(span[0], span[1]):
                 is_thin = float32(thin_above[d] < thinness + follows * vacancy[d])
                 is_empty = float32(bank[empty_line, empty_start + d] < vacancy[d] + emptiness)
-                rate = _exp(log_rate[d] + is_thin * log_thin[d]) * (float32(1) - is_empty)
+                rate = _exp(rates[d] + is_thin * log_thin[d]) * (float32(1) - is_empty)
                 n_empty += is_empty
                 rate_sum += rate
                 rates[d] = rate
         else:
             for d in range(span[0], span[1]):
-                rate = _exp(log_rate[d] + float32(thin_above[d] < thinness) * log_thin[d])
+                rate = _exp(rates[d] + float32(thin_above[d] < thinness) * log_thin[d])
                 rate_sum += rate
                 rates[d] = rate
 
