@@ -88,6 +88,13 @@ def test_buffers_are_true_metres_in_any_crs(results):
         assert table.crs == crs
 
 
+def test_buffers_are_the_same_when_threads_share_them(results, monkeypatch):
+    zones = frame(*(point(20 * n, 60) for n in range(1, 6)), None, reach=[500, 900, -1, 0, 1500, 700])
+    together = results.aggregate(zones, buffer="reach")
+    monkeypatch.setattr("peoplegrid.query.zones.BATCH", 2)
+    assert results.aggregate(zones, buffer="reach").equals(together)
+
+
 def test_buffers_from_a_column(results):
     zones = frame(*[point(70, 60)] * 3, reach=["1500", "", "-3"])
     table = results.aggregate(zones, buffer="reach")

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import sqlite3
 import zipfile
@@ -67,6 +68,15 @@ def test_clients_at_once_get_the_answers_of_the_python_api(client, served):
         for number, table in enumerate(pool.map(ask, range(48))):
             assert table["id"].tolist() == wanted[number % 4]["id"].tolist()
             assert np.array_equal(numbers(table), numbers(wanted[number % 4]), equal_nan=True)
+
+
+def test_each_row_has_the_exact_outline_of_its_own_zone(client):
+    shapes = frame(box(10, 10, 60, 50) - box(20, 20, 30, 30), None, box(0, 0, 5, 5) | box(70, 70, 80, 80)).to_crs(4326)
+    sent = json.loads(shapes.to_json())
+    answer = client.post("/api/zones", json={"features": sent, "group": ["all", "under5"]}).json()
+    assert [row["geometry"] for row in answer["features"]] == [
+        one["geometry"] for one in sent["features"] for _ in "ab"
+    ]
 
 
 def test_draws(client, served):

@@ -55,7 +55,7 @@ class Asked:
         return self.slices is not None or bool(self.is_births.any())
 
 
-def ask(plan: Plan, groups: list[str], years: Sequence[float]) -> Asked:
+def ask(plan: Plan, groups: Sequence[str], years: Sequence[float]) -> Asked:
     quantities, keys = derived_quantities(plan), [group.strip().lower() for group in groups]
     derived = {number: quantities[key] for number, key in enumerate(keys) if key in quantities}
     drawn = [group_behind(plan, group) for group in groups]

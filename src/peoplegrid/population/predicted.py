@@ -36,8 +36,10 @@ class Predicted(Plan):
             sums,
             *rest,
         )
-        total = sums + super().expected(Selection(*rest).sets(slice(0, len(sums))))
-        total[total < 1e-5 * sums] = 0  # where cells were taken off a block, this little is float32's rounding
+        total = super().expected(Selection(*rest).sets(slice(0, len(sums))))
+        total += sums
+        sums *= 1e-5  # where cells were taken off a block, this little is float32's rounding
+        total[total < sums] = 0
         return total
 
     @cached_property

@@ -7,7 +7,7 @@ for dates, ages and derived quantities, and `classes.py` divides those among the
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -36,6 +36,7 @@ from peoplegrid.prepare.prepared import Labels
 T = TypeVar("T")
 CHUNK_CELLS = 4_000_000  # in the bounding boxes of a chunk's zones
 CHUNK_DRAWS = 1_000_000  # zones × rows × draws
+QUESTIONS_KEPT = 4
 UNSETTLED = stored("no mapped settlement")
 UNVISITED = stored("{share:.0%} of its people live where the survey did not go ({regions})")
 
@@ -64,6 +65,8 @@ class Population:
     def __init__(self, store: Predicted) -> None:
         self.store, self._counts = store, counts_of(store)
         self._drifts = Drifts(store) if store.forecast else None
+        # A question keeps its projection of cohorts, which takes ten times as long as a small zone.
+        self._ask = lru_cache(QUESTIONS_KEPT)(partial(ask, store))
 
     @property
     def groups(self) -> list[str]:
@@ -72,7 +75,7 @@ class Population:
 
     def ask(self, groups: Sequence[str] = ("all",), years: Sequence[float] = ()) -> Asked:
         """The rows to draw for each zone. Groups and dates that these results cannot give are refused."""
-        return ask(self.store, list(groups), years)
+        return self._ask(tuple(groups), tuple(years))
 
     def dates(self, years: Sequence[float]) -> list[float]:
         """The dates of an answer for these years."""
