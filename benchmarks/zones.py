@@ -55,7 +55,7 @@ def command(*arguments, **environment):
 
 
 def report(what, seconds, remark):
-    print(f"| {what} | {seconds[0]:.3f} | {seconds[1]:.3f} | {remark} |", flush=True)
+    print(f"| {what} | {seconds[0]:.4f} | {seconds[1]:.4f} | {remark} |", flush=True)
 
 
 def clinics(results, count):
