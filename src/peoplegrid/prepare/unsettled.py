@@ -1,6 +1,5 @@
 """Describing the land where the settlement map shows nothing, if the survey found people on such land."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +28,7 @@ CONTEXT = ["unsettled_share", "log_exposure_near", "log_exposure_far"]
 
 
 @dataclass(frozen=True)
-class Lattice:
+class SquareLattice:
     """The squares of unsettled land, and for each its area in cells, the key of its central cell, and its region."""
 
     land: UnsettledLand
@@ -55,7 +54,7 @@ def shows_people_off_the_map(inputs: Inputs, pieces: Links | Pieces) -> bool:
 
 
 def with_unsettled_land(
-    prepared: Prepared, inputs: Inputs, lattice: Lattice, layers: Iterable[np.ndarray], threads: int
+    prepared: Prepared, inputs: Inputs, lattice: SquareLattice, layers: list[np.ndarray], threads: int
 ) -> Prepared:
     """`layers` are the values of each entry of `covariates` in the central cells, in the order of their keys."""
     cells, grid, survey = prepared.cells, prepared.grid, prepared.survey
@@ -98,8 +97,8 @@ def unsettled_land(prepared: Prepared) -> UnsettledLand | None:
     )
 
 
-def choose_lattice(settled: Settled, inputs: Inputs, threads: int) -> Lattice:
-    """The finest within the budget.
+def choose_lattice(settled: Settled, inputs: Inputs, threads: int) -> SquareLattice:
+    """The finest lattice whose number of squares is within the budget.
 
     Where regions are given, land outside all of them is taken to be sea or another country.
     """
@@ -126,7 +125,7 @@ def choose_lattice(settled: Settled, inputs: Inputs, threads: int) -> Lattice:
             regions = Coded(codes[is_inside], regions.paths)
         if is_inside.sum() <= budget:
             land = replace(land, keys=land.keys[square[is_inside]])
-            return Lattice(land, area[is_inside], central[is_inside], regions)
+            return SquareLattice(land, area[is_inside], central[is_inside], regions)
         side *= 2
 
 
