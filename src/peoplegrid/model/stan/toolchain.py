@@ -33,7 +33,7 @@ OLDEST = (2, 37)
 FAST = "-DSTAN_NO_RANGE_CHECKS -DNDEBUG -fno-math-errno -O2"
 CHECKED = "-O0"
 OWN = "-O2"  # a user's program keeps its checks of indices
-ROOM_FOR_BUILDS = 12e9  # bytes; a build takes 3 GB, so a machine with less runs one at a time
+ROOM_FOR_BUILDS = 12e9  # bytes; a build takes up to 3 GB, so a machine with less runs one at a time
 _MAIN = "src/cmdstan/main.o"
 _COMMENT = re.compile("//.*")  # a change to comments alone needs no new build
 _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+["<']?([^\s">']+).*$""", re.MULTILINE)
@@ -139,8 +139,10 @@ def _install(prefix: Path) -> None:
     import rattler
 
     async def install() -> None:
-        wanted = [f"cmdstan>={OLDEST[0]}.{OLDEST[1]}"]
+        # On Linux CmdStan asks for GCC. Clang builds our programs in less time and half the memory, and replaces it.
+        wanted = [f"cmdstan>={OLDEST[0]}.{OLDEST[1]}", "clangxx"]
         records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+        records = [record for record in records if not record.name.normalized.startswith(("gcc_", "gxx_"))]
         await rattler.install(records, prefix, show_progress=True)
 
     log.info("No CmdStan was found. Installing conda-forge's, with a compiler, into %s. This happens once.", prefix)
@@ -159,7 +161,7 @@ def build_environment(cmdstan: Path) -> dict[str, str]:
     prefix = cmdstan.parent.parent
     if (prefix / "conda-meta").is_dir():
         environment["PATH"] = f"{prefix / 'bin'}{os.pathsep}{environment.get('PATH', '')}"
-        for compiler in [*prefix.glob("bin/*-conda-*-c++"), *prefix.glob("bin/*-apple-*-clang++")][:1]:
+        for compiler in [*prefix.glob("bin/*-clang++"), *prefix.glob("bin/*-conda-*-c++")][:1]:
             environment["CXX"] = str(compiler)
     return environment
 
@@ -173,7 +175,7 @@ def _folder_for_make() -> str:
 
 
 def _build(code: str, flags: str, cmdstan: Path, target: Path) -> None:
-    log.info("Compiling the Stan model '%s'. This happens once, and takes a minute or two.", target.name)
+    log.info("Compiling the Stan model '%s'. This happens once, and takes about a minute.", target.name)
     environment, optimised = build_environment(cmdstan), "--O0" if flags == OWN else "--O1"
     environment |= {"CXXFLAGS_PROGRAM": flags, "STANCFLAGS": f"{optimised} --filename-in-msg={target.name}.stan"}
     # A packaged CmdStan has arbitrary file times, which must not make `make` rebuild its main program.
