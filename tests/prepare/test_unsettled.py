@@ -65,3 +65,13 @@ def test_squares_are_the_same_if_their_need_shows_only_after_the_layers_are_read
     early = prepared(valley(tmp_path), tmp_path).unsettled.squares
     monkeypatch.setattr(stage, "shows_people_off_the_map", lambda _, pieces: isinstance(pieces, Pieces))
     np.testing.assert_equal(prepared(valley(tmp_path), tmp_path).unsettled.squares.arrays(), early.arrays())
+
+
+@pytest.mark.parametrize(("top", "is_fitted"), [(29.99, False), (28, True)])
+def test_people_outside_the_regions_are_not_fitted_to_a_sliver_inside_them(tmp_path, top, is_fitted):
+    path = write_features(tmp_path / "r.gpkg", [box(0, 0, 41, 20), box(0, 20, 30, 25)], state=["west", "east"])
+    clusters, people = [*SETTLED, VILLAGE, box(top, 30, 4, 4)], [30, 31, 35, 28, 40, 33, 50, 400]
+    survey = {"path": write_features(tmp_path / "t.gpkg", clusters, population=people)}
+    result = prepared(valley(tmp_path, survey=survey, regions={"path": path, "levels": ["state"]}), tmp_path)
+    assert result.survey.clusters["count"].iloc[7] == 400
+    assert 6 in result.survey.unsettled.cluster and (7 in result.survey.unsettled.cluster) == is_fitted

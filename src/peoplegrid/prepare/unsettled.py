@@ -24,6 +24,9 @@ FEW_SQUARES = 1000  # so many cost next to nothing, however few cells are settle
 # A cluster's people are not on its exposure if it has this many, at this many times the survey's people per unit of
 # exposure, and less than this share of it is settled. Otherwise it may be a tower, or one house on a sliver of a cell.
 FEWEST_PEOPLE, FAR_DENSER, BARELY_SETTLED = 30, 15, 0.1
+# A cluster with no exposure, of which less than this share lies on the squares, is really outside the regions. Its
+# people still count in calibration. Fitted to the sliver, their density would be thousands of times too high.
+SLIVER = 0.1
 CONTEXT = ["unsettled_share", "log_exposure_near", "log_exposure_far"]
 
 
@@ -61,6 +64,9 @@ def with_unsettled_land(
     assert cells is not None and grid is not None and inputs.shapes is not None
     land, area, central = lattice.land, lattice.area, lattice.central
     cluster, square, held = land.under(cover(grid, inputs.shapes))
+    covered = np.bincount(cluster, held, len(inputs.shapes)) * grid.cell_width * grid.cell_height
+    is_outside = (survey.clusters.exposure.to_numpy() == 0) & (covered < SLIVER * shapely.area(inputs.shapes))
+    cluster, square, held = (values[~is_outside[cluster]] for values in (cluster, square, held))
     if not survey.clusters["count"].to_numpy()[cluster].any():
         return prepared
 
