@@ -1,4 +1,4 @@
-"""`snakemake --cores 2` maps the demo, and `--configfile FILE` maps your own data. See docs/workflow.md."""
+"""`snakemake --cores 2` maps the demo, and `--configfile FILE` maps your own data. See docs/guide/running.md."""
 
 
 include: "workflow/Snakefile"

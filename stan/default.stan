@@ -1,4 +1,4 @@
-// The default model. docs/model.md gives its equations and terms; `peoplegrid.model.presets.default` builds its data.
+// The default model. docs/methods.md gives its equations and terms; `peoplegrid.model.presets.default` builds its data.
 functions {
   #include functions/counts.stan
   #include functions/mixtures.stan

@@ -1,8 +1,5 @@
 """The config examples of the manual, run on a survey with known shares."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +10,10 @@ from peoplegrid.config.load import load_config
 from peoplegrid.core.layout import Layout
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.prepare.stage import prepare
+from tests.test_manual import example
 
-PAGE = (Path(__file__).parents[2] / "docs" / "age-sex.md").read_text(encoding="utf-8")
-OWN_COLUMNS, PERSONS, TABLE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+OWN_COLUMNS = example("docs/guide/demography.md", "age_sex:").split("\n", 1)[1]  # without its regions
+PERSONS, TABLE = (example("docs/reference/inputs.md", f"kind: {kind}") for kind in ("persons", "shares"))
 BASE = """
 survey: {path: clusters.csv, weight: weight}
 exposure: {column: area}

@@ -22,14 +22,14 @@ import peoplegrid
 from peoplegrid.cli import main
 from peoplegrid.core.errors import ConfigError, InputError, PeoplegridError, ResultsError
 from peoplegrid.demo.recipe import true_total
-from tests.test_manual import ROOT, as_shell, blocks, run
+from tests.test_manual import ROOT
 
 STATE = "os.getcwd(), dict(os.environ), signal.getsignal(signal.SIGTERM), logging.getLogger('peoplegrid').handlers[:]"
 
 
 def test_the_notebook_goes_from_the_demo_to_an_edited_program_and_a_compared_map(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    notebook = nbformat.read(ROOT / "docs/own-model.ipynb", as_version=4)
+    notebook = nbformat.read(ROOT / "docs/guide/own-model.ipynb", as_version=4)
     new_cell = nbformat.v4.new_code_cell
     notebook.cells.insert(0, new_cell(f"import logging, os, signal, peoplegrid\nbefore = {STATE}"))
     plotting = next(n for n, cell in enumerate(notebook.cells) if cell.source == "default.plot()")
@@ -147,10 +147,3 @@ def test_a_plot_is_the_reports_map(demo_results, tmp_path):
     assert (tmp_path / "map.svg").read_bytes() == (demo_results / "work/maps/Uncertainty.svg").read_bytes()
     with pytest.raises(InputError, match="Plot population, uncertainty or extrapolation"):
         results.plot("mean")
-
-
-@pytest.mark.slow
-def test_the_page_on_python(quick_project, tmp_path):
-    shutil.copytree(quick_project.folder / "inputs", tmp_path / "inputs")
-    assert "log_likelihood" in run(as_shell(*blocks("docs/python.md")[0]), tmp_path)
-    assert (tmp_path / "population.svg").exists() and (tmp_path / "island.zip").exists()

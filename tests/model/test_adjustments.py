@@ -1,6 +1,4 @@
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,30 +14,32 @@ COUNTRY = make_country(settled=0.4)
 CELLS, BLOCK = COUNTRY.cells, block_of(COUNTRY.cells, 2)
 CHOSEN = np.sort(np.random.default_rng(0).choice(BLOCK.max(), 200, replace=False))
 RATE = CELLS.exposure * np.random.default_rng(1).lognormal(3, 0.2, len(BLOCK))
+UNDERCOUNT = yaml.safe_load("""
+survey: {path: clusters.gpkg, source: source}
+sources: {microcensus: {mean: 0.9, sd: 0.03}}
+""")
+PROJECTION = yaml.safe_load("""
+survey: {path: clusters.gpkg, date: date}
+projection: {target: 2027-07-01, growth: {mean: 0.025, sd: 0.005}, regions: {east: {mean: 0.04, sd: 0.01}}}
+""")
 
 
-def example(page):
-    return yaml.safe_load(
-        re.search(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.S)[1]
-    )
-
-
-def test_the_undercount_example_maps_the_true_population():
+def test_undercount_is_made_up_to_the_true_population():
     second = BLOCK % 2 == 1
     counted = np.random.default_rng(2).poisson(RATE * np.where(second, 0.6, 0.9))
     survey = make_survey(CELLS, BLOCK, CHOSEN, counted, source=np.where(CHOSEN % 2, "Campaign", "Microcensus"))
-    result, predictor = fitted(COUNTRY, survey, **example("undercount.md"))
+    result, predictor = fitted(COUNTRY, survey, **UNDERCOUNT)
     total = totals(predictor, CELLS)[0]
     assert total.mean() == pytest.approx(RATE.sum(), rel=0.04)
     assert 0.03 < total.std() / total.mean() < 0.055  # the coverage's 3.3%, and a little more
     assert np.exp(result.posterior.draws.source).mean(axis=1) == pytest.approx([0.6, 0.9], abs=0.04)
 
 
-def test_the_projection_example_brings_two_rounds_to_the_target_date():
+def test_a_projection_brings_two_rounds_to_the_target_date():
     growth, date = np.where(CELLS.region == 0, 1.04, 1.025), np.where(BLOCK % 2, 2016.0, 2024.0)
     counted = np.random.default_rng(2).poisson(RATE * growth ** (date - 2020))
     survey = make_survey(CELLS, BLOCK, CHOSEN, counted, date=np.where(CHOSEN % 2, 2016.0, 2024.0))
-    result, predictor = fitted(COUNTRY, survey, **example("projection.md"))
+    result, predictor = fitted(COUNTRY, survey, **PROJECTION)
     now = totals(predictor, CELLS, CELLS.region)
     adjust = predictor.adjust
     grown = result.posterior.draws.growth[adjust.rate_of_region] * (2027.496 - adjust.reference)

@@ -52,7 +52,7 @@ def matrix(data, prefix):
 
 
 def simulate_counts(data, truth, rng):
-    """The model of docs/model.md, written afresh from Stan's data: the two sets of counts, and which are slips."""
+    """The model of docs/methods.md, written afresh from Stan's data: the two sets of counts, and which are slips."""
     coefficient, n, n_off = truth["coefficient"], data["n"], data["n_off"]
     eta = data["log_offset"] + np.hstack([data["x_dense"], matrix(data, "").toarray()]) @ coefficient
     eta -= data["density_index"] * (data["common_slope"] @ coefficient)

@@ -1,11 +1,7 @@
-import re
-from pathlib import Path
-
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 import peoplegrid
 from peoplegrid.config.survey import KnownTotals
@@ -127,14 +123,13 @@ def test_other_totals_give_another_fingerprint(tmp_path):
     assert len({fingerprint(plan) for plan in plans}) == 2
 
 
-def test_the_manuals_example(project):
-    page = (Path(__file__).parents[2] / "docs" / "known-totals.md").read_text(encoding="utf-8")
+def test_an_exact_a_vague_and_an_uncounted_area_in_one_run(project):
     truth = pd.read_csv(project.folder / "inputs/truth/ward.csv", dtype={"id": str}).set_index("id")["population"]
     wards = gpd.read_file(project.folder / "inputs/wards.gpkg").set_index("ward")[["geometry"]]
     exact, vague, uncounted = truth.nlargest(3).index
     wards["population"], wards["se"] = truth[[exact, vague]], pd.Series({vague: 10})
     wards.to_file(project.folder / "counted.gpkg")
-    project.set(**yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]))
+    project.set(known_totals={"path": "counted.gpkg", "id": "ward", "count": "population", "se": "se"})
     project.run()
     table = pd.read_csv(project.results / "zones/ward.csv", dtype={"id": str}).set_index("id")
     assert table.loc[exact, ["mean", "q025", "q975"]].tolist() == pytest.approx([truth[exact]] * 3, abs=1e-6)

@@ -144,7 +144,7 @@ def test_the_metrics_are_those_of_all_clusters_rounded(private, public):
 
 
 def test_the_manual_accounts_for_every_file(public):
-    page = (ROOT / "docs/publishing.md").read_text()
+    page = (ROOT / "docs/reference/store.md").read_text()
     arrays = [name for names in ARRAYS.values() for name in names.split()] + ABOUT.split()
     files = [path for path in public.root.rglob("*") if path.is_file() and path.parent.name not in ("rasters", "zones")]
     names = arrays + [path.stem if path.suffix == ".npy" else path.name for path in files]

@@ -38,7 +38,7 @@ def test_from_clinics_to_the_workbook(aged, tmp_path, monkeypatch, capsys):
     write_campaign_inputs(tmp_path)
     (tmp_path / "results").symlink_to(aged.layout.root)
     monkeypatch.chdir(tmp_path)
-    for _, script in blocks("docs/campaign.md"):
+    for _, script in blocks("docs/guide/campaign.md", "sh"):
         if script.startswith("peoplegrid"):
             assert main(shlex.split(script.replace("\\\n", ""))[1:]) == 0
         else:
@@ -58,16 +58,19 @@ def test_from_sf_to_sf_and_draws_to_a_matrix(aged, tmp_path):
     if not shutil.which("Rscript") or subprocess.run(has_packages, capture_output=True, check=False).returncode:
         pytest.skip("needs Rscript on the PATH, with sf and reticulate")
     wards = DISTRICTS.assign(ward=["01", "Côte"])
-    wards.to_file(tmp_path / "wards.gpkg")
+    (tmp_path / "inputs").mkdir()
+    wards.to_file(tmp_path / "inputs/wards.gpkg")
     (tmp_path / "results").symlink_to(aged.layout.root)
     checks = """
         stopifnot(inherits(answer, "sf"), st_crs(answer) == st_crs(wards), identical(answer$id, wards$ward))
         stopifnot(is.character(children$group), nrow(children) == 4, identical(rownames(draws), wards$ward))
-        stopifnot(grepl("docs/r.md", tryCatch(results$aggregate(wards), error = conditionMessage)))
-        stopifnot(identical(results$aggregate("wards.gpkg", id = "ward")$id, wards$ward))
+        stopifnot(grepl("docs/guide/zones.md", tryCatch(results$aggregate(wards), error = conditionMessage)))
+        stopifnot(identical(results$aggregate("inputs/wards.gpkg", id = "ward")$id, wards$ward))
         write.csv(cbind(answer$mean, draws), "found.csv", row.names = FALSE)
     """
-    (tmp_path / "page.R").write_text("".join(code for _, code in blocks("docs/r.md")) + checks, encoding="utf-8")
+    (tmp_path / "page.R").write_text(
+        "".join(code for _, code in blocks("docs/guide/zones.md", "r")) + checks, encoding="utf-8"
+    )
     environment = os.environ | {"RETICULATE_PYTHON": sys.executable, "LC_ALL": "C.UTF-8"}
     done = subprocess.run(["Rscript", "page.R"], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,7 +1,4 @@
-import re
-import shlex
 import shutil
-from pathlib import Path
 
 import exactextract
 import geopandas as gpd
@@ -15,7 +12,7 @@ from peoplegrid.config import Config
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.core.layout import Layout
 from peoplegrid.query.stage import write_zones
-from tests.query.support import CRS, box, frame, make_results, point, raster
+from tests.query.support import CRS, box, frame, make_results, point
 
 ZONES = frame(point(70, 60).buffer(4000), box(0.5, 0.5, 33.3, 47.1), ward=["01", "02"])
 
@@ -125,20 +122,6 @@ def test_the_command_prints_a_table(aged, tmp_path, capsys):
     assert "row 3: its geometry is missing" in lost
     assert main([*command, "-o", str(path)]) == 1
     assert path.read_text().startswith("name,x,y")
-
-
-def test_the_manuals_examples_run(copy, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    copy.rename("results")
-    ZONES.assign(district="North").to_file("wards.gpkg")
-    clinics = ZONES.centroid.to_crs(4326).get_coordinates()
-    clinics.assign(name=["a", "b"], status="open").to_csv("clinics.csv", index=False)
-    raster("flood_depth.tif", np.linspace(0, 2, 180).reshape(12, 15), size=1000)
-    manual = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^peoplegrid (zones .*)", manual, re.MULTILINE)
-    assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * 6
-    exec(re.search(r"```python(.*?)```", manual, re.DOTALL)[1], found := {})
-    assert found["first_is_larger"] == 1 and len(found["pyramid"]) == 8
 
 
 def test_a_folder_or_zip_around_the_results_gets_the_remedy(copy):

@@ -244,7 +244,7 @@ def test_a_workflow_imports_the_module_as_the_manual_shows_and_reports_maps_and_
     shutil.copytree(quick_project.folder / "inputs", tmp_path / "inputs")
     settings = yaml.safe_load(quick_project.config.read_text()) | {"name": "population", "output": "results"}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump({"peoplegrid": settings, "other": 1}))
-    manual = (WORKFLOW.parent / "docs/workflow.md").read_text(encoding="utf-8")
+    manual = (WORKFLOW.parent / "docs/guide/running.md").read_text(encoding="utf-8")
     (tmp_path / "Snakefile").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
 
     def snakemake(*options, succeeds=True):

@@ -59,7 +59,8 @@ def test_plain_snakemake_takes_a_config_and_a_target_but_spares_the_report(monke
 
 
 def test_the_options_of_the_manual_are_taken():
-    tables = [(ROOT / "docs" / page).read_text("utf-8") for page in ("workflow.md", "clusters.md")]
-    examples = [found for text in tables for found in re.findall(r"^\|(?:.*\|)? `(--[^`]+)` \|", text, re.MULTILINE)]
-    assert len(examples) >= 12
+    page = (ROOT / "docs/guide/running.md").read_text("utf-8")
+    examples = re.findall(r"^\| `(--[^`]+)` \|", page, re.MULTILINE) + re.findall(r"`(--slurm[^`]+)`", page)
+    examples += re.findall(r"^peoplegrid run config.yaml (.*)", page, re.MULTILINE)
+    assert len(examples) == 10
     _parse([word for example in examples for word in example.split()])

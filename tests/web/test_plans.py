@@ -39,7 +39,7 @@ def test_the_workbook_of_the_manual_is_that_of_the_command(visit, served, tmp_pa
     write_campaign_inputs(tmp_path)
     (tmp_path / "results").symlink_to(served.layout.root)
     monkeypatch.chdir(tmp_path)
-    scripts = [script for _, script in blocks("docs/campaign.md")]
+    scripts = [script for _, script in blocks("docs/guide/campaign.md", "sh")]
     subprocess.run(["sh", "-ec", scripts[0]], check=True)
     assert main([*shlex.split(scripts[-1].replace("\\\n", ""))[1:], "--language", language]) == 0
 

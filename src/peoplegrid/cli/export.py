@@ -20,5 +20,5 @@ def write_copy(results: Path, copy: Path) -> None:
     export(results, copy)
     print(
         f"Wrote {copy}. It lists no cluster's location, id or count. Like any map that was fitted to a survey, it "
-        "carries traces of it: before you publish, read 'What can still be inferred' in docs/publishing.md."
+        "carries traces of it: before you publish, read 'What can still be inferred' in docs/guide/publishing.md."
     )

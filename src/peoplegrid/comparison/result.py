@@ -19,7 +19,7 @@ SHOWN = 5  # disagreements in the text
 
 @dataclass(frozen=True)
 class Comparison:
-    """Every difference is the run less the other. docs/compare.md explains the columns."""
+    """Every difference is the run less the other. docs/reference/results.md explains the columns."""
 
     name: str
     other_name: str

@@ -9,7 +9,7 @@ from peoplegrid.core.files import atomic
 TEMPLATE = """\
 ## Point the paths at your own files, then:  peoplegrid check config.yaml  and  peoplegrid run config.yaml
 ## Paths are relative to this file. Any input may be a URL, a file inside a zip, or a glob of tiles.
-## Remove the "# " before a setting to use it. docs/config.md lists every key.
+## Remove the "# " before a setting to use it. docs/reference/config.md lists every key.
 
 name: population_v1_0  ## the prefix of the raster files
 output: results

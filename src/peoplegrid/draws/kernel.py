@@ -2,7 +2,7 @@
 
 log rate = offset + group level + density index × group slope + effects + fields + cell noise + a thin patch's factor
 
-and the rate is zero where the patch is empty. docs/model.md explains each part.
+and the rate is zero where the patch is empty. docs/methods.md explains each part.
 """
 
 import math

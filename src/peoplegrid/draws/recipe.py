@@ -1,6 +1,6 @@
 """All that is needed to make any draw of any cell: what is known of the cell, and the draws of the parameters.
 
-docs/model.md explains the terms, and docs/store.md lists the files that hold these arrays.
+docs/methods.md explains the terms, and docs/reference/store.md lists the files that hold these arrays.
 """
 
 from collections import namedtuple

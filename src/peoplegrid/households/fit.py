@@ -1,4 +1,4 @@
-"""Fitting households, given the people and the exposure of each cluster. docs/households.md has the model."""
+"""Fitting households, given the people and the exposure of each cluster. docs/methods.md has the model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """All the priors of the default model, on the log of density unless they are for a probit.
 
 A *typical* scale is the median of a lognormal prior, so the survey can move it several-fold. A term whose typical scale
-is zero is left out. No prior depends on the units of exposure or covariates. docs/model.md has the equations.
+is zero is left out. No prior depends on the units of exposure or covariates. docs/methods.md has the equations.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A plan: all that is needed to make any draw of any cell. docs/store.md describes each part.
+"""A plan: all that is needed to make any draw of any cell. docs/reference/store.md describes each part.
 
 Where people live off the settlement map, squares of unsettled land follow the settled cells, in blocks of their own.
 A square is generated and added up like a cell, and a zone's weight on it is the zone's share of its unsettled land.

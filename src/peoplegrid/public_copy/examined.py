@@ -1,4 +1,4 @@
-"""The parts of a plan that may be published. docs/publishing.md says why each cannot be one cluster's own.
+"""The parts of a plan that may be published. docs/reference/store.md says why each cannot be one cluster's own.
 
 To add an array to the store, establish that for it, give it a row on that page, and name it here.
 """

@@ -1,4 +1,4 @@
-"""The copy for publication. docs/publishing.md accounts for every number in it."""
+"""The copy for publication. docs/reference/store.md accounts for every number in it."""
 
 import logging
 import shutil

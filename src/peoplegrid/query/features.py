@@ -77,7 +77,7 @@ def _refuse_sf(frame: pd.DataFrame) -> None:
         if isinstance(value, np.ndarray):
             raise InputError(
                 f"`{name}` holds bare arrays, as an sf object does once it has left R. Write it to a GeoPackage with "
-                "st_write, and give that path; docs/r.md has a function that does so."
+                "st_write, and give that path; docs/guide/zones.md has a function that does so."
             )
 
 

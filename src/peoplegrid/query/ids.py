@@ -64,7 +64,7 @@ def zone_ids(features: gpd.GeoDataFrame, id: str | list[str] | None) -> tuple[np
 
 
 def _refuse_namesakes(polygons: gpd.GeoDataFrame, ids: np.ndarray, used: list[str]) -> None:
-    """Refuse polygons of one id that another column shows to be different places. docs/queries.md has the rules."""
+    """Refuse polygons of one id that another column shows to be different places."""
     zone, names = pd.factorize(ids)
     if len(names) == len(ids):
         return

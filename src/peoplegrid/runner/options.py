@@ -79,5 +79,5 @@ def _refusal(names: set[str], reason: str) -> ConfigError:
     options = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(names))
     return ConfigError(
         f"{reason} {options}. Remove {'it' if len(names) == 1 else 'them'} from the command or from your Snakemake "
-        "profile. docs/workflow.md lists the options that work."
+        "profile. docs/guide/running.md describes the options that work."
     )

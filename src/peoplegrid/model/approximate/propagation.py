@@ -1,4 +1,4 @@
-"""The iterations of the approximate fit, its checks, and its draws. docs/model.md describes the method."""
+"""The iterations of the approximate fit, its checks, and its draws. docs/methods.md describes the method."""
 
 import tempfile
 import time

@@ -1,4 +1,4 @@
-"""The default preset. docs/model.md gives its equations, and the reason for each departure from the textbook."""
+"""The default preset. docs/methods.md gives its equations, and the reason for each departure from the textbook."""
 
 from dataclasses import dataclass
 from typing import Any
