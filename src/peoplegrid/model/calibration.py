@@ -1,7 +1,7 @@
 """Calibration: scaling a fit so that, in each draw, it gives the survey's clusters the people that were counted.
 
 A fit on the log scale gives a hamlet as much say as a city, and a total does not. `calibrate` finds the factors in
-turn, each from predictions that have the earlier ones. docs/methods.md explains them, and gives what each one gains.
+turn, each from predictions that have the earlier ones. docs/methods.md explains them.
 """
 
 import itertools

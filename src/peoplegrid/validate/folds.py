@@ -1,4 +1,7 @@
-"""Folds of the survey, and the prediction of each from the others. Nothing is learned from the held-out clusters."""
+"""Folds of the survey, and the prediction of each from the others. The model sees no held-out cluster.
+
+The power for cells that outlines cut, and the variance of displaced points, were estimated from all clusters.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
