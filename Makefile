@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-slurm test-qgis test-r test-lowest lint docs messages
+.PHONY: demo test test-slow test-slurm test-qgis test-r test-lowest lint docs pictures messages
 
 demo: $(VENV)/installed
 	$(BIN)/peoplegrid demo demo
@@ -42,8 +42,15 @@ lint: $(VENV)/installed-dev node_modules/installed
 	node_modules/.bin/tsc
 	node_modules/.bin/biome ci
 
-docs: $(VENV)/installed
-	$(BIN)/python -m peoplegrid.config.reference docs/config.md
+# Writes the generated pages of docs/reference, and builds the manual as site/index.html. A warning is an error.
+docs: $(VENV)/installed-dev node_modules/installed
+	$(BIN)/python -m docs.tools.references
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
+
+# Remakes docs/pictures from the demo. Needs chromium on the PATH.
+pictures: $(VENV)/installed-dev
+	$(BIN)/python -m docs.tools.pictures
 
 messages: $(VENV)/installed
 	$(BIN)/python -m peoplegrid.language.update

@@ -1,4 +1,11 @@
-"""Bottom-up population maps with intervals."""
+"""Bottom-up population maps with intervals.
+
+`run`, `check` and `export` work in a child process, which prints its progress to `sys.stderr`. A script therefore needs
+no `__main__` guard, and keeps its working directory, logging and signal handlers. An interrupt stops a run and its
+jobs, as does the end of the calling process. The same call then resumes it.
+
+A mistake in a config or an input raises `peoplegrid.core.errors.PeoplegridError`, whose message gives the remedy.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -47,7 +47,7 @@ class Picture:
 
 
 class OpenResults(Results):
-    """The results of one run, to ask how many people live in any zones."""
+    """The results of one run. If a later run replaces them in their folder, open it again."""
 
     @documented(CampaignQuestion)
     def aggregate(
@@ -59,7 +59,7 @@ class OpenResults(Results):
         save_minutes: Place | None = None,
         **options: Unpack[AggregateKeywords],
     ) -> gpd.GeoDataFrame:
-        """Summaries of the people in each zone, with its attributes and shape.
+        """A GeoDataFrame of the estimate for each zone, with the zone's attributes and shape.
 
         Args:
             zones: The path of a vector file, a table with coordinates or a raster of ids; a GeoDataFrame, GeoSeries
@@ -72,7 +72,7 @@ class OpenResults(Results):
 
     @documented(CampaignQuestion)
     def total(self, *, output: Place | None = None, **options: Unpack[TotalKeywords]) -> gpd.GeoDataFrame:
-        """Summaries of the people in the whole mapped area.
+        """The estimate for the whole mapped area, as a table like that of `aggregate`.
 
         Args:
             output: As for `aggregate`.
@@ -84,7 +84,9 @@ class OpenResults(Results):
     def draws(
         self, zones: Shapes, id: Names | None = None, *, expected: bool = False, **options: Unpack[DrawKeywords]
     ) -> "xarray.DataArray":
-        """Joint draws of people, zone × draw. With `by` and lists, zone × class × group × year × draw.
+        """Joint posterior draws of the number of people, as an xarray DataArray of zone × draw.
+
+        `by` adds the dimension `class`. A list of groups adds `group`, and a list of years adds `year`.
 
         Args:
             zones: As for `aggregate`.
@@ -121,10 +123,12 @@ class OpenResults(Results):
         return found
 
     def posterior(self) -> "xarray.DataTree":
-        """The draws of the model's parameters, in memory and in ArviZ's layout.
+        """The draws of the model's parameters, as an xarray DataTree in ArviZ's layout.
 
-        A run's own folder also gives the effects of regions and classes, and each cluster's count and log likelihood.
-        An export has none of those. A further parameter of `model.program` whose name is taken begins with `own_`.
+        The group `posterior` has the parameters of `model/summary.csv`, and `sample_stats` the sampler's statistics.
+        The following are as confidential as the survey, and an export has none of them: `region_effect`,
+        `class_effect`, the further parameters of your own Stan program (prefixed `own_` if the name is taken), and,
+        for up to 5,000 clusters, the groups `log_likelihood` and `observed_data`.
         """
         import xarray
 
@@ -142,7 +146,10 @@ class OpenResults(Results):
         return xarray.DataTree.from_dict(groups)
 
     def plot(self, what: Literal["population", "uncertainty", "extrapolation"] = "population") -> Picture:
-        """One of the report's maps, with its legend and the run's zones. `grid` has the cells, for maps of your own."""
+        """The report's map of `population`, `uncertainty` or `extrapolation`.
+
+        A notebook shows it, and its method `save(path)` writes an SVG file.
+        """
         from peoplegrid.report.figures import styled
         from peoplegrid.report.map_files import with_legend
         from peoplegrid.report.maps import draw_maps
@@ -192,7 +199,7 @@ class UnmappedResults(OpenResults):
 
 
 def open(path: Place) -> OpenResults:
-    """Open the results folder of a finished run, to ask how many people live in any zone."""
+    """Open the results folder of a finished run, or an export."""
     return OpenResults.open(path)
 
 

@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
@@ -24,25 +24,30 @@ COMMANDS = {
     "zones": "count the people in any shapes",
     "areas": "cut the map into settlements, or into areas of about so many people",
     "design": "choose the clusters of a survey, and forecast its intervals",
-    "compare": "set a run beside another run, a raster or a census",
+    "compare": "compare a run with another run, a raster or a census",
     "serve": "serve a map and a JSON API",
     "export": "copy the results for publication, without the survey",
 }
 
 
-def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    os.environ.update(ONE_BLAS_THREAD | os.environ)  # before a command imports NumPy, and unless the user has chosen
+def make_parser(with_arguments: Container[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Only the commands in `with_arguments` get their arguments, since each imports its libraries for them."""
     parser = argparse.ArgumentParser("peoplegrid", description="Bottom-up population maps with intervals.")
     parser.add_argument("--version", action="version", version=f"peoplegrid {version('peoplegrid')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if argv[:1] == [name]:
+        if name in with_arguments:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(argv or ["--help"])
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    os.environ.update(ONE_BLAS_THREAD | os.environ)  # before a command imports NumPy, and unless the user has chosen
+    args = make_parser(argv[:1]).parse_args(argv or ["--help"])
     show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a name

@@ -10,7 +10,7 @@ from peoplegrid.demo.recipe import Island, generate, true_total
 _HELP = {
     "size": "cells along each side of the grid",
     "clusters": "clusters in the survey",
-    "covariates": "covariates, up to 10",
+    "covariates": "up to 10",
     "seed": "another seed gives another country",
 }
 
@@ -18,8 +18,10 @@ _HELP = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("demo"), metavar="DIR", help="by default, demo")
     for name, default in asdict(Island()).items():
-        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{_HELP[name]} ({default})")
-    parser.add_argument("--inputs-only", action="store_true", help="generate the country and its config; map nothing")
+        parser.add_argument(
+            f"--{name}", type=int, default=default, metavar="N", help=f"{_HELP[name]}; by default {default}"
+        )
+    parser.add_argument("--inputs-only", action="store_true", help="only write the inputs and the config")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -16,12 +16,13 @@ from peoplegrid.query.results import Place, Results
 def run(config: GivenConfig, *, cores: int | None = None) -> OpenResults:
     """Fit, validate, map and report, as `peoplegrid run` does. Only what is out of date is made again.
 
-    A run whose layers are only survey columns makes no map. Its results give the posterior and the verdict, and
-    refuse any question about zones.
+    If a layer is only a survey column, no map is made. The results then have just `posterior` and `verdict`, and to get
+    them again you call `run`, not `open`.
 
     Args:
-        config: The path of a YAML file, or a mapping with its keys, whose paths start at the working directory.
-        cores: How many to use. By default, all.
+        config: The path of a YAML file, or a mapping with the same keys. A mapping's paths are relative to the working
+            directory. Data must be in files, so save a GeoDataFrame first.
+        cores: By default, all.
     """
     options = [] if cores is None else ["--cores", str(cores)]
     layout = Layout(in_child(results_of, as_plain(config), options))
@@ -31,7 +32,7 @@ def run(config: GivenConfig, *, cores: int | None = None) -> OpenResults:
 def check(config: GivenConfig) -> Findings:
     """Check every input without fitting. One PeoplegridError names all the errors.
 
-    Returns the `warnings`, and in `read` what the inputs hold, by topic.
+    The value returned has a list of `warnings`, and a dictionary `read` that sums up each input.
 
     Args:
         config: As for `run`.
@@ -43,7 +44,7 @@ def export(results: Results | Place, path: Place) -> None:
     """Copy the results for publication, without the survey.
 
     Args:
-        results: What `run` or `open` returned, or the results folder of a finished run.
+        results: Open results, or their folder.
         path: A new folder, or a new file that ends in .zip.
     """
     if isinstance(results, Results):

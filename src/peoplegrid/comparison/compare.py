@@ -62,7 +62,7 @@ def compare(
     id: Names | None = None,
     **options: Unpack[CompareKeywords],
 ) -> Comparison:
-    """Set a run beside another run, a raster of people or a census table, zone by zone, for one group and year.
+    """Compare a run with another run, a raster of people or a census table, zone by zone, for one group and year.
 
     Args:
         results: Open results, or their folder.

@@ -30,4 +30,4 @@ class CompareOptions(CatchmentZoning):
     other_nodata: float | None = None
     """A raster's value that stands for no data, and is not tagged so."""
     language: LanguageCode = ENGLISH
-    """That of the notes and the page: en or fr."""
+    """The language of the notes and the page: en or fr."""

@@ -19,7 +19,7 @@ SHOWN = 5  # disagreements in the text
 
 @dataclass(frozen=True)
 class Comparison:
-    """Every difference is the run less the other. docs/reference/results.md explains the columns."""
+    """Every difference is the run minus the other."""
 
     name: str
     other_name: str
@@ -50,7 +50,7 @@ class Comparison:
         }
 
     def largest(self, n: int = 10) -> gpd.GeoDataFrame:
-        """The zones that disagree most: by the people between zero and the interval, and then by the difference."""
+        """The zones in which the 95% interval of the difference lies farthest from zero."""
         zones = self.compared[self.compared["agrees_95"] == 0]
         beyond = zones["difference_q025"].clip(lower=0) - zones["difference_q975"].clip(upper=0)
         return zones.iloc[np.lexsort([-zones["difference"].abs(), -beyond])[:n]]

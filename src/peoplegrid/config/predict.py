@@ -26,9 +26,9 @@ class Predict(Section):
     coarser: list[Annotated[int, Field(ge=2, le=10_000)]] = Field(default=[])
     """Also write rasters whose cells are this many cells wide: `[10]` gives 1 km from 100 m."""
     tile: int = Field(131_072, ge=1, le=4_000_000)
-    """Settled cells in a tile, the unit of work that outlives a killed run. It does not change the results."""
+    """Settled cells in a tile. A stopped run keeps its finished tiles. It does not change the results."""
     batches: int | None = Field(None, ge=1, le=1000)
-    """Workflow jobs that share the tiles. By default one, or on a cluster as many as the map's size calls for."""
+    """Workflow jobs that share the tiles. By default one, or under SLURM as many as the map's size calls for."""
     scheduler: str | None = None
     """The address of a running Dask scheduler, whose workers have peoplegrid and see the results folder."""
     jobqueue: Jobqueue | None = None

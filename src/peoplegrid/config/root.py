@@ -27,7 +27,7 @@ class Config(Section):
     name: FileName = "population"
     """The prefix of the raster files."""
     output: str = "results"
-    """The results folder. Like every path, it is relative to the config file."""
+    """The results folder."""
     seed: int = Field(1, ge=0, lt=2**31)
     """The same seed gives the same results."""
     language: LanguageCode = "en"

@@ -33,7 +33,7 @@ def _absolute(path: str, base: Path) -> str:
 
 
 class Condition(Section):
-    """What `where` asks of a column, other than a list of values. A row with an empty cell is in no range."""
+    """A row with an empty cell passes neither `min` nor `max`."""
 
     min: float | None = None
     """Keep the rows with at least this number."""
@@ -77,15 +77,15 @@ class Source(Section):
     encoding: str | None = None
     """The encoding of a text table or shapefile that is not UTF-8 and does not state its own, such as `cp1252`."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, where a table leaves it open whether 1.234 is above a thousand."""
+    """The decimal mark, where numbers such as 1.234 are ambiguous."""
     date_order: Literal["dmy", "mdy"] | None = None
-    """The order of day and month, where a table leaves it open whether 01/02/2024 is in January."""
+    """The order of day and month, where dates such as 01/02/2024 are ambiguous."""
     x: str | None = None
-    """A table's column of longitudes or eastings. Usual names are found without it."""
+    """A table's column of longitudes or eastings, if its name is unusual."""
     y: str | None = None
-    """A table's column of latitudes or northings. Usual names are found without it."""
+    """Likewise, of latitudes or northings."""
     wkt: str | None = None
-    """A table's column of shapes as well-known text. Usual names are found without it."""
+    """Likewise, of shapes as well-known text."""
     where: dict[str, Filter] = Field(default={})
     """Keep only the rows that pass in each column: a value, a list of values, or a condition, as in
     `{round: [1, 2], confidence: {min: 0.75}, class: {exclude: [shed, garage]}}`."""

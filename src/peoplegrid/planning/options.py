@@ -71,12 +71,12 @@ class CampaignCounting(CatchmentZoning, Counting):
 
 
 class CampaignQuestion(CampaignCounting, Question):
-    """The figures to order from."""
+    """Rounding and supplies."""
 
     whole: bool = False
     """Round `mean` to whole numbers that add up across subtotals, groups and classes."""
     supplies: dict[str, float] | list[str] | str = Field(default={})
-    """The people that one of each item serves: {"nets": 1.8} or "nets=1.8". "doses:under5" is for one group."""
+    """How many people one item serves, as in nets=1.8, or in doses:under5=0.9 for one group."""
 
     @model_validator(mode="after")
     def _has_usable_supplies(self) -> Self:

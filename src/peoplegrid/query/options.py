@@ -57,7 +57,7 @@ class Reading(Section):
     wkt: str | None = None
     """A table's column of shapes as well-known text, if its name is unusual."""
     where: dict[str, Filter] | list[str] | str = Field(default={})
-    """Keep only the rows that pass conditions such as type=clinic, status!=closed or beds>=10, or those of a config."""
+    """Keep only the rows that pass conditions such as type=clinic, status!=closed or beds>=10."""
 
     def as_source(self) -> Source:
         keys = {name: getattr(self, name) for name in Reading.model_fields}
@@ -65,7 +65,7 @@ class Reading(Section):
 
 
 class Zoning(Reading):
-    """How features become zones, and whom to count in them."""
+    """Zones, and whom to count in them."""
 
     id: str | Annotated[list[str], Field(max_length=20)] | None = None
     """The column of zone ids, or several. Features that share an id form one zone."""
@@ -129,7 +129,7 @@ class Counting(Zoning):
 
 
 class Question(Counting):
-    """The summaries that are wanted of each zone."""
+    """Summaries."""
 
     quantiles: list[Probability] = Field(list(QUANTILES), max_length=200)
     """The probabilities of the quantile columns."""
@@ -146,7 +146,7 @@ class Question(Counting):
     cost_too_few: float | None = Field(None, gt=0)
     """The cost of planning for one person too few."""
     language: LanguageCode = "en"
-    """That of the notes and the workbook: en or fr. The names of columns do not change."""
+    """The language of the notes and the workbook: en or fr. Column names do not change."""
 
     @model_validator(mode="after")
     def _has_both_costs(self) -> Self:

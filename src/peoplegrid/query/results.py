@@ -90,11 +90,14 @@ class Results:
 
     @property
     def verdict(self) -> Verdict:
-        """How far to trust the run, as its report says. Results that hold no verdict count as not validated."""
+        """How far to trust the run, as its report says.
+
+        It has a `grade` (pass, caution, untested or fail), a `headline` and a list of `concerns`.
+        """
         return self.verdict_for([])
 
     def verdict_for(self, years: list[float]) -> Verdict:
-        """The verdict of an answer for these dates, or else for the map's."""
+        """The verdict of an answer for these dates, or else for the map's. Results that hold none are untested."""
         verdict, forecast = self._verdict or read_verdict(self.layout), self.store.forecast
         self.check_current()  # every answer comes here once it is drawn
         return verdict.for_dates(self.population.dates(years), float(forecast.surveyed)) if forecast else verdict

@@ -48,7 +48,7 @@ def design(
     """Draw the clusters of a survey with their weights, and forecast the intervals that they will give.
 
     Args:
-        config: The path of a YAML file, or a mapping with its keys. Its `survey` need not exist yet.
+        config: A config, as for `run`. Its `survey` need not exist yet.
         output: A .gpkg to write, with the KML, the reserves and the forecast beside it.
     """
     asked, loaded = parse_options(DesignOptions, {"clusters": clusters, **options}), load_config(config)

@@ -31,13 +31,15 @@ LAYERS = ("clusters", "reserves", "joined", "joined_reserves")
 
 @dataclass(frozen=True)
 class Sample:
-    clusters: gpd.GeoDataFrame  # with the weights of this round alone
-    reserves: gpd.GeoDataFrame  # in the order in which to use them
+    """The clusters that `design` drew."""
+
+    clusters: gpd.GeoDataFrame  # the new clusters, with the weights of this round alone
+    reserves: gpd.GeoDataFrame  # substitutes, in the order in which to use them
     joined: gpd.GeoDataFrame | None  # the earlier rounds' rows and the new ones, with the weights of the combination
     joined_reserves: gpd.GeoDataFrame | None  # the reserves as rows to add to `joined`
     forecast: pd.DataFrame  # the widths of intervals to expect, for each zone and number of new clusters
-    probabilities: pd.Series  # of every unit of the frame, by id
-    cost: float  # expected, of the clusters without the reserves
+    probabilities: pd.Series  # the inclusion probability of every unit of the frame, by id
+    cost: float  # the expected cost, without the reserves
     basis: str  # what the chances were worked out from
 
     def widths(self, most: int) -> pd.DataFrame:
@@ -71,6 +73,7 @@ class Sample:
             self.plot().savefig(scratch, metadata={"Date": None})
 
     def plot(self) -> Figure:
+        """The chart of `forecast`, as a Matplotlib figure."""
         figure = Figure((6.4, 4), layout="constrained")
         axes, widths = figure.subplots(), self.widths(len(COLOURS))
         lines = [

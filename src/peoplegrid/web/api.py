@@ -213,7 +213,7 @@ def questions(results: Results) -> APIRouter:
     def zones(asked: Annotated[ZonesRequest, example], format: Literal[Format, "tif"] = "json") -> Response:
         """Summaries of the people in each zone, as the properties of a FeatureCollection or as a file.
 
-        The format tif gives the minutes of travel to the nearest facility in their place.
+        The format tif gives a raster of travel times instead.
         """
         return respond(asked.features, asked, format)
 
@@ -238,7 +238,10 @@ def questions(results: Results) -> APIRouter:
 
     @router.post("/upload", openapi_extra={"requestBody": {"content": FILE}}, responses=ZONES)
     async def upload(request: Request, asked: Annotated[UploadOptions, Query()]) -> Response:
-        """As /api/zones, for a body that is a GeoJSON, GeoPackage, zipped shapefile, CSV, xlsx or Parquet file."""
+        """As /api/zones, for a body that is a GeoJSON, GeoPackage, zipped shapefile, CSV, xlsx or Parquet file.
+
+        Options go in the query string, repeated if they have several values. It takes no second file.
+        """
         sent = Attached.model_construct(filename=asked.filename, content=await request.body())
         return await run_in_threadpool(respond, sent, asked, asked.format)
 
@@ -252,10 +255,12 @@ def questions(results: Results) -> APIRouter:
     def collect(asked: Annotated[CollectionRequest, two_parts], format: Format = "json") -> Response:
         """Several sets of zones as one table, with the columns source, method, distance_km and max_minutes.
 
-        Each set has its own subtotals and total. JSON leaves out the input's attributes, and adds what the map shows:
-        `reached`, which is false for the people in no catchment; `members`, the numbers of a zone's features; `prefix`,
-        the larger areas in its id; `remarks`, its notes on the workbook's plan, and whether one of them `warns`;
-        `site_lon` and `site_lat` for a zone that was made from a point; and `label_lon` and `label_lat`, inside it.
+        Each set has its own subtotals and total.
+
+        JSON leaves out the input's attributes, and adds what the map shows: `reached`, which is false for the people in
+        no catchment; `members`, the numbers of a zone's features; `prefix`, the larger areas in its id; `remarks`, its
+        notes on the workbook's plan, and whether one of them `warns`; `site_lon` and `site_lat` for a zone that was
+        made from a point; and `label_lon` and `label_lat`, inside it.
         """
         question = parse_options(CampaignQuestion, asked.model_dump(exclude={"parts"}))
         with turn, speaking(question.language, results.counted):

@@ -18,7 +18,7 @@ from peoplegrid.language import retell, speaking
 from peoplegrid.query.ids import NamesakesError
 from peoplegrid.query.options import explain
 from peoplegrid.query.results import Results
-from peoplegrid.web.api import questions
+from peoplegrid.web.api import AT_ONCE, questions
 from peoplegrid.web.atlas import atlas
 from peoplegrid.web.guard import LOOPBACK, Guard
 from peoplegrid.web.limits import TooLargeError
@@ -28,6 +28,8 @@ from peoplegrid.web.schemas import REFUSALS
 STATIC = Path(__file__).parent / "static"
 REPORT = "report.html"
 FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip", "via")  # headers that a proxy adds
+DESCRIPTION = f"""Where the command takes a path, a request holds the file itself. A missing number in an answer is
+`null`. The server works on {AT_ONCE} questions at once, and others wait."""
 
 
 def create_app(
@@ -40,6 +42,7 @@ def create_app(
     app = FastAPIOffline(
         title="peoplegrid",
         summary="How many people live in any shape, and how sure are we?",
+        description=DESCRIPTION,
         version=version("peoplegrid"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},

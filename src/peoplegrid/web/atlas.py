@@ -146,7 +146,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/boundaries/{key}")
     def boundaries(key: str) -> Response:
-        """The outlines of one of the run's sets of zones, simplified for display, and a point inside each."""
+        """The simplified outlines of one of the run's sets of zones, and a point inside each."""
         zones, tolerance = outlines(key), grid.cell_width / 4
         while zones.count_coordinates().sum() > OUTLINE_VERTICES and tolerance < 100 * grid.cell_width:
             zones, tolerance = zones.set_geometry(zones.simplify(tolerance)), tolerance * 3

@@ -10,17 +10,17 @@ from peoplegrid.core.errors import InputError
 from peoplegrid.geo.tangles import self_crossings
 from peoplegrid.language import later, stored
 
-LIMITS = {
-    later("bytes"): 64_000_000,
-    later("unpacked bytes"): 256_000_000,
+LIMITS = {  # the HTTP reference prints these comments
+    later("bytes"): 64_000_000,  # in the body, where base64 adds a third to a file
+    later("unpacked bytes"): 256_000_000,  # in a compressed file
     later("features"): 20_000,
     later("vertices"): 2_000_000,
     later("self-crossings"): 100_000,
-    later("km of outline"): 1_000_000,
-    later("cells"): 2_000_000_000,
+    later("km of outline"): 1_000_000,  # including that of buffers
+    later("cells"): 2_000_000_000,  # in the zones' bounding boxes, times the classes of `by`
     later("cells of a raster"): 100_000_000,
-    later("rows"): 200_000,
-    later("draws"): 5_000_000,
+    later("rows"): 200_000,  # in the answer, or in an uploaded text file
+    later("draws"): 5_000_000,  # in all rows of an answer from /api/draws
 }
 
 

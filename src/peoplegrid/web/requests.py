@@ -84,7 +84,7 @@ class DrawsRequest(Sent, CampaignCounting):
 
 class FileRequest(SafeReading):
     features: Attached
-    """A file of the kinds that /api/upload takes."""
+    """The file."""
 
 
 class Part(Sent, CatchmentZoning):
@@ -124,6 +124,7 @@ class CollectionRequest(Section):
     """Sets of zones, and whom to count in all of them. The other fields are as for /api/zones."""
 
     parts: list[Part] = Field(min_length=1, max_length=1000)
+    """Up to 1,000 sets of zones."""
     group: str | list[str] | None = None
     year: Year | None = None
     above: float | None = None
