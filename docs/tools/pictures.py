@@ -17,7 +17,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import Locator, Page, sync_playwright
 
 import peoplegrid
@@ -26,18 +26,16 @@ from tests.web.planner import Planner
 FOLDER = Path(__file__).parents[1] / "pictures"
 COMMAND = [sys.executable, "-m", "peoplegrid"]
 PAGE = {"width": 840, "height": 1400}  # of a report, in CSS pixels
-SCREEN = {"width": 1180, "height": 800}  # of the map
+SCREEN = {"width": 1280, "height": 800}  # of the map
 SCALE = 1.5  # pixels of a picture to one CSS pixel
 SPEEDS = {"1": 5, "2": 3, "road": 20}  # km/h in the lowlands, in the hills and on roads
-MINUTES = 60
+MINUTES = 30
 
 
-def save(name: str, png: bytes) -> None:
-    """With 256 colours, which takes a third of the space."""
-    picture = Image.open(io.BytesIO(png)).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(
-        FOLDER / f"{name}.png", optimize=True
-    )
+def save(name: str, png: bytes, margin: int = 16) -> None:
+    """With 256 colours, which takes far less space."""
+    picture = ImageOps.expand(Image.open(io.BytesIO(png)).convert("RGB"), margin, "white")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(FOLDER / f"{name}.png", optimize=True)
 
 
 def top_of(page: Page, last: Locator) -> bytes:
@@ -55,9 +53,7 @@ def report_pictures(page: Page, results: Path) -> None:
     page.goto((results / "report.html").as_uri())
     save("report", top_of(page, page.locator("header .aside")))
     save("residuals", page.locator(".pair", has=page.get_by_alt_text("Map: Residuals")).screenshot())
-    page.set_viewport_size(PAGE | {"width": 640})  # too narrow for two charts side by side
     save("forecast", page.locator("figure", has=page.get_by_alt_text("Fan chart")).screenshot())
-    page.set_viewport_size(PAGE)
 
 
 def plots(page: Page, results: Path, scratch: Path) -> None:
@@ -124,10 +120,14 @@ def map_picture(page: Page, demo: Path, scratch: Path) -> None:
         user.give(scratch / "clinics.csv")
         user.give([scratch / name for name in ("district.gpkg", "roads.gpkg", "speeds.csv", "land_cover.tif")])
         user.enter("Minutes at most", str(MINUTES))
-        assert user.table  # and no error is shown
+        user.enter("Item to supply", "doses")
+        user.enter("People for each item", "0.9")
+        assert len(user.table) > 1  # which also fails if the page shows an error
+        page.evaluate("document.activeElement.blur()")
+        page.mouse.move(0, 0)
         page.wait_for_load_state("networkidle")
         page.wait_for_timeout(1000)  # tiles fade in
-        save("map", page.screenshot())
+        save("map", page.screenshot(), margin=0)
 
 
 def main(demo: Path, scratch: Path) -> None:
