@@ -1,5 +1,6 @@
 # The demo: a generated island. Its true population is in ../demo/inputs/truth.
 name: demo_population_v1_0
+about: {title: Population of the demo island, publisher: The peoplegrid demo, licence: CC0-1.0}
 output: ../demo/results
 seed: 1
 survey: {path: ../demo/inputs/clusters.gpkg, id: id, count: population, households: households}
@@ -18,3 +19,4 @@ validation: {folds: 3}
 zones:
   province: {path: ../demo/inputs/wards.gpkg, id: province}
   district: {path: ../demo/inputs/wards.gpkg, id: district}
+credits: {all inputs: Simulated by the peoplegrid demo. The island does not exist.}

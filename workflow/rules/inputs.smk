@@ -9,8 +9,8 @@ LAYERS = dict(
     regions=cfg.regions,
     known_totals=None if cfg.survey else cfg.known_totals,
 )
-# Zones are left out, so that a change of zones alone does not read the layers again.
-CHECKED = dict(cfg) | dict(output=None, zones=None, predict=cfg.predict.draws)
+# Zones and `about` are left out, so that a change of those alone does not read the layers again.
+CHECKED = dict(cfg) | dict(about=None, output=None, zones=None, predict=cfg.predict.draws)
 
 
 rule track:

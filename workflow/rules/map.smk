@@ -72,7 +72,7 @@ rule assemble:
         rasters=directory(build.rasters),
         record=build.records / "assemble.json",
     params:
-        **flow.params(dict(coarser=cfg.predict.coarser), tiles=build.tiles),
+        **flow.params(dict(coarser=cfg.predict.coarser, about=cfg.about), tiles=build.tiles),
     log:
         build.logs / "assemble.log",
     threads: 8

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from peoplegrid.config.about import About
 from peoplegrid.config.age_sex import AgeSex
 from peoplegrid.config.base import LanguageCode, Section, otherwise
 from peoplegrid.config.layers import Covariate, Effect, Exposure, GridConfig, Layer, Regions, Settlement
@@ -26,12 +27,14 @@ ZonesName = Annotated[
 class Config(Section):
     name: FileName = "population"
     """The prefix of the raster files."""
+    about: About = About()
+    """The title, publisher, licence and contact that the results and an export carry. Changing them does not refit."""
     output: str = "results"
     """The results folder."""
     seed: int = Field(1, ge=0, lt=2**31)
     """The same seed gives the same results."""
     language: LanguageCode = "en"
-    """That of the report and of the notes in the zone tables: `en` or `fr`. Changing it does not refit."""
+    """That of the report, the methods note and the notes in zone tables: `en` or `fr`. Changing it does not refit."""
     survey: SurveyConfig | None = None
     """The counted clusters. It may be left out when `known_totals` are given."""
     grid: GridConfig | None = None
@@ -64,8 +67,8 @@ class Config(Section):
     zones: dict[ZonesName, ZoneSource] = {}
     """Sets of zones to total, by name."""
     credits: dict[str, str] = {}
-    """The maker and licence of each input, under any name. They go into the README and the manifest of the results,
-    and of an export."""
+    """The maker and licence of each input, under any name. They go into the methods note, the README and the
+    manifest of the results, and of an export."""
 
     @property
     def variants(self) -> dict[str, Model]:

@@ -14,7 +14,14 @@ TEMPLATE = """\
 name: population_v1_0  ## the prefix of the raster files
 output: results
 seed: 1
-# language: fr  ## of the report
+# language: fr  ## of the report and the methods note
+
+## What the report, the methods note, the rasters and the map say of themselves.
+about:
+  title: Population estimates
+  # publisher: National Statistical Office
+  # licence: CC-BY-4.0
+  # contact: estimates@example.org
 
 ## Clusters in which everybody was counted: polygons, points with a radius, or a plain table.
 survey:
@@ -74,7 +81,7 @@ validation:
 ## Map another date than the survey's.
 # projection: {surveyed: 2024-03-01, target: 2027-07-01, growth: {mean: 0.025, sd: 0.005}}
 
-## Makers and licences of the inputs, for the README of the results and of an export.
+## Makers and licences of the inputs, for the methods note and the README of the results and of an export.
 # credits: {buildings: "WorldPop, CC BY 4.0"}
 """
 

@@ -27,6 +27,7 @@ COVARIATES = (
 _CONFIG = """\
 # The demo: a generated island. Its true population is in {inputs}/truth.
 name: demo_population_v1_0
+about: {{title: Population of the demo island, publisher: The peoplegrid demo, licence: CC0-1.0}}
 output: {output}
 seed: 1
 survey: {{path: {inputs}/clusters.gpkg, id: id, count: population, households: households}}
@@ -41,6 +42,7 @@ validation: {{folds: 3}}
 zones:
   province: {{path: {inputs}/wards.gpkg, id: province}}
   district: {{path: {inputs}/wards.gpkg, id: district}}
+credits: {{all inputs: Simulated by the peoplegrid demo. The island does not exist.}}
 """
 _TITLE = b"# The demo: a generated island."  # by which its config is known, edited or not
 

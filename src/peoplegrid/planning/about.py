@@ -18,6 +18,12 @@ from peoplegrid.query.inputs import file_name
 from peoplegrid.query.options import Question, Zoning
 
 Lines = Iterator[tuple[str, str]]
+ABOUT = {
+    "title": later("Title"),
+    "publisher": later("Publisher"),
+    "licence": later("Licence"),
+    "contact": later("Contact"),
+}
 ZONE_OPTIONS = {
     "id": later("Named by"),
     "buffer": later("Distance around each, in metres"),
@@ -101,8 +107,16 @@ def about_sheet(answer: Answer) -> Worksheet:
     return Worksheet(tr("About"), columns, strong_rows=lines[1].isna().to_numpy())
 
 
+def document_properties(answer: Answer) -> dict[str, str]:
+    """By openpyxl's names. A workbook has no property for a licence or a contact, so they go into its description."""
+    about = answer.results.about.given
+    lines = [tr("{label}: {text}", label=tr(ABOUT[key]), text=text) for key, text in about.items() if key != "title"]
+    return {"title": about["title"], "creator": about.get("publisher", "peoplegrid"), "description": "\n".join(lines)}
+
+
 def _about_the_run(answer: Answer) -> Lines:
     verdict, date = answer.verdict, answer.results.date
+    yield from ((tr(ABOUT[key]), text) for key, text in answer.results.about.given.items())
     yield tr("Population map"), answer.results.name
     yield tr("Date of the map"), current().date(date) if date else tr("The map has the date of its survey.")
     yield tr("Workbook made on"), current().date(datetime.date.today())

@@ -10,7 +10,7 @@ import pandas as pd
 
 from peoplegrid.io.spreadsheets import Column, Worksheet
 from peoplegrid.language import later, retell, tr
-from peoplegrid.planning.about import HEADINGS, about_sheet, interval_columns, plain
+from peoplegrid.planning.about import HEADINGS, about_sheet, document_properties, interval_columns, plain
 from peoplegrid.planning.answer import Answer
 from peoplegrid.planning.campaign import SUPPLY
 from peoplegrid.query.formats import write_table
@@ -31,8 +31,10 @@ MADE = {
 
 def write_answer(answer: Answer, path: Path) -> None:
     """A workbook also gets the sheets that a planner reads, in the current language and with all subtotals."""
-    to_read = [plan_sheet(answer), about_sheet(answer)] if path.suffix.lower() == ".xlsx" else []
-    write_table(answer.as_asked(), path, to_read)
+    if path.suffix.lower() == ".xlsx":
+        write_table(answer.as_asked(), path, [plan_sheet(answer), about_sheet(answer)], document_properties(answer))
+    else:
+        write_table(answer.as_asked(), path)
 
 
 def plan_sheet(answer: Answer) -> Worksheet:
@@ -55,7 +57,7 @@ def plan_sheet(answer: Answer) -> Worksheet:
         columns += [Column(tr(MADE[str(name)]), values.iloc[zone]) for name, values in how_made.items()]
     if any(notes := notes_to_read(ours.iloc[first], question)):
         columns.append(Column(tr("Notes"), pd.Series(notes), wrap_at=62))
-    title = tr("{name}: {verdict}", name=answer.results.name, verdict=retell(answer.verdict.headline))
+    title = tr("{name}: {verdict}", name=answer.results.about.title, verdict=retell(answer.verdict.headline))
     return Worksheet(tr("Plan"), columns, n_names, title, zones.is_subtotal[zone])
 
 

@@ -41,7 +41,9 @@ def assemble(config: Config, layout: Layout, threads: int) -> None:
         land = plan.unsettled.stretches() if plan.unsettled else None
         fine = Pyramid(Canvas(plan.grid, plan.cells.row[by_row], plan.cells.col[by_row], plan.mapped), land)
 
-        tags = {"DATE": as_date(float(plan.forecast.target)).isoformat()} if plan.forecast else {}
+        tags = {key.upper(): text for key, text in config.about.titled(plan.name).given.items()}
+        if plan.forecast:
+            tags["DATE"] = as_date(float(plan.forecast.target)).isoformat()
 
         def write(pyramid: Pyramid, layers: Layers) -> None:
             def one(layer: str) -> None:

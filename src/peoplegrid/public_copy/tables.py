@@ -25,7 +25,7 @@ from peoplegrid.report.facts import read_output
 from peoplegrid.report.sites import FEWEST, read_predictions
 
 COPIED = ("model/diagnostics.json", "age_sex/summary.csv", "age_sex/diagnostics.json")
-SETTINGS = {"name", "seed", "model", "validation", "sources", "projection", "credits"}
+SETTINGS = {"name", "about", "seed", "model", "validation", "sources", "projection", "credits"}
 PROJECTION_TABLES = ("mortality", "fertility", "totals")
 LAYERS = ("grid", "exposure", "covariates", "settlement", "regions", "effects")
 COUNTS = ("survey", "age_sex", "known_totals")  # the inputs that hold people

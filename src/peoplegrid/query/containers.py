@@ -88,7 +88,7 @@ def _write_layer(table: gpd.GeoDataFrame, path: Path, layer: str) -> None:
         style_zones(path, layer, people_scale(means))
 
 
-def write_workbook(data: Worksheet, to_read: Sequence[Worksheet], path: Path) -> None:
+def write_workbook(data: Worksheet, to_read: Sequence[Worksheet], path: Path, properties: dict[str, str]) -> None:
     """The workbook opens on the first sheet of `to_read`. In a file that exists, only an earlier answer is replaced."""
     from openpyxl import Workbook
 
@@ -103,6 +103,9 @@ def write_workbook(data: Worksheet, to_read: Sequence[Worksheet], path: Path) ->
             _refuse_unless_answer(next(earlier.values, ()), path, f"sheet `{earlier.title}`")
             position = book.index(earlier)
             book.remove(earlier)
+        if not book.sheetnames:  # a workbook that has sheets of the user's keeps its own properties
+            for name, text in properties.items():
+                setattr(book.properties, name, text)
         if to_read:
             book.active = position + 1
             for other in book:

@@ -25,10 +25,12 @@ def check_format(path: Path) -> None:
         raise InputError(f"{path.name} is not a format that can be written. End it in {', '.join(SUFFIXES)}.")
 
 
-def write_table(table: gpd.GeoDataFrame, path: Path, to_read: Sequence[Worksheet] = ()) -> None:
+def write_table(
+    table: gpd.GeoDataFrame, path: Path, to_read: Sequence[Worksheet] = (), properties: dict[str, str] | None = None
+) -> None:
     """Write the format that the suffix names. CSV and xlsx leave the shapes out. A failure changes no file.
 
-    `to_read` are further sheets for a workbook.
+    `to_read` are further sheets for a workbook, and `properties` its title, creator and description.
     """
     check_format(path)
     table = _storable(table)
@@ -37,7 +39,7 @@ def write_table(table: gpd.GeoDataFrame, path: Path, to_read: Sequence[Worksheet
         if suffix == ".gpkg":
             write_geopackage(table, path)
         elif suffix == ".xlsx":
-            write_workbook(_data_sheet(plain), to_read, path)
+            write_workbook(_data_sheet(plain), to_read, path, properties or {})
         else:
             with atomic(path) as scratch:
                 scratch.touch()  # so that every format fails alike in a folder that cannot be written

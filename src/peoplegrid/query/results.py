@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import geopandas as gpd
 import numpy as np
 
+from peoplegrid.config.about import About
 from peoplegrid.core.counted import PEOPLE
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import ResultsError
@@ -26,7 +27,7 @@ from peoplegrid.predict.store import Store
 from peoplegrid.query.features import as_features
 from peoplegrid.query.options import Counting, Question, Zoning, parse_options
 from peoplegrid.query.summaries import as_table, chunk_columns, completed, zone_notes
-from peoplegrid.query.verdict import Verdict, read_verdict
+from peoplegrid.query.verdict import Verdict, read_verdict, stac_properties
 from peoplegrid.query.zones import THREADS, Zones, add_note, make_zones, told, whole_grid
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str]
 log = logging.getLogger(__name__)
+ABOUT_KEY = "peoplegrid:about"  # in the STAC item
 NAME_IT = "Name the results folder of a run"
 UNWEIGHTED = stored("some of its people live where the weight has no data, and are not in the sum")
 
@@ -87,6 +89,11 @@ class Results:
                 return
         changed = stored("The results of {name} have changed since they were opened. Open or serve them again.")
         raise ResultsError(changed.format(name=self.name))
+
+    @property
+    def about(self) -> About:
+        """The title, and any publisher, licence and contact."""
+        return About(**stac_properties(self.layout).get(ABOUT_KEY, {})).titled(self.name)
 
     @property
     def verdict(self) -> Verdict:

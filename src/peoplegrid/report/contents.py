@@ -8,10 +8,12 @@ from urllib.parse import quote
 
 import rasterio
 import shapely
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from shapely.affinity import translate
 
 from peoplegrid.geo.crs import LONLAT, bounds_in, parse_crs
 from peoplegrid.geo.grid import Grid
+from peoplegrid.query.results import ABOUT_KEY
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.report.facts import Facts
 
@@ -98,18 +100,22 @@ def entries(facts: Facts) -> list[Entry]:
 
 def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, Any]:
     """`datetime` is the map's date where the config gives one, and otherwise when the item was made."""
-    config, now = facts.config, datetime.datetime.now(datetime.UTC)
+    config, about, now = facts.config, facts.about, datetime.datetime.now(datetime.UTC)
     when = facts.date or now
     properties: dict[str, Any] = {
-        "title": config.name,
+        "title": about.title,
         "description": f"Modelled number of {facts.sites.counted} with 95% intervals. "
         f"{verdict.headline}. {verdict.advice}",
         "datetime": f"{when:%Y-%m-%dT%H:%M:%SZ}",
         "created": f"{now:%Y-%m-%dT%H:%M:%SZ}",
         "peoplegrid:date": facts.date and facts.date.isoformat(),
         "peoplegrid:counted": facts.sites.counted,
+        ABOUT_KEY: about.given,
         **verdict.as_properties(),
     }
+    if about.publisher:
+        contact = {"description": in_markdown(about.contact)} if about.contact else {}
+        properties["providers"] = [{"name": about.publisher, "roles": ["producer", "licensor"]} | contact]
     assets: dict[str, dict[str, Any]] = {
         file.path: {
             "href": f"./{quote(file.path)}",
@@ -127,6 +133,10 @@ def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, A
         "geometry": None,
         "links": [],
     }
+    if about.licence:
+        properties["license"] = spdx_identifier(about.licence) or "other"
+        # To STAC, "other" without a link to the terms means that no use is allowed. The README states them.
+        item["links"].append({"rel": "license", "href": "./README.md", "type": MEDIA["md"], "title": about.licence})
     if facts.results and facts.total is not None:
         grid, crs = facts.results.store.grid, parse_crs(facts.results.store.grid.crs)
         code = crs.to_authority()
@@ -140,6 +150,19 @@ def stac_item(facts: Facts, verdict: Verdict, files: list[Entry]) -> dict[str, A
             "stac_extensions": ["https://stac-extensions.github.io/projection/v2.0.0/schema.json"]
         }
     return item | {"properties": properties, "assets": assets}
+
+
+def spdx_identifier(licence: str) -> str | None:
+    """That of a licence which is named by it, in any letter case and with or without its hyphens: `cc by 4.0`."""
+    try:
+        return canonicalize_license_expression(re.sub(r"[^\w.+]+", "-", licence))
+    except InvalidLicenseExpression:
+        return None
+
+
+def in_markdown(text: str) -> str:
+    """A user's text, which must not be taken for a link, a tag or emphasis."""
+    return re.sub(r"[\\`*<\[]", r"\\\g<0>", text)
 
 
 def footprint(grid: Grid) -> dict[str, Any]:

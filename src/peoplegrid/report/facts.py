@@ -13,6 +13,7 @@ import pyogrio
 
 from peoplegrid.age_sex.bands import select
 from peoplegrid.config import Config
+from peoplegrid.config.about import About
 from peoplegrid.config.root import unmapped_layers
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.errors import InputError
@@ -56,6 +57,10 @@ class Facts:
     def record(self, name: str) -> dict[str, Any]:
         path = self.layout.root / f"{name}.json"
         return read_json(path) if path.exists() else {}
+
+    @property
+    def about(self) -> About:
+        return self.config.about.titled(self.config.name)
 
     @property
     def units(self) -> str:

@@ -28,7 +28,7 @@ from peoplegrid.query.verdict import Verdict, keep_with_store
 from peoplegrid.query.zones import whole_grid
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
-from peoplegrid.report.contents import entries, stac_item
+from peoplegrid.report.contents import entries, in_markdown, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.map_files import save_maps
 from peoplegrid.report.maps import Map, draw_maps
@@ -51,7 +51,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     files, root = entries(facts), facts.layout.root
     write_json(root / "stac.json", stac_item(facts, verdict, files))
     context = {"facts": facts, "config": facts.config, "total": facts.total, "verdict": verdict, "files": files}
-    context |= {"people": facts.sites.counted}
+    context |= {"people": facts.sites.counted, "about": facts.about}
     _write_page("README.md", root, context | {"grid": _grid(facts)})  # in English, as the files that it lists are
     with speaking(facts.config.language, facts.sites.counted), figures.styled():
         context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
@@ -203,6 +203,7 @@ def templates(*folders: Path) -> jinja2.Environment:
         "n": _number,
         "rounded": rounded,
         "retold": retell,
+        "in_markdown": in_markdown,
         "rows": lambda table: table.head(MOST_ROWS).to_dict("records"),
     }
     environment.globals |= {

@@ -92,7 +92,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/info")
     def info(language: LanguageCode = ENGLISH, year: Annotated[Year | None, Query()] = None) -> dict[str, Any]:
-        """The run's name, extent, date, total, verdict, layers, groups and zones, and this server's limits.
+        """The run's name, `about`, extent, date, total, verdict, layers, groups and zones, and this server's limits.
 
         With `year`, the verdict is that of estimates for that date.
         """
@@ -103,6 +103,7 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
         forecast = results.store.forecast
         return {
             "name": results.name,
+            "about": results.about.given,
             "bounds": bounds_in(grid, LONLAT),
             "cell_metres": float(unit_lengths(*grid.centre(grid.height / 2, grid.width / 2), grid.crs)[1])
             * grid.cell_height,

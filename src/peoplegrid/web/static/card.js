@@ -11,9 +11,10 @@ import { capital, chance, counted, date, ends, people, remarks, tr } from "./tex
 const strong = (text) => element("strong", {}, text);
 
 /** @param {Info} info */
-export function showRun({ name, total, date: mapDate }) {
-  document.title = `${name} · ${document.title}`;
-  say("name", name.replace(/v(\d+)_(\d+)$/, "v$1.$2").replaceAll("_", " "));
+export function showRun({ about, total, date: mapDate }) {
+  document.title = about.title;
+  say("name", about.title);
+  say("about", [about.publisher, about.licence, about.contact].filter(Boolean).join(" · "));
   say("total", tr("{count} people", { count: people(total.mean) }));
   say("total-date", mapDate && `· ${date(mapDate)}`);
   say("total-range", tr("95% interval: {low} to {high}", ends(total)));

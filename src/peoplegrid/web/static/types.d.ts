@@ -103,6 +103,7 @@ interface Layer {
 
 interface Info {
   name: string;
+  about: { title: string; publisher?: string; licence?: string; contact?: string };
   bounds: [number, number, number, number];
   cell_metres: number;
   total: Summary;
