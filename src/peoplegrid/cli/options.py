@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel
 
 PLACEHOLDERS = {  # what the help shows for a flag's value, if not N or FILE
-    "COLUMN": ("id", "x", "y", "wkt", "strata", "zone_id", "count"),
+    "COLUMN": ("id", "name", "x", "y", "wkt", "strata", "zone_id", "count"),
     "NAME": ("layer", "crs", "encoding", "group", "interval", "language", "aim"),
     "METRES": ("buffer", "max_distance", "distance"),
     "P": ("quantiles", "level"),

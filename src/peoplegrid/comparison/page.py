@@ -62,7 +62,8 @@ def _page(comparison: Comparison) -> str:
     from peoplegrid.report.maps import spaced_names  # tables are written without Matplotlib and Jinja
     from peoplegrid.report.page import templates
 
-    table, largest, outlines = comparison.table, comparison.largest(MOST_LISTED), _outlines(comparison)
+    table, largest = map(comparison.with_shown_names, (comparison.table, comparison.largest(MOST_LISTED)))
+    outlines = _outlines(comparison)
     ratio = (table["difference"] / table["other"].clip(lower=1)).to_numpy()
     surely = np.where(table["agrees_95"] == 0, np.sign(table["difference"]), 0).astype(int)
     by_size, by_agreement = np.array(COLOURS)[np.digitize(ratio, BREAKS)], np.array([*AGREEMENT.values()])[surely + 1]
@@ -72,9 +73,9 @@ def _page(comparison: Comparison) -> str:
         comparison=comparison,
         outlines=outlines,
         largest=largest,
-        names=list(spaced_names(largest["id"], outlines.places[largest.index], NAME_SIZE)),
+        names=list(spaced_names(largest["shown"], outlines.places[largest.index], NAME_SIZE)),
         name_size=NAME_SIZE,
-        zones=table[["id", "mean", "other"]].to_dict("records"),
+        zones=table[["shown", "mean", "other"]].to_dict("records"),
         fills=[np.where(np.isnan(ratio), NO_FIGURE, colours) for colours in (by_size, by_agreement)],
         legends=[
             [*zip(COLOURS, LABELS, strict=True), *lacking],

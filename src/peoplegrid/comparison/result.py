@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from peoplegrid.comparison.differences import LEVELS
+from peoplegrid.query.ids import shown_names
 from peoplegrid.query.verdict import Verdict
 
 Kind = Literal["run", "raster", "table"]
@@ -55,15 +56,19 @@ class Comparison:
         beyond = zones["difference_q025"].clip(lower=0) - zones["difference_q975"].clip(upper=0)
         return zones.iloc[np.lexsort([-zones["difference"].abs(), -beyond])[:n]]
 
+    def with_shown_names(self, rows: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+        """Some rows of the table, with a column `shown`, which is what a reader calls each zone."""
+        return rows.assign(shown=shown_names(self.table)[rows.index])
+
     def __str__(self) -> str:
-        summary = self.summary
+        summary, largest = self.summary, self.with_shown_names(self.largest(SHOWN))
         lines = [
             f"{self.name} less {self.other_name}, in {summary['zones']:,} of {len(self.table):,} zones:",
             f"  total: {_difference(self.total.to_dict())}",
             f"  the 95% interval of the difference holds zero in {summary['coverage_95']:.1%} of them",
             f"  their absolute differences sum to {summary['absolute_difference']:.1%} of the other's total",
             "Largest disagreements:" if summary["coverage_95"] < 1 else "No zone disagrees.",
-            *(f"  {row['id']}: {_difference(row)}" for row in self.largest(SHOWN).to_dict("records")),
+            *(f"  {row['shown']}: {_difference(row)}" for row in largest.to_dict("records")),
         ]
         if self.settings is not None and len(self.settings):
             lines.append("Settings that differ:")

@@ -61,6 +61,7 @@ exposure:
 ## Areas to total, with intervals. Features that share an id form one zone.
 # zones:
 #   district: {path: admin.gpkg, id: district}
+#   ward: {path: admin.gpkg, id: ward_code, name: ward_name}  ## shown by name, and joined by code
 
 model:
   preset: default  ## or textbook, to reproduce published work

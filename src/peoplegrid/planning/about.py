@@ -26,6 +26,7 @@ ABOUT = {
 }
 ZONE_OPTIONS = {
     "id": later("Named by"),
+    "name": later("Column of names"),
     "buffer": later("Distance around each, in metres"),
     "nearest": later("People go to the nearest"),
     "max_distance": later("Longest distance, in metres"),

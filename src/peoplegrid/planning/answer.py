@@ -34,8 +34,8 @@ class Answer:
 
     @property
     def figures(self) -> pd.DataFrame:
-        """The table without the zones' ids, attributes and shapes."""
-        return self.table.loc[:, :"note"].iloc[:, 1 + self.zones.keys.shape[1] :]
+        """The table without the zones' ids, names, attributes and shapes."""
+        return self.table.loc[:, :"note"].iloc[:, 1 + self.zones.identifying.shape[1] :]
 
     @property
     def is_blank(self) -> bool:

@@ -50,7 +50,7 @@ def nearest_zones(facilities: gpd.GeoDataFrame, grid: Grid, zoning: CatchmentZon
     ids, keys = zone_ids(facilities, zoning.id)
     found, zone = _nearest_areas(facilities, grid, zoning), pd.factorize(ids)[0]
     outlines = gpd.GeoDataFrame(geometry=found.areas, crs=grid.crs)
-    zones = dissolve(facilities, outlines, found.faults, grid, zoning.id, has_distance=bool(zoning.max_distance))
+    zones = dissolve(facilities, outlines, found.faults, grid, zoning, has_distance=bool(zoning.max_distance))
     zones.is_shared[:] = True
     for note, positions in found.notes.items():
         add_note(zones.notes, zone[positions], note)

@@ -12,6 +12,7 @@ Date = float | str | datetime.date
 
 
 class ZoneKeywords(TypedDict, total=False):
+    name: str | None
     layer: str | None
     crs: str | int | None
     encoding: str | None

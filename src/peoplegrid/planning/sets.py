@@ -62,6 +62,7 @@ def joined(sets: list[Zones]) -> Zones:
     add_note(notes, np.flatnonzero(overlaps), OVERLAPS)
     starts = np.cumsum([0, *(len(zones.ids) for zones in sets[:-1])]).tolist()
     parents = [np.where(zones.parent < 0, -1, start + zones.parent) for start, zones in zip(starts, sets, strict=True)]
+    names = [np.full(len(zones.ids), "", object) if zones.names is None else zones.names for zones in sets]
     return Zones(
         ids=ids,
         keys=_aligned_keys(sets),
@@ -73,6 +74,7 @@ def joined(sets: list[Zones]) -> Zones:
         is_shared=is_shared,
         parent=np.concatenate(parents),
         starts=tuple(starts),
+        names=np.concatenate(names) if any(zones.names is not None for zones in sets) else None,
     )
 
 

@@ -44,6 +44,8 @@ def plan_sheet(answer: Answer) -> Worksheet:
     zone = np.repeat(_parts_first(zones.parent), n_classes)
     first = (zone * n_classes + np.tile(np.arange(n_classes), len(zones.ids))) * question.n_rows
     columns = [Column(heading, names.iloc[zone]) for heading, names in _names(answer)]
+    if zones.names is not None:
+        columns.append(Column(tr("Name"), pd.Series(zones.names[zone])))
     if question.by is not None:
         columns.append(Column(tr("Class"), ours["class"].iloc[first]))
     n_names = len(columns)

@@ -24,6 +24,7 @@ from peoplegrid.public_copy.conceal import concealed
 from peoplegrid.public_copy.examined import refuse_unexamined
 from peoplegrid.public_copy.recognise import Outlines, classes_that_are_clusters, regions_that_are_clusters
 from peoplegrid.public_copy.tables import write_tables
+from peoplegrid.query.options import Zoning
 from peoplegrid.query.results import Results
 from peoplegrid.query.stage import IN_NO_ZONE, write_zone_tables
 from peoplegrid.query.verdict import Verdict
@@ -130,14 +131,15 @@ def _refuse_counted_clusters(config: Config, prepared: Prepared, known: CountedA
 
 def _write_zones(config: Config, prepared: Prepared, source: Layout, public: Layout, verdict: Verdict) -> None:
     assert prepared.grid is not None
-    for key in config.zones:
+    for key, given in config.zones.items():
         # Attributes stay behind: a zone file can carry the survey's ids and counts.
-        zones = read_zones(source.zones / f"{key}.gpkg", shapes=True)[["id", "geometry"]]
+        kept = {"id": "id", "name": "name"} if given.name else {"id": "id"}
+        zones = read_zones(source.zones / f"{key}.gpkg", shapes=True)[[*kept, "geometry"]]
         with speaking(config.language):
             zones = zones[zones.geometry.notna() | (zones["id"] != retell(IN_NO_ZONE))]  # that row is made again
         shapes = to_grid(zones, prepared.grid).geometry.to_numpy()
-        if config.survey and Outlines(prepared, shapes).single_out_clusters(zones["id"]):
+        if config.survey and any(map(Outlines(prepared, shapes).single_out_clusters, (zones[one] for one in kept))):
             # The whole set goes, since the gaps that its clusters would leave are as telling as their outlines.
             log.warning("The zones '%s' are left out: they show which places are clusters of the survey.", key)
         else:
-            write_zone_tables(Results(public, THREADS, verdict), zones, "id", key, config.language)
+            write_zone_tables(Results(public, THREADS, verdict), zones, Zoning(**kept), key, config.language)

@@ -63,6 +63,30 @@ def zone_ids(features: gpd.GeoDataFrame, id: str | list[str] | None) -> tuple[np
     return ids, keys
 
 
+def zone_names(features: gpd.GeoDataFrame, column: str, ids: np.ndarray) -> np.ndarray:
+    """The name of each zone, in the order in which the features' `ids` first appear. It is empty if none is given."""
+    names = pd.Series(in_one_spelling(features, column)).replace("", None).groupby(ids, sort=False)
+    if len(several := names.nunique().loc[lambda n: n > 1].index):
+        found = some(names.get_group(several[0]).dropna().unique(), 3)
+        raise InputError(
+            f"{origin(features).name}: the features with the id {several[0]} form one zone, but differ in `{column}` "
+            f"({found}). As `name`, give a column that has one value in each zone."
+        )
+    return names.first().fillna("").to_numpy(object)
+
+
+def has_names(table: pd.DataFrame) -> bool:
+    """Whether a table of zones was made with the option `name`. The first of several id columns may be called so too."""
+    if list(table.columns[:2]) != ["id", "name"]:
+        return False
+    return not all(id.startswith(f"{name}{BETWEEN}") for id, name in table[["id", "name"]].to_numpy() if name)
+
+
+def shown_names(table: pd.DataFrame) -> pd.Series:
+    """What a reader calls each zone of a table: its name, or else its id."""
+    return table["name"].mask(table["name"] == "", table["id"]) if has_names(table) else table["id"]
+
+
 def _refuse_namesakes(polygons: gpd.GeoDataFrame, ids: np.ndarray, used: list[str]) -> None:
     """Refuse polygons of one id that another column shows to be different places."""
     zone, names = pd.factorize(ids)

@@ -69,6 +69,8 @@ class Zoning(Reading):
 
     id: str | Annotated[list[str], Field(max_length=20)] | None = None
     """The column of zone ids, or several. Features that share an id form one zone."""
+    name: str | None = None
+    """The column of the zones' names, where their ids are codes. The answer gets a column `name` beside `id`."""
     buffer: NumberOrColumn = None
     """Grow each feature by this many metres, or by those in this column."""
     group: str | Annotated[list[str], Field(min_length=1, max_length=300)] | None = None

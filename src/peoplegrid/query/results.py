@@ -220,6 +220,8 @@ class Results:
         with speaking(ENGLISH, self.counted):
             notes = told(zone_notes(zones, mapped, remarks, self.verdict))
         array = array.assign_coords(mapped_share=("zone", mapped), note=("zone", notes))
+        if zones.names is not None:
+            array = array.assign_coords(name=("zone", zones.names))
         if zones.is_subtotal.any():
             array = array.assign_coords(subtotal=("zone", zones.is_subtotal))
         if asked.years:

@@ -26,13 +26,13 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verd
     if config.survey:
         clusters = pd.read_parquet(layout.prepared / "clusters.parquet", columns=["id", "x", "y"])
         places = shapely.points(clusters.drop_duplicates("id")[["x", "y"]].dropna().to_numpy(float))
-    write_zone_tables(Results(layout, threads, verdict), zones, zones.id, key, config.language, places)
+    write_zone_tables(Results(layout, threads, verdict), zones, Zoning(id=zones.id, name=zones.name), key, config.language, places)
 
 
 def write_zone_tables(
     results: Results,
     zones: Any,
-    id: str | list[str] | None,
+    zoning: Zoning,
     key: str,
     language: str,
     clusters: np.ndarray | None = None,
@@ -43,7 +43,7 @@ def write_zone_tables(
     centres, which are counted in each zone. An export gives none.
     """
     groups = list(dict.fromkeys(["all", *results.groups]))
-    made = make_zones(as_features(zones, id), results.store.grid, Zoning(id=id))
+    made = make_zones(as_features(zones, zoning.id), results.store.grid, zoning)
     if (rest := _left_out(results, made)) is not None:
         with speaking(language):
             ids = np.array([retell(IN_NO_ZONE)], object)

@@ -65,8 +65,9 @@ def as_table(zones: Zones, columns: dict[str, np.ndarray]) -> gpd.GeoDataFrame:
     zone = np.arange(len(zones.ids)).repeat(len(columns["note"]) // max(1, len(zones.ids)))
     columns = columns | {"note": told(columns["note"])}
     names = sorted(columns, key=lambda name: (name == "note", name == "counted"))  # long words follow the figures
-    theirs = [values for frame in (zones.keys, zones.attributes) for _, values in frame.items()]
-    labels, n_keys = free_names((values.name for values in theirs), ["id", *names, "geometry"]), zones.keys.shape[1]
+    leading = zones.identifying
+    theirs = [values for frame in (leading, zones.attributes) for _, values in frame.items()]
+    labels, n_keys = free_names((values.name for values in theirs), ["id", *names, "geometry"]), leading.shape[1]
     given = [(label, values.array[zone]) for label, values in zip(labels, theirs, strict=True)]
     table = [("id", zones.ids[zone]), *given[:n_keys], *((name, columns[name]) for name in names), *given[n_keys:]]
     rows = pd.RangeIndex(len(zone))

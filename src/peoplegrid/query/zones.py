@@ -18,12 +18,12 @@ from peoplegrid.core.threads import in_threads
 from peoplegrid.geo.grid import Grid
 from peoplegrid.geo.overlaps import overlap_another
 from peoplegrid.geo.tangles import TANGLED, tangled
-from peoplegrid.io.columns import has_column, numbers
+from peoplegrid.io.columns import find_column, free_names, has_column, numbers
 from peoplegrid.io.origins import REPAIRED, attributes, origin, shape_faults
 from peoplegrid.io.placing import SWAPPED, centre_cells, on_grid, remedy_for
 from peoplegrid.io.vectors import buffer_metres, mend, to_grid
 from peoplegrid.language import retell, stored, tr
-from peoplegrid.query.ids import zone_ids
+from peoplegrid.query.ids import zone_ids, zone_names
 from peoplegrid.query.options import MAX_METRES, Zoning
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,15 @@ class Zones:
     parent: np.ndarray  # the position of the subtotal that each belongs to, or -1
     starts: tuple[int, ...] = (0,)  # the position of the first zone of each set
     is_whole_map: bool = False  # the one zone stands for the mapped area, though its shape is the grid's
+    names: np.ndarray | None = None  # text, if the option `name` was given; empty for a zone that has none
+
+    @property
+    def identifying(self) -> pd.DataFrame:
+        """The columns that follow `id` in a table: any names, and then the keys."""
+        if self.names is None:
+            return self.keys
+        keys = self.keys.set_axis(free_names(self.keys.columns, ["name"]), axis=1)
+        return pd.concat([pd.Series(self.names, name="name", dtype=object), keys], axis=1)
 
     @property
     def is_subtotal(self) -> np.ndarray:
@@ -68,7 +77,7 @@ class Zones:
     def extended(
         self, ids: np.ndarray, keys: pd.DataFrame, areas: np.ndarray, shown: np.ndarray, is_rest: bool
     ) -> Self:
-        """With more zones, which have no notes and no attributes."""
+        """With more zones, which have no names, notes or attributes."""
         n_new = len(ids)
         return replace(
             self,
@@ -81,6 +90,7 @@ class Zones:
             is_rest=np.append(self.is_rest, np.full(n_new, is_rest)),
             is_shared=np.append(self.is_shared, np.zeros(n_new, bool)),
             parent=np.append(self.parent, np.full(n_new, -1)),
+            names=None if self.names is None else np.append(self.names, np.full(n_new, "", object)),
         )
 
 
@@ -93,7 +103,7 @@ def make_zones(features: gpd.GeoDataFrame, grid: Grid, zoning: Zoning) -> Zones:
         faults[np.isnan(metres)] = f"`{zoning.buffer}` is not 0 to {MAX_METRES:,} metres"
         outlines = features.set_geometry(features.geometry.where(faults == "")) if faults.any() else features
         outlines = _buffered(outlines, metres)
-    zones = dissolve(features, outlines, faults, grid, zoning.id, has_distance=bool(zoning.buffer))
+    zones = dissolve(features, outlines, faults, grid, zoning, has_distance=bool(zoning.buffer))
     if not shapely.intersects(zones.areas[:SAMPLE], shapely.box(*grid.bounds)).any() and are_swapped(features, grid):
         add_note(zones.notes, np.flatnonzero(~shapely.is_missing(zones.areas)), FAR_OUTSIDE.format(remedy=SWAPPED))
     if zoning.buffer:
@@ -106,7 +116,7 @@ def dissolve(
     outlines: gpd.GeoDataFrame,
     faults: np.ndarray,
     grid: Grid,
-    id: str | list[str] | None,
+    zoning: Zoning,
     *,
     has_distance: bool,
 ) -> Zones:
@@ -114,15 +124,15 @@ def dissolve(
 
     `outlines` is the land that each feature stands for, and `faults` says why one has none.
     """
-    about, (ids, keys), given = origin(features), zone_ids(features, id), features.geometry.array
+    about, (ids, keys), given = origin(features), zone_ids(features, zoning.id), features.geometry.array
     shapes, placed = outlines.geometry.array, to_grid(outlines, grid).geometry.to_numpy()
     faults[shapely.is_missing(placed) & ~shapes.isna()] = stored("it lies far outside the mapped area")
     faults[shapely.get_dimensions(placed) == LINE] = stored("a line has no area, so give it a buffer")
     areas = _areas(placed, grid)
 
-    zone, names = pd.factorize(ids)
-    notes, missing = no_notes(len(names)), shapely.is_missing(areas)
-    usable = np.bincount(zone, ~missing, len(names)) > 0
+    zone, distinct = pd.factorize(ids)
+    notes, missing = no_notes(len(distinct)), shapely.is_missing(areas)
+    usable = np.bincount(zone, ~missing, len(distinct)) > 0
     for position in np.flatnonzero(missing):
         label, z = features.index[position], zone[position]
         problem = faults[position] or stored("it has no area")
@@ -133,7 +143,7 @@ def dissolve(
         log.warning("%s: %s", about.name, some("; ".join(own) for own in notes if own))
     add_note(notes, zone[features[REPAIRED].to_numpy() & ~missing], stored("its outline was invalid and was repaired"))
     add_note(notes, zone[(shapely.get_dimensions(shapes) == POINT) & ~missing], ONE_CELL)
-    points = np.bincount(zone[shapely.get_dimensions(given) == POINT], minlength=len(names))
+    points = np.bincount(zone[shapely.get_dimensions(given) == POINT], minlength=len(distinct))
     for shared in np.flatnonzero(points > 1):  # two clinics often have one name
         add_note(notes, [shared], SAME_ID.format(n=points[shared]))
     if has_distance:
@@ -142,19 +152,22 @@ def dissolve(
     own = attributes(features)
     if keys.shape[1] > 1 or [str(name).strip().lower() for name in keys] == ["id"]:
         own = own.drop(columns=keys.columns)
+    if zoning.name:
+        own = own.drop(columns=find_column(features, zoning.name), errors="ignore")
     first = np.unique(zone, return_index=True)[1]
     # A single column of keys is the id itself.
-    keys = keys.iloc[first].reset_index(drop=True) if keys.shape[1] > 1 else pd.DataFrame(index=range(len(names)))
+    keys = keys.iloc[first].reset_index(drop=True) if keys.shape[1] > 1 else pd.DataFrame(index=range(len(distinct)))
     return Zones(
-        ids=np.asarray(names, object),
+        ids=np.asarray(distinct, object),
         keys=keys,
-        areas=merge(areas, zone, len(names)),
+        areas=merge(areas, zone, len(distinct)),
         notes=notes,
         attributes=_shared(own, zone, first),
-        geometry=gpd.GeoSeries(merge(np.asarray(shapes.to_crs(given.crs)), zone, len(names)), crs=given.crs),
-        is_rest=np.zeros(len(names), bool),
-        is_shared=np.zeros(len(names), bool),
-        parent=np.full(len(names), -1),
+        geometry=gpd.GeoSeries(merge(np.asarray(shapes.to_crs(given.crs)), zone, len(distinct)), crs=given.crs),
+        is_rest=np.zeros(len(distinct), bool),
+        is_shared=np.zeros(len(distinct), bool),
+        parent=np.full(len(distinct), -1),
+        names=zone_names(features, zoning.name, ids) if zoning.name else None,
     )
 
 

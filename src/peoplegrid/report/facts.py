@@ -21,6 +21,7 @@ from peoplegrid.core.files import read_json
 from peoplegrid.core.layout import MAIN, Layout
 from peoplegrid.language import stored
 from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.query.ids import shown_names
 from peoplegrid.query.results import Results
 from peoplegrid.query.summaries import total_off_map
 from peoplegrid.report.sites import Sites
@@ -36,7 +37,9 @@ def read_output(path: Path) -> pd.DataFrame:
 
 
 def read_zones(path: Path, *, shapes: bool) -> pd.DataFrame:
-    return pyogrio.read_dataframe(path, layer=0, read_geometry=shapes)
+    """With a column `shown`, which is what a reader calls each zone."""
+    zones = pyogrio.read_dataframe(path, layer=0, read_geometry=shapes)
+    return zones.assign(shown=shown_names(zones))
 
 
 @dataclass(frozen=True)
@@ -168,3 +171,8 @@ class Facts:
     def zones(self) -> dict[str, pd.DataFrame]:
         paths = {key: self.layout.zones / f"{key}.gpkg" for key in self.config.zones}
         return {key: read_zones(path, shapes=False) for key, path in paths.items() if path.exists()}
+
+    def zone_name(self, key: str, id: str) -> str:
+        """What a reader calls a zone of the set `key`. A level of regions is no such set, and its ids are names."""
+        zones = self.zones.get(key)
+        return id if zones is None else next(iter(zones["shown"][zones["id"] == id]), id)

@@ -168,7 +168,7 @@ def _draw_zones(axes: Axes, zones: gpd.GeoDataFrame, shapes: np.ndarray, width: 
     order = np.argsort(-zones["mean"].to_numpy())[:MOST_NAMED]
     places = shapely.get_coordinates(shapely.point_on_surface(shapes[order]))
     backing = {"facecolor": "white", "alpha": 0.65, "linewidth": 0, "pad": 0.6}
-    for name, x, y in spaced_names(zones["id"].iloc[order], places, width * NAME_SIZE / 72 / WIDTH):
+    for name, x, y in spaced_names(zones["shown"].iloc[order], places, width * NAME_SIZE / 72 / WIDTH):
         axes.text(x, y, name, ha="center", va="center", fontsize=NAME_SIZE, bbox=backing, clip_on=True)
 
 

@@ -27,7 +27,7 @@ from peoplegrid.prepare.overview import overview
 from peoplegrid.prepare.prepared import Prepared, refuse_too_few
 from peoplegrid.prepare.stage import GDAL_CACHE, build, habitable_cells
 from peoplegrid.prepare.survey.border import check_counted_areas
-from peoplegrid.query.ids import id_columns, zone_ids
+from peoplegrid.query.ids import id_columns, zone_ids, zone_names
 from peoplegrid.validate.folds import held_out
 
 WHOLE = 4 * 10**6  # cells up to which everything is read; of a larger grid, a sample of windows is
@@ -162,10 +162,14 @@ def _check_zones(zones: ZoneSource, grid: Grid | None, findings: Findings) -> No
     files = locate(zones)
     if files[0].is_raster:
         open_raster(files[0], zones)
+        if zones.name:
+            raise InputError(f"{files[0].name} is a raster, so it has no column of names. Remove `name`.")
         return
     features = read_features(zones, id_columns(zones.id))
     about = origin(features)
-    zone_ids(features, zones.id)
+    ids, _ = zone_ids(features, zones.id)
+    if zones.name:
+        zone_names(features, zones.name, ids)
     if not len(features):
         raise InputError(f"{about.name} has no features. Check the file.")
     note_repairs(features, findings)

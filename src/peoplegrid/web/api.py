@@ -159,7 +159,7 @@ def _sets(results: Results, parts: list[Part], for_map: bool) -> Iterator[ZoneSe
         if for_map:  # a file's own column, such as `date`, must not pass for one of ours
             zones = replace(zones, attributes=edits.for_the_map(zones))
         zones, renamed = edits.applied(zones)
-        yield ZoneSet(collection.labelled(zones, part), None, named, part.name, edits.removed, renamed)
+        yield ZoneSet(collection.labelled(zones, part), None, named, part.source_name, edits.removed, renamed)
 
 
 def _as_on_the_map(found: Answer) -> gpd.GeoDataFrame:
@@ -170,7 +170,7 @@ def _as_on_the_map(found: Answer) -> gpd.GeoDataFrame:
     is_hardly_mapped = (table["mapped_share"] < COASTAL) & (table["note"] != "")
     is_unvisited = np.array([any(says(note, UNVISITED) for note in notes) for notes in found.notes], bool)
     warns = (is_reached & (has_fault | is_hardly_mapped)) | (remarks != table["note"]) | is_unvisited
-    table = table.drop(columns=table.columns[1 : 1 + zones.keys.shape[1]])
+    table = table.drop(columns=table.columns[1 + (zones.names is not None) : 1 + zones.identifying.shape[1]])
     return found.as_asked(table.assign(reached=is_reached, remarks=remarks, warns=warns))
 
 
@@ -217,7 +217,7 @@ def questions(results: Results) -> APIRouter:
         """
         return respond(asked.features, asked, format)
 
-    @router.post("/draws")
+    @router.post("/draws", response_model_exclude_unset=True)
     def draws(asked: Annotated[DrawsRequest, example]) -> Draws:
         """Joint draws of the people in each zone, for differences, shares and ranks."""
         with turn, _with_files(asked) as counting:
@@ -227,7 +227,7 @@ def questions(results: Results) -> APIRouter:
             n_rows = len(made.ids) * (len(crossing.classes) if crossing else 1) * asked.n_rows
             limit("draws", n_rows * results.store.recipe.n_draws)
             drawn = results.draw(made, counting, crossing, expected=asked.expected)
-            return Draws(
+            found = Draws(
                 zones=list(made.ids),
                 notes=list(drawn["note"].values),
                 classes=crossing.classes if crossing and "class" in drawn.dims else None,
@@ -235,6 +235,7 @@ def questions(results: Results) -> APIRouter:
                 dates=drawn.attrs.get("dates"),
                 draws=drawn.values.tolist(),
             )
+            return found if made.names is None else found.model_copy(update={"names": list(made.names)})
 
     @router.post("/upload", openapi_extra={"requestBody": {"content": FILE}}, responses=ZONES)
     async def upload(request: Request, asked: Annotated[UploadOptions, Query()]) -> Response:

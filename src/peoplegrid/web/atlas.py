@@ -19,6 +19,7 @@ from peoplegrid.geo.crs import LONLAT, bounds_in, project_to_grid, unit_lengths
 from peoplegrid.io.vectors import to_grid
 from peoplegrid.language import ENGLISH, later, retell, speaking, tr
 from peoplegrid.predict.palettes import UNSETTLED, off_map_scale, people_scale, uncertainty_scale
+from peoplegrid.query.ids import has_names
 from peoplegrid.query.results import Results
 from peoplegrid.query.verdict import Verdict
 from peoplegrid.web import collection
@@ -88,7 +89,8 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
     def outlines(key: str) -> gpd.GeoDataFrame:
         if key not in tables:
             raise HTTPException(404, f"This run has no such zones. It has {', '.join(tables) or 'none'}.")
-        return to_grid(collection.boundaries(results, key)[["id", "geometry"]].reset_index(drop=True), grid)
+        zones = collection.boundaries(results, key).reset_index(drop=True)
+        return to_grid(zones[["id", "name", "geometry"] if has_names(zones) else ["id", "geometry"]], grid)
 
     @router.get("/api/info")
     def info(language: LanguageCode = ENGLISH, year: Annotated[Year | None, Query()] = None) -> dict[str, Any]:
@@ -134,10 +136,15 @@ def atlas(results: Results, base_map: dict[str, str] | None) -> APIRouter:
 
     @router.get("/api/boundaries")
     def search(name: Annotated[str, Query(max_length=200)]) -> list[dict[str, str]]:
-        """The `key` and `id` of the first few zones whose id holds some text, the shortest first."""
+        """The `key`, `id` and any `name` of the first few zones whose id or name holds some text, shortest first."""
         wanted = _folded(name.strip())
-        found = [(key, id) for key in tables for id in outlines(key)["id"] if wanted in _folded(id)]
-        return [{"key": key, "id": id} for key, id in sorted(found, key=lambda one: len(one[1]))[:MOST_FOUND]]
+        found = [
+            {"key": key, **zone}
+            for key in tables
+            for zone in outlines(key).drop(columns="geometry").to_dict("records")
+            if any(wanted in _folded(text) for text in zone.values())
+        ]
+        return sorted(found, key=lambda zone: len(zone.get("name") or zone["id"]))[:MOST_FOUND]
 
     @router.get("/api/boundaries/{key}/named")
     def boundary_named(key: str, id: str) -> Response:

@@ -99,9 +99,15 @@ class Edits:
                 self.names[id] = name
 
     def applied(self, zones: Zones) -> tuple[Zones, dict[str, str]]:
-        """Also returns the new id of each zone that is renamed. Its larger areas stay in front of its name."""
+        """Also returns the new id of each zone that is renamed. Its larger areas stay in front of its name.
+
+        A zone that has a name beside its id keeps the id, and takes the new name.
+        """
         ids, keys, notes, renamed = zones.ids.copy(), zones.keys.copy(), zones.notes.copy(), {}
         add_note(notes, np.flatnonzero(pd.Index(ids).isin(self.namesakes)), NAMESAKE)
+        if zones.names is not None:
+            names = np.array([self.names.get(id, name) for id, name in zip(ids, zones.names, strict=True)], object)
+            return replace(zones, names=names, notes=notes), self.names
         prefixes = _prefixes(zones)
         for zone in np.flatnonzero(pd.Index(ids).isin(self.names)):
             name = self.names[ids[zone]].removeprefix(prefixes[zone])
@@ -137,7 +143,7 @@ def labelled(zones: Zones, part: Part) -> Zones:
     """With columns that say how they were made."""
     metres = part.max_distance or (part.buffer if isinstance(part.buffer, float) else None)
     how = {
-        "source": part.name or "",
+        "source": part.source_name or "",
         "method": _method(zones, part),
         "distance_km": metres / 1000 if metres else np.nan,
         "max_minutes": part.max_minutes or np.nan,

@@ -116,7 +116,7 @@ class Part(Sent, CatchmentZoning):
         return self
 
     @property
-    def name(self) -> str | None:
+    def source_name(self) -> str | None:
         return self.source or (self.features.filename if isinstance(self.features, Attached) else None)
 
 

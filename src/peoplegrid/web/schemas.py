@@ -19,6 +19,7 @@ class Summary(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     id: str
+    name: str | None = Field(None, description="Given if the option `name` is.")
     mean: float | None = Field(description="The estimate; null where `note` says why there is none.")
     sd: float | None
     q025: float | None = Field(None, description="The lower end of the 95% interval, unless `quantiles` leaves it out.")
@@ -43,6 +44,7 @@ class ZonesAnswer(BaseModel):
 
 class Draws(BaseModel):
     zones: list[str]
+    names: list[str] | None = Field(None, description="Given if the option `name` is.")
     notes: list[str]
     classes: list[str] | None = Field(description="Given if there is a `by` raster.")
     groups: list[str] | None = Field(description="Given if a list of groups was asked for.")

@@ -98,7 +98,7 @@ export function openMap(info, choose) {
 /** @param {Zone[]} zones */
 export function showBoundaries(zones) {
   for (const { layer } of boundaries) layer.remove();
-  boundaries = zones.map((zone) => ({ ...outline(zone, BOUNDARY), name: zone.properties.id }));
+  boundaries = zones.map((zone) => ({ ...outline(zone, BOUNDARY), name: zone.properties.name || zone.properties.id }));
   for (const { layer } of boundaries) layer.addTo(map);
   for (const layer of selection.getLayers()) /** @type {L.GeoJSON} */ (layer).bringToFront();
   showLabels();

@@ -214,18 +214,19 @@ async function addBoundary(source, way, query) {
   const [found] = (await get(`api/boundaries/${encodeURIComponent(source)}/${way}`, query)).features;
   if (!found) throw new Error(tr("No boundary holds that point."));
   const key = `boundary ${source}/${found.properties.id}`;
-  await add(rowsOf(key)[0]?.question ?? newQuestion({ key, kind: "boundary", source, features: found }));
+  const name = found.properties.name ? "name" : undefined;
+  await add(rowsOf(key)[0]?.question ?? newQuestion({ key, kind: "boundary", source, features: found, name }));
   if (way === "named") zoomTo(rowsOf(key));
 }
 
 async function searchBoundaries() {
   const name = control("search").value;
-  /** @type {{key: string, id: string}[]} */
+  /** @type {{key: string, id: string, name?: string}[]} */
   const found = name.trim() ? await get("api/boundaries", { name }) : [];
   if (name !== control("search").value) return;
-  const buttons = found.map(({ key, id }) => {
+  const buttons = found.map(({ key, id, name }) => {
     const onclick = () => inTurn(() => addBoundary(key, "named", { id }));
-    return element("button", { className: "quiet", onclick }, `${id} (${key})`);
+    return element("button", { className: "quiet", onclick }, name ? `${name} (${key} ${id})` : `${id} (${key})`);
   });
   say("found", ...buttons, name.trim() && !found.length && tr("No boundary has that name."));
 }

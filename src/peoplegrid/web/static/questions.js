@@ -58,7 +58,7 @@ const readingOf = ({ reading }) => Object.fromEntries(Object.entries(reading).fi
 
 /** The question as a part of /api/collection. Only the fields of its own mode are sent. @param {Question} question */
 export function asPart(question) {
-  const { features, mode, metres, minutes, attached, id, where, removed, renamed } = question;
+  const { features, mode, metres, minutes, attached, id, name, where, removed, renamed } = question;
   const within = isShared(question) ? question.within : undefined;
   const files = TRAVEL[mode];
   return {
@@ -66,6 +66,7 @@ export function asPart(question) {
     ...Object.fromEntries((files ?? []).map((name) => [name, attached[name]])),
     features,
     id,
+    name,
     apart: true,
     where: Object.fromEntries(Object.entries(where).filter(([, kept]) => kept)),
     without_members: removed,

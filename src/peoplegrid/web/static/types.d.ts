@@ -28,6 +28,8 @@ interface Question {
   /** Whether a file holds only points. Undefined until it has been read. */
   points?: boolean;
   id?: string[];
+  /** The column of names beside the ids. */
+  name?: string;
   /** The values of each column that has few. */
   values?: Record<string, string[]>;
   /** The values to keep, by column. Null keeps all of them. */
@@ -57,6 +59,8 @@ interface Work {
 
 interface Summary {
   id: string;
+  /** That of one of the run's zones, if its id is a code. */
+  name?: string;
   group?: string;
   counted?: string;
   date?: string;

@@ -37,11 +37,11 @@ async function rowsOf(question, settings) {
   return answer.zones
     .filter(({ properties }) => !removed.has(properties.members[0]))
     .map((zone) => {
-      const { id, members, prefix } = zone.properties;
+      const { id, name, members, prefix } = zone.properties;
       const [given, ...others] = new Set(members.map((number) => question.renamed[number]));
       const isRenamed = given && !others.length;
-      const ownName = isRenamed ? given : id.slice(id.startsWith(prefix) ? prefix.length : 0);
-      return { question, zone, id, ownName, name: isRenamed ? prefix + given : id };
+      const ownName = isRenamed ? given : name || id.slice(id.startsWith(prefix) ? prefix.length : 0);
+      return { question, zone, id, ownName, name: isRenamed ? prefix + given : name || id };
     });
 }
 
