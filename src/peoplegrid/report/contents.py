@@ -26,11 +26,10 @@ MEDIA = {
     "html": "text/html",
     "md": "text/markdown",
 }
-PAGES = {
+PAGES = {  # they show the survey, except in an export
     "report.html": "The estimate, how far to trust it, and every check",
-    "README.md": "This guide",
-    "stac.json": "A STAC item, for catalogues",
 }
+GUIDES = {"README.md": "This guide", "stac.json": "A STAC item, for catalogues"}
 FILES = {
     "store/": "All that a query needs",
     "model/summary.csv": "Each parameter's posterior and convergence",
@@ -82,7 +81,8 @@ class Entry:
 
 
 def entries(facts: Facts) -> list[Entry]:
-    root, found = facts.layout.root, [Entry(*page) for page in PAGES.items()]
+    root, found = facts.layout.root, [Entry(*page, facts.shows_survey) for page in PAGES.items()]
+    found += [Entry(*guide) for guide in GUIDES.items()]
     for layer, path in facts.results.rasters.items() if facts.results else ():
         with rasterio.open(path) as raster:
             coarse = re.match(r"x(\d+)", layer)

@@ -66,6 +66,10 @@ class Facts:
         return self.config.about.titled(self.config.name)
 
     @property
+    def shows_survey(self) -> bool:
+        return self.config.survey is not None and not self.is_public
+
+    @property
     def units(self) -> str:
         """What the model was fitted to."""
         return stored("clusters") if self.config.survey else stored("counted areas")
