@@ -117,7 +117,7 @@ def test_the_workbook(aged, tmp_path):
     )
     assert book.sheetnames == ["Plan", "zones", "Plan1", "About"] and book.active.title == "Plan1"
     title, above, headings, *rows = book.active.values
-    assert title[0] == "test: Use with care"
+    assert title[0] == "Test: Use with care"
     assert [above[3], above[7]] == ["People of all ages", "People aged 0 to 4 years"]
     assert headings[:10] == (
         "Province",

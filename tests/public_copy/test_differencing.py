@@ -3,6 +3,8 @@
 Each attack is also run on the private results, where it must succeed.
 """
 
+import re
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from peoplegrid.demo.survey import BANDS
 from peoplegrid.model.weights import survey_weights
 from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.public_copy.export import export
-from tests.report.helpers import reported, unpacked
+from tests.report.helpers import note_of, reported, unpacked
 
 CLOSE = 2e-6  # relative; the store's numbers have seven digits
 
@@ -56,7 +58,7 @@ def released(folder, name, survey, content):
 
 
 def figures(root):
-    """Every number in the records and tables, and the first and last of every array in the store, by a name."""
+    """Every number in the records, tables and methods note, and the ends of every array in the store, by a name."""
     found = {}
 
     def add(name, value):
@@ -74,6 +76,9 @@ def figures(root):
             add(name, pd.read_csv(path).to_dict())
         elif path.suffix == ".npy" and name.startswith("store") and (values := np.load(path).ravel()).size:
             add(name, dict(enumerate(values[[0, -1]].tolist())))
+    for words, number in re.findall(r"(\D{1,40})(\d+(?:,\d{3})*(?:\.\d+)?)", note_of(root)):
+        name = f"methods.html/{words}"
+        add(name + "'" * sum(other.startswith(name) for other in found), float(number.replace(",", "")))
     return found
 
 
@@ -135,6 +140,7 @@ def check_two_releases(folder, seed, change, **keys):
         for one, other in ((private.root, private_again.root), (public, public_again))
     ]
     assert "model/survey.json/people" in found_in(changes[0], secrets)
+    assert any(name.startswith("methods.html") for name in found_in(changes[0], secrets))
     assert found_in(changes[1], secrets) == set()
     for layout, copy in ((private, public), (private_again, public_again)):
         exact = [value for value in exact_statistics(layout).values() if value % 10]
@@ -142,6 +148,11 @@ def check_two_releases(folder, seed, change, **keys):
         assert found_in(figures(copy), exact) == set()
         people = f"{read_json(layout.model / 'survey.json')['people']:,.0f} people were"
         assert people in unpacked(layout.root / "report.html") and f">{people}" not in unpacked(copy / "report.html")
+    if change != "recount":
+        note, drawn = note_of(public_again), survey.id.nunique()
+        assert f"Of {drawn} clusters that were drawn" in note_of(private_again.root) and "were drawn," not in note
+        assert f"about {100 * round(1 - 1 / drawn, 2):g}%" in note and 0.01 < 1 / drawn < 0.02  # a step of 2 points
+        assert not re.search(rf"{re.escape(victim.id)}|flooded|gpkg", note)
     has_off_map = "off_map_intercept" in (public / "model/summary.csv").read_text()
     assert has_off_map == (keys.get("model") != {"preset": "textbook"})
 

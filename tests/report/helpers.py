@@ -1,4 +1,5 @@
 import base64
+import html
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -38,6 +39,12 @@ def unpacked(page):
     return re.sub(r"data:image/png;base64,[^\"]+", "", text)
 
 
+def note_of(results):
+    """The text of the methods note as it is read, on one line."""
+    body = (results / "methods.html").read_text().split("</head>")[1]
+    return re.sub(r"[ \n]+", " ", html.unescape(re.sub(r"<[^>]+>", " ", re.sub(r"</?(b|i|code)>", "", body))))
+
+
 def reported(path, content):
     """Write a config and run the workflow's stages in this process. Returns the config and the layout."""
     path.write_text(yaml.safe_dump(content))
@@ -47,15 +54,15 @@ def reported(path, content):
         stage(config, layout, 1)
     if may_map_households(config):
         write_households(config, layout)
-    for stage in (plan, assemble):
-        stage(config, layout, 1)
     if config.validation.folds:
         for variant in config.variants:
             run_batch(config, layout, variant, 0, 1, 1)
         write_tables(config, layout)
+    for variant in config.validation.variants:
+        fit_variant(config, layout, variant, 1)
+    for stage in (plan, assemble):
+        stage(config, layout, 1)
     if config.validation.variants:
-        for variant in config.validation.variants:
-            fit_variant(config, layout, variant, 1)
         write_sensitivity(config, layout, 1)
     for key in config.zones:
         write_zones(config, layout, key, 1, judge(Facts.of_run(config, layout)))

@@ -13,7 +13,7 @@ from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import FRAME_LAYER
 from peoplegrid.public_copy.export import export
 from tests.input_files import box, write_features, write_raster
-from tests.report.helpers import reported
+from tests.report.helpers import note_of, reported
 
 # Areas of 1, 4 or 16 cells that all hold about 300 people, so that small ones are dense. No layer shows that.
 RNG = np.random.default_rng(0)
@@ -81,6 +81,16 @@ def test_zone_tables_count_clusters_and_name_unvisited_regions_but_an_export_onl
     assert "clusters" not in public
     for table in (own, public):
         assert table.note.fillna("").tolist() == ["", "", "100% of its people live where the survey did not go (far)"]
+
+
+def test_an_exports_methods_note_gives_the_frame_a_rounded_response_and_the_unvisited_region(run, tmp_path):
+    export(run[1].root, tmp_path / "public")
+    note = note_of(tmp_path / "public")
+    assert f"frame has {len(TABLE):,} areas" in note and "120 counted clusters" in note
+    assert "is about 92%." in note and "130" not in note  # 120 of 130 is 92.3%, and one cluster moves it by 0.8
+    assert "rest on the other regions: far." in note and "were widened by a lognormal factor" in note
+    assert "log exposure of the cell's area in the frame" in note
+    assert "approximated by expectation propagation" in note and "No-U-Turn" not in note
 
 
 def test_only_the_unvisited_regions_interval_widens(run, tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ from peoplegrid.prepare.prepared import Prepared
 from peoplegrid.public_copy.export import export
 from peoplegrid.query.formats import write_table
 from peoplegrid.report.page import MOST_ROWS, rounded, write_report
-from tests.report.helpers import facts_of, unpacked
+from tests.report.helpers import facts_of, note_of, unpacked
 from tests.support import change_plan
 
 HOSTILE = "<img src=x>$\\x$ 北京 & '"
@@ -123,6 +123,8 @@ def test_a_run_on_columns_has_no_total(project, tmp_path):
     for folder in (project.results, tmp_path / "public"):
         page = (folder / "report.html").read_text()
         assert "no map and no total" in page and 'alt="Age pyramid"' in page and "Mean error" in page
+        note = note_of(folder)
+        assert "no map and no total" in note and "A value that the survey recorded" in note and "cell" not in note
 
 
 @pytest.mark.slow
@@ -137,6 +139,7 @@ def test_a_total_that_was_given_is_not_called_an_estimate(project, tmp_path):
         page = (folder / "report.html").read_text()
         assert f"<strong>{truth.population.sum():,}</strong>" in page and "sum of the counts that were given" in page
         assert "survey alone" not in page and (folder / "zones/ward.csv").exists()
+        assert f"{truth.population.sum():,} people is the sum of the known totals" in note_of(folder)
 
 
 @pytest.mark.slow

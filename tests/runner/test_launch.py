@@ -116,6 +116,14 @@ def test_changing_zones_reruns_only_aggregation_even_without_snakemakes_records(
     assert sorted(os.listdir(project.results / "zones")) == ["my provinces.csv", "my provinces.gpkg"]
 
 
+def test_changing_about_neither_refits_nor_predicts_and_reaches_the_rasters(project):
+    project.set(about={"title": "Second edition"})
+    said = project.run()
+    assert not [title for title in ("Bringing", "Fitting", "Applying", "Predicting") if title in said]
+    results = peoplegrid.open(project.results)
+    assert results.about.title == results.grid["mean"].attrs["TITLE"] == "Second edition"
+
+
 def test_a_sites_profile_works_without_a_writable_home_and_a_change_is_carried_out(project, tmp_path, monkeypatch):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/config.yaml").write_text(SITE_PROFILE)

@@ -16,6 +16,7 @@ import peoplegrid
 from peoplegrid.cli import zones as command
 from peoplegrid.core.files import write_json
 from peoplegrid.planning.options import FILES, CampaignQuestion
+from peoplegrid.public_copy.export import export
 from peoplegrid.web.app import create_app
 from peoplegrid.web.limits import LIMITS
 from peoplegrid.web.requests import UploadOptions, ZonesRequest
@@ -142,6 +143,14 @@ def test_a_raster_cannot_refer_to_another_file_or_be_huge(client, cover, tmp_pat
     assert refused(tmp_path / "cut.tif").startswith("cut.tif") and "peoplegrid-" not in refused(tmp_path / "cut.tif")
     monkeypatch.setitem(LIMITS, "cells of a raster", 100)
     assert "cells of a raster" in refused(cover, 413)
+
+
+def test_only_an_export_shares_its_report_and_methods_note_with_other_machines(quick_project, tmp_path):
+    export(quick_project.results, public := tmp_path / "public")
+    for folder, is_shared in [(quick_project.results, False), (public, True)]:
+        client = TestClient(create_app(peoplegrid.open(folder), None))
+        for name in ("report.html", "methods.html"):
+            assert (client.get(f"/{name}").text == (folder / name).read_text()) == is_shared
 
 
 def test_a_report_that_shows_the_survey_is_linked_and_served_only_on_this_machine(served, tmp_path):

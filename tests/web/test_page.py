@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -11,9 +12,13 @@ import openpyxl
 import pandas as pd
 import pytest
 import shapely
+from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
-from tests.query.support import box, frame, point, raster
+import peoplegrid
+from peoplegrid.core.files import write_json
+from peoplegrid.web.app import create_app
+from tests.query.support import box, frame, judged, point, raster
 from tests.web.planner import DESKTOP, PHONE, file, geojson, shown
 
 AXE = Path(__file__).parents[2] / "node_modules/axe-core/axe.min.js"
@@ -171,6 +176,33 @@ def test_a_click_on_a_name_chooses_the_area_that_it_names(user):
     user.page.mouse.click(name["x"] + name["width"] - 2, name["y"] + name["height"] / 2)
     user.wait()
     assert list(user.table) == ["West"]
+
+
+def test_the_header_has_about_and_coded_boundaries_go_by_their_names(user, served, tmp_path):
+    folder = judged(served, tmp_path / "results", "pass")
+    wards = frame(box(0, 0, 70, 120), box(70, 0, 140, 120), code=["W01", "W02"], label=["West", MARKUP])
+    served.aggregate(wards, "code", name="label", output=folder / "zones/ward.gpkg")
+    about = {"title": MARKUP, "publisher": "The Office", "licence": "CC-BY-4.0"}
+    write_json(folder / "stac.json", {"properties": {"peoplegrid:about": about}})
+    client = TestClient(create_app(peoplegrid.open(folder), None))
+
+    def from_this_folder(route):
+        answer = client.get(route.request.url)
+        route.fulfill(json=answer.json())
+
+    user.page.route(re.compile("/api/(info|boundaries)"), from_this_folder)
+    user.page.reload()
+    user.wait()
+    assert user.page.locator("header .title").inner_text().endswith(f"{MARKUP}\n\nThe Office · CC-BY-4.0")
+    assert user.page.locator(".label").all_text_contents() == ["West", MARKUP]
+    user.open("Boundary")
+    user.page.locator("#search").fill("wes")
+    user.press("West (ward W01)")
+    assert list(user.table) == ["West"] and user.csv().loc[0, ["id", "name"]].tolist() == ["W01", "West"]
+    user.page.locator("#rename").fill("Coast")
+    user.page.keyboard.press("Tab")
+    user.wait()
+    assert list(user.table) == ["Coast"] and user.csv().loc[0, ["id", "name"]].tolist() == ["W01", "Coast"]
 
 
 def test_open_ages_numbers_with_two_readings_and_a_coast(user, served):

@@ -14,6 +14,7 @@ rule report:
         [build.root / name for name in ("README.md", "stac.json", "manifest.json")],
         timings=build.root / "timings.csv",
         page=report(build.root / "report.html", category="Report"),
+        methods=report(build.root / "methods.html", category="Report"),
         maps=report(directory(build.maps), patterns=["{map}.svg"], category="Maps", labels={"map": "{map}"}),
         record=build.records / "report.json",
     params:

@@ -208,7 +208,9 @@ def _comparison(
         columns["other_share"] = other_share
         for zone in np.flatnonzero((other_share < 0.999) & ~np.isnan(columns["other"])):
             add_note(notes, [zone], PARTLY_KNOWN.format(share=other_share[zone]))
-    keys = zones.identifying.set_axis(free_names(zones.identifying.columns, ["id", *columns, "note", "geometry"]), axis=1)
+    keys = zones.identifying.set_axis(
+        free_names(zones.identifying.columns, ["id", *columns, "note", "geometry"]), axis=1
+    )
     table = pd.concat([pd.DataFrame({"id": zones.ids}), keys, pd.DataFrame(columns)], axis=1)
     with speaking(zoning.language, ours.counted):
         table["note"] = told(notes)

@@ -126,7 +126,7 @@ def read_mortality(
     by_sex = []
     for sex, topic in (("f", "Females"), ("m", "Males")):
         tables = [_life_tables(*_of_sex(frame, sex), surveyed) for frame in regional.tables]
-        findings.read[topic] = f"life expectancy at birth: {_by_period(tables, _life_expectancy, '.1f', surveyed)}"
+        findings.read[topic] = f"life expectancy at birth: {_by_period(tables, life_expectancy, '.1f', surveyed)}"
         by_sex.append([table.by_year(surveyed) for table in tables])
     return np.stack(by_sex, axis=2).astype(np.float32), regional.of_region
 
@@ -266,11 +266,11 @@ def _life_tables(frame: pd.DataFrame, column: str, surveyed: float) -> Schedules
     tables = _schedules(frame, column, surveyed, _death_rates)
     problem = f"`{column}` is exactly 1 at the last age, as the probability of dying q(x) is"
     refuse(frame, (tables.rates[:, -1] == 1).all(), problem, "Give the death rates m(x)")
-    _refuse_life(frame, float(np.median([_life_expectancy(rates) for rates in tables.rates])), LIFE_EXPECTANCY[0])
+    _refuse_life(frame, float(np.median([life_expectancy(rates) for rates in tables.rates])), LIFE_EXPECTANCY[0])
     return tables
 
 
-def _life_expectancy(rates: np.ndarray) -> float:
+def life_expectancy(rates: np.ndarray) -> float:
     """At birth, with a constant force of mortality in each year of age. The last age is open."""
     rates = np.maximum(rates, 1e-12)
     alive = np.exp(rates - np.cumsum(rates))
@@ -287,7 +287,7 @@ def _death_rates(rows: pd.DataFrame, start: np.ndarray, rate: np.ndarray) -> np.
     has_gaps = start[0] > 0 or start[-1] < 60 or np.diff(start).max() > 10
     refuse(rows, has_gaps, "a life table lacks some ages", "Give rates from 0 to 60 or more, at most 10 years apart")
     rates = np.asarray(rate[np.searchsorted(start, np.arange(AGES), "right") - 1])
-    _refuse_life(rows, _life_expectancy(rates), SHORTEST_LIFE)
+    _refuse_life(rows, life_expectancy(rates), SHORTEST_LIFE)
     return rates
 
 

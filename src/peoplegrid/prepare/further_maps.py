@@ -18,6 +18,7 @@ from peoplegrid.io.fetch.clips import locate_over
 from peoplegrid.prepare.layers.derive import Deriver, open_rasters
 from peoplegrid.prepare.study_area import StudyArea
 
+SHARE_LAYER = "share_of_exposure_from_"  # and then the name of a further map
 QUICK_BANDS = 8  # rows of windows from which a quick check takes the maps' units
 NOTABLE = 0.01  # of a map's sum, from which it is reported that another map is unknown there
 
@@ -48,7 +49,7 @@ class Maps:
     def shares(self, grid: Grid, keys: np.ndarray, threads: int) -> tuple[list[str], np.ndarray]:
         """The names of the layers of the further maps' shares, and their values in the cells with these sorted keys."""
         values = [sample(self._share(number), grid, keys, threads) for number in range(1, len(self.fields))]
-        return [f"share_of_exposure_from_{name}" for name in self.names], np.column_stack(values)
+        return [SHARE_LAYER + name for name in self.names], np.column_stack(values)
 
     def _share(self, number: int) -> Field:
         """One map's share of the exposure of settled cells. An unknown map counts as agreeing with the known ones."""

@@ -45,6 +45,7 @@ class Inputs:
     covariates: dict[str, Field | Bands] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)  # `regions` and the keys of `class_layers`
     is_partial: bool = False  # whether features were left unread, to be quick
+    feature_layers: list[str] = field(default_factory=list)  # as in `Prepared`
 
     @property
     def region_outlines(self) -> Polygons | None:
@@ -141,6 +142,8 @@ def _open_layers(config: Config, inputs: Inputs, deriver: Deriver) -> None:
             with findings.collect():
                 inputs.categories[name] = open_categories(name, source, deriver.grid, deriver.area, findings)
     inputs.is_partial = deriver.is_partial
+    quantities = [(key, layer) for key, layer in sources(config) if isinstance(layer, Quantity)]
+    inputs.feature_layers = [key for key, layer in quantities if str(layer.path) in deriver.of_features]
 
 
 def _extent(maps: list[ExposureMap], deriver: Deriver) -> Field:

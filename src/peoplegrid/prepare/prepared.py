@@ -214,6 +214,7 @@ class Prepared:
     unvisited: list[list[str]] = field(default_factory=list)  # the paths of the regions that the survey did not visit
     doubts: list[tuple[str, str]] = field(default_factory=list)  # as in `Findings`
     response: list[dict[str, Any]] = field(default_factory=list)  # the rows of `response_by_stratum`
+    feature_layers: list[str] = field(default_factory=list)  # the config's keys of the quantities made from features
 
     @property
     def places(self) -> list[Cells]:
@@ -233,6 +234,7 @@ class Prepared:
             "doubts": [(kind, as_json(said)) for kind, said in self.doubts],
             "response": self.response,
             "unvisited": self.unvisited,
+            "feature_layers": self.feature_layers,
         }
         parts: dict[str, Arrays | None] = {"cells": self.cells, "mapped": self.mapped, "coast": self.coast}
         if frame := self.frame:
@@ -272,6 +274,7 @@ class Prepared:
             unvisited=about["unvisited"],
             doubts=[(kind, from_json(said)) for kind, said in about["doubts"]],
             response=about["response"],
+            feature_layers=about.get("feature_layers", []),
         )
 
 

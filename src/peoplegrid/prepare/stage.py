@@ -110,6 +110,7 @@ def build(config: Config, inputs: Inputs, findings: Findings, threads: int) -> P
     findings.raise_errors()
     response = [] if inputs.clusters.response is None else inputs.clusters.response.reset_index().to_dict("records")
     prepared = Prepared(labels, survey, grid, None, None, findings.warnings, doubts=findings.doubts, response=response)
+    prepared = replace(prepared, feature_layers=inputs.feature_layers)
     if not (settled and grid and sampler and makes_map):
         return replace(prepared, grid=grid if inputs.shapes is not None else None)
     row, col = (part.astype(np.int32) for part in np.divmod(settled.keys, width))

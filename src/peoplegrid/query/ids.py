@@ -76,7 +76,7 @@ def zone_names(features: gpd.GeoDataFrame, column: str, ids: np.ndarray) -> np.n
 
 
 def has_names(table: pd.DataFrame) -> bool:
-    """Whether a table of zones was made with the option `name`. The first of several id columns may be called so too."""
+    """Whether a table of zones was made with the option `name`. The first of its id columns may be called so too."""
     if list(table.columns[:2]) != ["id", "name"]:
         return False
     return not all(id.startswith(f"{name}{BETWEEN}") for id, name in table[["id", "name"]].to_numpy() if name)

@@ -26,7 +26,9 @@ def write_zones(config: Config, layout: Layout, key: str, threads: int = 1, verd
     if config.survey:
         clusters = pd.read_parquet(layout.prepared / "clusters.parquet", columns=["id", "x", "y"])
         places = shapely.points(clusters.drop_duplicates("id")[["x", "y"]].dropna().to_numpy(float))
-    write_zone_tables(Results(layout, threads, verdict), zones, Zoning(id=zones.id, name=zones.name), key, config.language, places)
+    write_zone_tables(
+        Results(layout, threads, verdict), zones, Zoning(id=zones.id, name=zones.name), key, config.language, places
+    )
 
 
 def write_zone_tables(

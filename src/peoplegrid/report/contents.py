@@ -28,6 +28,7 @@ MEDIA = {
 }
 PAGES = {  # they show the survey, except in an export
     "report.html": "The estimate, how far to trust it, and every check",
+    "methods.html": "The methods note: how the estimates were made, their limits, and how to cite them",
 }
 GUIDES = {"README.md": "This guide", "stac.json": "A STAC item, for catalogues"}
 FILES = {

@@ -1,4 +1,4 @@
-"""The report stage: report.html, README.md and stac.json."""
+"""The report stage: report.html, methods.html, README.md and stac.json."""
 
 import json
 import math
@@ -16,6 +16,7 @@ from scipy.special import ndtr
 
 from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
+from peoplegrid.config.model import Model
 from peoplegrid.config.nested import differences
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import atomic, write_json
@@ -32,6 +33,7 @@ from peoplegrid.report.contents import entries, in_markdown, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.map_files import save_maps
 from peoplegrid.report.maps import Map, draw_maps
+from peoplegrid.report.methods import methods_context
 from peoplegrid.report.sensitivity import zone_moves
 from peoplegrid.report.sites import FEWEST
 
@@ -55,6 +57,7 @@ def write_pages(facts: Facts, verdict: Verdict) -> list[Map]:
     _write_page("README.md", root, context | {"grid": _grid(facts)})  # in English, as the files that it lists are
     with speaking(facts.config.language, facts.sites.counted), figures.styled():
         context |= {"grid": _grid(facts), "language": facts.config.language, "units": tr(facts.units)}
+        _write_page("methods.html", root, context | methods_context(facts))
         results = facts.results
         maps = draw_maps(results, facts.sites, tr(facts.units), facts.zones) if results else []
         context["maps"] = maps
@@ -146,6 +149,11 @@ def variant_changes(config: Config) -> dict[str, list[str]]:
     }
 
 
+def program_name(model: Model) -> str | None:
+    """That of the file of a Stan program of one's own, without its folder."""
+    return Path(model.program.paths[0]).name if model.program else None
+
+
 def _model(facts: Facts) -> dict[str, Any]:
     summary, priors, effects = (facts.table(f"model/{name}") for name in ("summary", "priors", "effects"))
     assert summary is not None and effects is not None
@@ -154,12 +162,12 @@ def _model(facts: Facts) -> dict[str, Any]:
     else:
         table = summary.merge(priors.set_index("parameter").add_prefix("prior_").reset_index(), how="left")
     table["low"], table["high"] = table[["q025", "prior_q025"]].min(axis=1), table[["q975", "prior_q975"]].max(axis=1)
-    intercepts, program = facts.table("model/intercepts"), getattr(facts.config.model, "program", None)
+    intercepts = facts.table("model/intercepts")
     has_intercepts = intercepts is not None and len(intercepts)
     return {
         "parameters": table,
         "has_priors": priors is not None,
-        "program": program and Path(program.paths[0]).name,
+        "program": program_name(facts.config.model),
         "effects": figures.effects(effects) if len(effects) else None,
         "intercepts": figures.intervals(intercepts, as_factors=True) if has_intercepts else None,
     }
@@ -208,6 +216,7 @@ def templates(*folders: Path) -> jinja2.Environment:
     }
     environment.globals |= {
         "tr": _in_html,
+        "program_name": program_name,
         "variant_changes": variant_changes,
         "zone_moves": zone_moves,
         "MOST_ROWS": MOST_ROWS,

@@ -10,6 +10,7 @@ import pyogrio
 from peoplegrid.core.layout import Layout
 from peoplegrid.model.weights import survey_weights, visits
 from peoplegrid.prepare.prepared import Prepared
+from peoplegrid.report.circumstances import Circumstances
 
 FEWEST = 10  # clusters in a survey or a source that is published, and in a group of the report's chart
 BINS = 10
@@ -35,6 +36,7 @@ class HeldOutErrors:
 class Sites:
     counted: str  # what the counts are numbers of
     n_notes: int
+    circumstances: Circumstances | None = None
     notes: list[str] = field(default_factory=list)  # they name clusters and files
     errors: dict[str, HeldOutErrors] = field(default_factory=dict)  # by scheme; empty without validation
     bins: pd.DataFrame | None = None  # mean and observed of clusters predicted alike, and the error of observed
@@ -63,6 +65,7 @@ class Sites:
             found["region"] = found["region"].at_least(**pd.read_csv(path).iloc[0])
         return cls(
             counted=prepared.labels.counted,
+            circumstances=Circumstances.of(prepared),
             doubts=prepared.doubts,
             worst=worst,
             suspect_influence=influence,
@@ -77,7 +80,7 @@ class Sites:
 
     def withheld(self) -> Self:
         """Nothing that was computed from the counts."""
-        return type(self)(self.counted, self.n_notes)
+        return type(self)(self.counted, self.n_notes, self.circumstances)
 
 
 def read_predictions(layout: Layout) -> dict[str, pd.DataFrame]:

@@ -60,8 +60,10 @@ def check_command_line(folder: Path, is_module: bool) -> None:
         if hiding := given & HIDING_CHANGES:
             raise _refusal(hiding, "Old results of peoplegrid could pass for current with")
         _check_triggers(args)
-    elif args.report and Path(args.report) == Path("report.html"):
-        raise ConfigError("That would overwrite report.html in the results. Give --report another file's name.")
+    elif args.report and Path(args.report) in (Path("report.html"), Path("methods.html")):
+        raise ConfigError(
+            f"That would overwrite {Path(args.report)} in the results. Give --report another file's name."
+        )
     else:
         check(args, given - WITH_PLAIN_SNAKEMAKE)
 

@@ -20,7 +20,7 @@ from peoplegrid.runner.ledger import Copy, Ledger, files_in, stamp
 
 log = logging.getLogger(__name__)
 
-PAGES = ("timings.csv", "manifest.json", "README.md", "stac.json", "report.html")
+PAGES = ("timings.csv", "manifest.json", "README.md", "stac.json", "methods.html", "report.html")
 SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")  # a GIS leaves these beside a file, and they go stale with it
 SWAPPING = threading.Lock()  # held while the results are neither the old set nor the new
 

@@ -26,7 +26,7 @@ from peoplegrid.web.page import preferred_language, render_page
 from peoplegrid.web.schemas import REFUSALS
 
 STATIC = Path(__file__).parent / "static"
-REPORT = "report.html"
+REPORT, METHODS = "report.html", "methods.html"
 FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip", "via")  # headers that a proxy adds
 DESCRIPTION = f"""Where the command takes a path, a request holds the file itself. A missing number in an answer is
 `null`. The server works on {AT_ONCE} questions at once, and others wait."""
@@ -63,11 +63,13 @@ def create_app(
         content = render_page(code, results.counted, has_report=may_read_report(request))
         return HTMLResponse(content, headers={"Content-Security-Policy": policy})
 
-    @app.get("/report.html", include_in_schema=False, dependencies=[Depends(results.check_current)])
+    @app.get(f"/{REPORT}", include_in_schema=False, dependencies=[Depends(results.check_current)])
+    @app.get(f"/{METHODS}", include_in_schema=False, dependencies=[Depends(results.check_current)])
     def report(request: Request) -> FileResponse:
-        if not may_read_report(request):
+        path = results.layout.root / (METHODS if request.url.path.endswith(METHODS) else REPORT)
+        if not (may_read_report(request) and path.is_file()):
             raise HTTPException(404, "There is no report to share. Serve the copy that `peoplegrid export` makes.")
-        return FileResponse(results.layout.root / REPORT)
+        return FileResponse(path)
 
     def may_read_report(request: Request) -> bool:
         """A report that shows the survey is only for this machine. The STAC item lists one that may be shared."""

@@ -51,6 +51,7 @@ class Deriver:
     outlines: np.ndarray | None = None  # of the clusters, in the grid's CRS
     inside: dict[str, Inside] = field(default_factory=dict)  # for each map of exposure that knows the inside of cells
     is_partial: bool = False  # whether some features were left unread, to be quick
+    of_features: set[str] = field(default_factory=set)  # the paths of the layers that are features, and not rasters
     _footprints: dict[str, Footprints] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -123,6 +124,7 @@ class Deriver:
             raise InputError(f"{name} holds features, so `nodata` needs an `attribute`. Name it, or remove `nodata`.")
         if (measure in ("sum", "mean")) != bool(layer.attribute):
             raise InputError(f"{name}: the measures `sum` and `mean`, and no others, need an `attribute`.")
+        self.of_features.add(str(layer.path))
         columns = [layer.attribute] if layer.attribute else []
         batches = Batches(layer, files, columns, self.findings, self.threads, self.quick)
         self.is_partial |= batches.is_partial
