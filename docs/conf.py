@@ -1,12 +1,13 @@
 """Sphinx's settings for the manual. `make docs` builds it."""
 
 import sys
-from importlib.metadata import version as installed_version
+import tomllib
 from pathlib import Path
 
 from sphinx.application import Sphinx
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT))
 
 GUIDE = ["first-map", "survey", "model", "demography", "forecasts", "zones", "campaign", "publishing", "running"]
 REFERENCE = ["inputs", "config", "command", "python", "http", "results", "store"]
@@ -19,7 +20,7 @@ NAVIGATION = {
 }
 
 project = "peoplegrid"
-release = installed_version(project)
+release = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
 extensions = ["myst_parser", "docs.tools.equations"]
 exclude_patterns = ["tools"]
 highlight_language = "text"

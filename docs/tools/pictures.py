@@ -77,7 +77,7 @@ def design_picture(page: Page, demo: Path, scratch: Path) -> None:
 def methods_picture(page: Page, results: Path, scratch: Path) -> None:
     peoplegrid.export(results, scratch / "export")
     page.goto((scratch / "export/methods.html").as_uri())
-    save("methods-note", top_of(page, page.locator("table").first))
+    save("methods-note", top_of(page, page.locator(".verdict").first))
 
 
 def write_campaign(demo: Path, folder: Path) -> None:
@@ -124,6 +124,7 @@ def map_picture(page: Page, demo: Path, scratch: Path) -> None:
         user.enter("People for each item", "0.9")
         assert len(user.table) > 1  # which also fails if the page shows an error
         page.evaluate("document.activeElement.blur()")
+        page.locator("#verdict").scroll_into_view_if_needed()
         page.mouse.move(0, 0)
         page.wait_for_load_state("networkidle")
         page.wait_for_timeout(1000)  # tiles fade in

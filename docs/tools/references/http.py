@@ -18,7 +18,6 @@ hyphens, and the fields below.
 ```sh
 curl http://127.0.0.1:8000/api/zones -H 'Content-Type: application/json' \\
   -d '{"features": {"type": "Point", "coordinates": [-31.7, 11.7]}, "buffer": 5000}'
-curl 'http://127.0.0.1:8000/api/upload?filename=wards.gpkg&id=ward' --data-binary @wards.gpkg
 ```"""
 _OPTIONS = CampaignQuestion.model_fields
 

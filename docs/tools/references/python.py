@@ -21,7 +21,7 @@ argument, with its type."""
 _ORDER = ["run", "check", "open", "export", "compare", "areas", "design"]
 # What users are meant to call. The other members of these classes serve the command and the server.
 _CLASSES = {
-    OpenResults: "aggregate total draws posterior plot verdict grid rasters bands groups counted date",
+    OpenResults: "aggregate total draws posterior plot verdict grid rasters bands counted date",
     Comparison: "table total settings summary largest",
     Sample: "clusters reserves joined joined_reserves forecast probabilities cost plot",
 }
