@@ -26,7 +26,7 @@ rule compile:
     log:
         build.logs / "compile-{model}.log",
     localrule: True
-    priority: 3
+    priority: lambda wildcards: 4 if wildcards.model == "default" else 3  # the longest build starts first
     threads: 1
     resources:
         mem_mb=3200,
