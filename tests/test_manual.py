@@ -77,8 +77,9 @@ def test_from_a_first_map_to_a_campaign_and_an_export(practice):
     assert (practice / "results/rasters/island_v1_gridded.tif").exists() and (practice / "people.svg").exists()
 
     assert "Chance that the first" in follow("guide/zones.md", practice)
-    assert pd.read_excel(practice / "wards.xlsx")["mean"].sum() == pytest.approx(total.sum(), rel=0.001)
-    assert (gpd.read_file(practice / "sites.gpkg")["mean"] > 0).all()
+    wards = pd.read_excel(practice / "wards.xlsx", engine="openpyxl")
+    assert wards["mean"].sum() == pytest.approx(total.sum(), rel=0.001)
+    assert (gpd.read_file(practice / "sites.gpkg", layer="sites")["mean"] > 0).all()
     assert float(follow("reference/store.md", practice).split()[0]) == pytest.approx(total[0], rel=0.001)
 
     assert "30 to under 60" in follow("guide/campaign.md", practice)
@@ -137,7 +138,8 @@ def test_two_rounds_of_fieldwork(tmp_path):
     districts = pd.read_csv(folder / "results/zones/district.csv", index_col="id").loc[people.index]
     assert districts["mean"].sum() == pytest.approx(people.sum(), rel=0.1)
     assert people.between(districts.q025, districts.q975).sum() >= len(people) - 1
-    assert gpd.read_file(folder / "teams.gpkg")["mean"].sum() == pytest.approx(districts["mean"].sum(), rel=0.001)
+    teams = gpd.read_file(folder / "teams.gpkg", layer="teams")
+    assert teams["mean"].sum() == pytest.approx(districts["mean"].sum(), rel=0.001)
 
 
 def test_the_readmes_queries(demo_results, tmp_path):
