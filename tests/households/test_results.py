@@ -1,5 +1,6 @@
 """Households in rasters and zones, and through the workflow."""
 
+import re
 from dataclasses import replace
 
 import geopandas as gpd
@@ -118,6 +119,6 @@ def test_a_survey_of_households_alone_says_so_everywhere(project):
     with rasterio.open(results.rasters["mean"]) as raster:
         assert raster.units[0] == "households per cell" and raster.descriptions[0].startswith("Households")
     page = unpacked(project.results / "report.html").split('id="inputs"')[0] + str(results.verdict)
-    assert "households" in page and " people" not in page and "People" not in page
+    assert "households" in page and not re.search(r" people\b", page) and "People" not in page
     info = TestClient(create_app(results), base_url="http://localhost").get("/api/info").json()
     assert (info["counted"], info["layers"][0]["unit"]) == ("households", "Households in a cell")

@@ -33,7 +33,7 @@ def fielded(folder, seed):
         land = gpd.GeoSeries.from_xy(*raster.xy(row, col), crs=first.crs)
     inland = gpd.read_file(folder / "inputs/wards.gpkg").union_all().buffer(-0.002)
     bare = rng.choice(land[land.within(inland) & ~land.within(first.union_all().buffer(0.003))])
-    missed = first.nlargest(1, "population").assign(id="missed", geometry=[shapely.buffer(bare, 0.0003)])
+    missed = first.nlargest(1, "population").assign(id="missed-village", geometry=[shapely.buffer(bare, 0.0003)])
     first = pd.concat([first, missed]).assign(date=lambda table: rng.uniform(2020, 2021, len(table)).round(3))
     later = first[:15].assign(date=2023.5)
     later[BANDS] = rng.poisson(1.1 * later[BANDS])
