@@ -26,6 +26,8 @@ for name, arguments in {
     "listing": [folder / "listing"],
     "counted_areas": [folder / "counted_areas"],
     "commands": [folder / "commands"],
+    "interfaces": [folder / "commands" / "small", folder / "commands" / "large"],
+    "first_run": [folder / "first_run"],
     "national": [folder / "national"],
 }.items():
     print(f"\n# {name}\n", flush=True)

@@ -24,6 +24,7 @@ WARDS = "inputs/wards.gpkg --id ward"
 COMMANDS = {
     "run": f"run benchmark.yaml -c{CORES}",
     "check": "check benchmark.yaml",
+    "zones": f"zones results {WARDS} --group all under5 --whole -o wards.xlsx",
     "export": "export results public",
     "compare-raster": f"compare results inputs/truth/population.tif {WARDS} -o compared.html",
     "compare-run": f"compare results results {WARDS} -o compared.html",

@@ -22,7 +22,7 @@ def test_every_dependency_has_a_lower_bound():
 
 def test_the_conda_environment_has_every_dependency_with_the_same_bound():
     *from_conda, from_pip = yaml.safe_load((ROOT / "environment.yaml").read_text())["dependencies"]
-    listed = {requirement.replace("matplotlib-base", "matplotlib") for requirement in from_conda + from_pip["pip"]}
+    listed = {re.sub(r"^python-(?=isal)|(?<=matplotlib)-base", "", one) for one in from_conda + from_pip["pip"]}
     assert {re.sub(r"\[.*\]", "", requirement).lower() for requirement in NEEDED} - listed == set()
 
 
