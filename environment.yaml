@@ -34,6 +34,7 @@ dependencies:
   - numpy>=2
   - openpyxl>=3.1.5
   - orjson>=3.10
+  - packaging>=24.2
   - pandas>=2.2.3
   - platformdirs>=4.3
   - psutil>=6

@@ -165,7 +165,11 @@ def test_a_report_that_shows_the_survey_is_linked_and_served_only_on_this_machin
 
     assert is_served()
     assert not (is_served(None) or is_served(["localhost", "example.org"]) or is_served(forwarded="for=someone"))
-    write_json(folder / "stac.json", {"properties": {}, "assets": {"report.html": {}}})  # an export's
+    write_json(folder / "stac.json", {"properties": {}, "assets": {"report.html": {}}})  # any run's, before 0.2
+    assert TestClient(create_app(peoplegrid.open(folder), None)).get("/report.html").status_code == 404
+    write_json(
+        folder / "stac.json", {"properties": {}, "assets": {"report.html": {}, "methods.html": {}}}
+    )  # an export's
     assert is_served(None)
 
 

@@ -72,9 +72,12 @@ def create_app(
         return FileResponse(path)
 
     def may_read_report(request: Request) -> bool:
-        """A report that shows the survey is only for this machine. The STAC item lists one that may be shared."""
+        """A report that shows the survey is only for this machine. The STAC item lists the pages that may be shared.
+
+        Items before version 0.2 list every report, and no methods note, so the note is what tells.
+        """
         item = results.layout.root / "stac.json"
-        is_public = item.is_file() and REPORT in read_json(item).get("assets", {})
+        is_public = item.is_file() and METHODS in read_json(item).get("assets", {})
         is_local = hosts is not None and set(hosts) <= set(LOOPBACK) and not any(map(request.headers.get, FORWARDED))
         return (results.layout.root / REPORT).is_file() and (is_public or is_local)
 
