@@ -39,11 +39,11 @@ def bilinear(down: np.ndarray | float, across: np.ndarray | float) -> tuple:
 
 
 def remote_cells(number: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row and column of a cell for each number, which shares no node with any grid or with another number's.
+    """The row and column of a cell for each number, which shares no node with any grid or with a nearby number's.
 
     It lies a third of the way across its square on every lattice, where a field has about its average variance.
     """
-    row, col = np.divmod(number % (2000 * 250), 250)  # so that rows fit in int32, and columns in a node's key
+    row, col = np.divmod(number % (250 * 250), 250)  # so that rows and columns fit in a node's key
     return ((row + 1) * 2 * _APART + _APART // 6).astype(np.int32), (col * 2 * _APART + _APART // 6).astype(np.int32)
 
 
