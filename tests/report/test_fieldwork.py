@@ -6,12 +6,15 @@ import pandas as pd
 import pytest
 
 import peoplegrid
+from peoplegrid.config.survey import SurveyConfig
 from peoplegrid.core.errors import ResultsError
 from peoplegrid.model import calibration
 from peoplegrid.predict.assemble import assemble
 from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import FRAME_LAYER
+from peoplegrid.prepare.survey.response import response_by_stratum
 from peoplegrid.public_copy.export import export
+from peoplegrid.report.circumstances import reserves
 from tests.input_files import box, write_features, write_raster
 from tests.report.helpers import note_of, reported
 
@@ -89,8 +92,30 @@ def test_an_exports_methods_note_gives_the_frame_a_rounded_response_and_the_unvi
     assert f"frame has {len(TABLE):,} areas" in note and "120 counted clusters" in note
     assert "is about 92%." in note and "130" not in note  # 120 of 130 is 92.3%, and one cluster moves it by 0.8
     assert "rest on the other regions: far." in note and "were widened by a lognormal factor" in note
-    assert "log exposure of the cell's area in the frame" in note
+    assert "log of the total exposure of the enumeration area that holds the cell" in note
     assert "approximated by expectation propagation" in note and "No-U-Turn" not in note
+    assert "Reserve" not in note and "were unequal" not in note
+    assert "survey.frame" not in note and "Count some" not in note and "survey.frame" in note_of(run[1].root)
+
+
+def test_reserves_and_unequal_probabilities_are_disclosed(tmp_path):
+    content, number = fielded(tmp_path), np.arange(130)
+    counts = pd.read_csv(tmp_path / "counts.csv").assign(reserve=(number >= 123) * 1, w=1 + number % 2)
+    counts.to_csv(tmp_path / "counts.csv", index=False)
+    content["survey"]["weight"] = "w"
+    _, layout = reported(tmp_path / "config.yaml", content | {"credits": {"exposure": "Roofs of <2020>."}})
+    assert "<td>123</td><td>113</td><td>92%</td><td>7</td>" in (layout.root / "report.html").read_text()
+    export(layout.root, tmp_path / "public")
+    note = note_of(tmp_path / "public")
+    assert "Reserve clusters were counted as substitutes" in note and "probabilities were unequal" in note
+    assert "Exposure Roofs of <2020>. A raster" in note and "Source not recorded: survey, frame, regions." in note
+
+
+def test_reserves_are_counted_by_stratum_even_if_one_stratum_is_lost():
+    rows = pd.DataFrame({"id": list("abcdefghi"), "s": list("xxxxxyyzz"), "reserve": [0, 0, 0, 1, 2, 0, 0, 0, 0]})
+    is_counted = np.array([1, 0, 0, 1, 1, 1, 0, 0, 0], bool)
+    strata = response_by_stratum(rows, is_counted, SurveyConfig(path="survey.csv", stratum="s"))
+    assert reserves(strata.to_dict("records")) == [2, 0, 0]
 
 
 def test_only_the_unvisited_regions_interval_widens(run, tmp_path, monkeypatch):

@@ -101,9 +101,7 @@ def test_the_note_in_french(demo_results, tmp_path):
 def test_a_variants_program_is_named_without_its_folder(demo_results, tmp_path):
     variants = {"mine": {"program": "/secret/mine.stan", "covariates": [], "sampler": {"chains": 2}}}
     note = reworded(demo_results, tmp_path, validation={"folds": 2, "variants": variants})
-    assert (
-        "own Stan program, mine.stan. Its covariates are: none. These settings differ: sampler.chains: 4 → 2." in note
-    )
+    assert "own Stan program, mine.stan. It has no covariates. These settings differ: sampler.chains: 4 → 2." in note
     assert "secret" not in note
 
 

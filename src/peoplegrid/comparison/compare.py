@@ -127,6 +127,7 @@ def _beside_run(
         made,
         name=names[0],
         settings=settings,
+        dates=() if zoning.years or ours.date == other.date else (ours.date, other.date),
         verdicts={name: verdict for name, verdict in verdicts.items() if verdict.grade != "pass"},
     )
 

@@ -1,5 +1,6 @@
 """A finished comparison: its table of zones, and the figures that sum it up."""
 
+import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -31,6 +32,7 @@ class Comparison:
     settings: pd.DataFrame | None  # what differs between two runs
     verdicts: dict[str, Verdict]  # of the runs that did not pass every check
     language: str  # of the notes and the page
+    dates: tuple[datetime.date | None, ...] = ()  # of two runs, if they differ. None is the date of a run's survey.
 
     @cached_property
     def compared(self) -> gpd.GeoDataFrame:
@@ -70,6 +72,9 @@ class Comparison:
             "Largest disagreements:" if summary["coverage_95"] < 1 else "No zone disagrees.",
             *(f"  {row['shown']}: {_difference(row)}" for row in largest.to_dict("records")),
         ]
+        if self.dates:
+            first, second = (date or "the date of its survey" for date in self.dates)
+            lines.insert(1, f"  the maps are of different dates: {first} against {second}")
         if self.settings is not None and len(self.settings):
             lines.append("Settings that differ:")
             lines += [f"  {setting}: {ours} against {theirs}" for setting, ours, theirs in self.settings.to_numpy()]

@@ -80,7 +80,8 @@ WHOLE_KEY = later(
     "The average of the numbers that the survey and the map allow, rounded so that parts add up to their totals."
 )
 NOT_REACHED_KEY = later(
-    "These people are too far from every facility, cut off by a barrier, or where there are no travel data."
+    "These people have no facility in their area, are too far from every facility, are cut off by a barrier, or live "
+    "where there are no travel data."
 )
 SUPPLY_KEY = later("The column “{basis}” divided by {n:g}, and rounded up in each zone. A subtotal adds up its zones.")
 GROUP_SUPPLY_KEY = later(

@@ -59,9 +59,9 @@ def _survey_findings(facts: Facts) -> list[SurveyFinding]:
 def _map_findings(facts: Facts, outside_frame: float | None) -> Iterator[Finding]:
     if facts.results and facts.total is not None:
         if facts.config.survey and facts.config.regions:
-            yield fieldwork.unvisited(facts.results.store.unvisited)
+            yield fieldwork.unvisited(facts.results.store.unvisited, advises=not facts.is_public)
         if outside_frame is not None:
-            yield fieldwork.outside_frame(outside_frame)
+            yield fieldwork.outside_frame(outside_frame, advises=not facts.is_public)
         yield extrapolation(max(facts.total.extrapolated_share - (outside_frame or 0), 0))
         yield precision(facts.total)
         if facts.is_textbook:
@@ -75,10 +75,10 @@ def _worded(text: str, counted: str) -> str:
         return Message.of(english.retell(text), text.template, text.values)
 
 
-def _at_most(value: float, warns: float, fails: float) -> tuple[Grade, str]:
+def _at_most(value: float, warns: float, fails: float, subject: str) -> tuple[Grade, str]:
     """The grade of a share, and its rule. A share that could not be worked out fails."""
-    rule = stored("Caution above {warns:.0%}; fails above {fails:.0%}.").format(warns=warns, fails=fails)
-    return graded(fails=not value <= fails, warns=value > warns), rule
+    rule = stored("Caution if {subject} is above {warns:.0%}; fails above {fails:.0%}.")
+    return graded(fails=not value <= fails, warns=value > warns), rule.format(subject=subject, warns=warns, fails=fails)
 
 
 def size(n: int, units: str) -> Finding:
@@ -87,7 +87,7 @@ def size(n: int, units: str) -> Finding:
         stored("Is there enough to learn from?"),
         graded(fails=n < 30 and units == "clusters", warns=n < 100),
         (few if n < 100 else enough).format(n=n, units=units),
-        stored("Caution below 100; a survey fails below 30."),
+        stored("Caution with fewer than 100 counts; a survey fails with fewer than 30."),
     )
 
 
@@ -96,7 +96,7 @@ def validation(errors: dict[str, HeldOutErrors], units: str) -> Iterator[SurveyF
         answer = stored(
             "Validation was turned off: no prediction was compared with a count that the model had not seen."
         )
-        rule = stored("Needs `validation.folds` of 2 or more.")
+        rule = stored("A run is untested unless it is cross-validated on two or more folds.")
         yield SurveyFinding(stored("Was the model tested?"), "untested", answer, rule, answer)
     for scheme, found in errors.items():
         where = (
@@ -120,8 +120,9 @@ def validation(errors: dict[str, HeldOutErrors], units: str) -> Iterator[SurveyF
             ),
             (more if found.bias > 0 else fewer).format(where=where, off=off, margin=margin),
             stored(
-                "Chance is two standard errors. Caution if the gap exceeds chance by 2 points, or chance exceeds 20%; "
-                "fails if the gap exceeds chance by 10 points."
+                "Bias is the gap between the predicted and the counted total, in per cent, and its margin is two "
+                "standard errors. Caution if the bias exceeds its margin by 2 points, or the margin exceeds 20%; "
+                "fails if the bias exceeds its margin by 10 points."
             ),
             stored("For {where}, predictions were not shown to be right on average.").format(where=where),
         )
@@ -133,7 +134,10 @@ def validation(errors: dict[str, HeldOutErrors], units: str) -> Iterator[SurveyF
                 "For {where}, {share:.1%} of counts fell inside their 95% interval; chance alone moves that "
                 "by up to {points:.1f} points."
             ).format(where=where, share=found.coverage, points=200 * found.coverage_se),
-            stored("Caution if below 93% by more than chance; fails if below 85% by more than chance."),
+            stored(
+                "Caution if the share of counts inside their 95% interval is more than two standard errors below 93%; "
+                "fails if it is that far below 85%."
+            ),
             stored("For {where}, too few counts fell inside their 95% interval.").format(where=where),
         )
 
@@ -152,8 +156,8 @@ def neighbours(sums: pd.DataFrame, units: str) -> SurveyFinding:
             "{error_ratio_by_chance:.2f}. {coverage_95:.0%} of the sums fell inside their 95% interval."
         ).format(**worst, units=units),
         stored(
-            "Chance is what 99% of the model's own draws stay below. Caution if, for any size of group, the ratio "
-            "is above 1.15 times chance; fails above 1.35 times chance."
+            "The limit of chance is the size of error that 99% of the model's own draws stay below. Caution if the "
+            "errors of sums of any size are above 1.15 times that limit; fails above 1.35 times."
         ),
         stored("Sums of neighbouring {units} erred more than the model expected.").format(units=units),
     )
@@ -171,7 +175,7 @@ def suspects(influence: float, worst: pd.DataFrame) -> SurveyFinding:
         stored("Should any count be checked?"),
         graded(warns=influence > 0.15, notes=influence > 0.01),
         answer,
-        stored("Caution if such counts together could move the total by more than 15%."),
+        stored("Caution if counts far above their predictions could together move the total by more than 15%."),
         stored("Some counts are far above their predictions, and could move the total."),
     )
 
@@ -182,13 +186,17 @@ def unmapped(share: float, *, is_placed: bool = False) -> SurveyFinding:
     rule: str
     if is_placed:
         grade = graded(warns=not share <= 0.1)
-        rule = stored("Caution above 10%, since their places are known only roughly.")
+        rule = stored(
+            "Caution if over 10% of the counted population is in clusters with no mapped settlement, since the model "
+            "can place it only roughly."
+        )
         answer = stored(
             "{share:.1%} of surveyed people were in clusters where the settlement map shows nothing. "
             "The model places such people on the unsettled land where it expects them."
         )
     else:
-        grade, rule = _at_most(share, 0.02, 0.1)
+        subject = stored("the share of the counted population in clusters with no mapped settlement")
+        grade, rule = _at_most(share, 0.02, 0.1, subject)
         if share > 0:
             answer = stored(
                 "{share:.1%} of surveyed people were in clusters where the settlement map shows nothing. "
@@ -200,31 +208,37 @@ def unmapped(share: float, *, is_placed: bool = False) -> SurveyFinding:
 
 
 def extrapolation(share: float) -> Finding:
-    grade, rule = _at_most(share, 0.05, 0.25)
+    grade, rule = _at_most(
+        share, 0.05, 0.25, stored("the share of the population in cells unlike any that was counted")
+    )
     answer = stored("{share:.1%} of the estimated people live in cells unlike any that the model learned from.")
     return Finding(stored("Is the map like the places that were counted?"), grade, answer.format(share=share), rule)
 
 
 def precision(total: pd.Series) -> Finding:
     margin = (total.q975 - total.q025) / 2 / total["mean"]
-    grade, rule = _at_most(margin, 0.25, 1)
+    grade, rule = _at_most(margin, 0.25, 1, stored("half the width of the total's interval, relative to the total,"))
     answer = stored("The total's interval is ±{margin:.1%} of the estimate.").format(margin=margin)
     return Finding(stored("Is the total precise?"), grade, answer, rule)
 
 
 def agreement(total: pd.Series, design: dict[str, float], *, is_expansion: bool = False) -> SurveyFinding:
     gap, inside = total["mean"] / design["estimate"] - 1, design["q025"] <= total["mean"] <= design["q975"]
-    above = stored("The model's total is {gap:.1%} above the survey's own estimate, and {where}.")
-    below = stored("The model's total is {gap:.1%} below the survey's own estimate, and {where}.")
+    above = stored("The model's total is {gap:.1%} above {estimate}, and {where}.")
+    below = stored("The model's total is {gap:.1%} below {estimate}, and {where}.")
+    estimate = stored("the survey's expansion estimate") if is_expansion else stored("the survey's ratio estimate")
     where = stored("inside that estimate's interval") if inside else stored("outside that estimate's interval")
     return SurveyFinding(
         stored("Do the counts and the frame alone give a similar total?")
         if is_expansion
         else stored("Does the survey alone give a similar total?"),
         graded(fails=total.q025 > design["q975"] or total.q975 < design["q025"], warns=not inside),
-        (above if gap > 0 else below).format(gap=abs(gap), where=where),
-        stored("Caution if outside; fails if the two intervals do not overlap."),
-        stored("The model's total lies outside the interval of the survey's own estimate."),
+        (above if gap > 0 else below).format(gap=abs(gap), estimate=estimate, where=where),
+        stored(
+            "Caution if the model's total is outside the 95% interval of {estimate}; fails if their intervals do not "
+            "overlap."
+        ).format(estimate=estimate),
+        stored("The model's total lies outside the interval of {estimate}.").format(estimate=estimate),
     )
 
 

@@ -15,6 +15,8 @@ class Circumstances:
     frame_size: int | None  # areas on the map that could have been drawn
     n_strata: int | None  # None if a stratum has a single cluster, so that one cluster moves their number
     response_rate: float | None  # None if the survey does not record non-response
+    has_reserves: bool  # whether any reserve was counted in place of a cluster that was drawn
+    has_unequal_selection: bool  # whether the weights differ before they are adjusted for non-response
     is_weighted: bool  # whether the weights differ between clusters
     has_revisits: bool
     has_several_dates: bool
@@ -27,16 +29,27 @@ class Circumstances:
         sizes = (
             clusters.groupby(cluster_codes(clusters)).first().value_counts("stratum") if "stratum" in clusters else None
         )
+        design = clusters.get("weight", np.ones(1))
+        if prepared.response and "weight" in clusters and "stratum" in clusters:
+            design = design / clusters.stratum.map({one["stratum"]: one["factor"] for one in prepared.response})
         return cls(
             frame_size=prepared.frame.size if prepared.frame else None,
             n_strata=len(sizes) if sizes is not None and sizes.min() > 1 else None,
             response_rate=rounded_response(prepared.response) if prepared.response else None,
+            has_reserves=any(reserves(prepared.response)),
+            has_unequal_selection=bool(design.max() > design.min() * (1 + 1e-6)),
             is_weighted="weight" in clusters and clusters.weight.nunique() > 1,
             has_revisits=bool((visits(clusters) > 1).any()),
             has_several_dates="date" in clusters and clusters.date.nunique() > 1,
             has_tight_outlines="exposure_sd" in clusters,
             feature_layers=prepared.feature_layers,
         )
+
+
+def reserves(strata: list[dict[str, Any]]) -> list[int]:
+    """The reserves that were counted in each stratum, which the `factor` of `response_by_stratum` implies."""
+    reached = sum(one["share"] for one in strata if one["factor"])
+    return [round(one["drawn"] / one["factor"] / reached) - one["counted"] if one["factor"] else 0 for one in strata]
 
 
 def rounded_response(strata: list[dict[str, Any]]) -> float:

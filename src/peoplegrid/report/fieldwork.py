@@ -49,28 +49,32 @@ def response(strata: list[dict[str, Any]]) -> SurveyFinding:
         stored("Were the clusters that were drawn counted?"),
         graded(fails=rate < 0.5, warns=rate < 0.85 or bool(low)),
         answer.format(drawn=drawn, counted=counted, rate=rate, strata=some(low)),
-        stored("Caution below 85%, or below half in a stratum; fails below half."),
+        stored("Caution if the response rate is below 85%, or below half in a stratum; fails if it is below half."),
         stored("Many clusters that were drawn were not counted, and they may differ from those that were."),
     )
 
 
-def unvisited(paths: list[list[str]]) -> Finding:
-    answer: str = stored("No region lacks clusters beyond what chance explains.")
+def unvisited(paths: list[list[str]], *, advises: bool) -> Finding:
+    """`advises` adds the remedy, which only the producer can apply."""
+    answer: str = stored("Every region in which five or more clusters were to be expected has at least one.")
     if paths:
         answer = stored(
-            "No cluster was counted in {regions}. Their people are estimated from other regions, with wider intervals. "
-            "Count some clusters there, or give their known totals."
+            "No cluster was counted in {regions}. Their population is estimated from other regions, with wider "
+            "intervals."
         ).format(regions=", ".join("/".join(path) for path in paths))
+    if paths and advises:
+        answer = stored("{found} Count some clusters there, or give their known totals.").format(found=answer)
     rule = stored("Caution if a region has no cluster where five or more were to be expected.")
     return Finding(stored("Was every region visited?"), graded(warns=bool(paths)), answer, rule)
 
 
-def outside_frame(share: float) -> Finding:
+def outside_frame(share: float, *, advises: bool) -> Finding:
     answer = stored(
         "{share:.1%} of the estimated people live outside the sampling frame, where no cluster could be drawn. "
         "They count as extrapolated."
-    )
-    rule = stored("Caution above 5%. Complete `survey.frame`, or narrow `grid` to it.")
-    return Finding(
-        stored("Does the frame cover the map?"), graded(warns=share > 0.05), answer.format(share=share), rule
-    )
+    ).format(share=share)
+    warns = share > 0.05
+    if warns and advises:
+        answer = stored("{found} Complete `survey.frame`, or narrow `grid` to it.").format(found=answer)
+    rule = stored("Caution if over 5% of the estimated population is outside the sampling frame.")
+    return Finding(stored("Does the frame cover the map?"), graded(warns=warns), answer, rule)

@@ -13,7 +13,7 @@ class SurveyFinding(Finding):
     concern: str  # what is wrong unless it passes, with no figure
 
     def withheld(self) -> Finding:
-        passed = stored("The check passed. Its figures are statistics of the survey, which this copy leaves out.")
+        passed = stored("The figures are withheld, to protect the clusters.")
         return Finding(self.question, self.grade, passed if self.grade == "pass" else self.concern, self.rule)
 
 

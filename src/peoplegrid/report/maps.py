@@ -88,7 +88,9 @@ def draw_maps(results: Results, sites: Sites, units: str, zone_keys: Iterable[st
 
     ratio, share = doubt.filled(0), extrapolated / np.where(people > 0, people, 1)
     maps = [
-        classes(tr("Population"), density + off_map, scale, tr("People per km². Pale areas have no settlement.")),
+        classes(
+            tr("Population"), density + off_map, scale, tr("People per km². The map puts none on the light grey land.")
+        ),
         classes(
             tr("Uncertainty"),
             ratio,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from peoplegrid.config import Config
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.layout import MAIN
 from peoplegrid.forecast import cohorts
@@ -71,6 +72,7 @@ def methods_context(facts: Facts) -> dict[str, Any]:
         "labels": store and Labels(**store.labels),
         "covariates": _used(config.covariates, [model.covariates for model in models]),
         "effects": _used(config.effects, [model.effects for model in with_effects]),
+        "tables": _tables(config),
         "predictors": [_in_words(name) for name in fitted.members("slope[") if "*" not in name],
         "products": [" × ".join(map(_in_words, name.split("*"))) for name in fitted.members("slope[") if "*" in name],
         "priors": DefaultPriors().given(config.model.priors),
@@ -79,6 +81,14 @@ def methods_context(facts: Facts) -> dict[str, Any]:
         "vital_rates": vital_rates(store.rates, store.forecast) if store and store.rates and store.forecast else [],
         "today": datetime.date.today(),
     }
+
+
+def _tables(config: Config) -> list[str]:
+    """The keys of the inputs that are not layers."""
+    keys = [key for key in ("survey", "known_totals") if getattr(config, key)]
+    keys += ["frame"] if config.survey and config.survey.frame else []
+    keys += ["age_sex"] if getattr(config.age_sex, "path", None) else []
+    return keys + [key for key in ("mortality", "fertility", "totals") if getattr(config.projection, key, None)]
 
 
 def _used(layers: dict[str, Any], chosen: list[list[str] | None]) -> dict[str, Any]:
@@ -90,8 +100,9 @@ def _in_words(predictor: str) -> str:
     """The layers that the software derives have names that mean nothing to a reader."""
     if predictor.startswith(SHARE_LAYER):
         return tr("the share of exposure that comes from {name}", name=predictor.removeprefix(SHARE_LAYER))
-    derived = {LOG_EXPOSURE: tr("log exposure"), FRAME_LAYER: tr("log exposure of the cell's area in the frame")}
-    return derived.get(predictor, predictor)
+    if predictor == FRAME_LAYER:
+        return tr("log of the total exposure of the enumeration area that holds the cell")
+    return tr("log exposure") if predictor == LOG_EXPOSURE else predictor
 
 
 def vital_rates(rates: Rates, forecast: Forecast) -> list[dict[str, Any]]:

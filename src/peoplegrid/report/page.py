@@ -1,10 +1,8 @@
 """The report stage: report.html, methods.html, README.md and stac.json."""
 
-import json
 import math
 import re
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,6 @@ from scipy.special import ndtr
 from peoplegrid.age_sex.bands import OPEN
 from peoplegrid.config import Config
 from peoplegrid.config.model import Model
-from peoplegrid.config.nested import differences
 from peoplegrid.core.dates import as_date
 from peoplegrid.core.files import atomic, write_json
 from peoplegrid.core.layout import Layout
@@ -29,6 +26,7 @@ from peoplegrid.query.verdict import Verdict, keep_with_store
 from peoplegrid.query.zones import whole_grid
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
+from peoplegrid.report.circumstances import reserves
 from peoplegrid.report.contents import entries, in_markdown, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.map_files import save_maps
@@ -36,6 +34,7 @@ from peoplegrid.report.maps import Map, draw_maps
 from peoplegrid.report.methods import methods_context
 from peoplegrid.report.sensitivity import zone_moves
 from peoplegrid.report.sites import FEWEST
+from peoplegrid.report.variants import variant_changes
 
 MOST_ROWS = 60  # of any table; the files have the rest
 FAN_YEARS, FAN_DATES = 10, 11  # the fan chart reaches at least this far from the survey, through this many dates
@@ -140,15 +139,6 @@ def _residuals(facts: Facts) -> dict[str, Any]:
     return charts
 
 
-def variant_changes(config: Config) -> dict[str, list[str]]:
-    """The keys in which each variant differs from the main model, with both values as a config has them."""
-    main, spelled = config.model.model_dump(), partial(json.dumps, ensure_ascii=False)
-    return {
-        name: [f"{key}: {spelled(old)} → {spelled(new)}" for key, old, new in differences(main, variant.model_dump())]
-        for name, variant in config.validation.variants.items()
-    }
-
-
 def program_name(model: Model) -> str | None:
     """That of the file of a Stan program of one's own, without its folder."""
     return Path(model.program.paths[0]).name if model.program else None
@@ -217,6 +207,7 @@ def templates(*folders: Path) -> jinja2.Environment:
     environment.globals |= {
         "tr": _in_html,
         "program_name": program_name,
+        "reserves": reserves,
         "variant_changes": variant_changes,
         "zone_moves": zone_moves,
         "MOST_ROWS": MOST_ROWS,

@@ -50,6 +50,7 @@ def _chunks(plan: Plan, zones: dict[str, Zones]) -> Iterator[tuple[dict[str, Any
     """The whole map, and then each set of zones or, if there are none, each level of regions.
 
     Zones get the count noise that a query gives them, so the main model's intervals are those of the run's tables.
+    In a projected run they are narrower, since they leave out the local drift that a query adds.
     """
     whole = make_zones(as_features(whole_grid(plan.grid)), plan.grid, Zoning())
     for key, own in ({"": whole} | zones).items():
