@@ -79,10 +79,10 @@ class Sample:
         lines = [
             axes.plot(row, "o-", color=colour)[0] for (_, row), colour in zip(widths.iterrows(), COLOURS, strict=False)
         ]
-        axes.axvline(len(self.clusters), color=GREY, linestyle=":")
+        drawn = axes.axvline(len(self.clusters), color=GREY, linestyle=":")
         axes.set(xlabel="New clusters", ylabel="Expected width of the 95% interval ÷ estimate", ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend(lines, map(shown, widths.index))
+        axes.legend([*lines, drawn], [*map(shown, widths.index), f"This sample: {len(self.clusters):,} clusters"])
         return figure
 
 
