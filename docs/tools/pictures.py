@@ -29,7 +29,7 @@ PAGE = {"width": 840, "height": 1400}  # of a report, in CSS pixels
 SCREEN = {"width": 1280, "height": 800}  # of the map
 SCALE = 1.5  # pixels of a picture to one CSS pixel
 SPEEDS = {"1": 5, "2": 3, "road": 20}  # km/h in the lowlands, in the hills and on roads
-MINUTES = 30
+MINUTES = 60
 
 
 def save(name: str, png: bytes, margin: int = 16) -> None:
@@ -90,7 +90,7 @@ def write_campaign(demo: Path, folder: Path) -> None:
     for ward in wards[wards["district"] == district].itertuples():
         inside = people.rio.clip([ward.geometry], wards.crs).compute()
         densest = inside[inside.argmax(...)]
-        clinics.append({"name": ward.ward, "lon": float(densest.x), "lat": float(densest.y)})
+        clinics.append({"district": district, "name": ward.ward, "lon": float(densest.x), "lat": float(densest.y)})
     pd.DataFrame(clinics).to_csv(folder / "clinics.csv", index=False)
     wards[wards["district"] == district].dissolve()[["district", "geometry"]].to_file(folder / "district.gpkg")
     gpd.read_file(demo / "inputs/roads.gpkg").assign(**{"class": "road"}).to_file(folder / "roads.gpkg")
@@ -118,10 +118,13 @@ def map_picture(page: Page, demo: Path, scratch: Path) -> None:
         (user := Planner(page)).wait()
         user.choose("Who", "under5")
         user.give(scratch / "clinics.csv")
+        user.choose("Larger area", "district")
         user.give([scratch / name for name in ("district.gpkg", "roads.gpkg", "speeds.csv", "land_cover.tif")])
         user.enter("Minutes at most", str(MINUTES))
         user.enter("Item to supply", "doses")
         user.enter("People for each item", "0.9")
+        user.field("Whole numbers that add up").check()
+        user.wait()
         assert len(user.table) > 1  # which also fails if the page shows an error
         page.evaluate("document.activeElement.blur()")
         page.locator("#verdict").scroll_into_view_if_needed()
