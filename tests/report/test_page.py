@@ -122,7 +122,8 @@ def test_a_run_on_columns_has_no_total(project, tmp_path):
     export(project.results, tmp_path / "public")
     for folder in (project.results, tmp_path / "public"):
         page = (folder / "report.html").read_text()
-        assert "no map and no total" in page and 'alt="Age pyramid"' in page and "Mean error" in page
+        assert "no map and no total" in page and 'alt="Age pyramid"' in page
+        assert ("Mean error" if folder == project.results else "but not the errors of prediction") in page
         note = note_of(folder)
         assert "no map and no total" in note and "A value that the survey recorded" in note and "cell" not in note
 
