@@ -14,7 +14,6 @@ from peoplegrid.predict.plan import plan
 from peoplegrid.prepare.prepared import FRAME_LAYER
 from peoplegrid.prepare.survey.response import response_by_stratum
 from peoplegrid.public_copy.export import export
-from peoplegrid.report.circumstances import reserves
 from tests.input_files import box, write_features, write_raster
 from tests.report.helpers import note_of, reported
 
@@ -115,7 +114,7 @@ def test_reserves_are_counted_by_stratum_even_if_one_stratum_is_lost():
     rows = pd.DataFrame({"id": list("abcdefghi"), "s": list("xxxxxyyzz"), "reserve": [0, 0, 0, 1, 2, 0, 0, 0, 0]})
     is_counted = np.array([1, 0, 0, 1, 1, 1, 0, 0, 0], bool)
     strata = response_by_stratum(rows, is_counted, SurveyConfig(path="survey.csv", stratum="s"))
-    assert reserves(strata.to_dict("records")) == [2, 0, 0]
+    assert strata.reserves.tolist() == [2, 0, 0]
 
 
 def test_only_the_unvisited_regions_interval_widens(run, tmp_path, monkeypatch):

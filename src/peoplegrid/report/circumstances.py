@@ -36,7 +36,7 @@ class Circumstances:
             frame_size=prepared.frame.size if prepared.frame else None,
             n_strata=len(sizes) if sizes is not None and sizes.min() > 1 else None,
             response_rate=rounded_response(prepared.response) if prepared.response else None,
-            has_reserves=any(reserves(prepared.response)),
+            has_reserves=any(one["reserves"] for one in prepared.response),
             has_unequal_selection=bool(design.max() > design.min() * (1 + 1e-6)),
             is_weighted="weight" in clusters and clusters.weight.nunique() > 1,
             has_revisits=bool((visits(clusters) > 1).any()),
@@ -44,12 +44,6 @@ class Circumstances:
             has_tight_outlines="exposure_sd" in clusters,
             feature_layers=prepared.feature_layers,
         )
-
-
-def reserves(strata: list[dict[str, Any]]) -> list[int]:
-    """The reserves that were counted in each stratum, which the `factor` of `response_by_stratum` implies."""
-    reached = sum(one["share"] for one in strata if one["factor"])
-    return [round(one["drawn"] / one["factor"] / reached) - one["counted"] if one["factor"] else 0 for one in strata]
 
 
 def rounded_response(strata: list[dict[str, Any]]) -> float:

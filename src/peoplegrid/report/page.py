@@ -26,7 +26,6 @@ from peoplegrid.query.verdict import Verdict, keep_with_store
 from peoplegrid.query.zones import whole_grid
 from peoplegrid.report import figures
 from peoplegrid.report.checks import judge
-from peoplegrid.report.circumstances import reserves
 from peoplegrid.report.contents import entries, in_markdown, stac_item
 from peoplegrid.report.facts import Facts
 from peoplegrid.report.map_files import save_maps
@@ -207,7 +206,6 @@ def templates(*folders: Path) -> jinja2.Environment:
     environment.globals |= {
         "tr": _in_html,
         "program_name": program_name,
-        "reserves": reserves,
         "variant_changes": variant_changes,
         "zone_moves": zone_moves,
         "MOST_ROWS": MOST_ROWS,

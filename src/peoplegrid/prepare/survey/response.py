@@ -34,8 +34,8 @@ def as_drawn(rows: pd.DataFrame, survey: SurveyConfig) -> pd.DataFrame:
 def response_by_stratum(drawn: pd.DataFrame, is_counted: np.ndarray, survey: SurveyConfig) -> pd.DataFrame:
     """For each stratum: the clusters `drawn` and `counted`, their ratio `rate`, and its `share` of all weight.
 
-    `factor` multiplies the weights of its counted clusters. A reserve stands in for a cluster that was drawn, so it
-    lowers the factor, but adds nothing to the rate.
+    `factor` multiplies the weights of its counted clusters. Each of the `reserves` that were counted stands in for a
+    cluster that was drawn, so it lowers the factor, but adds nothing to the rate.
     """
     rows = as_drawn(drawn, survey).assign(is_counted=is_counted)
     clusters = rows.sort_values("is_counted", ascending=False).drop_duplicates("id")  # any visit is a response
@@ -51,4 +51,4 @@ def response_by_stratum(drawn: pd.DataFrame, is_counted: np.ndarray, survey: Sur
     # The weight of a stratum in which nothing was counted is shared among all the others.
     factor = sums.drawn / sums.fitted / share[sums.fitted > 0].sum()
     table = sums[["drawn", "counted"]].assign(share=share, rate=sums.counted / sums.drawn)
-    return table.assign(factor=factor.where(sums.fitted > 0, 0))
+    return table.assign(reserves=sums.fitted - sums.counted, factor=factor.where(sums.fitted > 0, 0))
