@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from filelock import FileLock
 
 from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.geo import windows
@@ -68,27 +69,40 @@ def shared_data():
     return folder
 
 
+def shared_run(tmp_path_factory, name, island, **keys):
+    """A finished run that the first of pytest's workers makes, and that the others reuse."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(f"{folder}.lock"):
+        project = Project(folder)
+        if not project.config.exists():
+            generate(folder, island)
+            project.set(**keys)
+            project.run()
+    return project
+
+
 @pytest.fixture(scope="session")
 def demo_results(tmp_path_factory):
     """The results folder of a small demo with everything on. Its config and inputs lie beside it. Only read it."""
-    project = Project(generate(tmp_path_factory.mktemp("demo"), Island(size=250, clusters=120, covariates=2)).parent)
-    project.set(validation={"folds": 2}, predict={"draws": 400})
-    project.run()
-    return project.results
+    island = Island(size=250, clusters=120, covariates=2)
+    return shared_run(tmp_path_factory, "demo", island, validation={"folds": 2}, predict={"draws": 400}).results
 
 
 @pytest.fixture(scope="session")
 def quick_project(tmp_path_factory):
     """A finished run of the cheapest kind, in a folder whose name is hard to quote. Only read it."""
-    folder = tmp_path_factory.mktemp("quick") / 'Côte d\'Or {v1} "$x" [a]'
-    project = Project(generate(folder, Island(size=120, clusters=60, covariates=1)).parent)
-    project.set(survey={"path": "inputs/clusters.gpkg", "id": "id", "count": "population"}, projection=None)
-    project.set(model={"preset": "textbook"}, validation={"folds": 0}, predict={"draws": 100})
-    project.set(
-        age_sex=None, regions=None, settlement=None, zones={"ward": {"path": "inputs/wards.gpkg", "id": "ward"}}
+    return shared_run(
+        tmp_path_factory,
+        'Côte d\'Or {v1} "$x" [a]',
+        Island(size=120, clusters=60, covariates=1),
+        survey={"path": "inputs/clusters.gpkg", "id": "id", "count": "population"},
+        model={"preset": "textbook"},
+        validation={"folds": 0},
+        predict={"draws": 100},
+        zones={"ward": {"path": "inputs/wards.gpkg", "id": "ward"}},
+        **dict.fromkeys(["projection", "age_sex", "regions", "settlement"]),
     )
-    project.run()
-    return project
 
 
 @pytest.fixture

@@ -80,6 +80,7 @@ def fitted(prepared, counts, **sampler):
     return fit_shares(prepared, BANDS, counts, settings, depth=2, draws=200, seed=1, threads=1)
 
 
+@pytest.mark.slow
 def test_counting_the_same_people_again_changes_nothing():
     """Taken for further clusters, these visits stopped the chains from mixing, and hid most local variation."""
     prepared, counts = small_survey()

@@ -27,6 +27,7 @@ from tests.test_manual import ROOT
 STATE = "os.getcwd(), dict(os.environ), signal.getsignal(signal.SIGTERM), logging.getLogger('peoplegrid').handlers[:]"
 
 
+@pytest.mark.slow
 def test_the_notebook_goes_from_the_demo_to_an_edited_program_and_a_compared_map(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     notebook = nbformat.read(ROOT / "docs/guide/own-model.ipynb", as_version=4)

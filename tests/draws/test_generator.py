@@ -151,6 +151,7 @@ SMALL = with_vacancy_and_people_off_the_map(*make_recipe(CELLS, draws=50, empty=
 
 
 @pytest.mark.parametrize("case", ["sparse", "ordinary", "dense", "unsurveyed", "empty", "vacancy"])
+@pytest.mark.slow
 def test_cell_quantiles_are_as_close_to_100000_draws_as_1000_plain_draws_are(case):
     rng = np.random.default_rng(0)
     features, recipe = make_recipe(CELLS.take(slice(None, None, 10)), draws=1000, empty=case in ("empty", "vacancy"))

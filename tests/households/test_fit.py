@@ -61,6 +61,7 @@ def drawn(model, cells, people, inside):
     return model.draw(np.arange(4), expected, exposure[:, None], expected.sum(axis=0), [int(inside.argmax())])[1]
 
 
+@pytest.mark.slow
 def test_intervals_hold_for_zones_of_every_size():
     covered = {3: [], 12: [], 40: []}
     for seed in range(16):

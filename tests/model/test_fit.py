@@ -135,6 +135,7 @@ def test_weights_undo_selection_by_size_and_their_unit_changes_nothing():
     np.testing.assert_equal(one, other)
 
 
+@pytest.mark.slow
 def test_dozens_of_correlated_useless_covariates_cost_little():
     rng = np.random.default_rng(4)
     useless = rng.normal(size=(len(LIGHT), 1)) + 0.5 * rng.normal(size=(len(LIGHT), 39))

@@ -21,6 +21,7 @@ def model_of(preset):
 
 
 @pytest.mark.parametrize(("preset", "widest_median"), [("default", 1.2), ("textbook", 1.4)])
+@pytest.mark.slow
 def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset, widest_median):
     spec = model_of(preset)
     chains, guess = fit_model(spec, 1, 200, 2).sampled.chains, spec.for_sampler()[1].mean

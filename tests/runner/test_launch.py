@@ -124,6 +124,7 @@ def test_changing_about_neither_refits_nor_predicts_and_reaches_the_rasters(proj
     assert results.about.title == results.grid["mean"].attrs["TITLE"] == "Second edition"
 
 
+@pytest.mark.slow
 def test_a_sites_profile_works_without_a_writable_home_and_a_change_is_carried_out(project, tmp_path, monkeypatch):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/config.yaml").write_text(SITE_PROFILE)
@@ -170,6 +171,7 @@ def test_a_failed_fit_leaves_the_old_results_whole(project, tmp_path):
     assert (project.results / "work/prepared/prepared.json").stat().st_mtime_ns == prepared
 
 
+@pytest.mark.slow
 def test_a_misspelt_region_is_refused_before_anything_is_built(project):
     before = written(project.results)
     project.set(projection={"target": 2030, "surveyed": 2025, "regions": {"Nroth": {"mean": 0.02, "sd": 0.01}}})
@@ -210,6 +212,7 @@ def test_the_rules_of_a_stack_name_all_that_their_jobs_read(project):
     assert totals.variant.tolist() == ["main", "other"]
 
 
+@pytest.mark.slow
 def test_a_download_is_asked_for_in_every_run_and_reruns_only_when_it_changed(project, server):
     wards = gpd.read_file(project.folder / "inputs/wards.gpkg")
     server.files = {"wards.geojson": wards.to_json(to_wgs84=True).encode()}
@@ -226,6 +229,7 @@ def test_a_download_is_asked_for_in_every_run_and_reruns_only_when_it_changed(pr
     assert hashes["zones.ward"] == hashlib.sha256(content).hexdigest()
 
 
+@pytest.mark.slow
 def test_a_glob_is_followed_and_a_file_dated_in_the_future_is_no_trouble(project, capfd):
     wards = gpd.read_file(project.folder / "inputs/wards.gpkg")
     first, second, third = (project.folder / f"inputs/part{number}.gpkg" for number in range(3))
@@ -248,6 +252,7 @@ def test_a_glob_is_followed_and_a_file_dated_in_the_future_is_no_trouble(project
     assert not is_current()
 
 
+@pytest.mark.slow
 def test_a_workflow_imports_the_module_as_the_manual_shows_and_reports_maps_and_tables(quick_project, tmp_path):
     shutil.copytree(quick_project.folder / "inputs", tmp_path / "inputs")
     settings = yaml.safe_load(quick_project.config.read_text()) | {"name": "population", "output": "results"}
@@ -329,6 +334,7 @@ def test_a_killed_run_is_carried_on_and_a_living_one_is_not_disturbed(project, q
         (signal.SIGKILL, "job", "The rule 'prepare' failed.\nA job that gives no reason"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_that_a_signal_ends_says_why(project, number, to, message):
     command = project.command("--forcerun", "prepare")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
@@ -391,6 +397,7 @@ def test_killing_every_process_at_any_moment_ends_in_the_same_rasters(project, q
 
 
 @pytest.mark.parametrize("kilobytes", [600, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 2600, 350))])
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project, quick_project, kilobytes):
     isolated = ["unshare", "--mount", "--map-root-user"]
     if (

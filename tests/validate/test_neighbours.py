@@ -36,6 +36,7 @@ def test_shared_errors_are_caught_though_single_clusters_are_covered():
     assert grades.count("pass") <= 4
 
 
+@pytest.mark.slow
 def test_a_fit_with_no_spatial_field_is_caught_on_patchy_truth():
     country, rng = make_country(), np.random.default_rng(1)
     cells, block = country.cells, block_of(country.cells, 2)
