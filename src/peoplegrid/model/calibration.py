@@ -2,6 +2,10 @@
 
 A fit on the log scale gives a hamlet as much say as a city, and a total does not. `calibrate` finds the factors in
 turn, each from predictions that have the earlier ones. docs/methods.md explains them.
+
+The power and the regions' factors are small, and are kept for their coverage over ten surveys of each census. Without
+the power, that of Buenos Aires's comunas falls by three points. Without the regions' factors, so does that of Germany's
+states.
 """
 
 import itertools
