@@ -2,6 +2,5 @@
 
 import os
 
-from peoplegrid.core.threads import ONE_BLAS_THREAD
-
-os.environ.update(ONE_BLAS_THREAD)  # before NumPy loads
+# Before NumPy loads, and without peoplegrid, which may be that of another checkout.
+os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")

@@ -35,10 +35,11 @@ def nigeria_config(preset):
 
 
 def plain_island(folder, recipe):
-    """Generate a demo, and return the keys of its config without households and the forecast."""
+    """Generate a demo, and return the keys of its config without households, the forecast or credits."""
     from peoplegrid.demo.recipe import generate
 
     content = yaml.safe_load(generate(folder, recipe).read_text())
+    del content["about"], content["credits"]
     return content | {"survey": {"path": "inputs/clusters.gpkg"}, "projection": None}
 
 
