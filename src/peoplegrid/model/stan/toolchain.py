@@ -138,12 +138,19 @@ def _own_cmdstan() -> Path:
 def _install(prefix: Path) -> None:
     import rattler
 
+    async def packages(*wanted: str) -> dict[str, rattler.RepoDataRecord]:
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
+        return {record.name.normalized: record for record in records}
+
     async def install() -> None:
-        # On Linux CmdStan asks for GCC. Clang builds our programs in less time and half the memory, and replaces it.
-        wanted = [f"cmdstan>={OLDEST[0]}.{OLDEST[1]}", "clangxx"]
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
-        records = [record for record in records if not record.name.normalized.startswith(("gcc_", "gxx_"))]
-        await rattler.install(records, prefix, show_progress=True)
+        # On Linux CmdStan asks for GCC and the headers of glibc 2.17. Clang builds our programs in less time and half
+        # the memory, but with those headers it calls a function for every `isnan`, which slows the sampler.
+        records = await packages(f"cmdstan>={OLDEST[0]}.{OLDEST[1]}", "clangxx")
+        if sysroot := [f"{name}<=2.28" for name in records if name.startswith("sysroot_")]:
+            records |= await packages(*sysroot)
+        needed = [record for name, record in records.items() if not name.startswith(("gcc_", "gxx_"))]
+        await rattler.install(needed, prefix, show_progress=True)
 
     log.info("No CmdStan was found. Installing conda-forge's, with a compiler, into %s. This happens once.", prefix)
     try:
