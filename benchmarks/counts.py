@@ -25,8 +25,8 @@ from peoplegrid.core.errors import FitError
 from peoplegrid.core.layout import MAIN
 from peoplegrid.demo.recipe import Island, generate
 from peoplegrid.io.placing import overlapping
-from peoplegrid.model import observations
 from peoplegrid.model.fit import fit
+from peoplegrid.model.observations import Counts
 from peoplegrid.prepare.counted_areas import MISFIT
 from peoplegrid.prepare.stage import prepare
 from peoplegrid.validate.folds import fold_names, run_fold
@@ -96,7 +96,8 @@ def slips(name, trial):
 
     as_counted, wrongly_marked = run("clean", clusters["count"])
     slipped, marked = run("slipped", clusters["count"] * np.where(is_slip, 10, 1))
-    with mock.patch.multiple(observations, STRAY_ZERO=1e-30, STRAY_DIGIT=1e-30):
+    slip_data = Counts.slip_data
+    with mock.patch.object(Counts, "slip_data", lambda counts, _: slip_data(counts, (1e-30, 1e-30))):
         trusting, _ = run("trusting", clusters["count"], validates=False)
     return {
         "move of the total": slipped / as_counted - 1,
