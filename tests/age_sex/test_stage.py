@@ -54,6 +54,7 @@ def run(folder, example, scale=1):
 
 
 @pytest.mark.parametrize("example", [OWN_COLUMNS, PERSONS], ids=["counts", "persons"])
+@pytest.mark.slow
 def test_weighted_shares_are_recovered_and_an_unasked_region_is_uncertain(tmp_path, example):
     shares, under5 = run(tmp_path, example)
     for state, truth in {"North": 0.2, "South": 0.1, "Mixed": 0.19}.items():

@@ -32,6 +32,7 @@ def test_the_sampler_sees_the_hyperparameters_as_standard_normals(preset, widest
     assert least > 0.5 and median < widest_median and most < 4
 
 
+@pytest.mark.slow
 def test_noise_that_a_whole_cluster_shares_needs_no_second_attempt():
     """The finest field then takes the place of cell noise, far from where the priors put either."""
     rng, country = np.random.default_rng(0), make_country(500, 500, settled=0.3)

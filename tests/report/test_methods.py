@@ -105,6 +105,7 @@ def test_a_variants_program_is_named_without_its_folder(demo_results, tmp_path):
     assert "secret" not in note
 
 
+@pytest.mark.slow
 def test_a_weighted_stack_of_layers_from_features(island):
     folder, rng = island[0], np.random.default_rng(0)
     clusters = gpd.read_file(folder / "inputs/clusters.gpkg")
@@ -140,6 +141,7 @@ def test_a_weighted_stack_of_layers_from_features(island):
     assert not re.search(r"secret|hidden|unused|\.gpkg|\.tif", note)
 
 
+@pytest.mark.slow
 def test_a_census_that_is_projected_by_cohorts(island):
     folder = island[0]
     truth = pd.read_csv(folder / "inputs/truth/ward.csv")[["id", "population"]]

@@ -116,6 +116,7 @@ def test_changing_zones_reruns_only_aggregation_even_without_snakemakes_records(
     assert sorted(os.listdir(project.results / "zones")) == ["my provinces.csv", "my provinces.gpkg"]
 
 
+@pytest.mark.slow
 def test_changing_about_neither_refits_nor_predicts_and_reaches_the_rasters(project):
     project.set(about={"title": "Second edition"})
     said = project.run()
@@ -348,6 +349,7 @@ def test_a_run_that_a_signal_ends_says_why(project, number, to, message):
     assert run.returncode == 1 and f"Error: {message}" in said and "Traceback" not in said, said
 
 
+@pytest.mark.slow
 def test_plain_snakemake_runs_columns_from_a_url_without_a_map_or_a_leaked_password(project, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     area = rng.uniform(5, 50, 80)

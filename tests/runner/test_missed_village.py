@@ -42,6 +42,7 @@ def run(tmp_path_factory):
     return project.results, people[:32, 48:].sum()
 
 
+@pytest.mark.slow
 def test_the_valley_gets_its_people_and_a_note(run):
     results, truth = run
     valley, moor, town, _in_no_zone = pd.read_csv(results / "zones/part.csv", keep_default_na=False).itertuples()
@@ -50,6 +51,7 @@ def test_the_valley_gets_its_people_and_a_note(run):
     assert ["no mapped settlement" in zone.note for zone in (valley, moor, town)] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_the_report_and_its_copy_for_publication_show_them(run, tmp_path):
     export(run[0], tmp_path / "copy")
     for folder in (run[0], tmp_path / "copy"):
