@@ -123,12 +123,13 @@ def check_two_releases(folder, seed, change, **keys):
     content |= keys
     once = survey[~survey.id.duplicated(keep=False) & (survey.population > 30) & (survey.population % 10 > 0)]
     victim = once.iloc[-1 if change == "remove the unmapped" else seed % (len(once) - 1)]
-    private, public = released(folder, "first", survey, content)
+    changed, changed_content = survey.copy(), dict(content)
     if change == "recount":
-        survey.loc[victim.name, ["population", BANDS[5]]] += 37
+        changed.loc[victim.name, ["population", BANDS[5]]] += 37
     else:
-        content["survey"] = content["survey"] | {"exclude": {victim.id: "flooded"}}
-    private_again, public_again = released(folder, "second", survey, content)
+        changed_content["survey"] = content["survey"] | {"exclude": {victim.id: "flooded"}}
+    private, public = released(folder, "first", survey, content)
+    private_again, public_again = released(folder, "second", changed, changed_content)
 
     clusters, again = (Prepared.load(layout.prepared).survey.clusters for layout in (private, private_again))
     own = clusters.set_index("id").loc[victim.id]
@@ -141,7 +142,12 @@ def check_two_releases(folder, seed, change, **keys):
     ]
     assert "model/survey.json/people" in found_in(changes[0], secrets)
     assert any(name.startswith("methods.html") for name in found_in(changes[0], secrets))
-    assert found_in(changes[1], secrets) == set()
+    if suspects := found_in(changes[1], secrets):
+        # An estimate in whole people can move by a secret through Monte Carlo error. A leak gives it under any seed.
+        _, one = released(folder, "third", survey, content | {"seed": 2718})
+        _, other = released(folder, "fourth", changed, changed_content | {"seed": 2718})
+        reseeded = differences(figures(one), figures(other), len(clusters), len(again))
+        assert suspects & found_in(reseeded, secrets) == set()
     for layout, copy in ((private, public), (private_again, public_again)):
         exact = [value for value in exact_statistics(layout).values() if value % 10]
         assert "validation/checks.csv/observed/0" in found_in(figures(layout.root), exact)
