@@ -39,7 +39,7 @@ def plain_island(folder, recipe):
     from peoplegrid.demo.recipe import generate
 
     content = yaml.safe_load(generate(folder, recipe).read_text())
-    del content["about"], content["credits"]
+    del content["about"], content["credits"]  # a checkout that is timed beside this one may not know these keys
     return content | {"survey": {"path": "inputs/clusters.gpkg"}, "projection": None}
 
 

@@ -398,7 +398,7 @@ def test_killing_every_process_at_any_moment_ends_in_the_same_rasters(project, q
     assert_same_rasters(project.results, quick_project.results)
 
 
-@pytest.mark.parametrize("kilobytes", [600, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 2600, 350))])
+@pytest.mark.parametrize("kilobytes", [600, *range(100, 2600, 350)])
 @pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_carries_on_once_there_is_room(project, quick_project, kilobytes):
     isolated = ["unshare", "--mount", "--map-root-user"]
